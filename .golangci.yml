@@ -48,11 +48,11 @@ linters:
           deny:
             - {pkg: github.com/gpu-islands/gpu-islands/internal, desc: pkg comes before internal}
         middle:
-          files: ["**/internal/discovery/**", "**/internal/statefile/*", "**/internal/settings/*", "**/internal/health/*", "**/internal/offer/*", "**/internal/kubelet/*", "**/internal/daemon/*", "**/internal/simulate/*", "**/internal/survey/*", "**/internal/cluster/*"]
+          files: ["**/internal/node/inventory/**", "**/internal/node/statefile/*", "**/internal/node/config/*", "**/internal/node/health/*", "**/internal/node/offer/*", "**/internal/node/kubelet/*", "**/internal/daemon/*", "**/internal/simulate/*", "**/internal/doctor/*", "**/internal/cluster/*"]
           list-mode: lax
           deny:
-            - {pkg: github.com/gpu-islands/gpu-islands/internal/plugin, desc: it comes later in the order}
-            - {pkg: github.com/gpu-islands/gpu-islands/internal/extender, desc: it comes later in the order}
+            - {pkg: github.com/gpu-islands/gpu-islands/internal/node/plugin, desc: it comes later in the order}
+            - {pkg: github.com/gpu-islands/gpu-islands/internal/scheduler/extender, desc: it comes later in the order}
         last:
           files: ["$all", "!**/internal/cli/*", "!**/cmd/kubectl-islands/*"]
           list-mode: lax
@@ -65,11 +65,11 @@ linters:
             - {pkg: github.com/NVIDIA/go-gpuallocator, desc: it is only measured against}
             - {pkg: github.com/gpu-islands/gpu-islands/test/peer, desc: it is only measured against}
         cgo:
-          files: ["$all", "!**/internal/discovery/nvml/*", "!**/cmd/device-plugin/*"]
+          files: ["$all", "!**/internal/node/inventory/nvml/*", "!**/cmd/device-plugin/*"]
           list-mode: lax
           deny:
             - {pkg: github.com/NVIDIA/go-nvml, desc: only the plugin may need cgo}
-            - {pkg: github.com/gpu-islands/gpu-islands/internal/discovery/nvml, desc: only the plugin may need cgo}
+            - {pkg: github.com/gpu-islands/gpu-islands/internal/node/inventory/nvml, desc: only the plugin may need cgo}
   exclusions:
     presets: [std-error-handling]
 

@@ -18,13 +18,13 @@ import (
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
-	"github.com/gpu-islands/gpu-islands/internal/discovery"
-	"github.com/gpu-islands/gpu-islands/internal/discovery/nvml"
-	"github.com/gpu-islands/gpu-islands/internal/kubelet"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/plugin"
-	"github.com/gpu-islands/gpu-islands/internal/settings"
-	"github.com/gpu-islands/gpu-islands/internal/statefile"
+	settings "github.com/gpu-islands/gpu-islands/internal/node/config"
+	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
+	"github.com/gpu-islands/gpu-islands/internal/node/inventory/nvml"
+	"github.com/gpu-islands/gpu-islands/internal/node/kubelet"
+	"github.com/gpu-islands/gpu-islands/internal/node/plugin"
+	"github.com/gpu-islands/gpu-islands/internal/node/statefile"
 )
 
 const maxRecoveryTime = 365 * 24 * time.Hour
@@ -84,7 +84,7 @@ func (o *options) complete() error {
 	o.PodResources, o.BootID = kubelet.PodResources{Socket: o.podResourcesSocket}, statefile.BootID(host.Proc)
 	o.Open = func(s settings.Settings) (plugin.Source, error) {
 		if o.topologyFile != "" {
-			return discovery.File{Name: o.topologyFile, Node: o.NodeName}, nil
+			return inventory.File{Name: o.topologyFile, Node: o.NodeName}, nil
 		}
 		return nvml.Open(host, s.ContainerDriverRoot)
 	}

@@ -19,11 +19,11 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/cluster"
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
-	"github.com/gpu-islands/gpu-islands/internal/extender"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
-	"github.com/gpu-islands/gpu-islands/internal/uninstall"
-	"github.com/gpu-islands/gpu-islands/internal/webhook"
+	"github.com/gpu-islands/gpu-islands/internal/scheduler/extender"
+	"github.com/gpu-islands/gpu-islands/internal/scheduler/uninstall"
+	"github.com/gpu-islands/gpu-islands/internal/scheduler/webhook"
 )
 
 const (

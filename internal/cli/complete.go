@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gpu-islands/gpu-islands/internal/cluster"
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -65,7 +65,7 @@ func (a *app) podNames(ctx context.Context, api client.Client) (found []string, 
 	var pods corev1.PodList
 	err = api.List(ctx, &pods, client.InNamespace(namespace))
 	for _, pod := range pods.Items {
-		if cluster.GPUs(&pod) > 0 {
+		if gpupod.GPUs(&pod) > 0 {
 			found = append(found, pod.Name)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gpu-islands/gpu-islands/internal/survey"
+	"github.com/gpu-islands/gpu-islands/internal/doctor"
 )
 
 // errFaults ends a survey that has printed a fault.
@@ -17,8 +17,8 @@ var errFaults = errors.New("faults were found")
 
 func (a *app) doctorCommand() *cobra.Command {
 	var sources, skipped []string
-	checks := make([]string, len(survey.Checks))
-	for i, check := range survey.Checks {
+	checks := make([]string, len(doctor.Checks))
+	for i, check := range doctor.Checks {
 		checks[i] = string(check)
 	}
 	cmd := &cobra.Command{
@@ -59,21 +59,21 @@ The exit status is 3 if there is a fault. Warnings and notes leave it at 0.`,
 	output := addFormatFlag(cmd)
 	cmd.RunE = a.run(func(cmd *cobra.Command, _ []string) error {
 		machines, err := a.readMachines(sources)
-		var findings []survey.Finding
+		var findings []doctor.Finding
 		if len(sources) == 0 {
 			machines, findings, err = a.surveyCluster(cmd.Context())
 		}
 		if err != nil {
 			return err
 		}
-		doc := &doctorDoc{Machines: len(machines), Findings: []survey.Finding{}}
-		for _, finding := range append(findings, survey.Machines(machines)...) {
+		doc := &doctorDoc{Machines: len(machines), Findings: []doctor.Finding{}}
+		for _, finding := range append(findings, doctor.Machines(machines)...) {
 			if !slices.Contains(skipped, string(finding.Check)) {
 				doc.Findings = append(doc.Findings, finding)
 			}
 		}
-		survey.Sort(doc.Findings)
-		doc.Faults = doc.count(survey.Fault)
+		doctor.Sort(doc.Findings)
+		doc.Faults = doc.count(doctor.Fault)
 		if err := a.output(output.format, doc); err != nil || doc.Faults == 0 {
 			return err
 		}
@@ -82,7 +82,7 @@ The exit status is 3 if there is a fault. Warnings and notes leave it at 0.`,
 	return cmd
 }
 
-func (a *app) readMachines(sources []string) (machines []survey.Machine, err error) {
+func (a *app) readMachines(sources []string) (machines []doctor.Machine, err error) {
 	var withMatrix []int
 	for i, source := range sources {
 		file, name, err := a.readCapture(source)
@@ -90,7 +90,7 @@ func (a *app) readMachines(sources []string) (machines []survey.Machine, err err
 			return nil, err
 		}
 		a.warn(file.Warnings...)
-		if machines = append(machines, survey.Machine{Name: name, Capture: file}); file.Topology != nil {
+		if machines = append(machines, doctor.Machine{Name: name, Capture: file}); file.Topology != nil {
 			withMatrix = append(withMatrix, i)
 		}
 	}
@@ -103,19 +103,19 @@ func (a *app) readMachines(sources []string) (machines []survey.Machine, err err
 			one.Capture, err = one.With(m.Capture)
 		}
 	}
-	return []survey.Machine{one}, err
+	return []doctor.Machine{one}, err
 }
 
 // doctorDoc is a survey's findings, the worst first.
 type doctorDoc struct {
 	Machines int              `json:"machines"`
 	Faults   int              `json:"faults"`
-	Findings []survey.Finding `json:"findings"`
+	Findings []doctor.Finding `json:"findings"`
 }
 
-var severityTones = map[survey.Severity]tone{survey.Fault: bad, survey.Warning: caution, survey.Note: faint}
+var severityTones = map[doctor.Severity]tone{doctor.Fault: bad, doctor.Warning: caution, doctor.Note: faint}
 
-func (d *doctorDoc) count(severity survey.Severity) (findings int) {
+func (d *doctorDoc) count(severity doctor.Severity) (findings int) {
 	for _, f := range d.Findings {
 		if f.Severity == severity {
 			findings++
@@ -134,7 +134,7 @@ func (d *doctorDoc) print(out *terminal, _ bool) {
 		out.line()
 	}
 	var totals []string
-	for _, severity := range survey.Severities {
+	for _, severity := range doctor.Severities {
 		totals = append(totals, count(d.count(severity), string(severity)))
 	}
 	out.line(plain(count(d.Machines, "machine") + ": " + strings.Join(totals, ", ") + "."))

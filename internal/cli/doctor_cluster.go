@@ -14,72 +14,73 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/cluster"
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
+	"github.com/gpu-islands/gpu-islands/internal/describe"
+	"github.com/gpu-islands/gpu-islands/internal/doctor"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/survey"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // surveyCluster returns the GPU nodes, and what only a cluster can be found to lack.
-func (a *app) surveyCluster(ctx context.Context) (machines []survey.Machine, found []survey.Finding, err error) {
+func (a *app) surveyCluster(ctx context.Context) (machines []doctor.Machine, found []doctor.Finding, err error) {
 	s, err := a.readCluster(ctx, "")
 	if err != nil {
 		return nil, nil, err
 	}
 	var without []string
 	for _, node := range s.nodes {
-		m, view := survey.Machine{Name: node.Name}, s.Survey(node.Name)
+		m, view := doctor.Machine{Name: node.Name}, s.Survey(node.Name)
 		if view.Allocator != nil {
 			m.Topology, m.Status = s.Topology(node.Name), s.reports[node.Name].Status
 			found = append(found, s.splitPods(node.Name, m.Topology)...)
 		}
 		if problem, remedy, _ := strings.Cut(view.Fault, "; "); problem != "" {
-			found = append(found, survey.Finding{Severity: survey.Fault, Check: survey.Plugin, Node: node.Name, Message: problem, Remedy: "It takes no GPU pods; " + remedy + "."})
+			found = append(found, doctor.Finding{Severity: doctor.Fault, Check: doctor.Plugin, Node: node.Name, Message: problem, Remedy: "It takes no GPU pods; " + remedy + "."})
 		} else if view.Allocator == nil {
 			without = append(without, node.Name)
 		}
 		machines = append(machines, m)
 	}
 	if without != nil {
-		found = append(found, survey.Finding{Severity: survey.Warning, Check: survey.Plugin,
-			Message: "GPU nodes without the plugin were not surveyed, and pods there may be split: " + survey.Some(without),
+		found = append(found, doctor.Finding{Severity: doctor.Warning, Check: doctor.Plugin,
+			Message: "GPU nodes without the plugin were not surveyed, and pods there may be split: " + doctor.Some(without),
 			Remedy:  "Set the chart's plugin.publishOnly to survey them, or replace their plugin and label them " + names.EnabledLabel + "=true."})
 	}
 	ofScheduler, err := a.surveyScheduler(ctx, s)
 	return machines, append(found, ofScheduler...), err
 }
 
-func (s *snapshot) splitPods(node string, t *topology.Topology) (found []survey.Finding) {
+func (s *snapshot) splitPods(node string, t *topology.Topology) (found []doctor.Finding) {
 	for _, pod := range s.podsOn[node] {
 		got := s.assignments(node)[pod.UID]
 		if got.Basis != cluster.Held || t.Quality(got.GPUs) != topology.Split {
 			continue
 		}
-		finding := survey.Finding{Severity: survey.Warning, Check: survey.SplitPods, Node: node,
-			Message: fmt.Sprintf("pod %s runs on %s", podName(pod), cluster.Describe(t, got.GPUs)),
+		finding := doctor.Finding{Severity: doctor.Warning, Check: doctor.SplitPods, Node: node,
+			Message: fmt.Sprintf("pod %s runs on %s", podName(pod), describe.Set(t, got.GPUs)),
 			Remedy:  "Create it again with the annotation " + names.PolicyAnnotation + "=require, to have it wait for NVLinked GPUs."}
 		if t.LargestLinked(t.All()) < got.GPUs.Len() {
-			finding.Severity, finding.Remedy = survey.Note, "This node cannot link so many GPUs. With the annotation "+names.PolicyAnnotation+"=require, a pod waits for one that can."
+			finding.Severity, finding.Remedy = doctor.Note, "This node cannot link so many GPUs. With the annotation "+names.PolicyAnnotation+"=require, a pod waits for one that can."
 		}
 		found = append(found, finding)
 	}
 	return found
 }
 
-func (a *app) surveyScheduler(ctx context.Context, s *snapshot) (found []survey.Finding, err error) {
-	add := func(severity survey.Severity, message, remedy string) {
-		found = append(found, survey.Finding{Severity: severity, Check: survey.Scheduler, Message: message, Remedy: remedy})
+func (a *app) surveyScheduler(ctx context.Context, s *snapshot) (found []doctor.Finding, err error) {
+	add := func(severity doctor.Severity, message, remedy string) {
+		found = append(found, doctor.Finding{Severity: severity, Check: doctor.Scheduler, Message: message, Remedy: remedy})
 	}
 	installed, err := s.readInstallations(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if len(installed) != 1 {
-		add(survey.Fault, fmt.Sprintf("the chart is installed %d times", len(installed)), "Install it once.")
+		add(doctor.Fault, fmt.Sprintf("the chart is installed %d times", len(installed)), "Install it once.")
 		return found, nil
 	}
 	defaults := &installed[0]
 	if cluster.PassesThrough(defaults) {
-		add(survey.Warning, "the pass-through switch is on, so pods are placed without regard to NVLink",
+		add(doctor.Warning, "the pass-through switch is on, so pods are placed without regard to NVLink",
 			fmt.Sprintf("kubectl -n %s annotate configmap %s %s-", defaults.Namespace, defaults.Name, names.PassThroughAnnotation))
 	}
 	var lease coordinationv1.Lease
@@ -90,7 +91,7 @@ func (a *app) surveyScheduler(ctx context.Context, s *snapshot) (found []survey.
 	pods := slices.DeleteFunc(slices.Clone(s.schedulers), func(pod *corev1.Pod) bool { return pod.Namespace != defaults.Namespace || !isReady(pod) })
 	// The cluster's own scheduler renews its lease with or without the extender.
 	if !daemon.Fresh(&lease.Spec) || name != names.Project && len(pods) == 0 {
-		add(survey.Fault, "the scheduler or its extender is not running, so GPU pods wait or are placed without regard to NVLink",
+		add(doctor.Fault, "the scheduler or its extender is not running, so GPU pods wait or are placed without regard to NVLink",
 			"Look at its pods: kubectl -n "+defaults.Namespace+" describe pods -l "+names.ComponentLabel+"="+names.SchedulerComponent)
 	}
 
@@ -120,7 +121,7 @@ func isReady(pod *corev1.Pod) bool {
 }
 
 // skew applies Kubernetes' rule: kube-scheduler may be one minor version behind the API server, and never ahead.
-func skew(pod *corev1.Pod, serverVersion string) (survey.Severity, string) {
+func skew(pod *corev1.Pod, serverVersion string) (doctor.Severity, string) {
 	i := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == "kube-scheduler" })
 	server, err := version.ParseGeneric(serverVersion)
 	if i < 0 || err != nil {
@@ -129,16 +130,16 @@ func skew(pod *corev1.Pod, serverVersion string) (survey.Severity, string) {
 	image, _, _ := strings.Cut(pod.Spec.Containers[i].Image, "@")
 	own, err := version.ParseGeneric(image[strings.LastIndexByte(image, ':')+1:])
 	if err != nil {
-		return survey.Note, "the scheduler's version cannot be told from its image " + image
+		return doctor.Note, "the scheduler's version cannot be told from its image " + image
 	}
 	message := fmt.Sprintf("kube-scheduler %s runs on a cluster of %s", own, server)
 	switch behind := int(server.Minor()) - int(own.Minor()); {
 	case behind > 1:
-		return survey.Fault, message + ", and is too old for it"
+		return doctor.Fault, message + ", and is too old for it"
 	case behind < 0:
-		return survey.Fault, message + ", and is too new for it"
+		return doctor.Fault, message + ", and is too new for it"
 	case behind == 1:
-		return survey.Note, message + ", and will be too old after the next upgrade"
+		return doctor.Note, message + ", and will be too old after the next upgrade"
 	}
 	return "", ""
 }

@@ -5,16 +5,16 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/gpu-islands/gpu-islands/internal/survey"
+	"github.com/gpu-islands/gpu-islands/internal/doctor"
 )
 
 func TestSchedulerSkew(t *testing.T) {
-	for image, want := range map[string]survey.Severity{
+	for image, want := range map[string]doctor.Severity{
 		"host:5000/kube-scheduler:v1.34.0":  "",
-		"kube-scheduler:v1.33.5@sha256:abc": survey.Note,
-		"kube-scheduler:v1.32.9":            survey.Fault,
-		"kube-scheduler:v1.35.0":            survey.Fault,
-		"host:5000/kube-scheduler":          survey.Note,
+		"kube-scheduler:v1.33.5@sha256:abc": doctor.Note,
+		"kube-scheduler:v1.32.9":            doctor.Fault,
+		"kube-scheduler:v1.35.0":            doctor.Fault,
+		"host:5000/kube-scheduler":          doctor.Note,
 	} {
 		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "extender"}, {Name: "kube-scheduler", Image: image}}}}
 		if got, message := skew(pod, "v1.34.3-eks-abc123"); got != want {

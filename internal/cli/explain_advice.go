@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/gpu-islands/gpu-islands/internal/cluster"
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
@@ -58,7 +59,7 @@ func (s *snapshot) advice(pod *corev1.Pod, request placement.Request, defaults c
 }
 
 func maxWaitAdvice(pod *corev1.Pod, defaults cluster.Defaults) string {
-	maxWait, _ := cluster.MaxWaitOf(pod, defaults.MaxWait)
+	maxWait, _ := gpupod.MaxWait(pod, defaults.MaxWait)
 	switch since := cluster.TurnedAway(pod); {
 	case maxWait.IsSet && !since.IsZero():
 		return fmt.Sprintf("Its max-wait of %s runs out at %s. It then takes those GPUs by itself.", maxWait.Limit, since.Add(maxWait.Limit).Format(time.RFC3339))
@@ -70,7 +71,7 @@ func maxWaitAdvice(pod *corev1.Pod, defaults cluster.Defaults) string {
 
 // withGPUs returns a pod with the same needs, but for the number of GPUs.
 func withGPUs(pod *corev1.Pod, size int) *corev1.Pod {
-	requests := cluster.Requests(pod)
+	requests := gpupod.Requests(pod)
 	delete(requests, corev1.ResourcePods)
 	requests[names.GPUResource] = *resource.NewQuantity(int64(size), resource.DecimalSI)
 	pod = pod.DeepCopy()

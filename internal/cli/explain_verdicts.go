@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/cluster"
+	"github.com/gpu-islands/gpu-islands/internal/describe"
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
@@ -41,14 +43,14 @@ type verdictDoc struct {
 }
 
 func (s *snapshot) explain(pod *corev1.Pod, defaults cluster.Defaults) *explainDoc {
-	doc := &explainDoc{Requested: cluster.GPUs(pod), Nodes: []verdictDoc{}, Advice: []string{}}
+	doc := &explainDoc{Requested: gpupod.GPUs(pod), Nodes: []verdictDoc{}, Advice: []string{}}
 	if pod.Name != "" {
 		doc.Pod = podName(pod)
 	}
 	if doc.Summary = s.settled(pod); doc.Summary != "" {
 		return doc
 	}
-	if condition, ok := cluster.Unschedulable(pod); ok {
+	if condition, ok := gpupod.Unschedulable(pod); ok {
 		doc.SchedulerMessage = condition.Message
 	}
 	request, err := s.Request(pod, defaults, cluster.TurnedAway(pod))
@@ -82,7 +84,7 @@ func (s *snapshot) explain(pod *corev1.Pod, defaults cluster.Defaults) *explainD
 // settled describes a pod for which there is nothing to decide. It is empty for any other.
 func (s *snapshot) settled(pod *corev1.Pod) string {
 	switch node := pod.Spec.NodeName; {
-	case cluster.GPUs(pod) == 0:
+	case gpupod.GPUs(pod) == 0:
 		return fmt.Sprintf("It asks for no %s, so %s has no say in its placement.", names.GPUResource, names.Project)
 	case pod.Status.Phase == corev1.PodSucceeded, pod.Status.Phase == corev1.PodFailed:
 		return strings.TrimSpace(fmt.Sprintf("It has ended (%s), and holds no GPUs. %s", pod.Status.Phase, pod.Status.Message))
@@ -94,7 +96,7 @@ func (s *snapshot) settled(pod *corev1.Pod) string {
 		return fmt.Sprintf("It is on %s, where its GPUs are not known.", pod.Spec.NodeName)
 	}
 	verb := map[cluster.Basis]string{cluster.Held: "holds", cluster.Promised: "is promised", cluster.Expected: "is expected to get"}[assignment.Basis]
-	return fmt.Sprintf("It is on %s, and %s %s.", pod.Spec.NodeName, verb, cluster.Describe(s.Topology(pod.Spec.NodeName), assignment.GPUs))
+	return fmt.Sprintf("It is on %s, and %s %s.", pod.Spec.NodeName, verb, describe.Set(s.Topology(pod.Spec.NodeName), assignment.GPUs))
 }
 
 func countAccepted(verdicts []verdictDoc) (accepted int) {
@@ -108,7 +110,7 @@ func countAccepted(verdicts []verdictDoc) (accepted int) {
 
 // judge asks as kube-scheduler does: a node that fails its own filters is refused whatever the extender says.
 func (s *snapshot) judge(pod *corev1.Pod, request placement.Request) []*placement.Verdict {
-	verdicts, requests := make([]*placement.Verdict, len(s.nodes)), cluster.Requests(pod)
+	verdicts, requests := make([]*placement.Verdict, len(s.nodes)), gpupod.Requests(pod)
 	for i, obstacle := range s.Obstacles(pod, s.nodes) {
 		name := s.nodes[i].Name
 		view := s.View(name)
@@ -163,11 +165,11 @@ func (s *snapshot) inTheWay(node string, waiting *corev1.Pod, request placement.
 		eviction.Tenants = append(eviction.Tenants, placement.Tenant{GPUs: assignments[pod.UID].GPUs})
 	}
 	fewest, _, _ := eviction.Victims(s.View(node), request)
-	needs := cluster.Requests(waiting)
+	needs := gpupod.Requests(waiting)
 	delete(needs, names.GPUResource)
 	for _, i := range fewest {
 		blockers = append(blockers, s.podDoc(pods[i]))
-		cluster.Subtract(needs, cluster.Requests(pods[i]))
+		gpupod.Subtract(needs, gpupod.Requests(pods[i]))
 	}
 	return blockers, cluster.Shortfall(needs, s.spare[node])
 }

@@ -9,8 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/cluster"
-	"github.com/gpu-islands/gpu-islands/internal/discovery"
+	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -83,7 +84,7 @@ func newNodeDoc(name string, t *topology.Topology) *nodeDoc {
 		return doc
 	}
 	spec := t.Spec()
-	doc.Model, doc.Interconnect, doc.LargestLinkedFree = cluster.Models(t), t.Interconnect(), t.LargestLinked(t.All())
+	doc.Model, doc.Interconnect, doc.LargestLinkedFree = describe.Models(t), t.Interconnect(), t.LargestLinked(t.All())
 	for i, gpu := range spec.GPUs {
 		doc.GPUs = append(doc.GPUs, gpuDoc{Index: i, UUID: gpu.UUID, Model: gpu.Model, BusID: gpu.BusID, NUMA: gpu.NUMA, CPUs: gpu.CPUs})
 		doc.Links = append(doc.Links, words(spec.Links[i]))
@@ -108,7 +109,7 @@ func (s *snapshot) nodeDoc(node *corev1.Node) *nodeDoc {
 	view := s.Survey(node.Name)
 	var t *topology.Topology
 	if view.Allocator != nil {
-		t = cluster.Among(s.Topology(node.Name), ^view.Shared)
+		t = describe.Among(s.Topology(node.Name), ^view.Shared)
 	}
 	doc, allocatable := newNodeDoc(node.Name, t), node.Status.Allocatable[names.GPUResource]
 	doc.Closed, doc.Allocatable = view.Fault, int(allocatable.Value())
@@ -182,12 +183,12 @@ func (a *app) readSource(source string) (t *topology.Topology, name string, err 
 	return t, name, err
 }
 
-func (a *app) readCapture(source string) (file discovery.Capture, name string, err error) {
+func (a *app) readCapture(source string) (file inventory.Capture, name string, err error) {
 	if name = source; source == "-" {
 		name = "standard input"
-		file, err = discovery.Read(a.streams.In, name)
+		file, err = inventory.Read(a.streams.In, name)
 	} else {
-		file, err = discovery.Load(source)
+		file, err = inventory.Load(source)
 	}
 	return file, name, err
 }
@@ -195,7 +196,7 @@ func (a *app) readCapture(source string) (file discovery.Capture, name string, e
 // groups shares the GPUs out for drawing: the largest islands that do not overlap, and each other GPU alone.
 func groups(t *topology.Topology) (found []topology.Set) {
 	rest := t.All()
-	for _, island := range cluster.LargestFirst(t) {
+	for _, island := range describe.LargestFirst(t) {
 		if rest.Contains(island) {
 			found, rest = append(found, island), rest&^island
 		}

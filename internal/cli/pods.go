@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/cluster"
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -114,7 +115,7 @@ func (d setDoc) qualityCell() []cell {
 
 func (s *snapshot) podDoc(pod *corev1.Pod) podDoc {
 	doc := podDoc{
-		Namespace: pod.Namespace, Name: pod.Name, Phase: pod.Status.Phase, Node: pod.Spec.NodeName, Requested: cluster.GPUs(pod),
+		Namespace: pod.Namespace, Name: pod.Name, Phase: pod.Status.Phase, Node: pod.Spec.NodeName, Requested: gpupod.GPUs(pod),
 		Scheduler: pod.Spec.SchedulerName, Policy: pod.Annotations[names.PolicyAnnotation], setDoc: newSetDoc(nil, 0),
 	}
 	if assignment, ok := s.assignments(doc.Node)[pod.UID]; ok {

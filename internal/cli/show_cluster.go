@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/gpu-islands/gpu-islands/internal/cluster"
+	"github.com/gpu-islands/gpu-islands/internal/describe"
 )
 
 // clusterDoc is every GPU node.
@@ -95,7 +96,7 @@ func (n *nodeDoc) row(wide bool) []cell {
 	row, islands := cells(normal, n.Name, n.Model, "", "", ""), ""
 	if n.topology != nil {
 		row[2], row[3], row[4] = n.marks(), cell{plain(fmt.Sprintf("%d/%d", n.count(stateFree), len(n.GPUs)))}, cell{plain(strconv.Itoa(n.LargestLinkedFree))}
-		islands = cluster.IslandsText(n.topology)
+		islands = describe.Islands(n.topology)
 	}
 	if wide {
 		row = append(row, cells(normal, string(n.Interconnect), islands)...)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/cluster"
+	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -89,7 +90,7 @@ func linkText(link topology.Link) string {
 
 func (n *nodeDoc) islandRows() [][]cell {
 	rows := [][]cell{cells(heading, "ISLAND", "SIZE", "NARROWEST LINK")}
-	for _, island := range cluster.LargestFirst(n.topology) {
+	for _, island := range describe.LargestFirst(n.topology) {
 		link, _ := n.topology.Bottleneck(island)
 		rows = append(rows, cells(normal, island.String(), strconv.Itoa(island.Len()), linkText(link)))
 	}

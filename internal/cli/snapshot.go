@@ -17,6 +17,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/cluster"
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
@@ -97,7 +98,7 @@ func (a *app) readCluster(ctx context.Context, nodeName string) (*snapshot, erro
 		State: cluster.NewState(), api: api, assigned: map[string]map[types.UID]cluster.Assignment{},
 		podsOn: map[string][]*corev1.Pod{}, reports: map[string]*v1alpha1.GPUTopology{}, spare: map[string]corev1.ResourceList{},
 	}
-	named, pods := fields.Everything(), cluster.NotEnded
+	named, pods := fields.Everything(), gpupod.NotEnded
 	if nodeName != "" {
 		named, pods = fields.OneTermEqualSelector("metadata.name", nodeName), fields.AndSelectors(pods, fields.OneTermEqualSelector("spec.nodeName", nodeName))
 	}
@@ -145,9 +146,9 @@ func (s *snapshot) addNodes(page *corev1.NodeList) {
 func (s *snapshot) addPods(page *corev1.PodList) {
 	for _, pod := range page.Items {
 		if spare := s.spare[pod.Spec.NodeName]; spare != nil {
-			cluster.Subtract(spare, cluster.Requests(&pod))
+			gpupod.Subtract(spare, gpupod.Requests(&pod))
 		}
-		if cluster.GPUs(&pod) > 0 {
+		if gpupod.GPUs(&pod) > 0 {
 			pod.ManagedFields = nil
 			s.pods = append(s.pods, &pod)
 		}

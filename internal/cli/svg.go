@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gpu-islands/gpu-islands/internal/cluster"
+	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -236,7 +236,7 @@ func (d *drawing) drawNUMA(y int) (bottom int) {
 }
 
 func (d *drawing) notes(cutShort bool) []string {
-	notes := []string{"Islands: " + cluster.IslandsText(d.t)}
+	notes := []string{"Islands: " + describe.Islands(d.t)}
 	if link, ok := d.t.Bottleneck(d.t.All()); ok {
 		notes = append(notes, "NVn is n bonded NVLinks. The narrowest here is "+linkText(link)+".")
 	}

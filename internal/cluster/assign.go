@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/pkg/allocator"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -64,7 +65,7 @@ func (n *node) assign(healthy topology.Set, forPod types.UID) (assignments map[t
 		if held.Len() >= pod.gpus {
 			continue
 		}
-		if promised := PromisedSet(t, pod.promise, pod.gpus, taken&^held); promised != 0 && promised.Contains(held) {
+		if promised := gpupod.PromisedSet(t, pod.promise, pod.gpus, taken&^held); promised != 0 && promised.Contains(held) {
 			assignments[uid], taken = Assignment{promised, Promised}, taken|promised
 		} else {
 			unplaced = append(unplaced, uid)

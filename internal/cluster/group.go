@@ -1,52 +1,15 @@
 package cluster
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
-
-// groupName is empty for a pod without a group. A name that comes from a workload has a colon, which no label's value has.
-func groupName(pod *corev1.Pod) string {
-	_, indexed := pod.Annotations[batchv1.JobCompletionIndexAnnotation]
-	switch {
-	case pod.Labels[names.GroupLabel] != "" || pod.Annotations[names.RDMAAnnotation] == "":
-		return pod.Labels[names.GroupLabel]
-	case pod.Labels[names.LeaderWorkerGroupLabel] != "":
-		return "leaderworkerset:" + pod.Labels[names.LeaderWorkerGroupLabel]
-	case pod.Labels[names.JobSetLabel] != "":
-		return "jobset:" + pod.Labels[names.JobSetLabel]
-	case indexed && pod.Labels[batchv1.ControllerUidLabel] != "":
-		return "job:" + pod.Labels[batchv1.ControllerUidLabel]
-	}
-	return ""
-}
-
-// groupOf returns a name that is unique in the cluster.
-func groupOf(pod *corev1.Pod) placement.GroupID {
-	if name := groupName(pod); name != "" {
-		return placement.GroupID(pod.Namespace + "/" + name)
-	}
-	return ""
-}
-
-// alone reports whether a host port or an anti-affinity is likely to keep a pod's fellows off its node.
-func alone(pod *corev1.Pod) bool {
-	affinity := cmp.Or(cmp.Or(pod.Spec.Affinity, &corev1.Affinity{}).PodAntiAffinity, &corev1.PodAntiAffinity{})
-	return len(HostPorts(pod)) > 0 || slices.ContainsFunc(affinity.RequiredDuringSchedulingIgnoredDuringExecution, func(term corev1.PodAffinityTerm) bool {
-		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
-		return err == nil && selector.Matches(labels.Set(pod.Labels))
-	})
-}
 
 // members are the GPU pods of a group that neither have ended nor are terminating.
 type members struct {
@@ -87,7 +50,7 @@ func (g groups) set(pod *corev1.Pod, id placement.GroupID) {
 		g.members[id] = members{map[types.UID]string{}, map[types.UID]int{}}
 	}
 	if g.of[pod.UID] = id; pod.Spec.NodeName == "" {
-		g.members[id].waiting[pod.UID], g.incomplete[id] = GPUs(pod), true
+		g.members[id].waiting[pod.UID], g.incomplete[id] = gpupod.GPUs(pod), true
 	} else {
 		g.members[id].nodes[pod.UID] = pod.Spec.NodeName
 	}

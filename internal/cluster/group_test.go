@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
@@ -30,7 +31,7 @@ func TestWhichGroupAPodIsIn(t *testing.T) {
 	} {
 		pod := newPod("a", 1)
 		pod.Labels, pod.Annotations = test.labels, test.annotations
-		if got, cached := groupOf(pod), groupOf(TrimPod(pod)); got != test.want || cached != test.want {
+		if got, cached := gpupod.Group(pod), gpupod.Group(TrimPod(pod)); got != test.want || cached != test.want {
 			t.Errorf("%+v: got %q, and %q in the cache", test, got, cached)
 		}
 	}
@@ -54,7 +55,7 @@ func TestABindInFlightDrawsItsGroup(t *testing.T) {
 	member := func(name, node string) (*corev1.Pod, placement.Request) {
 		pod := newPod(name, 8)
 		pod.Labels, pod.Spec.NodeName = map[string]string{names.GroupLabel: "g"}, node
-		request, _ := RequestOf(pod, names.Prefer)
+		request, _ := gpupod.Request(pod, names.Prefer)
 		return pod, request
 	}
 	first, request := member("first", "")
@@ -120,7 +121,7 @@ func TestWhereTheFirstMemberGoes(t *testing.T) {
 		return pod
 	}
 	best := func(pod *corev1.Pod) (node string, room int) {
-		request, _ := RequestOf(pod, names.Prefer)
+		request, _ := gpupod.Request(pod, names.Prefer)
 		verdicts := s.Judge(pod.UID, request, nodes)
 		scores := placement.Scores(verdicts, s.Standings(pod.UID, request, nodes, verdicts), placement.FullLossWeight)
 		i := slices.Index(scores, slices.Max(scores))

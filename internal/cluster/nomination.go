@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
@@ -84,13 +85,13 @@ func (s *State) ExpireNominations(now time.Time) {
 func (s *State) followScheduler(pod *corev1.Pod) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.groups.set(pod, groupOf(pod))
+	s.groups.set(pod, gpupod.Group(pod))
 	switch nodeName := pod.Status.NominatedNodeName; {
 	case !s.nominations[pod.UID].until.IsZero(): // the status can still show one that came to nothing
 	case nodeName == "":
 		s.withdraw(pod.UID)
 	default:
-		request, _ := RequestOf(pod, names.Auto) // only its size and priority matter
+		request, _ := gpupod.Request(pod, names.Auto) // only its size and priority matter
 		s.nominate(pod.UID, request, nomination{node: nodeName})
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
 
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
@@ -50,11 +50,11 @@ func PassesThrough(defaults *corev1.ConfigMap) bool {
 
 // Request returns all that placement needs to know of a pod that first found no node at the given time, if ever.
 func (s *State) Request(pod *corev1.Pod, defaults Defaults, turnedAway time.Time) (placement.Request, error) {
-	request, err := RequestOf(pod, defaults.Policy)
+	request, err := gpupod.Request(pod, defaults.Policy)
 	if err != nil {
 		return request, err
 	}
-	if _, err := MaxWaitOf(pod, defaults.MaxWait); err != nil {
+	if _, err := gpupod.MaxWait(pod, defaults.MaxWait); err != nil {
 		return request, err
 	}
 	request.Expired = Expired(pod, defaults, turnedAway)
@@ -64,61 +64,14 @@ func (s *State) Request(pod *corev1.Pod, defaults Defaults, turnedAway time.Time
 
 // Expired reports whether the pod has a valid max-wait that has run out. One of "0s" always has.
 func Expired(pod *corev1.Pod, defaults Defaults, turnedAway time.Time) bool {
-	maxWait, _ := MaxWaitOf(pod, defaults.MaxWait)
+	maxWait, _ := gpupod.MaxWait(pod, defaults.MaxWait)
 	return maxWait.IsSet && (maxWait.Limit == 0 || !turnedAway.IsZero() && time.Since(turnedAway) >= maxWait.Limit)
 }
 
 // TurnedAway returns when, by its status, the pod first found no node, or zero.
 func TurnedAway(pod *corev1.Pod) time.Time {
-	if condition, ok := Unschedulable(pod); ok && !condition.LastTransitionTime.IsZero() {
+	if condition, ok := gpupod.Unschedulable(pod); ok && !condition.LastTransitionTime.IsZero() {
 		return condition.LastTransitionTime.Add(time.Second) // it was rounded down, and a wait must not end early
 	}
 	return time.Time{}
-}
-
-// RequestOf returns what the pod itself says about its placement. If an annotation is not valid, the
-// error says so, and the rest of the request is filled in.
-func RequestOf(pod *corev1.Pod, defaultPolicy names.Policy) (placement.Request, error) {
-	request := placement.Request{GPUs: GPUs(pod), Priority: schedulinghelper.PodPriority(pod), DefaultPolicy: defaultPolicy, Pinned: pinnedByKueue(pod), Group: groupOf(pod)}
-	request.Alone = request.Group != "" && alone(pod)
-	for _, step := range Steps(pod) {
-		request.Containers = append(request.Containers, placement.Container{GPUs: step.GPUs, PassesOn: step.Kind == InitContainer})
-	}
-	var err error
-	if text := pod.Annotations[names.PolicyAnnotation]; text != "" {
-		if request.Policy, err = names.ParsePolicy(text); err != nil {
-			return request, fmt.Errorf("annotation %s: %w", names.PolicyAnnotation, err)
-		}
-	}
-	if request.RDMA, err = names.ParseRDMA(pod.Annotations[names.RDMAAnnotation]); err != nil {
-		return request, fmt.Errorf("annotation %s: %w", names.RDMAAnnotation, err)
-	}
-	return request, nil
-}
-
-// MaxWaitOf returns the pod's limit on waiting, or else the cluster's.
-func MaxWaitOf(pod *corev1.Pod, clusterDefault names.MaxWait) (names.MaxWait, error) {
-	maxWait, err := names.ParseMaxWait(pod.Annotations[names.MaxWaitAnnotation])
-	if err != nil {
-		return maxWait, fmt.Errorf("annotation %s: %w", names.MaxWaitAnnotation, err)
-	}
-	if !maxWait.IsSet {
-		return clusterDefault, nil
-	}
-	return maxWait, nil
-}
-
-// pinnedByKueue recognises Kueue's topology-aware scheduling, which gives a pod a host name selector.
-func pinnedByKueue(pod *corev1.Pod) bool {
-	if pod.Spec.NodeSelector[corev1.LabelHostname] == "" {
-		return false
-	}
-	for _, keys := range []map[string]string{pod.Labels, pod.Annotations} {
-		for key := range keys {
-			if strings.HasPrefix(key, names.KueuePrefix) {
-				return true
-			}
-		}
-	}
-	return false
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
 
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 )
@@ -107,15 +108,15 @@ func (s *State) RemoveTopology(report *v1alpha1.GPUTopology) {
 // SetPod adds or replaces a Pod. Once it is bound, its promise takes over from its reservation.
 func (s *State) SetPod(pod *corev1.Pod) {
 	next := tenant{
-		gpus: GPUs(pod), promise: Promise(pod),
-		priority: schedulinghelper.PodPriority(pod), leaving: pod.DeletionTimestamp != nil, protected: Protected(pod),
+		gpus: gpupod.GPUs(pod), promise: gpupod.Promise(pod),
+		priority: schedulinghelper.PodPriority(pod), leaving: pod.DeletionTimestamp != nil, protected: gpupod.Protected(pod),
 	}
 	next.rdma, _ = names.ParseRDMA(pod.Annotations[names.RDMAAnnotation]) // the plugin passes over a mistyped one too
 	switch {
-	case pod.Spec.NodeName != "" && !Live(pod):
+	case pod.Spec.NodeName != "" && !gpupod.Live(pod):
 		s.RemovePod(pod)
-	case pod.Spec.NodeName != "" && isPlugin(pod) && next.gpus == 0:
-		s.setPlugin(pod, running(pod))
+	case pod.Spec.NodeName != "" && gpupod.IsPlugin(pod) && next.gpus == 0:
+		s.setPlugin(pod, gpupod.Running(pod))
 	case next.gpus == 0:
 	case pod.Spec.NodeName == "":
 		s.followScheduler(pod)
@@ -124,7 +125,7 @@ func (s *State) SetPod(pod *corev1.Pod) {
 		defer s.mu.Unlock()
 		s.release(pod.UID)
 		s.withdraw(pod.UID)
-		s.groups.set(pod, groupOf(pod))
+		s.groups.set(pod, gpupod.Group(pod))
 		if old, _ := s.tenant(pod); !reflect.DeepEqual(old, next) {
 			s.change(pod.Spec.NodeName, func(n *node) { n.tenants[pod.UID] = next })
 		}
@@ -133,7 +134,7 @@ func (s *State) SetPod(pod *corev1.Pod) {
 
 // RemovePod frees a Pod's GPUs.
 func (s *State) RemovePod(pod *corev1.Pod) {
-	if isPlugin(pod) {
+	if gpupod.IsPlugin(pod) {
 		s.setPlugin(pod, false)
 	}
 	s.mu.Lock()

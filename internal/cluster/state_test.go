@@ -11,8 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/gpu-islands/gpu-islands/internal/discovery"
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
@@ -27,7 +28,7 @@ func newNode() *corev1.Node {
 
 func newReport(t *testing.T, holders ...v1alpha1.Holder) *v1alpha1.GPUTopology {
 	t.Helper()
-	inventory, err := discovery.File{Name: "two-islands", Node: "node"}.Discover()
+	inventory, err := inventory.File{Name: "two-islands", Node: "node"}.Discover()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -49,7 +50,7 @@ func newState(node *corev1.Node, report *v1alpha1.GPUTopology) *State {
 
 func uuids(gpus ...int) (ids []string) {
 	for _, i := range gpus {
-		ids = append(ids, discovery.MadeUpUUID("node", i))
+		ids = append(ids, inventory.MadeUpUUID("node", i))
 	}
 	return ids
 }
@@ -132,7 +133,7 @@ func TestWhichNodesAreRefused(t *testing.T) {
 
 func reserve(t *testing.T, s *State, pod *corev1.Pod) *Grant {
 	t.Helper()
-	grant, err := s.Reserve(pod, "node", placement.Request{GPUs: GPUs(pod), Policy: names.Prefer}, Offer{Tier: placement.Linked})
+	grant, err := s.Reserve(pod, "node", placement.Request{GPUs: gpupod.GPUs(pod), Policy: names.Prefer}, Offer{Tier: placement.Linked})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -266,7 +267,7 @@ func TestTheEffectiveRequestSurvivesTrimming(t *testing.T) {
 	for want, inits := range map[int][]corev1.Container{2: {container(1)}, 3: {sidecar}, 4: {container(4), sidecar}, 5: {sidecar, {}, container(4)}} {
 		pod := newPod("pod", 2)
 		pod.Spec.InitContainers = inits
-		if got, trimmed := GPUs(pod), GPUs(TrimPod(pod)); got != want || trimmed != want {
+		if got, trimmed := gpupod.GPUs(pod), gpupod.GPUs(TrimPod(pod)); got != want || trimmed != want {
 			t.Errorf("got %d, and %d once trimmed; want %d", got, trimmed, want)
 		}
 	}
@@ -279,7 +280,7 @@ func TestOnlyKueuePinsAPod(t *testing.T) {
 		want                  bool
 	}{{host, kueue, true}, {host, nil, false}, {nil, kueue, false}} {
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: test.annotations}, Spec: corev1.PodSpec{NodeSelector: test.selector}}
-		if got, err := RequestOf(pod, names.Auto); err != nil || got.Pinned != test.want {
+		if got, err := gpupod.Request(pod, names.Auto); err != nil || got.Pinned != test.want {
 			t.Errorf("%+v: got %+v, %v", test, got, err)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -17,12 +18,12 @@ func TrimPod(pod *corev1.Pod) *corev1.Pod {
 	trimmed.Spec.InitContainers = trimContainers(pod.Spec.InitContainers)
 	trimmed.Spec.Containers = trimContainers(pod.Spec.Containers)
 	trimmed.Status.Phase, trimmed.Status.NominatedNodeName = pod.Status.Phase, pod.Status.NominatedNodeName
-	if isPlugin(pod) {
+	if gpupod.IsPlugin(pod) {
 		trimmed.Labels, trimmed.Status.ContainerStatuses = pod.Labels, pod.Status.ContainerStatuses
-	} else if group := groupName(pod); group != "" {
+	} else if group := gpupod.GroupName(pod); group != "" {
 		trimmed.Labels = map[string]string{names.GroupLabel: group}
 	}
-	if condition, ok := Unschedulable(pod); ok {
+	if condition, ok := gpupod.Unschedulable(pod); ok {
 		trimmed.Status.Conditions = []corev1.PodCondition{condition}
 	}
 	return trimmed

@@ -13,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gpu-islands/gpu-islands/internal/discovery"
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -162,7 +162,7 @@ func TestBypassingPodsTakeNoPromisedGPU(t *testing.T) {
 		honest := create(t, lab.Pod("honest", 4, lab.WithPolicy(names.Require)))
 		awaitBound(t, honest)
 		promised := promiseOf(honest).Indexes()
-		kubectl(t, "annotate", "pod", forger.Name, names.GPUsAnnotation+"="+discovery.MadeUpUUID(n.name, promised[0])+","+discovery.MadeUpUUID(n.name, promised[1]))
+		kubectl(t, "annotate", "pod", forger.Name, names.GPUsAnnotation+"="+inventory.MadeUpUUID(n.name, promised[0])+","+inventory.MadeUpUUID(n.name, promised[1]))
 		must(t, sendSignal(t.Context(), plugin, "plugin", "CONT"))
 
 		used := keptPromise(t, honest)

@@ -16,9 +16,9 @@ import (
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gpu-islands/gpu-islands/internal/discovery"
-	"github.com/gpu-islands/gpu-islands/internal/kubelet"
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
+	"github.com/gpu-islands/gpu-islands/internal/node/kubelet"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -76,7 +76,7 @@ func (r *relay) GetPreferredAllocation(ctx context.Context, request *pluginapi.P
 	if !r.trusting {
 		return r.plugin.GetPreferredAllocation(ctx, request)
 	}
-	lowest := &pluginapi.ContainerPreferredAllocationResponse{DeviceIDs: []string{discovery.MadeUpUUID(other.name, r.offered.First())}}
+	lowest := &pluginapi.ContainerPreferredAllocationResponse{DeviceIDs: []string{inventory.MadeUpUUID(other.name, r.offered.First())}}
 	return &pluginapi.PreferredAllocationResponse{ContainerResponses: []*pluginapi.ContainerPreferredAllocationResponse{lowest}}, nil
 }
 

@@ -9,8 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/gpu-islands/gpu-islands/internal/discovery"
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -46,7 +46,7 @@ func (n *node) readLog(pod *corev1.Pod, container string) (log containerLog) {
 
 func indexesOf(node, uuids string) (gpus topology.Set) {
 	for i := range topology.MaxGPUs {
-		if strings.Contains(uuids, discovery.MadeUpUUID(node, i)) {
+		if strings.Contains(uuids, inventory.MadeUpUUID(node, i)) {
 			gpus = gpus.With(i)
 		}
 	}

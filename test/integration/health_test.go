@@ -8,8 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/gpu-islands/gpu-islands/internal/discovery"
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -17,7 +17,7 @@ import (
 func TestAFaultShowsEverywhereAndOutlastsARestart(t *testing.T) {
 	file := writeMatrix(t, "")
 	node := addNode(t, file, "--recovery-time=1h")
-	pod, uuid := hold(t, node, []int{1}), discovery.MadeUpUUID(node.Name, 1)
+	pod, uuid := hold(t, node, []int{1}), inventory.MadeUpUUID(node.Name, 1)
 	writeMatrix(t, file, "simulate GPU1 xid 79", "simulate GPU4 xid 13")
 	wantDevices(t, node.Kubelet, names.GPUResource, 7)
 	awaitRow(t, node.Name, "8 7 4 1 [0-3] [4-7] Serving")
@@ -103,7 +103,7 @@ func TestCordon(t *testing.T) {
 	cordon := func(value string) {
 		kubectl(t, "annotate", "--overwrite", "node", node.Name, names.CordonAnnotation+value)
 	}
-	cordon("=0, " + discovery.MadeUpUUID(node.Name, 5) + ",9")
+	cordon("=0, " + inventory.MadeUpUUID(node.Name, 5) + ",9")
 	wantDevices(t, node.Kubelet, names.GPUResource, 6)
 	wantEvent(t, getNode(t, node.Name), names.ReasonConfigInvalid, `names "9"`)
 	wantEvent(t, getNode(t, node.Name), names.ReasonCordoned, "GPU 5 (")

@@ -9,8 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/gpu-islands/gpu-islands/internal/discovery"
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
 
@@ -145,7 +145,7 @@ func TestThePluginWaitsForTheOperatorAndForADriver(t *testing.T) {
 	wantDevices(t, kubelet, names.GPUResource, 8)
 
 	pod := submit(t, 1, lab.BoundTo(kubelet.Name))
-	wantGPUs(t, pod, &lab.Node{Kubelet: kubelet}, discovery.MadeUpUUID(kubelet.Name, 0))
+	wantGPUs(t, pod, &lab.Node{Kubelet: kubelet}, inventory.MadeUpUUID(kubelet.Name, 0))
 	if specs := kubelet.Reply(pod.UID, "main").GetDevices(); len(specs) == 0 || specs[len(specs)-1].GetHostPath() != "/run/nvidia/driver/dev/nvidia0" {
 		t.Errorf("the device specs are %v", specs)
 	}

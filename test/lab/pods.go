@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gpu-islands/gpu-islands/internal/cluster"
-	"github.com/gpu-islands/gpu-islands/internal/discovery"
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 )
 
 // Image is the workload's image. Only the tests on real kubelets build it.
@@ -96,7 +96,7 @@ func Plain(pod *corev1.Pod) { pod.Spec.SchedulerName = "" }
 func Holding(node string, gpus ...int) PodOption {
 	var uuids []string
 	for _, i := range gpus {
-		uuids = append(uuids, discovery.MadeUpUUID(node, i))
+		uuids = append(uuids, inventory.MadeUpUUID(node, i))
 	}
 	return func(pod *corev1.Pod) {
 		BoundTo(node)(pod)
@@ -179,7 +179,7 @@ func (c *Cluster) AwaitTurnedAway(ctx context.Context, pod *corev1.Pod, words st
 		if err := c.Client.Get(ctx, client.ObjectKeyFromObject(pod), pod); err != nil {
 			return err
 		}
-		condition, _ := cluster.Unschedulable(pod)
+		condition, _ := gpupod.Unschedulable(pod)
 		if reason = condition.Message; !strings.Contains(reason, words) && pod.Spec.NodeName == "" {
 			return fmt.Errorf("pod %s says %q, not %q", pod.Name, reason, words)
 		}

@@ -9,13 +9,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gpu-islands/gpu-islands/internal/discovery"
+	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 )
 
 // HandWritten returns a GPUTopology for a node that has no plugin to look after it.
 func HandWritten(node, preset string) (*v1alpha1.GPUTopology, error) {
-	inventory, err := discovery.File{Name: preset, Node: node}.Discover()
+	inventory, err := inventory.File{Name: preset, Node: node}.Discover()
 	if err != nil {
 		return nil, err
 	}

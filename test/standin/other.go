@@ -12,9 +12,9 @@ import (
 	"google.golang.org/grpc"
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
-	"github.com/gpu-islands/gpu-islands/internal/discovery"
-	"github.com/gpu-islands/gpu-islands/internal/kubelet"
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
+	"github.com/gpu-islands/gpu-islands/internal/node/kubelet"
 )
 
 // StartOtherPlugin serves the first GPUs of a node's topology file as NVIDIA's plugin would: under their UUIDs, on its socket,
@@ -51,7 +51,7 @@ func (*otherPlugin) GetDevicePluginOptions(context.Context, *pluginapi.Empty) (*
 func (p *otherPlugin) ListAndWatch(_ *pluginapi.Empty, stream pluginapi.DevicePlugin_ListAndWatchServer) error {
 	list := &pluginapi.ListAndWatchResponse{}
 	for i := range p.gpus {
-		list.Devices = append(list.Devices, &pluginapi.Device{ID: discovery.MadeUpUUID(p.node, i), Health: pluginapi.Healthy})
+		list.Devices = append(list.Devices, &pluginapi.Device{ID: inventory.MadeUpUUID(p.node, i), Health: pluginapi.Healthy})
 	}
 	if err := stream.Send(list); err != nil {
 		return err

@@ -22,7 +22,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/offer"
+	"github.com/gpu-islands/gpu-islands/internal/node/offer"
 )
 
 // admitted is a pod that holds devices, or is being given them.

@@ -1,0 +1,77 @@
+// Package describe puts GPUs and their links into words, for Events and for people.
+package describe
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// Set says for an Event which GPUs a set has and how they are joined.
+func Set(t *topology.Topology, set topology.Set) string {
+	if set.Len() == 1 {
+		return "GPU " + set.String()
+	}
+	quality := t.Quality(set)
+	if quality == topology.Split {
+		return fmt.Sprintf("GPUs %s (split: some traffic between them crosses PCIe)", set)
+	}
+	link, _ := t.Bottleneck(set)
+	if link.Bandwidth == 0 {
+		return fmt.Sprintf("GPUs %s (%s, narrowest link %s)", set, quality, link)
+	}
+	return fmt.Sprintf("GPUs %s (%s, narrowest link %s, %s)", set, quality, link, link.Bandwidth)
+}
+
+// Models names the node's GPU models.
+func Models(t *topology.Topology) string {
+	var models []string
+	for i := range t.Len() {
+		if model := t.GPU(i).Model; model != "" && !slices.Contains(models, model) {
+			models = append(models, model)
+		}
+	}
+	return strings.Join(models, ", ")
+}
+
+// LargestFirst returns the node's islands by falling size.
+func LargestFirst(t *topology.Topology) []topology.Set {
+	islands := t.Islands()
+	slices.SortStableFunc(islands, func(a, b topology.Set) int { return b.Len() - a.Len() })
+	return islands
+}
+
+// Islands lists the largest islands, as many as fit in a column.
+func Islands(t *topology.Topology) string {
+	const most = 8
+	islands := LargestFirst(t)
+	if len(islands) == 0 {
+		return "none"
+	}
+	var parts []string
+	for _, island := range islands[:min(len(islands), most)] {
+		parts = append(parts, "["+island.String()+"]")
+	}
+	if more := len(islands) - len(parts); more > 0 {
+		parts = append(parts, fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(parts, " ")
+}
+
+// Among returns the topology without the NVLinks of GPUs that are not served whole, since those never count as linked.
+func Among(t *topology.Topology, whole topology.Set) *topology.Topology {
+	if whole.Contains(t.All()) {
+		return t
+	}
+	spec := t.Spec()
+	spec.Links = topology.Matrix(t.Len(), func(i, j int) topology.Link {
+		if link := t.Link(i, j); link.Kind != topology.NVLink || whole.Contains(topology.SetOf(i, j)) {
+			return link
+		}
+		return topology.Link{Kind: topology.Unknown}
+	})
+	among, _ := topology.New(spec) // the change keeps it valid
+	return among
+}

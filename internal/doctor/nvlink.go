@@ -1,0 +1,178 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+const (
+	linkRemedy = "Drain the node, look for NVLink errors with nvidia-smi nvlink -e and in the kernel's log, and reset the GPUs. If that does not help, have the bridge or the board checked."
+	// largestDirect is the largest linked set that machines without NVSwitch have.
+	largestDirect = 4
+)
+
+// hops finds GPUs that NVLink joins only through two others or more, which no whole machine is built to do.
+func hops(t *topology.Topology) []Finding {
+	var pairs []string
+	for i := range t.Len() {
+		near := t.Peers(i).With(i)
+		for j := range t.Peers(i).All() {
+			near |= t.Peers(j)
+		}
+		for j := range (t.Reach(i, t.All()) &^ near).All() {
+			if i < j {
+				pairs = append(pairs, fmt.Sprintf("GPU%d to GPU%d", i, j))
+			}
+		}
+	}
+	if pairs == nil {
+		return nil
+	}
+	return []Finding{{Severity: Fault, Check: Hops, Message: "NVLink paths take more than two hops: " + Some(pairs),
+		Remedy: "In a virtual machine, pass through GPUs that are linked to each other. Otherwise links are missing. " + linkRemedy}}
+}
+
+// linkCounts returns how many NVLinks each GPU uses. Through a switch, the same ones serve all its peers.
+func linkCounts(t *topology.Topology) []int {
+	counts := make([]int, t.Len())
+	for i := range counts {
+		for j := range t.Peers(i).All() {
+			if switched(t) {
+				counts[i] = max(counts[i], t.Link(i, j).Count)
+			} else {
+				counts[i] += t.Link(i, j).Count
+			}
+		}
+	}
+	return counts
+}
+
+func switched(t *topology.Topology) bool {
+	return t.Interconnect() == topology.InterconnectNVSwitch || t.LargestLinked(t.All()) > largestDirect
+}
+
+// fewer lists the GPUs that have fewer links than wanted. Those in MIG mode have none to use, and a lost one has its own finding.
+func (m Machine) fewer(want int) (gpus []string) {
+	excused := slices.Clone(m.Status.Unregistered)
+	for _, gpu := range m.Status.Shared {
+		excused = append(excused, gpu.UUID)
+	}
+	for _, gpu := range m.Status.Unhealthy {
+		if gpu.Cause == string(inventory.Lost) || gpu.Cause == string(inventory.Hung) {
+			excused = append(excused, gpu.UUID)
+		}
+	}
+	// Their peers have lost links with them, unless a switch stands between.
+	if len(excused) > 0 && (!switched(m.Topology) || len(excused) >= m.Topology.Len()-1) {
+		return nil
+	}
+	for i, count := range linkCounts(m.Topology) {
+		if count < want && !slices.Contains(excused, m.Topology.GPU(i).UUID) {
+			gpus = append(gpus, fmt.Sprintf("GPU%d has %d", i, count))
+		}
+	}
+	return gpus
+}
+
+// switchLinks relies on all GPUs of a switch being wired alike.
+func switchLinks(m Machine) []Finding {
+	t := m.Topology
+	if !switched(t) {
+		return nil
+	}
+	most := slices.Max(linkCounts(t))
+	if gpus := m.fewer(most); gpus != nil {
+		return []Finding{{Severity: Fault, Check: Links, Message: fmt.Sprintf("other GPUs have %d NVLinks to the switch, but %s", most, Some(gpus)), Remedy: linkRemedy}}
+	}
+	for i := range t.Len() {
+		if missing := t.Reach(i, t.All()).Without(i) &^ t.Peers(i); missing != 0 {
+			return []Finding{{Severity: Fault, Check: Links, Message: fmt.Sprintf("GPU%d has no NVLink to GPU %s, although they are on one switch", i, missing), Remedy: linkRemedy}}
+		}
+	}
+	return nil
+}
+
+// fewerLinksThanPeers compares nodes with as many GPUs of one model.
+func fewerLinksThanPeers(machines []Machine) (found []Finding) {
+	type kind struct {
+		model string
+		gpus  int
+	}
+	kindOf := func(m Machine) kind {
+		if len(m.Links) > 0 { // a matrix names no model
+			return kind{m.Links[0].Model, m.Topology.Len()}
+		}
+		return kind{m.Topology.GPU(0).Model, m.Topology.Len()}
+	}
+	machines = slices.DeleteFunc(slices.Clone(machines), func(m Machine) bool { return m.Topology == nil || kindOf(m).model == "" })
+	least, usual := map[kind][]int{}, map[kind]int{}
+	for _, m := range machines {
+		least[kindOf(m)] = append(least[kindOf(m)], slices.Min(linkCounts(m.Topology)))
+	}
+	for k, counts := range least {
+		usual[k], _ = commonest(counts)
+	}
+	for _, m := range machines {
+		k := kindOf(m)
+		gpus := m.fewer(usual[k])
+		if gpus == nil || switchLinks(m) != nil {
+			continue
+		}
+		finding := Finding{Fault, Links, m.Name, fmt.Sprintf("on other nodes with %d %s each GPU has %d NVLinks, but here %s", k.gpus, k.model, usual[k], Some(gpus)), linkRemedy}
+		if len(m.Topology.Islands()) == 0 && !onBoard(k.model) {
+			finding.Severity, finding.Remedy = Note, "Fit NVLink bridges if multi-GPU pods are to run here."
+		}
+		found = append(found, finding)
+	}
+	return found
+}
+
+// onBoard reports whether the model's NVLinks are built in. A card needs a bridge, and is healthy without.
+func onBoard(model string) bool {
+	return slices.ContainsFunc([]string{"SXM", "HBM3", "H200", "H20", "B200", "B300"}, func(word string) bool {
+		return strings.Contains(model, word) && !strings.Contains(model, "NVL") && !strings.Contains(model, "GH200")
+	})
+}
+
+// linkStatus compares the GPUs of each model in the output of "nvidia-smi nvlink -s".
+func linkStatus(gpus []inventory.LinkStatus) (found []Finding) {
+	for k, gpu := range gpus {
+		var counts []int
+		var fastest topology.Bandwidth
+		for _, other := range gpus {
+			if other.Model == gpu.Model && len(other.Active) > 0 {
+				counts, fastest = append(counts, len(other.Active)), max(fastest, slices.Max(other.Active))
+			}
+		}
+		usual, agreed := commonest(counts)
+		// A dead link counts at both ends, so most GPUs can lack one. Only parts of a P100 or V100 mesh are uneven by design.
+		if counts != nil && onBoard(gpu.Model) && !strings.Contains(gpu.Model, "SXM2") {
+			usual, agreed = slices.Max(counts), true
+		}
+		active := len(gpu.Active)
+		add := func(severity Severity, remedy, message string) {
+			found = append(found, Finding{Severity: severity, Check: Links, Message: fmt.Sprintf("GPU%d %s", gpu.GPU, message), Remedy: remedy})
+		}
+		switch {
+		case k > 0 && k == len(gpus)-1 && active > 0 && gpu.Model == gpus[0].Model && active+gpu.Inactive < len(gpus[0].Active)+gpus[0].Inactive:
+			add(Warning, "The output seems cut off. If it is whole, links are missing.", "lists fewer NVLinks than the others")
+		case active == 0 && !onBoard(gpu.Model):
+			add(Note, "That is normal for a card without a bridge. If it has one, reseat it.", "has no active NVLink")
+		case active == 0 && len(gpus) > 1:
+			add(Fault, linkRemedy, "has no active NVLink")
+		case active < usual && (agreed || len(counts) == 2):
+			add(Fault, linkRemedy, fmt.Sprintf("has %d of the %d active NVLinks that others of its model have", active, usual))
+		case gpu.Inactive > 0:
+			add(Note, "Some machines leave links unwired. Compare with one that is known to be good.", fmt.Sprintf("uses %d of its %d NVLinks", active, active+gpu.Inactive))
+		}
+		// Links of one kind differ by rounding.
+		if active > 0 && slices.Min(gpu.Active) < fastest*9/10 {
+			add(Fault, linkRemedy, fmt.Sprintf("has an NVLink at %s, where others run at %s", slices.Min(gpu.Active), fastest))
+		}
+	}
+	return found
+}

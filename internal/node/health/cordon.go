@@ -1,0 +1,67 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
+	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
+)
+
+// Cordoned is the cause for a GPU that an admin has taken out of service.
+const Cordoned inventory.Cause = v1alpha1.CauseCordoned
+
+const cordonReason = "the node's annotation " + names.CordonAnnotation + " names it"
+
+// LastCordon returns the annotation as last seen, which holds until the Node can be read.
+func (t *Tracker) LastCordon() string {
+	return strings.Join(slices.Sorted(maps.Keys(t.record.Cordon)), ",")
+}
+
+// Cordon takes up the node's annotation. The error names the entries that match nothing; the others still apply.
+func (t *Tracker) Cordon(now time.Time, inv inventory.Inventory, annotation string) error {
+	entries, cordoned, parts := map[string][]string{}, map[string]time.Time{}, inv.Parts()
+	var unknown []string
+	for _, entry := range strings.FieldsFunc(annotation, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,;[]"'`, r) }) {
+		// Indexes shift when the driver drops a GPU, so an entry keeps the parts that it first named.
+		uuids := t.record.Cordon[entry]
+		if !slices.ContainsFunc(parts, func(part inventory.Part) bool { return slices.Contains(uuids, part.UUID) }) {
+			uuids = nil
+			for _, part := range parts {
+				if matches(entry, part) {
+					uuids = append(uuids, part.UUID)
+				}
+			}
+		}
+		for _, uuid := range uuids {
+			cordoned[uuid] = cmp.Or(t.record.CordonedAt[uuid], now)
+		}
+		if entries[entry] = uuids; len(uuids) == 0 {
+			unknown = append(unknown, entry)
+		}
+	}
+	t.record.Cordon, t.record.CordonedAt = entries, cordoned
+	if len(unknown) > 0 {
+		return fmt.Errorf("the annotation %s names %.200q, which the node does not have; use indexes from %s, or UUIDs",
+			names.CordonAnnotation, strings.Join(unknown, ","), inv.Topology.All())
+	}
+	return nil
+}
+
+// matches takes a UUID, an index such as 2, GPU2 or 2:0, or a range of GPUs such as 0-3.
+func matches(entry string, part inventory.Part) bool {
+	if strings.EqualFold(entry, part.UUID) || strings.TrimPrefix(strings.ToUpper(entry), "GPU") == part.Index {
+		return true
+	}
+	from, to, _ := strings.Cut(entry, "-")
+	first, firstErr := strconv.Atoi(from)
+	last, lastErr := strconv.Atoi(to)
+	return firstErr == nil && lastErr == nil && part.Slice == nil && first <= part.GPU && part.GPU <= last
+}

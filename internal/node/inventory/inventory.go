@@ -1,0 +1,104 @@
+// Package inventory finds a node's GPUs. The NVML source is in a package of its own, since it needs cgo.
+package inventory
+
+import (
+	"strconv"
+
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// Inventory is a node's GPUs at one moment. Every GPU has a UUID.
+type Inventory struct {
+	Topology *topology.Topology
+	// Devices has an entry for each GPU, by index.
+	Devices []Device
+	// Signs holds what is wrong now, and the XIDs since the last discovery.
+	Signs []Sign
+	// Warnings tell of what could not be read, or of links that are up and still unusable.
+	Warnings []string
+
+	// A topology file has none of the rest.
+	DriverVersion string
+	// NVLinkDomain is empty unless NVLink joins the node to others.
+	NVLinkDomain string
+	// Unregistered are the GPUs that their NVSwitch fabric has not taken in.
+	Unregistered topology.Set
+	// Virtualised names the NICs that have virtual functions.
+	Virtualised []string
+	NarrowPCIe  []NarrowLink
+}
+
+// Device is what serving a GPU needs beyond its topology.
+type Device struct {
+	// Node is the GPU's device node, whose number need not be its index.
+	Node string `json:"node,omitempty"`
+	// MIG is true in MIG mode, even if there are no slices.
+	MIG    bool    `json:"mig,omitempty"`
+	Slices []Slice `json:"slices,omitempty"`
+	// Unreachable is true if the GPU does not answer. The rest is then as it last was.
+	Unreachable bool `json:"-"`
+	// Unverified is true if it answers, but whether it needs something could not be read.
+	Unverified bool `json:"-"`
+}
+
+// Slice is a MIG device.
+type Slice struct {
+	UUID string `json:"uuid"`
+	// Index is its number within the GPU.
+	Index int `json:"index"`
+	// Profile is a name such as 1g.10gb.
+	Profile         string `json:"profile"`
+	GPUInstance     int    `json:"gpuInstance"`
+	ComputeInstance int    `json:"computeInstance"`
+	// Nodes are the device nodes of its capabilities.
+	Nodes []string `json:"nodes,omitempty"`
+}
+
+// Part is a GPU or a slice.
+type Part struct {
+	UUID string
+	// GPU is the index of the GPU that the part is, or is in. Index is the part's own, such as "2" or "2:0".
+	GPU   int
+	Index string
+	// Slice is nil for a GPU.
+	Slice *Slice
+}
+
+// Parts returns each GPU, followed by its slices.
+func (inv Inventory) Parts() (parts []Part) {
+	for i, device := range inv.Devices {
+		index := strconv.Itoa(i)
+		parts = append(parts, Part{UUID: inv.Topology.GPU(i).UUID, GPU: i, Index: index})
+		for _, slice := range device.Slices {
+			parts = append(parts, Part{UUID: slice.UUID, GPU: i, Index: index + ":" + strconv.Itoa(slice.Index), Slice: &slice})
+		}
+	}
+	return parts
+}
+
+// Cause is the kind of trouble with a GPU.
+type Cause string
+
+// The causes that a source reports.
+const (
+	Lost Cause = "Lost"
+	Hung Cause = "Hung"
+	XID  Cause = "XID"
+)
+
+// The XIDs that announce a state which can also be polled.
+const (
+	XIDRemapPending   = 63
+	XIDRemapFailed    = 64
+	XIDRecoveryAction = 154
+)
+
+// Sign is evidence against a GPU or a slice.
+type Sign struct {
+	UUID  string
+	Cause Cause
+	// XID is the one that was raised, or the one that announces the state that was found.
+	XID uint64
+	// Detail is empty for an XID that was raised.
+	Detail string
+}

@@ -1,0 +1,175 @@
+package nvml
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+	"github.com/NVIDIA/nvidia-container-toolkit/pkg/nvcdi"
+	"github.com/NVIDIA/nvidia-container-toolkit/pkg/nvcdi/spec"
+	"github.com/NVIDIA/nvidia-container-toolkit/pkg/nvcdi/transform/root"
+	"tags.cncf.io/container-device-interface/specs-go"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	settings "github.com/gpu-islands/gpu-islands/internal/node/config"
+	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
+	"github.com/gpu-islands/gpu-islands/internal/node/offer"
+)
+
+// specTime is how long all specs may take. The toolkit searches the driver's files for them.
+const specTime = time.Minute
+
+// WriteSpecs writes the CDI specs for the parts, which must be reachable. Each file is replaced atomically.
+func (s *Source) WriteSpecs(o *offer.Offer, parts []inventory.Part) (offer.CDI, error) {
+	w := specWriter{Source: s, settings: o.Settings, driverRoot: o.Settings.ContainerDriverRoot, devRoot: "/"}
+	if !isDir(w.driverRoot) {
+		w.driverRoot = o.Settings.DriverRoot // outside a container, the plugin sees the host's own paths
+	}
+	if isDir(filepath.Join(w.driverRoot, "dev")) {
+		w.devRoot = w.driverRoot
+	}
+	channels, features := o.Channels, o.Settings.Features()
+	written, err := within(&s.watchdog, "cdi", specTime, func() (written offer.CDI, err error) {
+		written.Missing, err = w.writeGPUs(parts)
+		err = errors.Join(err, w.writeChannels(channels))
+		for _, feature := range features {
+			has, featureErr := w.writeFeature(feature)
+			if err = errors.Join(err, featureErr); has {
+				written.Features = append(written.Features, feature)
+			}
+		}
+		return written, err
+	})
+	if err != nil {
+		return offer.CDI{}, fmt.Errorf("writing CDI specs to %s for the driver at %s: %w", s.host.CDIDir, w.driverRoot, err)
+	}
+	return written, nil
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+type specWriter struct {
+	*Source
+	settings settings.Settings
+	// driverRoot and devRoot are as the plugin sees them.
+	driverRoot, devRoot string
+}
+
+// loaded keeps the toolkit from calls that touch every GPU, and so fail or hang if any one does.
+type loaded struct {
+	nvml.Interface
+	handles map[string]nvml.Device
+}
+
+func (loaded) Init() nvml.Return     { return nvml.SUCCESS }
+func (loaded) Shutdown() nvml.Return { return nvml.SUCCESS }
+
+func (l loaded) DeviceGetHandleByUUID(uuid string) (nvml.Device, nvml.Return) {
+	if handle, ok := l.handles[uuid]; ok {
+		return handle, nvml.SUCCESS
+	}
+	return nil, nvml.ERROR_NOT_FOUND
+}
+
+func (w specWriter) toolkit(mode nvcdi.Mode) (nvcdi.Interface, error) {
+	return nvcdi.New(
+		nvcdi.WithMode(mode), nvcdi.WithNvmlLib(loaded{w.lib, *w.handles.Load()}), nvcdi.WithLogger(toolkitLog{}), nvcdi.WithVendor(names.CDIVendor),
+		nvcdi.WithDriverRoot(w.driverRoot), nvcdi.WithDevRoot(w.devRoot), nvcdi.WithNVIDIACDIHookPath(w.settings.CDIHookPath),
+		nvcdi.WithFeatureFlags(w.settings.CDIFeatureFlags...), nvcdi.WithDisabledHooks(w.settings.CDIDisabledHooks...))
+}
+
+// writeGPUs names each part by UUID and by index. The kubelet keeps its reply for a running pod,
+// so a container that restarts may use the name of an earlier ID strategy.
+func (w specWriter) writeGPUs(parts []inventory.Part) (missing map[string]string, err error) {
+	toolkit, err := w.toolkit(nvcdi.ModeNvml)
+	if err != nil {
+		return nil, err
+	}
+	var devices []specs.Device
+	missing = map[string]string{}
+	for _, part := range parts {
+		// Each name needs edits of its own, since their paths are changed in place.
+		for _, name := range []string{part.UUID, part.Index} {
+			found, err := toolkit.GetDeviceSpecsByID(part.UUID)
+			if err != nil {
+				missing[part.UUID] = err.Error()
+				break
+			}
+			found[0].Name = name
+			devices = append(devices, found[0])
+		}
+	}
+	common, err := toolkit.GetCommonEdits()
+	if err != nil || len(devices) == 0 {
+		return missing, err
+	}
+	return missing, w.save("gpu", devices, *common.ContainerEdits)
+}
+
+func (w specWriter) writeChannels(channels []int) error {
+	if len(channels) == 0 {
+		return nil
+	}
+	var ids []string
+	for _, channel := range channels {
+		ids = append(ids, strconv.Itoa(channel))
+	}
+	devices, err := w.devices(nvcdi.ModeImex, ids...)
+	if err != nil {
+		return err
+	}
+	return w.save("imex-channel", devices, specs.ContainerEdits{})
+}
+
+func (w specWriter) writeFeature(feature settings.Feature) (has bool, err error) {
+	devices, err := w.devices(nvcdi.Mode(feature), "all")
+	if err != nil {
+		return false, err
+	}
+	// CDI refuses a device without edits, and a container that names a missing device does not start.
+	if !slices.ContainsFunc(devices, func(d specs.Device) bool { return len(d.ContainerEdits.DeviceNodes)+len(d.ContainerEdits.Mounts) > 0 }) {
+		slog.Warn("the host has no devices for a feature that is switched on, so CDI leaves it out", "feature", feature)
+		return false, nil
+	}
+	return true, w.save(string(feature), devices, specs.ContainerEdits{})
+}
+
+func (w specWriter) devices(mode nvcdi.Mode, ids ...string) ([]specs.Device, error) {
+	toolkit, err := w.toolkit(mode)
+	if err != nil {
+		return nil, err
+	}
+	return toolkit.GetDeviceSpecsByID(ids...)
+}
+
+// save uses the file names of NVIDIA's plugin, so that either replaces the other's specs and no device is defined twice.
+func (w specWriter) save(class string, devices []specs.Device, common specs.ContainerEdits) error {
+	document, err := spec.New(spec.WithVendor(names.CDIVendor), spec.WithClass(class), spec.WithDeviceSpecs(devices), spec.WithEdits(common))
+	if err != nil {
+		return err
+	}
+	toHost := root.NewDriverTransformer(root.WithDriverRoot(w.driverRoot), root.WithTargetDriverRoot(w.settings.DriverRoot),
+		root.WithDevRoot(w.devRoot), root.WithTargetDevRoot(w.settings.DevRoot))
+	if err := toHost.Transform(document.Raw()); err != nil {
+		return err
+	}
+	return document.Save(filepath.Join(w.host.CDIDir, names.CDIVendor+"-"+class+".json"))
+}
+
+// toolkitLog keeps the toolkit's account of every file that it seeks at the debug level.
+type toolkitLog struct{}
+
+func (toolkitLog) Errorf(format string, args ...any)     { slog.Error(fmt.Sprintf(format, args...)) }
+func (toolkitLog) Debugf(format string, args ...any)     { slog.Debug(fmt.Sprintf(format, args...)) }
+func (l toolkitLog) Warningf(format string, args ...any) { l.Debugf(format, args...) }
+func (l toolkitLog) Infof(format string, args ...any)    { l.Debugf(format, args...) }
+func (toolkitLog) Tracef(string, ...any)                 {}

@@ -1,0 +1,213 @@
+package nvml
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+	"github.com/google/uuid"
+
+	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// device is what one GPU says of itself.
+type device struct {
+	topology.GPU
+	inventory.Device
+	// handle is nil if the GPU is unreachable.
+	handle nvml.Device
+	// sliceHandles is by UUID. slicesUnread is true if the slices could not be read this time.
+	sliceHandles map[string]nvml.Device
+	slicesUnread bool
+	// signs lack their UUID, and warnings follow the GPU's name.
+	signs    []inventory.Sign
+	warnings []string
+	// direct counts the active links by the PCI address at their far end, and switched those to NVSwitches.
+	direct   map[string]int
+	switched int
+	// cutOff is true if active links carry no traffic, and unregistered if the fabric is why.
+	cutOff, unregistered bool
+	// domain is empty unless the GPU is in a fabric of several nodes.
+	domain string
+}
+
+func (s *Source) readDevice(index int) (device, error) {
+	handle, ret := s.lib.DeviceGetHandleByIndex(index)
+	if ret != nvml.SUCCESS {
+		return device{}, fmt.Errorf("opening the GPU: %w", ret)
+	}
+	d := device{handle: handle, direct: map[string]int{}}
+	if d.UUID, ret = handle.GetUUID(); ret != nvml.SUCCESS {
+		return device{}, fmt.Errorf("reading the GPU's UUID: %w", ret)
+	}
+	if name, ret := handle.GetName(); ret == nvml.SUCCESS {
+		d.Model = name
+	}
+	if pci, ret := handle.GetPciInfo(); ret == nvml.SUCCESS {
+		d.BusID = busID(pci)
+		d.NUMA, d.CPUs = inventory.Affinity(s.host.Sys, d.BusID)
+	}
+	minor, ret := handle.GetMinorNumber()
+	switch ret {
+	case nvml.SUCCESS:
+		d.Node = "/dev/nvidia" + strconv.Itoa(minor)
+	case nvml.ERROR_NOT_SUPPORTED:
+		d.Node = "/dev/dxg" // under WSL, one node stands for all GPUs
+	default:
+		return d, failure("reading the GPU's device node", ret)
+	}
+	if err := errors.Join(s.readMIG(&d, minor), s.readLinks(&d)); err != nil {
+		return d, err
+	}
+	if err := s.xids.register(handle, d.UUID); err != nil {
+		d.warnings = append(d.warnings, "is not watched for XIDs: "+err.Error())
+	}
+	err := s.readState(&d)
+	return d, err
+}
+
+func (s *Source) readMIG(d *device, minor int) error {
+	if !s.has("nvmlDeviceGetMigMode") {
+		return nil
+	}
+	mode, _, ret := d.handle.GetMigMode()
+	if ret != nvml.SUCCESS && ret != nvml.ERROR_NOT_SUPPORTED {
+		return failure("reading the GPU's MIG mode", ret) // to guess would change what the GPU is served as
+	}
+	if d.MIG = ret == nvml.SUCCESS && mode == nvml.DEVICE_MIG_ENABLE; !d.MIG {
+		return nil
+	}
+	switch err := s.readSlices(d, minor); {
+	case errors.Is(err, nvml.ERROR_GPU_IS_LOST):
+		return err
+	case err != nil:
+		d.Slices, d.slicesUnread = nil, true
+		d.warnings = append(d.warnings, fmt.Sprintf("has MIG slices that cannot be read, so the last ones stay in use; "+
+			"if that lasts, check that the plugin has CAP_SYS_ADMIN and NVIDIA_MIG_MONITOR_DEVICES=all: %v", err))
+	}
+	return nil
+}
+
+func (s *Source) readLinks(d *device) error {
+	active := 0
+	for link := range nvml.NVLINK_MAX_LINKS {
+		state, ret := d.handle.GetNvLinkState(link)
+		if ret == nvml.ERROR_GPU_IS_LOST {
+			return fmt.Errorf("reading the GPU's links: %w", ret)
+		}
+		if ret != nvml.SUCCESS || state != nvml.FEATURE_ENABLED {
+			continue
+		}
+		if active++; active == 1 {
+			d.LinkSpeed = s.linkSpeed(d.handle, link)
+		}
+		if s.leadsToSwitch(d.handle, link) {
+			d.switched++
+		} else if remote, ret := d.handle.GetNvLinkRemotePciInfo(link); ret == nvml.SUCCESS {
+			d.direct[busID(remote)]++
+		}
+	}
+	if active == 0 {
+		return nil
+	}
+	if d.switched == 0 {
+		// The remote type may be unknown, or its function missing. The count may include links that are down.
+		d.switched = min(active, s.field(d.handle, nvml.FI_DEV_NVSWITCH_CONNECTED_LINK_COUNT, 0))
+	}
+	// From Hopper on, links stay up in these states and cannot be used.
+	switch s.readFabric(d); {
+	case d.MIG:
+		d.cutOff, d.warnings = true, append(d.warnings, "cannot use its NVLinks: MIG mode is on")
+	case d.unregistered:
+		d.cutOff, d.warnings = true, append(d.warnings, "cannot use its NVLinks: it is not registered with the NVSwitch fabric; check that Fabric Manager runs")
+	}
+	return nil
+}
+
+func (s *Source) leadsToSwitch(handle nvml.Device, link int) bool {
+	if !s.has("nvmlDeviceGetNvLinkRemoteDeviceType") {
+		return false
+	}
+	kind, ret := handle.GetNvLinkRemoteDeviceType(link)
+	return ret == nvml.SUCCESS && kind == nvml.NVLINK_DEVICE_TYPE_SWITCH
+}
+
+func (s *Source) readFabric(d *device) {
+	if d.MIG || d.switched == 0 || !s.has("nvmlDeviceGetGpuFabricInfo") {
+		return
+	}
+	fabric, ret := d.handle.GetGpuFabricInfo()
+	switch cluster := uuid.UUID(fabric.ClusterUuid); {
+	case ret != nvml.SUCCESS, fabric.State == nvml.GPU_FABRIC_STATE_NOT_SUPPORTED:
+	case fabric.State != nvml.GPU_FABRIC_STATE_COMPLETED, nvml.Return(fabric.Status) != nvml.SUCCESS:
+		d.unregistered = true
+	case cluster != uuid.Nil:
+		d.domain = fmt.Sprintf("%s.%d", cluster, fabric.CliqueId)
+	}
+}
+
+// versionSpeeds is for drivers without the speed fields. A version is an enum value, not a generation.
+var versionSpeeds = map[nvml.NvlinkVersion]topology.Bandwidth{
+	nvml.NVLINK_VERSION_1_0: 20 * topology.GBps,
+	nvml.NVLINK_VERSION_2_0: 25 * topology.GBps,
+	nvml.NVLINK_VERSION_2_2: 25 * topology.GBps,
+	nvml.NVLINK_VERSION_3_0: 25 * topology.GBps,
+	nvml.NVLINK_VERSION_3_1: 14 * topology.GBps,
+	nvml.NVLINK_VERSION_4_0: 25 * topology.GBps,
+	nvml.NVLINK_VERSION_5_0: 50 * topology.GBps,
+}
+
+func (s *Source) linkSpeed(handle nvml.Device, link int) topology.Bandwidth {
+	if speed := s.field(handle, nvml.FI_DEV_NVLINK_GET_SPEED, link); speed > 0 {
+		return topology.Bandwidth(speed)
+	}
+	if speed := s.field(handle, nvml.FI_DEV_NVLINK_SPEED_MBPS_COMMON, 0); speed > 0 {
+		return topology.Bandwidth(speed)
+	}
+	if version, ret := handle.GetNvLinkVersion(link); ret == nvml.SUCCESS {
+		return versionSpeeds[nvml.NvlinkVersion(version)]
+	}
+	return 0
+}
+
+// field returns a whole-number field, or zero if there is none.
+func (s *Source) field(handle nvml.Device, id uint32, scope int) int {
+	value, _ := s.readField(handle, id, scope)
+	return value
+}
+
+// readField also says why there is none. The call can succeed while its entry fails.
+func (s *Source) readField(handle nvml.Device, id uint32, scope int) (int, nvml.Return) {
+	if !s.has("nvmlDeviceGetFieldValues") {
+		return 0, nvml.ERROR_NOT_SUPPORTED
+	}
+	values := []nvml.FieldValue{{FieldId: id, ScopeId: uint32(scope)}}
+	called := handle.GetFieldValues(values)
+	if ret := cmp.Or(called, nvml.Return(values[0].NvmlReturn)); ret != nvml.SUCCESS {
+		return 0, ret
+	}
+	// The value is a union, and drivers do not always set its type. Every field read
+	// here is a small integer, so on a little-endian machine the first four bytes hold it.
+	return int(binary.LittleEndian.Uint32(values[0].Value[:])), nvml.SUCCESS
+}
+
+// busID returns a PCI address as sysfs writes it. NVML pads the domain to 8 digits, and sysfs to 4.
+func busID(pci nvml.PciInfo) string {
+	var text []byte
+	for _, c := range pci.BusId {
+		if c == 0 {
+			break
+		}
+		text = append(text, byte(c))
+	}
+	domain, rest, ok := strings.Cut(strings.ToLower(string(text)), ":")
+	if !ok {
+		return fmt.Sprintf("%04x:%02x:%02x.0", pci.Domain, pci.Bus, pci.Device)
+	}
+	return fmt.Sprintf("%04s:%s", strings.TrimLeft(domain, "0"), rest)
+}

@@ -1,0 +1,121 @@
+package nvml
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"slices"
+
+	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
+	"github.com/gpu-islands/gpu-islands/internal/node/statefile"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+const memoryVersion = 1
+
+// memory holds each GPU as it last answered, so that a lost one keeps its ID, also when the plugin restarts.
+// A reboot clears it, since GPUs may have been replaced.
+type memory struct {
+	Version int        `json:"version"`
+	BootID  string     `json:"bootID"`
+	GPUs    []identity `json:"gpus"`
+
+	file statefile.File[memory]
+}
+
+type identity struct {
+	UUID  string `json:"uuid"`
+	Model string `json:"model,omitempty"`
+	BusID string `json:"busID,omitempty"`
+	NUMA  []int  `json:"numaNodes,omitempty"`
+	CPUs  string `json:"cpus,omitempty"`
+	inventory.Device
+}
+
+func (m memory) Check() error {
+	seen := map[string]bool{"": true}
+	for _, gpu := range m.GPUs {
+		if seen[gpu.UUID] {
+			return fmt.Errorf("the entry for GPU %q is damaged", gpu.UUID)
+		}
+		seen[gpu.UUID] = true
+	}
+	return statefile.CheckVersion(m.Version, memoryVersion)
+}
+
+func loadMemory(host Host) *memory {
+	m := &memory{Version: memoryVersion, BootID: statefile.BootID(host.Proc), file: statefile.In[memory](host.PluginDir, "gpus.json")}
+	if stored := m.file.Load(); stored.BootID == m.BootID {
+		m.GPUs = stored.GPUs
+	}
+	return m
+}
+
+var hung = inventory.Sign{Cause: inventory.Hung, Detail: fmt.Sprintf("a call to the driver for this GPU has taken more than %v", answerTime)}
+
+// unreachable stands in for a GPU that does not answer, so that the others keep their indexes. gpu is what it did say.
+func unreachable(gpu topology.GPU, err error) device {
+	sign := inventory.Sign{Cause: inventory.Lost, Detail: err.Error()}
+	if errors.Is(err, errNoAnswer) {
+		sign = hung
+	}
+	return device{GPU: gpu, Device: inventory.Device{Unreachable: true}, signs: []inventory.Sign{sign}}
+}
+
+// complete gives unreachable GPUs their identities, and adds those that the driver no longer lists.
+func (m *memory) complete(devices []device) []device {
+	missing := slices.DeleteFunc(slices.Clone(m.GPUs), func(known identity) bool {
+		return slices.ContainsFunc(devices, func(d device) bool { return d.UUID == known.UUID && !d.Unreachable })
+	})
+	for i := range devices {
+		d := &devices[i]
+		if k := slices.IndexFunc(m.GPUs, func(known identity) bool { return known.UUID == d.UUID }); k >= 0 && d.slicesUnread {
+			d.Slices = m.GPUs[k].Slices
+		}
+		if !d.Unreachable {
+			continue
+		}
+		if d.UUID == "" && i < len(m.GPUs) {
+			d.UUID = m.GPUs[i].UUID
+		}
+		k := slices.IndexFunc(missing, func(known identity) bool { return known.UUID == d.UUID })
+		switch {
+		case k >= 0:
+			d.recall(missing[k])
+			missing = slices.Delete(missing, k, k+1)
+		case d.BusID == "": // it has said nothing, and another GPU has the UUID that was at its index
+			d.UUID = fmt.Sprintf("GPU-lost-%d", i)
+		}
+	}
+	for _, known := range missing {
+		if known.Node != "" { // otherwise it was a stand-in for one that answers now
+			d := unreachable(topology.GPU{}, errors.New("the driver no longer lists it"))
+			d.recall(known)
+			devices = append(devices, d)
+		}
+	}
+	return devices
+}
+
+func (d *device) recall(known identity) {
+	d.GPU = topology.GPU{UUID: known.UUID, Model: known.Model, BusID: known.BusID, NUMA: known.NUMA, CPUs: known.CPUs}
+	d.Device = known.Device
+	d.Unreachable = true
+}
+
+// keep writes only on change.
+func (m *memory) keep(devices []device) {
+	var gpus []identity
+	for _, d := range devices {
+		d.Unreachable, d.Unverified = false, false
+		gpus = append(gpus, identity{UUID: d.UUID, Model: d.Model, BusID: d.BusID, NUMA: d.NUMA, CPUs: d.CPUs, Device: d.Device})
+	}
+	if reflect.DeepEqual(gpus, m.GPUs) {
+		return
+	}
+	m.GPUs = gpus
+	if err := m.file.Save(*m); err != nil {
+		slog.Error("saving the GPUs' identities", "error", err)
+	}
+}

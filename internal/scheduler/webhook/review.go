@@ -1,0 +1,126 @@
+// Package webhook sends GPU pods to the project's scheduler, and rejects those with a mistyped annotation.
+package webhook
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"gomodules.xyz/jsonpatch/v2"
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+)
+
+// outcome labels the webhook's metric.
+type outcome string
+
+const (
+	routed   outcome = "routed"
+	unrouted outcome = "unrouted"
+	rejected outcome = "rejected"
+)
+
+// checks has an entry for each annotation that a user may write.
+var checks = map[string]func(value string) error{
+	names.PolicyAnnotation: func(value string) error {
+		_, err := names.ParsePolicy(value)
+		return err
+	},
+	names.MaxWaitAnnotation: func(value string) error {
+		_, err := names.ParseMaxWait(value)
+		return err
+	},
+	names.RDMAAnnotation: func(value string) error {
+		_, err := names.ParseRDMA(value)
+		return err
+	},
+}
+
+// ownAnnotations are let through, since they are in any manifest that was saved from a pod.
+var ownAnnotations = []string{names.GPUsAnnotation, names.QualityAnnotation, names.RetryAnnotation, names.RoutedAnnotation}
+
+// Handle reviews the creation of a pod, or a change to its annotations.
+func (w *Webhook) Handle(_ context.Context, request admission.Request) admission.Response {
+	var pod, old corev1.Pod
+	err := json.Unmarshal(request.Object.Raw, &pod)
+	if request.Operation == admissionv1.Update {
+		err = errors.Join(err, json.Unmarshal(request.OldObject.Raw, &old))
+	}
+	switch {
+	case err != nil:
+		return admission.Errored(http.StatusBadRequest, fmt.Errorf("reading the pod: %w", err))
+	case gpupod.GPUs(&pod) == 0:
+		return admission.Allowed("")
+	}
+	if err := checkAnnotations(pod.Annotations, old.Annotations); err != nil {
+		w.reviews.WithLabelValues(string(rejected)).Inc()
+		return admission.Denied(err.Error())
+	}
+	if request.Operation != admissionv1.Create {
+		return admission.Allowed("")
+	}
+	return w.route(&pod).WithWarnings(misplacedLabels(pod.Labels)...)
+}
+
+// checkAnnotations leaves alone what has not changed, so that an old mistake does not block every later edit.
+func checkAnnotations(annotations, before map[string]string) error {
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		value := annotations[key]
+		if old, had := before[key]; had && old == value || !strings.HasPrefix(strings.ToLower(key), names.KeyPrefix) || slices.Contains(ownAnnotations, key) {
+			continue
+		}
+		check, known := checks[key]
+		if key == names.GroupLabel {
+			return fmt.Errorf("%s has no effect as an annotation; make it a label", key)
+		}
+		if !known {
+			return fmt.Errorf("unknown annotation %.80q: use %s", key, strings.Join(slices.Sorted(maps.Keys(checks)), " or "))
+		}
+		if err := check(value); err != nil && value != "" {
+			return fmt.Errorf("annotation %s: %w", key, err)
+		}
+	}
+	return nil
+}
+
+func misplacedLabels(labels map[string]string) (warnings []string) {
+	for _, key := range slices.Sorted(maps.Keys(checks)) {
+		if _, ok := labels[key]; ok {
+			warnings = append(warnings, key+" has no effect as a pod's label; make it an annotation")
+		}
+	}
+	return warnings
+}
+
+func (w *Webhook) route(pod *corev1.Pod) admission.Response {
+	if pod.Spec.NodeName != "" || pod.Spec.SchedulerName != "" && pod.Spec.SchedulerName != corev1.DefaultSchedulerName {
+		return admission.Allowed("")
+	}
+	// A pod's scheduler can never be changed, so none is sent to one that may not come back. A require pod has asked to wait.
+	why := ""
+	switch {
+	case w.config.PassThrough():
+		why = "it is switched to pass pods through"
+	case !w.scheduler.Fresh() && names.Policy(pod.Annotations[names.PolicyAnnotation]) != names.Require:
+		why = "its scheduler is not running"
+	}
+	if why != "" {
+		w.reviews.WithLabelValues(string(unrouted)).Inc()
+		return admission.Allowed("").WithWarnings(names.Project + " does not place this pod, because " + why + "; its GPUs may not be NVLinked")
+	}
+	w.reviews.WithLabelValues(string(routed)).Inc()
+	annotations := map[string]string{names.RoutedAnnotation: "true"}
+	maps.Copy(annotations, pod.Annotations)
+	return admission.Patched("",
+		jsonpatch.NewOperation("add", "/spec/schedulerName", names.Project),
+		jsonpatch.NewOperation("add", "/metadata/annotations", annotations))
+}
