@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,16 +10,13 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gpu-islands/gpu-islands/internal/joblog"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/simulate"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
-const (
-	maxKindCount = 100_000
-	// jobsPerGPU makes the time that the fleet takes to fill and to drain a small part of a run.
-	jobsPerGPU = 100
-)
+const maxKindCount = 100_000
 
 // parseKind reads one entry of --fleet. A file's name may hold "=".
 func parseKind(entry string) (source string, nodes int, err error) {
@@ -95,13 +91,13 @@ func only(t *topology.Topology, gpus topology.Set) *topology.Topology {
 }
 
 // readJobs reads --trace, or makes jobs up for the fleet. It describes them in doc.
-func (a *app) readJobs(f simulateFlags, fleet simulate.Fleet, doc *simulationDoc) ([]simulate.Job, error) {
+func (a *app) readJobs(f simulateFlags, fleet simulate.Fleet, doc *simulationDoc) ([]joblog.Job, error) {
 	var data []byte
 	var err error
 	switch doc.Trace = f.trace; f.trace {
 	case "":
 		doc.Load = f.load
-		return simulate.MadeUp(cmp.Or(f.jobs, min(max(jobsPerGPU*fleet.GPUs(), 10_000), 1_000_000)), fleet, f.load, f.options.Seed)
+		return simulate.MadeUp(f.jobs, fleet, f.load, f.options.Seed)
 	case "-":
 		doc.Trace = "standard input"
 		data, err = io.ReadAll(a.streams.In)
@@ -111,7 +107,7 @@ func (a *app) readJobs(f simulateFlags, fleet simulate.Fleet, doc *simulationDoc
 	if err != nil {
 		return nil, fmt.Errorf("reading the job log: %w", err)
 	}
-	trace, err := simulate.ParseTrace(data)
+	trace, err := joblog.Parse(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", doc.Trace, err)
 	}

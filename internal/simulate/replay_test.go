@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gpu-islands/gpu-islands/internal/joblog"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -28,12 +29,13 @@ func fleetOf(each int, presets ...string) Fleet {
 	return NewFleet(kinds)
 }
 
-func job(submitted, duration, gpus int) Job {
-	return Job{time.Duration(submitted) * time.Second, time.Duration(duration) * time.Second, gpus}
+func job(submitted, duration, gpus int) joblog.Job {
+	seconds := func(n int) time.Duration { return time.Duration(n) * time.Second }
+	return joblog.Job{Submitted: seconds(submitted), Duration: seconds(duration), GPUs: gpus}
 }
 
 // fragmenting leaves two GPUs of each island free from 10 s to 100 s, and asks for four at 20 s.
-var fragmenting = []Job{job(0, 100, 2), job(0, 10, 2), job(0, 100, 2), job(0, 10, 2), job(20, 50, 4), job(30, 5, 1), job(30, 5, 5)}
+var fragmenting = []joblog.Job{job(0, 100, 2), job(0, 10, 2), job(0, 100, 2), job(0, 10, 2), job(20, 50, 4), job(30, 5, 1), job(30, 5, 5)}
 
 func TestPoliciesOnAFragmentedNode(t *testing.T) {
 	for want, options := range map[string]Options{
@@ -67,7 +69,7 @@ func TestTheFigures(t *testing.T) {
 func TestBaselinesSpreadOrPack(t *testing.T) {
 	for strategy, want := range map[Strategy]int{Stock: 3, Packed: 1} {
 		used := map[int]bool{}
-		for _, o := range Replay(fleetOf(3, "pcie"), Pods(slices.Repeat([]Job{job(0, 9, 2)}, 3)), Options{Strategy: strategy}) {
+		for _, o := range Replay(fleetOf(3, "pcie"), Pods(slices.Repeat([]joblog.Job{job(0, 9, 2)}, 3)), Options{Strategy: strategy}) {
 			used[o.Node] = true
 		}
 		if len(used) != want {
@@ -114,7 +116,7 @@ func TestMadeUpJobs(t *testing.T) {
 }
 
 func TestJobsSpanFewerLeavesThanUnderStock(t *testing.T) {
-	pods := Pods([]Job{job(0, 99, 8), job(1, 99, 32), job(2, 99, 48), job(200, 9, 4)})
+	pods := Pods([]joblog.Job{job(0, 99, 8), job(1, 99, 32), job(2, 99, 48), job(200, 9, 4)})
 	results := Compare(fleetOf(12, "hgx-h100"), pods, []Strategy{Stock, "auto"}, Options{LeafSize: 4})
 	if stock, auto := *results[0].Spread, *results[1].Spread; auto != (Spread{Jobs: 2, MeanLeaves: 1.5, OneLeaf: 0.5}) || stock.MeanLeaves <= 2 {
 		t.Errorf("stock %+v, auto %+v", stock, auto)

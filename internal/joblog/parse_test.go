@@ -1,4 +1,4 @@
-package simulate
+package joblog
 
 import (
 	"slices"
@@ -9,10 +9,14 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-const clean = "submission_time,duration,num_gpu\n0,90.5,1\n1250,3600,16\n"
+const (
+	columns = "submission_time,duration,num_gpu\n"
+	clean   = columns + "0,90.5,1\n1250,3600,16\n"
+)
 
 func TestALogAsPeopleSaveIt(t *testing.T) {
-	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(clean, ",", "\t"))
+	encoder := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder()
+	utf16, err := encoder.String(strings.ReplaceAll(clean, ",", "\t"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -26,15 +30,15 @@ func TestALogAsPeopleSaveIt(t *testing.T) {
 		"semicolons":          "sep=;\nsubmission_time;duration;num_gpu\n0;90,500;1\n1.250,0;3 600;16\n",
 		"thousands":           "\"submission_time\",\"duration\",\"num_gpu\"\n0,90.5,1\n\"1,250\",\"3,600.0\",16\n",
 		"titles and blanks":   "Jobs by \"duration,,\n,,\n\n" + strings.ReplaceAll(clean, "\n", ",\n , ,\n"),
-		"a repeated header":   "submission_time,duration,num_gpu\n0,90.5,1\nsubmission_time,duration,num_gpu\n1250,3600,16\n",
-		"dates and clocks":    "submission_time,duration,num_gpu\n1970-01-01 00:00:00,90.5,1\n1970-01-01T01:20:50+01:00,1:00:00,16\n",
+		"a repeated header":   columns + "0,90.5,1\n" + columns + "1250,3600,16\n",
+		"dates and clocks":    columns + "1970-01-01 00:00:00,90.5,1\n1970-01-01T01:20:50+01:00,1:00:00,16\n",
 		"totals":              clean + "Total,3690.5,17\n",
 		"points in thousands": "submission_time;duration;num_gpu\n0;90,5;1\n1.250;3.600;16\n",
-		"unsorted":            "submission_time,duration,num_gpu\n1250,3600,16\n7,7,0\n0,90.5,1\n",
+		"a job without GPUs":  columns + "0,90.5,1\n7,7,0\n1250,3600,16\n",
 	} {
-		trace, err := ParseTrace([]byte(text))
-		if err != nil || !slices.Equal(Pods(trace.Jobs), Pods(want)) {
-			t.Errorf("%s: got %v, %v", name, trace.Jobs, err)
+		log, err := Parse([]byte(text))
+		if err != nil || !slices.Equal(log.Jobs, want) {
+			t.Errorf("%s: got %v, %v", name, log.Jobs, err)
 		}
 	}
 }
@@ -55,16 +59,18 @@ func TestABadLog(t *testing.T) {
 		clean + "5,1,500,2\n":                           "line 4: the row has 4 cells and the header 3",
 		clean + "5,\"5,1\n6,6,1\n":                      "line 4: extraneous or missing \"",
 	} {
-		if _, err := ParseTrace([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}
 }
 
 func TestRowsThatAreLeftOutAreNamed(t *testing.T) {
-	trace, err := ParseTrace([]byte("name,submission_time,duration,num_gpu\n\"a,0,9,1\nb,1,9,1\nc\",2,9,1\nd,3,9,0\nSum,6,36,3\n"))
-	want := []string{"line 6: leaving out the row of totals", "line 2: a quoted cell", "leaving out the jobs without GPUs: 1 of 2"}
-	if err != nil || len(trace.Jobs) != 1 || !slices.EqualFunc(trace.Warnings, want, strings.HasPrefix) {
-		t.Errorf("got %+v, %v", trace, err)
+	log, err := Parse([]byte("name," + columns + "\"a,0,9,1\nb,1,9,1\nc\",2,9,1\nd,3,9,0\nSum,6,36,3\n"))
+	want := []string{
+		"line 6: leaving out the row of totals", "line 2: a quoted cell", "leaving out the jobs without GPUs: 1 of 2",
+	}
+	if err != nil || len(log.Jobs) != 1 || !slices.EqualFunc(log.Warnings, want, strings.HasPrefix) {
+		t.Errorf("got %+v, %v", log, err)
 	}
 }

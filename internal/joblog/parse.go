@@ -1,4 +1,5 @@
-package simulate
+// Package joblog reads job logs, and makes them up. It does no I/O.
+package joblog
 
 import (
 	"encoding/csv"
@@ -8,70 +9,78 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	textunicode "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// The columns of a job log, in the order in which header.places lists them.
+// The columns of a job log, in the order of columnNames and header.places.
 const (
 	submissionColumn = iota
 	durationColumn
 	gpusColumn
 )
 
-var columnNames = [...]string{submissionColumn: "submission_time", durationColumn: "duration", gpusColumn: "num_gpu"}
+var columnNames = [...]string{"submission_time", "duration", "num_gpu"}
 
 // maxRowErrors is how many bad rows an error names.
 const maxRowErrors = 10
 
-// Trace is a job log.
-type Trace struct {
+// Job is one row of a log.
+type Job struct {
+	Submitted, Duration time.Duration
+	GPUs                int
+}
+
+// Log is the jobs of a file.
+type Log struct {
 	Jobs []Job
 	// Warnings tell of the rows that are not among the jobs.
 	Warnings []string
 }
 
-// ParseTrace reads CSV as spreadsheets save it. Whatever stands above the header is skipped.
-func ParseTrace(data []byte) (trace Trace, err error) {
+func (l *Log) warnf(format string, args ...any) {
+	l.Warnings = append(l.Warnings, fmt.Sprintf(format, args...))
+}
+
+// Parse reads CSV as spreadsheets save it. Whatever stands above the header is skipped.
+func Parse(data []byte) (log Log, err error) {
 	if data, _, err = transform.Bytes(textunicode.BOMOverride(transform.Nop), data); err != nil {
-		return trace, err
+		return log, err
 	}
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x00", "").Replace(string(data))
 	h, err := findHeader(text)
 	if err != nil {
-		return trace, err
+		return log, err
 	}
 	rows, bad := h.readRows(text[h.end:])
 	if last := len(rows) - 1; last > 0 && slices.ContainsFunc(rows[last].cells, totalLabel.MatchString) {
-		rows, trace.Warnings = rows[:last], append(trace.Warnings, fmt.Sprintf("line %d: leaving out the row of totals", rows[last].line))
+		log.warnf("line %d: leaving out the row of totals", rows[last].line)
+		rows = rows[:last]
 	}
 	h.notation = h.notationOf(rows)
-	withoutGPUs := 0
 	for _, row := range rows {
-		switch job, err := h.job(row.cells); {
-		case err != nil:
+		if job, err := h.job(row.cells); err != nil {
 			bad = append(bad, fmt.Sprintf("line %d: %v", row.line, err))
-		case job.GPUs == 0:
-			withoutGPUs++
-		default:
-			trace.Jobs = append(trace.Jobs, job)
+		} else if job.GPUs > 0 {
+			log.Jobs = append(log.Jobs, job)
 		}
 		if slices.ContainsFunc(row.cells, h.holdsRows) {
-			trace.Warnings = append(trace.Warnings, fmt.Sprintf("line %d: a quoted cell runs on over what look like rows, and those are not read as jobs", row.line))
+			log.warnf("line %d: a quoted cell runs on over what look like rows, and those are not read as jobs",
+				row.line)
 		}
 	}
-	if withoutGPUs > 0 {
-		trace.Warnings = append(trace.Warnings, fmt.Sprintf("leaving out the jobs without GPUs: %d of %d", withoutGPUs, len(rows)))
+	switch {
+	case len(bad) > 0:
+		return Log{}, errors.New(strings.Join(bad[:min(len(bad), maxRowErrors)], "; "))
+	case len(log.Jobs) == 0:
+		return Log{}, errors.New("no row below the header asks for a GPU")
+	case len(log.Jobs) < len(rows):
+		log.warnf("leaving out the jobs without GPUs: %d of %d", len(rows)-len(log.Jobs), len(rows))
 	}
-	if len(bad) > 0 {
-		return Trace{}, errors.New(strings.Join(bad[:min(len(bad), maxRowErrors)], "; "))
-	}
-	if len(trace.Jobs) == 0 {
-		return Trace{}, errors.New("no row below the header asks for a GPU")
-	}
-	return trace, nil
+	return log, nil
 }
 
 var totalLabel = regexp.MustCompile(`(?i)^\s*((grand )?totals?|sum|summe|gesamt):?\s*$`)
@@ -158,7 +167,9 @@ func findHeader(text string) (h header, err error) {
 	fewestMissing := len(columnNames)
 	for line := range strings.Lines(text) {
 		h.line, h.end = h.line+1, h.end+len(line)
-		if named := columnName(line); !slices.ContainsFunc(columnNames[:], func(name string) bool { return strings.Contains(named, name) }) {
+		named := columnName(line)
+		// Most lines of a file that is no job log end here, without being split three times.
+		if !slices.ContainsFunc(columnNames[:], func(name string) bool { return strings.Contains(named, name) }) {
 			continue
 		}
 		for _, h.separator = range ",;\t" {
@@ -176,7 +187,8 @@ func findHeader(text string) (h header, err error) {
 				return h, nil
 			}
 			if len(missing) < fewestMissing {
-				fewestMissing, err = len(missing), fmt.Errorf("line %d: the header lacks %s", h.line, strings.Join(missing, " and "))
+				fewestMissing = len(missing)
+				err = fmt.Errorf("line %d: the header lacks %s", h.line, strings.Join(missing, " and "))
 			}
 		}
 	}
@@ -185,7 +197,8 @@ func findHeader(text string) (h header, err error) {
 
 func (h header) job(row []string) (job Job, err error) {
 	if len(row) > h.width && !isBlank(row[h.width:]) {
-		return job, fmt.Errorf("the row has %d cells and the header %d; quote a cell that holds %q", len(row), h.width, h.separator)
+		return job, fmt.Errorf("the row has %d cells and the header %d; quote a cell that holds %q",
+			len(row), h.width, h.separator)
 	}
 	for column := range h.places {
 		cell := h.cell(row, column)

@@ -1,4 +1,4 @@
-package simulate
+package joblog
 
 import (
 	"cmp"
@@ -24,7 +24,9 @@ var (
 	fraction    = regexp.MustCompile(`^\d*[.,]\d+$`)
 	errNoNumber = errors.New("no number")
 	clockForm   = regexp.MustCompile(`^(\d+):([0-5]\d):([0-5]\d)$`)
-	dateForms   = []string{time.RFC3339, time.DateTime, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04:05", "2006-01-02 15:04"}
+	dateForms   = []string{
+		time.RFC3339, time.DateTime, time.DateTime + "Z07:00", "2006-01-02T15:04:05", "2006-01-02 15:04",
+	}
 	groupSpaces = strings.NewReplacer(" ", "", "\u00a0", "", "\u202f", "")
 )
 
@@ -46,7 +48,7 @@ func markOf(cell string) notation {
 	return 0
 }
 
-// parseNumber takes the separator for a hint where the notation is unknown. It returns errNoNumber for a negative one too.
+// parseNumber takes the separator for a hint where the notation is unknown. A negative number is errNoNumber too.
 func (h header) parseNumber(cell string) (float64, error) {
 	mark := cmp.Or(markOf(cell), h.notation)
 	switch cell = groupSpaces.Replace(cell); {
