@@ -8,7 +8,6 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/spf13/cobra"
-	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/gpu-islands/gpu-islands/test/transcript"
@@ -27,14 +26,16 @@ func TestTranscripts(t *testing.T) { testscript.Run(t, transcript.Params("testda
 func TestEveryCommandHasExamples(t *testing.T) {
 	var check func(*cobra.Command)
 	check = func(cmd *cobra.Command) {
-		if !strings.Contains(cmd.Example, "islands "+cmd.Name()) && !strings.Contains(cmd.Example, strings.Replace(cmd.CommandPath(), " ", "-", 1)) && cmd.HasParent() || cmd.Example == "" {
+		named := strings.Contains(cmd.Example, "islands "+cmd.Name()) ||
+			strings.Contains(cmd.Example, strings.Replace(cmd.CommandPath(), " ", "-", 1))
+		if !named && cmd.HasParent() || cmd.Example == "" {
 			t.Errorf("%s has the examples %q", cmd.CommandPath(), cmd.Example)
 		}
 		for _, child := range cmd.Commands() {
 			check(child)
 		}
 	}
-	check((&app{kube: genericclioptions.NewConfigFlags(false)}).root())
+	check(new(app).root())
 }
 
 type fullDisk struct{}
@@ -43,7 +44,8 @@ func (fullDisk) Write([]byte) (int, error) { return 0, errors.New("no space left
 
 func TestAFailedWriteIsAnError(t *testing.T) {
 	var diagnostics strings.Builder
-	status := Main([]string{"kubectl-islands", "show", "-f", "pcie", "-o", "svg"}, genericiooptions.IOStreams{Out: fullDisk{}, ErrOut: &diagnostics})
+	streams := genericiooptions.IOStreams{Out: fullDisk{}, ErrOut: &diagnostics}
+	status := Main([]string{"kubectl-islands", "show", "-f", "pcie", "-o", "svg"}, streams)
 	if status != 1 || diagnostics.String() != "error: no space left\n" {
 		t.Errorf("status %d: %s", status, &diagnostics)
 	}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,13 +22,8 @@ func completeFlag(cmd *cobra.Command, flag string, complete cobra.CompletionFunc
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, complete)) // it fails only for a flag that was not defined
 }
 
-func startingWith(prefix string, words []string) (matches []string) {
-	for _, word := range words {
-		if strings.HasPrefix(word, prefix) {
-			matches = append(matches, word)
-		}
-	}
-	return matches
+func startingWith(prefix string, words []string) []string {
+	return slices.DeleteFunc(slices.Clone(words), func(word string) bool { return !strings.HasPrefix(word, prefix) })
 }
 
 // completeSource offers presets. Shells offer files when none fits.

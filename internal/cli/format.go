@@ -29,13 +29,17 @@ type formatFlag struct {
 }
 
 func addFormatFlag(cmd *cobra.Command, extra ...format) *formatFlag {
-	flag := &formatFlag{}
-	for _, f := range append([]format{formatJSON, formatYAML, formatWide}, extra...) {
-		flag.allowed = append(flag.allowed, string(f))
-	}
+	flag := &formatFlag{allowed: convert[string](append([]format{formatJSON, formatYAML, formatWide}, extra...))}
 	cmd.Flags().VarP(flag, "output", "o", "output format: "+strings.Join(flag.allowed, ", "))
 	completeFlag(cmd, "output", cobra.FixedCompletions(flag.allowed, cobra.ShellCompDirectiveNoFileComp))
 	return flag
+}
+
+func convert[To, From ~string](words []From) (converted []To) {
+	for _, word := range words {
+		converted = append(converted, To(word))
+	}
+	return converted
 }
 
 func (f *formatFlag) String() string { return string(f.format) }

@@ -116,16 +116,19 @@ func pick(t *topology.Topology, free topology.Set, size int) (*pickDoc, error) {
 	left := free &^ choice.GPUs
 	doc := &pickDoc{setDoc: newSetDoc(t, choice.GPUs), Left: left.Indexes(), Loss: choice.Loss}
 
-	noLinked := fmt.Sprintf("No %d free GPUs are all NVLinked; the largest linked set that is free has %d.", size, t.LargestLinked(free))
+	noLinked := fmt.Sprintf("No %d free GPUs are all NVLinked; the largest linked set that is free has %d.",
+		size, t.LargestLinked(free))
+	narrowest := "The narrowest link is " + doc.bottleneckText() + "."
 	switch {
 	case size == 1:
 		doc.Why = []string{"One GPU needs no link."}
 	case choice.Quality == topology.Linked:
-		doc.Why = []string{"Every pair has NVLink. The narrowest link is " + doc.bottleneckText() + "."}
+		doc.Why = []string{"Every pair has NVLink. " + narrowest}
 	case choice.Quality == topology.Connected:
-		doc.Why = []string{noLinked, "These reach each other over NVLink, some through others. The narrowest link is " + doc.bottleneckText() + "."}
+		doc.Why = []string{noLinked, "These reach each other over NVLink, some through others. " + narrowest}
 	default:
-		doc.Why = []string{noLinked, "No such set is joined by NVLink paths either, so some traffic crosses PCIe. The worst level is " + doc.Bottleneck + "."}
+		doc.Why = []string{noLinked, "No such set is joined by NVLink paths either, so some traffic crosses PCIe. " +
+			"The worst level is " + doc.Bottleneck + "."}
 	}
 	var room []string
 	for _, other := range cluster.PodSizes {
@@ -134,7 +137,8 @@ func pick(t *topology.Topology, free topology.Set, size int) (*pickDoc, error) {
 		}
 	}
 	if left != 0 && len(room) > 0 {
-		doc.Why = append(doc.Why, "Of the choices this good, it costs later jobs least. Linked sets left: "+strings.Join(room, ", ")+".")
+		doc.Why = append(doc.Why,
+			"Of the choices this good, it costs later jobs least. Linked sets left: "+strings.Join(room, ", ")+".")
 	}
 	return doc, nil
 }
@@ -149,12 +153,13 @@ func (d *pickDoc) print(out *terminal, wide bool) {
 	}
 }
 
+// joinIndexes lists each GPU, without ranges.
+func joinIndexes(gpus []int, separator string) string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(gpus), "[]"), " ", separator)
+}
+
 func (a *app) printIDs(doc *pickDoc) {
-	ids := make([]string, len(doc.GPUs))
-	for k, i := range doc.GPUs {
-		ids[k] = strconv.Itoa(i)
-	}
-	a.out.line(plain(strings.Join(ids, ",")))
+	a.out.line(plain(joinIndexes(doc.GPUs, ",")))
 	if os.Getenv("CUDA_DEVICE_ORDER") != "PCI_BUS_ID" {
 		a.warn("as CUDA_VISIBLE_DEVICES, this list needs CUDA_DEVICE_ORDER=PCI_BUS_ID")
 	}

@@ -29,13 +29,14 @@ type app struct {
 	started bool
 }
 
-// Main runs the command line argv, and returns the exit status: 2 if that line is wrong, 3 if doctor finds a fault, and 1 for any other failure.
+// Main runs the command line argv, and returns the exit status:
+// 2 if that line is wrong, 3 if doctor finds a fault, and 1 for any other failure.
 func Main(argv []string, streams genericiooptions.IOStreams) int {
 	// The client libraries would repeat errors, and pass the server's words on unchecked.
 	klog.SetLogger(logr.Discard())
 	ctrllog.SetLogger(logr.Discard())
 
-	a := &app{streams: streams, out: newTerminal(streams.Out), diag: newTerminal(streams.ErrOut), kube: genericclioptions.NewConfigFlags(false)}
+	a := &app{streams: streams, out: newTerminal(streams.Out), diag: newTerminal(streams.ErrOut)}
 	root, args := a.root(), argv[1:]
 	if strings.TrimSuffix(filepath.Base(argv[0]), ".exe") == completerName {
 		args = append([]string{cobra.ShellCompRequestCmd}, args...)
@@ -73,8 +74,10 @@ func (a *app) root() *cobra.Command {
 	root.SetIn(a.streams.In)
 	root.SetOut(a.streams.Out)
 	root.SetErr(a.streams.ErrOut)
+	a.kube = genericclioptions.NewConfigFlags(false)
 	a.kube.AddFlags(root.PersistentFlags())
-	root.AddCommand(a.showCommand(), a.podsCommand(), a.explainCommand(), a.pickCommand(), a.simulateCommand(), a.doctorCommand())
+	root.AddCommand(a.showCommand(), a.podsCommand(), a.explainCommand())
+	root.AddCommand(a.pickCommand(), a.simulateCommand(), a.doctorCommand())
 
 	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd()
@@ -87,7 +90,8 @@ func (a *app) root() *cobra.Command {
 				return err
 			}
 		case "completion":
-			cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() } // so that its arguments are checked
+			// Cobra checks the arguments only of a command that can run.
+			cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 			cmd.Example = `  # Complete "kubectl islands", through kubectl's own completion
   ln -s kubectl-islands "$(dirname "$(command -v kubectl-islands)")/` + completerName + `"
 

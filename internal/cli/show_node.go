@@ -73,7 +73,8 @@ func (n *nodeDoc) matrix() [][]cell {
 		case nic.Down:
 			row = append(row, cells(caution, strings.TrimSpace(fabric+" down"))...)
 		case nic.Mbps > 0:
-			row = append(row, cells(faint, strings.TrimSpace(fmt.Sprintf("%s %g Gb/s", fabric, float64(nic.Mbps)/1000)))...)
+			rate := fmt.Sprintf("%s %g Gb/s", fabric, float64(nic.Mbps)/1000)
+			row = append(row, cells(faint, strings.TrimSpace(rate))...)
 		}
 		rows = append(rows, row)
 	}

@@ -24,6 +24,17 @@ const (
 	maxArches = 64
 )
 
+var (
+	titleFont   = font{size: 18, colour: inkColour, bold: true}
+	summaryFont = font{size: 13, colour: mutedColour}
+	barFont     = font{size: 13, colour: paperColour, bold: true, centred: true}
+	gpuFont     = font{size: 14, colour: inkColour, bold: true, centred: true}
+	detailFont  = font{size: 11, colour: inkColour, centred: true}
+	bandFont    = font{size: 12, colour: mutedColour, centred: true}
+	noteFont    = font{size: 12, colour: mutedColour}
+)
+
+// stateColours holds a GPU's fill and outline.
 var stateColours = map[gpuState][2]colour{
 	"":             {panelColour, mutedColour},
 	stateFree:      {"#e3f6e8", nvlinkColour},
@@ -49,8 +60,8 @@ type arch struct{ from, to, level int }
 func drawNode(node *nodeDoc) string {
 	d := &drawing{node: node, t: node.topology, groups: groups(node.topology), boxes: make([]box, len(node.GPUs))}
 	width := max(d.placeGPUs()+margin, minWidth)
-	d.text(margin, 34, width-2*margin, font{size: 18, colour: inkColour, bold: true}, node.Name)
-	d.text(margin, 56, width-2*margin, font{size: 13, colour: mutedColour}, node.summary())
+	d.text(margin, 34, width-2*margin, titleFont, node.Name)
+	d.text(margin, 56, width-2*margin, summaryFont, node.summary())
 
 	above, below := d.arches()
 	top := 84 + archesHeight(above)
@@ -72,7 +83,7 @@ func drawNode(node *nodeDoc) string {
 	y := d.drawNUMA(d.boxes[0].bottom()+archesHeight(below)+12) + 12
 	for _, note := range d.notes(len(below) == maxArches) {
 		y += 18
-		d.text(margin, y, width-2*margin, font{size: 12, colour: mutedColour}, note)
+		d.text(margin, y, width-2*margin, noteFont, note)
 	}
 	return d.document(width, y+margin, node.Name+": "+node.summary())
 }
@@ -105,7 +116,8 @@ func (d *drawing) arches() (above, below []arch) {
 			if !d.t.Peers(from).Has(to) {
 				continue
 			}
-			switch at := slices.IndexFunc(d.groups, func(g topology.Set) bool { return g.Contains(topology.SetOf(from, to)) }); {
+			at := slices.IndexFunc(d.groups, func(g topology.Set) bool { return g.Has(from) && g.Has(to) })
+			switch {
 			case at < 0 && len(below) < maxArches:
 				below = append(below, d.stack(below, from, to))
 			case at >= 0 && !d.asBar(d.groups[at]):
@@ -180,7 +192,7 @@ func (d *drawing) drawBars() {
 			label = "NVSwitch"
 		}
 		d.rect(bar, nvlinkColour, noColour)
-		d.text(bar.centre(), bar.y+19, bar.w, font{size: 13, colour: paperColour, bold: true, centred: true}, label)
+		d.text(bar.centre(), bar.y+19, bar.w, barFont, label)
 	}
 }
 
@@ -208,9 +220,9 @@ func (d *drawing) drawGPUs() {
 	for i, b := range d.boxes {
 		colours := stateColours[d.node.GPUs[i].State]
 		d.rect(b, colours[0], colours[1])
-		d.text(b.centre(), b.y+22, b.w, font{size: 14, colour: inkColour, bold: true, centred: true}, "GPU "+strconv.Itoa(i))
+		d.text(b.centre(), b.y+22, b.w, gpuFont, "GPU "+strconv.Itoa(i))
 		for k, line := range d.gpuLines(i) {
-			d.text(b.centre(), b.y+40+k*lineStep, b.w-8, font{size: 11, colour: inkColour, centred: true}, line)
+			d.text(b.centre(), b.y+40+k*lineStep, b.w-8, detailFont, line)
 		}
 	}
 }
@@ -227,7 +239,7 @@ func (d *drawing) drawNUMA(y int) (bottom int) {
 		if first, last := d.boxes[rest[0]], d.boxes[rest[run-1]]; len(numa) > 0 {
 			band := box{first.x, y, last.x + last.w - first.x, 24}
 			d.rect(band, panelColour, noColour)
-			d.text(band.centre(), y+16, band.w, font{size: 12, colour: mutedColour, centred: true}, "NUMA "+topology.FormatList(numa))
+			d.text(band.centre(), y+16, band.w, bandFont, "NUMA "+topology.FormatList(numa))
 			bottom = band.bottom()
 		}
 		rest = rest[run:]
@@ -241,7 +253,8 @@ func (d *drawing) notes(cutShort bool) []string {
 		notes = append(notes, "NVn is n bonded NVLinks. The narrowest here is "+linkText(link)+".")
 	}
 	if !d.t.Linked(d.t.All()) {
-		notes = append(notes, "GPUs with no line between them use PCIe, at worst "+d.t.WorstPath(d.t.All()).String()+".")
+		worst := d.t.WorstPath(d.t.All())
+		notes = append(notes, "GPUs with no line between them use PCIe, at worst "+worst.String()+".")
 	}
 	if cutShort {
 		notes = append(notes, "Not all links between islands are drawn.")

@@ -37,23 +37,30 @@ type canvas struct{ body strings.Builder }
 
 func escapeSVG(text string) string { return html.EscapeString(harmless(text)) }
 
+func (c *canvas) addf(format string, args ...any) { fmt.Fprintf(&c.body, format+"\n", args...) }
+
 func (c *canvas) rect(b box, fill, stroke colour) {
-	fmt.Fprintf(&c.body, `<rect x="%d" y="%d" width="%d" height="%d" rx="6" fill="%s" stroke="%s" stroke-width="1.5"/>`+"\n", b.x, b.y, b.w, b.h, fill, stroke)
+	c.addf(`<rect x="%d" y="%d" width="%d" height="%d" rx="6" fill="%s" stroke="%s" stroke-width="1.5"/>`,
+		b.x, b.y, b.w, b.h, fill, stroke)
+}
+
+func (c *canvas) outline(path string, stroke colour, width float64) {
+	c.addf(`<path d="%s" fill="none" stroke="%s" stroke-width="%.1f"/>`, path, stroke, width)
 }
 
 // curve joins two points at the same height with an arch that rises by height.
 func (c *canvas) curve(x1, x2, y, height int, stroke colour, width float64) {
 	control := y - height*4/3
-	fmt.Fprintf(&c.body, `<path d="M%d %dC%[1]d %[4]d %[3]d %[4]d %[3]d %[2]d" fill="none" stroke="%[5]s" stroke-width="%.1[6]f"/>`+"\n", x1, y, x2, control, stroke, width)
+	c.outline(fmt.Sprintf("M%d %dC%d %d %d %d %d %d", x1, y, x1, control, x2, control, x2, y), stroke, width)
 }
 
 // bracket joins two points at height top by going down to bottom, across, and up.
 func (c *canvas) bracket(x1, x2, top, bottom int, stroke colour, width float64) {
-	fmt.Fprintf(&c.body, `<path d="M%d %dV%dq0 8 8 8H%dq8 0 8 -8V%[2]d" fill="none" stroke="%[5]s" stroke-width="%.1[6]f"/>`+"\n", x1, top, bottom-8, x2-8, stroke, width)
+	c.outline(fmt.Sprintf("M%d %dV%dq0 8 8 8H%dq8 0 8 -8V%d", x1, top, bottom-8, x2-8, top), stroke, width)
 }
 
 func (c *canvas) upright(x, y1, y2 int, stroke colour, width float64) {
-	fmt.Fprintf(&c.body, `<path d="M%d %dV%d" stroke="%s" stroke-width="%.1f"/>`+"\n", x, y1, y2, stroke, width)
+	c.addf(`<path d="M%d %dV%d" stroke="%s" stroke-width="%.1f"/>`, x, y1, y2, stroke, width)
 }
 
 // text writes within a width. A longer text loses its middle, and shows in full as a tooltip.
@@ -71,7 +78,8 @@ func (c *canvas) text(x, y, width int, f font, text string) {
 	if f.centred {
 		style += ` text-anchor="middle"`
 	}
-	fmt.Fprintf(&c.body, `<text x="%d" y="%d" font-size="%d" fill="%s"%s>%s%s</text>`+"\n", x, y, f.size, f.colour, style, escapeSVG(string(shown)), tooltip)
+	content := escapeSVG(string(shown)) + tooltip
+	c.addf(`<text x="%d" y="%d" font-size="%d" fill="%s"%s>%s</text>`, x, y, f.size, f.colour, style, content)
 }
 
 // tag writes a short word over a line.
@@ -82,9 +90,10 @@ func (c *canvas) tag(x, y int, ink colour, word string) {
 }
 
 func (c *canvas) document(width, height int, title string) string {
-	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" font-family="sans-serif" role="img">
+	size := fmt.Sprintf(`width="%d" height="%d" viewBox="0 0 %[1]d %[2]d"`, width, height)
+	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" %s font-family="sans-serif" role="img">
 <title>%s</title>
 <rect width="100%%" height="100%%" fill="%s"/>
 %s</svg>
-`, width, height, escapeSVG(title), paperColour, c.body.String())
+`, size, escapeSVG(title), paperColour, c.body.String())
 }

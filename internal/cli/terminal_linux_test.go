@@ -16,7 +16,8 @@ func onTerminal(t *testing.T) string {
 		t.Fatal(err)
 	}
 	defer screen.Close()
-	status := Main([]string{"kubectl-islands", "pick", "-f", "pcie", "--gpus", "2"}, genericiooptions.IOStreams{Out: device, ErrOut: device})
+	streams := genericiooptions.IOStreams{Out: device, ErrOut: device}
+	status := Main([]string{"kubectl-islands", "pick", "-f", "pcie", "--gpus", "2"}, streams)
 	if err := device.Close(); err != nil || status != 0 {
 		t.Fatalf("status %d, %v", status, err)
 	}

@@ -4,26 +4,29 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
-func farNICs(t *topology.Topology) []Finding {
+func (f *findings) checkFarNICs(t *topology.Topology) {
 	up := slices.DeleteFunc(t.Spec().NICs, func(nic topology.NIC) bool { return nic.Down })
 	var far topology.Set
 	for i := range t.Len() {
-		if len(up) > 0 && !slices.ContainsFunc(up, func(nic topology.NIC) bool { return nic.Paths[i] != topology.SYS }) {
+		if !slices.ContainsFunc(up, func(nic topology.NIC) bool { return nic.Paths[i] != topology.SYS }) {
 			far = far.With(i)
 		}
 	}
-	if far == 0 {
-		return nil
+	if len(up) > 0 && far != 0 {
+		f.add(Note, FarNICs, "no working NIC is on the NUMA node of GPU "+far.String(),
+			"Their RDMA traffic crosses between NUMA nodes. Pods with the annotation "+names.RDMAAnnotation+
+				" avoid them where they can; a NIC on that side ends it.")
 	}
-	return []Finding{{Severity: Note, Check: FarNICs, Message: fmt.Sprintf("no working NIC is on the NUMA node of GPU %s", far),
-		Remedy: "Their RDMA traffic crosses between NUMA nodes. Pods with the annotation gpu-islands.io/rdma avoid them where they can; a NIC on that side ends it."}}
 }
 
-// ports compares the rates only of ports that are up, and of one fabric.
-func ports(m Machine) (found []Finding) {
+// checkPorts compares the rates only of ports that are up, and of one fabric.
+func (f *findings) checkPorts(m Machine) {
+	const downRemedy = "Check the cable, the switch's port and, for InfiniBand, the subnet manager. " +
+		"If it is meant to be unused, pass --skip " + string(PortDown) + "."
 	nics := m.Ports
 	if m.Topology != nil {
 		nics = slices.Concat(m.Topology.Spec().NICs, nics)
@@ -36,23 +39,20 @@ func ports(m Machine) (found []Finding) {
 			}
 		}
 		switch {
+		case nic.Down && isSpare(nic, nics):
+			f.add(Warning, PortDown, nic.String()+" is down, but no GPU depends on it", downRemedy)
 		case nic.Down:
-			finding := Finding{Severity: Fault, Check: PortDown, Message: fmt.Sprintf("%s is down", nic),
-				Remedy: "Check the cable, the switch's port and, for InfiniBand, the subnet manager. If it is meant to be unused, pass --skip " + string(PortDown) + "."}
-			if isSpare(nic, nics) {
-				finding.Severity, finding.Message = Warning, finding.Message+", but no GPU depends on it"
-			}
-			found = append(found, finding)
+			f.add(Fault, PortDown, nic.String()+" is down", downRemedy)
 		case nic.Mbps > 0 && nic.Mbps < fastest:
-			found = append(found, Finding{Severity: Warning, Check: PortSlow,
-				Message: fmt.Sprintf("%s runs at %g Gb/s, and another port of its fabric at %g", nic, float64(nic.Mbps)/1000, float64(fastest)/1000),
-				Remedy:  "A job that uses both goes at the slower one's pace. Unless the port is for storage, check its cable and the switch's settings."})
+			message := fmt.Sprintf("%s runs at %g Gb/s, and another port of its fabric at %g",
+				nic, float64(nic.Mbps)/1000, float64(fastest)/1000)
+			f.add(Warning, PortSlow, message, "A job that uses both goes at the slower one's pace. "+
+				"Unless the port is for storage, check its cable and the switch's settings.")
 		}
 	}
-	return found
 }
 
-// isSpare reports whether the port is under no GPU's PCIe switch, or else would serve the GPUs no better than those that are up.
+// isSpare reports whether the port is under no GPU's PCIe switch, or would serve no better than those that are up.
 func isSpare(down topology.NIC, nics []topology.NIC) bool {
 	up := slices.DeleteFunc(slices.Clone(nics), func(nic topology.NIC) bool { return nic.Down || nic.Paths == nil })
 	if len(up) == 0 || down.Paths == nil {
@@ -62,5 +62,6 @@ func isSpare(down topology.NIC, nics []topology.NIC) bool {
 	_, without := topology.Nearest(gpus, up)
 	// As the slowest it is taken only for its place.
 	_, with := topology.Nearest(gpus, append(up, down))
-	return with == without || !slices.ContainsFunc(down.Paths, func(k topology.LinkKind) bool { return k == topology.PIX || k == topology.PXB })
+	underSwitch := slices.Contains(down.Paths, topology.PIX) || slices.Contains(down.Paths, topology.PXB)
+	return with == without || !underSwitch
 }

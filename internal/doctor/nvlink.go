@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,14 +11,25 @@ import (
 )
 
 const (
-	linkRemedy = "Drain the node, look for NVLink errors with nvidia-smi nvlink -e and in the kernel's log, and reset the GPUs. If that does not help, have the bridge or the board checked."
+	linkRemedy = "Drain the node, look for NVLink errors with nvidia-smi nvlink -e and in the kernel's log, " +
+		"and reset the GPUs. If that does not help, have the bridge or the board checked."
 	// largestDirect is the largest linked set that machines without NVSwitch have.
 	largestDirect = 4
 )
 
-// hops finds GPUs that NVLink joins only through two others or more, which no whole machine is built to do.
-func hops(t *topology.Topology) []Finding {
-	var pairs []string
+func (f *findings) checkNVLinks(m Machine) {
+	if pairs := farPairs(m.Topology); pairs != nil {
+		f.add(Fault, Hops, "NVLink paths take more than two hops: "+Some(pairs),
+			"In a virtual machine, pass through GPUs that are linked to each other. Otherwise links are missing. "+
+				linkRemedy)
+	}
+	if fault := switchFault(m); fault != "" {
+		f.add(Fault, Links, fault, linkRemedy)
+	}
+}
+
+// farPairs lists GPUs that NVLink joins only through two others or more, which no whole machine is built to do.
+func farPairs(t *topology.Topology) (pairs []string) {
 	for i := range t.Len() {
 		near := t.Peers(i).With(i)
 		for j := range t.Peers(i).All() {
@@ -29,11 +41,7 @@ func hops(t *topology.Topology) []Finding {
 			}
 		}
 	}
-	if pairs == nil {
-		return nil
-	}
-	return []Finding{{Severity: Fault, Check: Hops, Message: "NVLink paths take more than two hops: " + Some(pairs),
-		Remedy: "In a virtual machine, pass through GPUs that are linked to each other. Otherwise links are missing. " + linkRemedy}}
+	return pairs
 }
 
 // linkCounts returns how many NVLinks each GPU uses. Through a switch, the same ones serve all its peers.
@@ -55,7 +63,8 @@ func switched(t *topology.Topology) bool {
 	return t.Interconnect() == topology.InterconnectNVSwitch || t.LargestLinked(t.All()) > largestDirect
 }
 
-// fewer lists the GPUs that have fewer links than wanted. Those in MIG mode have none to use, and a lost one has its own finding.
+// fewer lists the GPUs that have fewer links than wanted.
+// Those in MIG mode have none to use, and a lost one has its own finding.
 func (m Machine) fewer(want int) (gpus []string) {
 	excused := slices.Clone(m.Status.Unregistered)
 	for _, gpu := range m.Status.Shared {
@@ -78,26 +87,26 @@ func (m Machine) fewer(want int) (gpus []string) {
 	return gpus
 }
 
-// switchLinks relies on all GPUs of a switch being wired alike.
-func switchLinks(m Machine) []Finding {
+// switchFault relies on all GPUs of a switch being wired alike. It is empty if they are.
+func switchFault(m Machine) string {
 	t := m.Topology
 	if !switched(t) {
-		return nil
+		return ""
 	}
 	most := slices.Max(linkCounts(t))
 	if gpus := m.fewer(most); gpus != nil {
-		return []Finding{{Severity: Fault, Check: Links, Message: fmt.Sprintf("other GPUs have %d NVLinks to the switch, but %s", most, Some(gpus)), Remedy: linkRemedy}}
+		return fmt.Sprintf("other GPUs have %d NVLinks to the switch, but %s", most, Some(gpus))
 	}
 	for i := range t.Len() {
 		if missing := t.Reach(i, t.All()).Without(i) &^ t.Peers(i); missing != 0 {
-			return []Finding{{Severity: Fault, Check: Links, Message: fmt.Sprintf("GPU%d has no NVLink to GPU %s, although they are on one switch", i, missing), Remedy: linkRemedy}}
+			return fmt.Sprintf("GPU%d has no NVLink to GPU %s, although they are on one switch", i, missing)
 		}
 	}
-	return nil
+	return ""
 }
 
-// fewerLinksThanPeers compares nodes with as many GPUs of one model.
-func fewerLinksThanPeers(machines []Machine) (found []Finding) {
+// compareLinks compares nodes with as many GPUs of one model.
+func (f *findings) compareLinks(machines []Machine) {
 	type kind struct {
 		model string
 		gpus  int
@@ -108,27 +117,41 @@ func fewerLinksThanPeers(machines []Machine) (found []Finding) {
 		}
 		return kind{m.Topology.GPU(0).Model, m.Topology.Len()}
 	}
-	machines = slices.DeleteFunc(slices.Clone(machines), func(m Machine) bool { return m.Topology == nil || kindOf(m).model == "" })
-	least, usual := map[kind][]int{}, map[kind]int{}
+	unknown := func(m Machine) bool { return m.Topology == nil || kindOf(m).model == "" }
+	machines = slices.DeleteFunc(slices.Clone(machines), unknown)
+	least := map[kind][]int{}
 	for _, m := range machines {
 		least[kindOf(m)] = append(least[kindOf(m)], slices.Min(linkCounts(m.Topology)))
 	}
+	usual := map[kind]int{}
 	for k, counts := range least {
 		usual[k], _ = commonest(counts)
 	}
 	for _, m := range machines {
 		k := kindOf(m)
 		gpus := m.fewer(usual[k])
-		if gpus == nil || switchLinks(m) != nil {
+		if gpus == nil || switchFault(m) != "" {
 			continue
 		}
-		finding := Finding{Fault, Links, m.Name, fmt.Sprintf("on other nodes with %d %s each GPU has %d NVLinks, but here %s", k.gpus, k.model, usual[k], Some(gpus)), linkRemedy}
-		if len(m.Topology.Islands()) == 0 && !onBoard(k.model) {
-			finding.Severity, finding.Remedy = Note, "Fit NVLink bridges if multi-GPU pods are to run here."
+		message := fmt.Sprintf("on other nodes with %d %s each GPU has %d NVLinks, but here %s",
+			k.gpus, k.model, usual[k], Some(gpus))
+		if f.node = m.Name; len(m.Topology.Islands()) == 0 && !onBoard(k.model) {
+			f.add(Note, Links, message, "Fit NVLink bridges if multi-GPU pods are to run here.")
+		} else {
+			f.add(Fault, Links, message, linkRemedy)
 		}
-		found = append(found, finding)
 	}
-	return found
+}
+
+// commonest returns the value that occurs most often, the greatest among equals, and whether more than half have it.
+func commonest(values []int) (best int, majority bool) {
+	counts := map[int]int{}
+	for _, value := range values {
+		if counts[value]++; cmp.Or(counts[value]-counts[best], value-best) > 0 {
+			best = value
+		}
+	}
+	return best, 2*counts[best] > len(values)
 }
 
 // onBoard reports whether the model's NVLinks are built in. A card needs a bridge, and is healthy without.
@@ -138,8 +161,8 @@ func onBoard(model string) bool {
 	})
 }
 
-// linkStatus compares the GPUs of each model in the output of "nvidia-smi nvlink -s".
-func linkStatus(gpus []inventory.LinkStatus) (found []Finding) {
+// checkLinkStatus compares the GPUs of each model in the output of "nvidia-smi nvlink -s".
+func (f *findings) checkLinkStatus(gpus []inventory.LinkStatus) {
 	for k, gpu := range gpus {
 		var counts []int
 		var fastest topology.Bandwidth
@@ -149,30 +172,33 @@ func linkStatus(gpus []inventory.LinkStatus) (found []Finding) {
 			}
 		}
 		usual, agreed := commonest(counts)
-		// A dead link counts at both ends, so most GPUs can lack one. Only parts of a P100 or V100 mesh are uneven by design.
+		// A dead link counts at both ends, so most GPUs can lack one.
+		// Only parts of a P100 or V100 mesh are uneven by design.
 		if counts != nil && onBoard(gpu.Model) && !strings.Contains(gpu.Model, "SXM2") {
 			usual, agreed = slices.Max(counts), true
 		}
-		active := len(gpu.Active)
-		add := func(severity Severity, remedy, message string) {
-			found = append(found, Finding{Severity: severity, Check: Links, Message: fmt.Sprintf("GPU%d %s", gpu.GPU, message), Remedy: remedy})
+		add := func(severity Severity, remedy, format string, args ...any) {
+			f.add(severity, Links, fmt.Sprintf("GPU%d ", gpu.GPU)+fmt.Sprintf(format, args...), remedy)
 		}
+		active, listed := len(gpu.Active), len(gpu.Active)+gpu.Inactive
+		fewerThanFirst := gpu.Model == gpus[0].Model && listed < len(gpus[0].Active)+gpus[0].Inactive
 		switch {
-		case k > 0 && k == len(gpus)-1 && active > 0 && gpu.Model == gpus[0].Model && active+gpu.Inactive < len(gpus[0].Active)+gpus[0].Inactive:
-			add(Warning, "The output seems cut off. If it is whole, links are missing.", "lists fewer NVLinks than the others")
+		case k == len(gpus)-1 && active > 0 && fewerThanFirst:
+			add(Warning, "The output seems cut off. If it is whole, links are missing.",
+				"lists fewer NVLinks than the others")
 		case active == 0 && !onBoard(gpu.Model):
 			add(Note, "That is normal for a card without a bridge. If it has one, reseat it.", "has no active NVLink")
 		case active == 0 && len(gpus) > 1:
 			add(Fault, linkRemedy, "has no active NVLink")
 		case active < usual && (agreed || len(counts) == 2):
-			add(Fault, linkRemedy, fmt.Sprintf("has %d of the %d active NVLinks that others of its model have", active, usual))
+			add(Fault, linkRemedy, "has %d of the %d active NVLinks that others of its model have", active, usual)
 		case gpu.Inactive > 0:
-			add(Note, "Some machines leave links unwired. Compare with one that is known to be good.", fmt.Sprintf("uses %d of its %d NVLinks", active, active+gpu.Inactive))
+			add(Note, "Some machines leave links unwired. Compare with one that is known to be good.",
+				"uses %d of its %d NVLinks", active, listed)
 		}
 		// Links of one kind differ by rounding.
 		if active > 0 && slices.Min(gpu.Active) < fastest*9/10 {
-			add(Fault, linkRemedy, fmt.Sprintf("has an NVLink at %s, where others run at %s", slices.Min(gpu.Active), fastest))
+			add(Fault, linkRemedy, "has an NVLink at %s, where others run at %s", slices.Min(gpu.Active), fastest)
 		}
 	}
-	return found
 }
