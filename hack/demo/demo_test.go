@@ -12,21 +12,28 @@ import (
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
 
-// runDemo runs the built demo. When it prints a line that starts with cue, it calls then and presses Ctrl-C.
+// asDemo is the variable that makes the test binary the demo.
+const asDemo = "GPU_ISLANDS_AS_DEMO"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asDemo) != "" {
+		main()
+		return
+	}
+	m.Run()
+}
+
+// runDemo runs the demo. When it prints a line that starts with cue, it calls then and presses Ctrl-C.
 func runDemo(t *testing.T, cue string, then func(dir string), args ...string) (output string, status int) {
 	t.Helper()
-	program := filepath.Join(t.TempDir(), "demo")
-	if _, err := lab.Output(t.Context(), "go", "build", "-ldflags=-s -w", "-o", program, "."); err != nil {
-		t.Fatal(err)
-	}
 	tmp, err := os.MkdirTemp("", "demo") //nolint:usetesting // t.TempDir is too long for the path of a socket
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer os.RemoveAll(tmp)
 
-	cmd := exec.CommandContext(t.Context(), program, args...)
-	cmd.Env, cmd.Stderr = append(os.Environ(), "TMPDIR="+tmp), os.Stderr
+	cmd := exec.CommandContext(t.Context(), os.Args[0], args...)
+	cmd.Env, cmd.Stderr = append(os.Environ(), "TMPDIR="+tmp, asDemo+"=1"), os.Stderr
 	stdout, err := cmd.StdoutPipe()
 	if err != nil || cmd.Start() != nil {
 		t.Fatalf("starting the demo: %v", err)
@@ -60,12 +67,14 @@ func TestTheDemoTellsItsStoryAndKeepsTheCluster(t *testing.T) {
 	output, status := runDemo(t, "The cluster stays up", func(dir string) {
 		root, _ := lab.Root()
 		kubectl := lab.ProgramsAt(root, "").Tool("kubectl")
-		if _, err := lab.Output(t.Context(), kubectl, "--kubeconfig", filepath.Join(dir, "admin.kubeconfig"), "--cache-dir", dir,
+		kubeconfig := filepath.Join(dir, "admin.kubeconfig")
+		if _, err := lab.Output(t.Context(), kubectl, "--kubeconfig", kubeconfig, "--cache-dir", dir,
 			"apply", "--filename", filepath.Join(root, "examples")); err != nil {
 			t.Error(err)
 		}
 	}, "--keep")
-	story := regexp.MustCompile(`(?s)train-a +4 +two-islands +0,1,2,3 +linked.*waiting for 4 NVLinked.*impatient +4 .* split.*train-c +4 +two-islands +0,1,2,3 +linked.*stopped and removed`)
+	story := regexp.MustCompile(`(?s)train-a +4 +two-islands +0,1,2,3 +linked.*waiting for 4 NVLinked.*` +
+		`impatient +4 .* split.*train-c +4 +two-islands +0,1,2,3 +linked.*stopped and removed`)
 	if status != 0 || !story.MatchString(output) {
 		t.Errorf("status %d:\n%s", status, output)
 	}

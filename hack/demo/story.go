@@ -25,7 +25,11 @@ func (s story) tell(ctx context.Context) error {
 
 	fmt.Println("\nSmall pods go where they break no island, and larger ones get NVLinked GPUs:")
 	fmt.Printf("\n  %-11s %-5s %-14s %-23s %s\n", "POD", "GPUS", "NODE", "NVIDIA_VISIBLE_DEVICES", "QUALITY")
-	for _, pod := range []*corev1.Pod{lab.Pod("notebook", 1, lab.Plain), lab.Pod("finetune", 2, lab.Plain), trainA, lab.Pod("train-b", 4, lab.Plain)} {
+	pods := []*corev1.Pod{
+		lab.Pod("notebook", 1, lab.Plain), lab.Pod("finetune", 2, lab.Plain),
+		trainA, lab.Pod("train-b", 4, lab.Plain),
+	}
+	for _, pod := range pods {
 		if err := s.run(ctx, pod); err != nil {
 			return err
 		}
@@ -39,7 +43,8 @@ func (s story) tell(ctx context.Context) error {
 		return err
 	}
 	reason, _, _ = strings.Cut(reason, " no new claims") // the rest is about features that the demo does not use
-	fmt.Printf("\nGPUs are free, but no four are linked, so %s waits. Its status says:\n\n%s\n", waiting.Name, wrap(reason))
+	fmt.Printf("\nGPUs are free, but no four are linked, so %s waits. Its status says:\n\n%s\n",
+		waiting.Name, wrap(reason))
 
 	fmt.Println("\nA pod with the policy prefer does not wait:")
 	fmt.Println()
@@ -71,7 +76,8 @@ func (s story) start(ctx context.Context) error {
 		return err
 	}
 	for _, preset := range []string{"two-islands", "bridged-pairs", "pcie"} {
-		if s.nodes[preset], err = s.cluster.AddNode(ctx, preset, nil, "--topology-file="+preset, "--device-id-strategy=index"); err != nil {
+		flags := []string{"--topology-file=" + preset, "--device-id-strategy=index"}
+		if s.nodes[preset], err = s.cluster.AddNode(ctx, preset, nil, flags...); err != nil {
 			return err
 		}
 	}

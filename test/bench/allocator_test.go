@@ -47,8 +47,9 @@ func BenchmarkChoiceOf8(b *testing.B) {
 			})
 			report(b, map[string]float64{
 				"peer-µs": ratio(peerTime, time.Microsecond), "set-up-µs": ratio(setUp, time.Microsecond),
-				"times-faster-first": fresh * ratio(peerTime, first), "times-faster-again": repeats * ratio(peerTime, again),
-				"allocs": testing.AllocsPerRun(100, func() { choose(b, allocators[0], t.All(), size) }),
+				"times-faster-first": fresh * ratio(peerTime, first),
+				"times-faster-again": repeats * ratio(peerTime, again),
+				"allocs":             testing.AllocsPerRun(100, func() { choose(b, allocators[0], t.All(), size) }),
 			})
 		})
 	}
@@ -75,8 +76,14 @@ func BenchmarkChoiceOf16(b *testing.B) {
 			b.Run(fmt.Sprint(graph.name, "/gpus=", size), func(b *testing.B) {
 				theirs := peer.NewNode(t)
 				peerTime := timed(func() { theirs.Choose(t.All().Indexes(), size) })
-				ours := median(21, func() time.Duration { return timed(func() { choose(b, allocator.New(t), t.All(), size) }) })
-				report(b, map[string]float64{"peer-s": peerTime.Seconds(), "ours-ms": ratio(ours, time.Millisecond), "times-faster": ratio(peerTime, ours)})
+				ours := median(21, func() time.Duration {
+					return timed(func() { choose(b, allocator.New(t), t.All(), size) })
+				})
+				report(b, map[string]float64{
+					"peer-s":       peerTime.Seconds(),
+					"ours-ms":      ratio(ours, time.Millisecond),
+					"times-faster": ratio(peerTime, ours),
+				})
 			})
 		}
 	}

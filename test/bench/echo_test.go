@@ -51,7 +51,8 @@ func serveEcho(address, kubeconfig string) error {
 		}
 		return priorities
 	}))
-	mux.Handle("/bind", answer(func(r *http.Request, args extenderv1.ExtenderBindingArgs) (result extenderv1.ExtenderBindingResult) {
+	type bindResult = extenderv1.ExtenderBindingResult
+	mux.Handle("/bind", answer(func(r *http.Request, args extenderv1.ExtenderBindingArgs) (result bindResult) {
 		meta := metav1.ObjectMeta{Namespace: args.PodNamespace, Name: args.PodName, UID: args.PodUID}
 		binding := &corev1.Binding{ObjectMeta: meta, Target: corev1.ObjectReference{Kind: "Node", Name: args.Node}}
 		if err := api.SubResource("binding").Create(r.Context(), &corev1.Pod{ObjectMeta: meta}, binding); err != nil {

@@ -40,7 +40,9 @@ func BenchmarkExtender(b *testing.B) {
 			for _, node := range f.nodes {
 				share := busyShares[random.IntN(len(busyShares))]
 				for gpu := range gpusPerNode {
-					pod := func() client.Object { return lab.Pod(fmt.Sprint(node, "-", gpu), 1, lab.Holding(node, gpu)) }
+					pod := func() client.Object {
+						return lab.Pod(fmt.Sprint(node, "-", gpu), 1, lab.Holding(node, gpu))
+					}
 					if random.Float64() < share {
 						busy = append(busy, pod)
 					} else {
@@ -91,7 +93,8 @@ func (f *fleet) timeCalls(b *testing.B) map[string]float64 {
 	for _, size := range podSizes {
 		questions = append(questions, f.question(b, fmt.Sprint("asks-", size), size))
 	}
-	questions = append(questions, f.question(b, "member", 2, lab.Annotated(names.RDMAAnnotation, "any"), lab.InGroup("job")))
+	member := f.question(b, "member", 2, lab.Annotated(names.RDMAAnnotation, "any"), lab.InGroup("job"))
+	questions = append(questions, member)
 	done := make(chan struct{})
 	var binds errgroup.Group
 	binds.Go(func() error { return f.keepBinding(b.Context(), done) })
@@ -132,7 +135,8 @@ func (f *fleet) keepBinding(ctx context.Context, done <-chan struct{}) error {
 		}
 		for _, node := range slices.Concat(f.nodes[i%len(f.nodes):], f.nodes)[:20] {
 			var reply strings.Builder
-			body := fmt.Appendf(nil, `{"PodName":%q,"PodNamespace":%q,"PodUID":%q,"Node":%q}`, pod.Name, pod.Namespace, pod.UID, node)
+			body := fmt.Appendf(nil, `{"PodName":%q,"PodNamespace":%q,"PodUID":%q,"Node":%q}`,
+				pod.Name, pod.Namespace, pod.UID, node)
 			if _, err := post(ctx, f.extender.URL+"/bind", body, &reply); err != nil {
 				return err
 			}

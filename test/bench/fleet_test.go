@@ -60,8 +60,10 @@ func (f *fleet) create(b *testing.B, objects []client.Object) {
 // grow adds nodes until there are so many.
 func (f *fleet) grow(b *testing.B, nodes int) {
 	has := corev1.ResourceList{
-		names.GPUResource: *resource.NewQuantity(gpusPerNode, resource.DecimalSI), corev1.ResourcePods: resource.MustParse("110"),
-		corev1.ResourceCPU: resource.MustParse("96"), corev1.ResourceMemory: resource.MustParse("1Ti"),
+		names.GPUResource:     *resource.NewQuantity(gpusPerNode, resource.DecimalSI),
+		corev1.ResourcePods:   resource.MustParse("110"),
+		corev1.ResourceCPU:    resource.MustParse("96"),
+		corev1.ResourceMemory: resource.MustParse("1Ti"),
 	}
 	var objects []client.Object
 	for i := len(f.nodes); i < nodes; i++ {
@@ -70,14 +72,23 @@ func (f *fleet) grow(b *testing.B, nodes int) {
 		lab.Must(b, err)
 		// Each GPU has a NIC, and a holder for its share of the memory. One that is no live pod takes no GPU.
 		for k, gpu := range report.Spec.GPUs {
-			nic := v1alpha1.NIC{Name: fmt.Sprint("mlx5_", k), Port: 1, Fabric: "infiniband", RateMbps: 400_000, Paths: slices.Repeat([]v1alpha1.Link{"NODE"}, gpusPerNode)}
+			nic := v1alpha1.NIC{
+				Name: fmt.Sprint("mlx5_", k), Port: 1, Fabric: "infiniband", RateMbps: 400_000,
+				Paths: slices.Repeat([]v1alpha1.Link{"NODE"}, gpusPerNode),
+			}
 			nic.Paths[k] = "PIX"
 			report.Spec.NICs = append(report.Spec.NICs, nic)
-			report.Status.Holders = append(report.Status.Holders, v1alpha1.Holder{Namespace: "default", Name: fmt.Sprint(name, "-", k), UID: types.UID(gpu.UUID), GPUs: []string{gpu.UUID}})
+			report.Status.Holders = append(report.Status.Holders, v1alpha1.Holder{
+				Namespace: "default", Name: fmt.Sprint(name, "-", k),
+				UID: types.UID(gpu.UUID), GPUs: []string{gpu.UUID},
+			})
 		}
 		f.nodes, objects = append(f.nodes, name), append(objects, report, &corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name, corev1.LabelOSStable: "linux", names.EnabledLabel: "true", leafLabel: fmt.Sprint(i / leafSize)}},
-			Status:     corev1.NodeStatus{Capacity: has.DeepCopy(), Allocatable: has.DeepCopy()},
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{
+				corev1.LabelHostname: name, corev1.LabelOSStable: "linux",
+				names.EnabledLabel: "true", leafLabel: fmt.Sprint(i / leafSize),
+			}},
+			Status: corev1.NodeStatus{Capacity: has.DeepCopy(), Allocatable: has.DeepCopy()},
 		})
 	}
 	f.create(b, objects)

@@ -10,7 +10,8 @@ import (
 )
 
 // writeCount matches the API server's counts of writes to all that the plugin's role may write.
-var writeCount = regexp.MustCompile(`(?m)^apiserver_request_total\{.*resource="(?:gputopologies|nodes|events|pods)".*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)$`)
+var writeCount = regexp.MustCompile(`(?m)^apiserver_request_total\{.*resource="(?:gputopologies|nodes|events|pods)".*` +
+	`verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)$`)
 
 // BenchmarkIdlePlugin watches a plugin that reads a topology file, with one pod on its node.
 func BenchmarkIdlePlugin(b *testing.B) {

@@ -15,7 +15,8 @@ import (
 
 const burst = 1000
 
-// BenchmarkScheduler lets the real kube-scheduler work off a burst of pods on 1,000 nodes, with ours and with the echo in turn.
+// BenchmarkScheduler lets the real kube-scheduler work off a burst of pods on 1,000 nodes, with
+// ours and with the echo in turn.
 func BenchmarkScheduler(b *testing.B) {
 	const rounds = 3
 	f := startFleet(b)
@@ -30,7 +31,11 @@ func BenchmarkScheduler(b *testing.B) {
 		ours += f.timeBurst(b, fmt.Sprint("ours-", round), f.extender)
 		f.stopExtender(b)
 	}
-	report(b, map[string]float64{"pods/s": rounds * burst / ours.Seconds(), "echo-pods/s": rounds * burst / echoed.Seconds(), "ratio": ratio(echoed, ours)})
+	report(b, map[string]float64{
+		"pods/s":      rounds * burst / ours.Seconds(),
+		"echo-pods/s": rounds * burst / echoed.Seconds(),
+		"ratio":       ratio(echoed, ours),
+	})
 }
 
 // timeBurst returns the time from the first bind to the last, and leaves the cluster empty.
@@ -40,7 +45,8 @@ func (f *fleet) timeBurst(b *testing.B, scheduler string, extender *lab.Daemon) 
 		pods[i] = lab.Pod(fmt.Sprint(scheduler, "-", i), podSizes[i%len(podSizes)], lab.Through(scheduler))
 	}
 	f.create(b, pods)
-	binds, err := f.Clientset.CoreV1().Pods(metav1.NamespaceDefault).Watch(b.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName!=", TimeoutSeconds: new(int64(300))})
+	onlyBound := metav1.ListOptions{FieldSelector: "spec.nodeName!=", TimeoutSeconds: new(int64(300))}
+	binds, err := f.Clientset.CoreV1().Pods(metav1.NamespaceDefault).Watch(b.Context(), onlyBound)
 	lab.Must(b, err)
 	defer binds.Stop()
 	process, err := f.StartScheduler(b.Context(), scheduler, extender)
@@ -60,6 +66,7 @@ func (f *fleet) timeBurst(b *testing.B, scheduler string, extender *lab.Daemon) 
 	took := time.Since(first)
 	process.Kill()
 	binds.Stop()
-	lab.Must(b, f.Client.DeleteAllOf(b.Context(), &corev1.Pod{}, client.InNamespace(metav1.NamespaceDefault), client.GracePeriodSeconds(0)))
+	namespace := client.InNamespace(metav1.NamespaceDefault)
+	lab.Must(b, f.Client.DeleteAllOf(b.Context(), &corev1.Pod{}, namespace, client.GracePeriodSeconds(0)))
 	return took
 }

@@ -1,4 +1,5 @@
-// Package cli runs the built kubectl plugin against a real API server, as a user who has only the chart's read-only role.
+// Package cli runs the built kubectl plugin against a real API server, as a user who has only the
+// chart's read-only role.
 package cli
 
 import (
@@ -38,8 +39,7 @@ func (w world) must(errs ...error) {
 
 func (w world) kubectl(args ...string) {
 	w.t.Helper()
-	_, err := w.Kubectl(w.t.Context(), args...)
-	w.must(err)
+	w.MustKubectl(w.t, args...)
 }
 
 // account returns the kubeconfig of a new user with no rights.
@@ -54,7 +54,8 @@ func (w world) account(name string) string {
 func (w world) transcripts(dir string, env ...string) {
 	params := transcript.Params(filepath.Join("testdata", dir))
 	params.Setup = func(e *testscript.Env) error {
-		e.Vars = append(e.Vars, append(env, "ADMIN="+w.Kubeconfig, "HOME="+e.WorkDir, "PATH="+w.Commands+":"+w.Tools)...)
+		e.Vars = append(e.Vars, env...)
+		e.Vars = append(e.Vars, "ADMIN="+w.Kubeconfig, "HOME="+e.WorkDir, "PATH="+w.Commands+":"+w.Tools)
 		return nil
 	}
 	w.t.Run(dir, func(t *testing.T) { testscript.Run(t, params) })
@@ -62,7 +63,7 @@ func (w world) transcripts(dir string, env ...string) {
 
 // TestTranscripts grows one cluster, and runs the transcripts of each stage.
 func TestTranscripts(t *testing.T) {
-	dir, err := os.MkdirTemp("", "gpu-islands-cli-") //nolint:usetesting // t.TempDir is too long for the path of a socket
+	dir, err := os.MkdirTemp("", "gpu-islands-cli-") //nolint:usetesting // t.TempDir is too long for a socket
 	w := world{t: t}
 	w.must(err)
 	defer os.RemoveAll(dir)
@@ -70,15 +71,20 @@ func TestTranscripts(t *testing.T) {
 	w.must(err)
 	w.Cluster, err = lab.Start(t.Context(), programs, dir, lab.Options{})
 	w.must(err)
-	defer w.Stop()
+	defer func() {
+		w.Stop()
+		w.must(w.Races())
+	}()
 	w.transcripts("bare", "KUBECONFIG="+w.Kubeconfig)
 
 	_, err = w.StartProject(t.Context())
 	w.must(err)
 	users := []string{"KUBECONFIG=" + w.account("viewer"), "NOBODY=" + w.account("nobody")}
-	w.kubectl("create", "clusterrolebinding", "viewer", "--clusterrole", names.ViewerRole, "--serviceaccount", lab.Namespace+":viewer")
+	const viewer = lab.Namespace + ":viewer"
+	w.kubectl("create", "clusterrolebinding", "viewer", "--clusterrole", names.ViewerRole, "--serviceaccount", viewer)
 	w.must(lab.Until(t.Context(), func() error {
-		_, err := w.Kubectl(t.Context(), "auth", "can-i", "list", "gputopologies", "--as", "system:serviceaccount:"+lab.Namespace+":viewer")
+		const user = "system:serviceaccount:" + viewer
+		_, err := w.Kubectl(t.Context(), "auth", "can-i", "list", "gputopologies", "--as", user)
 		return err
 	}))
 	w.transcripts("empty", users...)
@@ -92,15 +98,20 @@ func TestTranscripts(t *testing.T) {
 
 	// More than one page of a list.
 	for i := range 501 {
-		w.addPaperNode(fmt.Sprintf("fleet-%03d", i), []string{"pcie", "hgx-h100", "bridged-pairs"}[i%3], func(*v1alpha1.GPUTopology) {})
+		preset := []string{"pcie", "hgx-h100", "bridged-pairs"}[i%3]
+		w.addPaperNode(fmt.Sprintf("fleet-%03d", i), preset, func(*v1alpha1.GPUTopology) {})
 	}
 	w.kubectl("taint", "node", "fleet-500", corev1.TaintNodeUnreachable+":NoSchedule")
 	w.transcripts("large", users...)
 
-	w.kubectl("patch", "configmap", "--namespace", lab.Namespace, names.DefaultsConfigMap, "--patch", `{"data":{"policy":"require"}}`)
+	setDefault := func(key, value string) {
+		patch := fmt.Sprintf(`{"data":{%q:%q}}`, key, value)
+		w.kubectl("patch", "configmap", "--namespace", lab.Namespace, names.DefaultsConfigMap, "--patch", patch)
+	}
+	setDefault("policy", "require")
 	w.transcripts("strict", users...)
 
-	w.kubectl("patch", "configmap", "--namespace", lab.Namespace, names.DefaultsConfigMap, "--patch", `{"data":{"schedulerLease":"kube-system/gpu-islands"}}`)
+	setDefault("schedulerLease", "kube-system/gpu-islands")
 	w.transcripts("no-scheduler", users...) // none has taken that lease
 
 	w.kubectl("delete", "configmap", "--namespace", lab.Namespace, names.DefaultsConfigMap)
@@ -116,7 +127,9 @@ func (w world) addPaperNode(name, preset string, edit func(*v1alpha1.GPUTopology
 		edit(report)
 		w.must(w.Client.Create(w.t.Context(), report))
 	}
-	room := corev1.ResourceList{names.GPUResource: resource.MustParse("8"), corev1.ResourcePods: resource.MustParse("110")}
+	room := corev1.ResourceList{
+		names.GPUResource: resource.MustParse("8"), corev1.ResourcePods: resource.MustParse("110"),
+	}
 	w.must(w.Client.Create(w.t.Context(), &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}},
 		Status:     corev1.NodeStatus{Capacity: room, Allocatable: room},
@@ -144,7 +157,10 @@ func (w world) addBusyNodes() {
 	}
 	w.addPaperNode("other", "", nil)
 	w.addPaperNode("sick", "dgx1-v100", func(r *v1alpha1.GPUTopology) {
-		r.Status.Unhealthy = []v1alpha1.UnhealthyGPU{{UUID: r.Spec.GPUs[0].UUID, Reason: "GPU is lost"}, {UUID: r.Spec.GPUs[4].UUID, Reason: "GPU is lost"}}
+		r.Status.Unhealthy = []v1alpha1.UnhealthyGPU{
+			{UUID: r.Spec.GPUs[0].UUID, Reason: "GPU is lost"},
+			{UUID: r.Spec.GPUs[4].UUID, Reason: "GPU is lost"},
+		}
 	})
 	w.addPaperNode("stopped", "hgx-h100", func(r *v1alpha1.GPUTopology) { r.Status.Phase = v1alpha1.PhaseStopping })
 	w.kubectl("create", "namespace", "research")
@@ -165,18 +181,25 @@ func (w world) addBusyNodes() {
 
 	// Its volume keeps it off the node with islands, so it need not wait for that one.
 	size := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}
+	claim := metav1.ObjectMeta{Namespace: "default", Name: "data"}
 	modes := []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
 	for _, object := range []client.Object{
 		&corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "disk"}, Spec: corev1.PersistentVolumeSpec{
-			Capacity: size, AccessModes: modes, NodeAffinity: &corev1.VolumeNodeAffinity{Required: lab.NodesNamed("pairs")},
+			Capacity:               size,
+			AccessModes:            modes,
+			NodeAffinity:           &corev1.VolumeNodeAffinity{Required: lab.NodesNamed("pairs")},
 			PersistentVolumeSource: corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: "/data"}},
 		}},
-		&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "data"}, Spec: corev1.PersistentVolumeClaimSpec{
+		&corev1.PersistentVolumeClaim{ObjectMeta: claim, Spec: corev1.PersistentVolumeClaimSpec{
 			VolumeName: "disk", AccessModes: modes, Resources: corev1.VolumeResourceRequirements{Requests: size},
 		}},
 		lab.Pod("gated", 4, func(pod *corev1.Pod) {
-			pod.Spec.SchedulerName, pod.Spec.SchedulingGates = corev1.DefaultSchedulerName, []corev1.PodSchedulingGate{{Name: "example.com/quota"}}
-			pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
+			pod.Spec.SchedulerName = corev1.DefaultSchedulerName
+			pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/quota"}}
+			source := corev1.VolumeSource{
+				PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name},
+			}
+			pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: source}}
 		}),
 	} {
 		w.must(w.Client.Create(w.t.Context(), object))
@@ -192,8 +215,12 @@ func (w world) addHostileObjects() {
 	})
 	elsewhere := func(pod *corev1.Pod) { pod.Spec.SchedulerName = hostile }
 	w.create(lab.Pod("bad-policy", 2, lab.WithPolicy(hostile), elsewhere))
-	waiting, failed := w.create(lab.Pod("bad-message", 1, elsewhere)), w.create(lab.Pod("bad-end", 1, lab.BoundTo("hostile")))
-	waiting.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: hostile}}
+	waiting := w.create(lab.Pod("bad-message", 1, elsewhere))
+	failed := w.create(lab.Pod("bad-end", 1, lab.BoundTo("hostile")))
+	waiting.Status.Conditions = []corev1.PodCondition{{
+		Type: corev1.PodScheduled, Status: corev1.ConditionFalse,
+		Reason: corev1.PodReasonUnschedulable, Message: hostile,
+	}}
 	failed.Status.Phase, failed.Status.Message = corev1.PodFailed, hostile
 	w.must(w.Client.Status().Update(w.t.Context(), waiting), w.Client.Status().Update(w.t.Context(), failed))
 }

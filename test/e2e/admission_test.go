@@ -43,7 +43,8 @@ func distinct(t *testing.T, pods []*corev1.Pod) {
 	for _, pod := range pods {
 		gpus := keptPromise(t, pod)
 		if !inOneIsland(gpus) || used[pod.Spec.NodeName]&gpus != 0 {
-			t.Errorf("%s got GPUs %s on %s, where others have %s", pod.Name, gpus, pod.Spec.NodeName, used[pod.Spec.NodeName])
+			t.Errorf("%s got GPUs %s on %s, where others have %s",
+				pod.Name, gpus, pod.Spec.NodeName, used[pod.Spec.NodeName])
 		}
 		used[pod.Spec.NodeName] |= gpus
 	}
@@ -66,7 +67,8 @@ func TestABurstGetsWhatItWasPromised(t *testing.T) {
 func TestThePluginFollowsThePromise(t *testing.T) {
 	use(t, map[*node]string{first: "two-islands"})
 	gpus := report(t, first.name).Spec.GPUs
-	pod := lab.Pod("promised", 2, lab.BoundTo(first.name), lab.Annotated(names.GPUsAnnotation, gpus[5].UUID+","+gpus[7].UUID))
+	promise := lab.Annotated(names.GPUsAnnotation, gpus[5].UUID+","+gpus[7].UUID)
+	pod := lab.Pod("promised", 2, lab.BoundTo(first.name), promise)
 	if got := run(t, pod); got != topology.SetOf(5, 7) {
 		t.Errorf("got GPUs %s, want 5 and 7", got)
 	}
@@ -100,7 +102,8 @@ func TestAStatefulSetReusesAName(t *testing.T) {
 		for _, grace := range []int64{30, 0, 30} {
 			old := pod.UID
 			must(t, lab.Until(t.Context(), func() error {
-				if err := cluster.Client.Get(t.Context(), client.ObjectKeyFromObject(pod), pod); err != nil || pod.UID != old {
+				err := cluster.Client.Get(t.Context(), client.ObjectKeyFromObject(pod), pod)
+				if err != nil || pod.UID != old {
 					return err
 				}
 				return errors.New("the pod has not been replaced")
@@ -162,7 +165,8 @@ func TestBypassingPodsTakeNoPromisedGPU(t *testing.T) {
 		honest := create(t, lab.Pod("honest", 4, lab.WithPolicy(names.Require)))
 		awaitBound(t, honest)
 		promised := promiseOf(honest).Indexes()
-		kubectl(t, "annotate", "pod", forger.Name, names.GPUsAnnotation+"="+inventory.MadeUpUUID(n.name, promised[0])+","+inventory.MadeUpUUID(n.name, promised[1]))
+		forged := inventory.MadeUpUUID(n.name, promised[0]) + "," + inventory.MadeUpUUID(n.name, promised[1])
+		kubectl(t, "annotate", "pod", forger.Name, names.GPUsAnnotation+"="+forged)
 		must(t, sendSignal(t.Context(), plugin, "plugin", "CONT"))
 
 		used := keptPromise(t, honest)
@@ -191,7 +195,8 @@ func TestTwoSchedulersRaceForOneNode(t *testing.T) {
 	kubectl(t, "cordon", first.name)
 	var pods []*corev1.Pod
 	for i := range 6 {
-		pod := create(t, lab.Pod(fmt.Sprint("racer-", i), 2, lab.WithPolicy(names.Require), lab.Through([]string{names.Project, "rival"}[i%2])))
+		scheduler := []string{names.Project, "rival"}[i%2]
+		pod := create(t, lab.Pod(fmt.Sprint("racer-", i), 2, lab.WithPolicy(names.Require), lab.Through(scheduler)))
 		_, err := cluster.AwaitTurnedAway(t.Context(), pod, "unschedulable")
 		must(t, err)
 		pods = append(pods, pod)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"testing"
 
 	"golang.org/x/sync/errgroup"
 
@@ -25,6 +26,7 @@ const (
 
 var (
 	cluster          *lab.Cluster
+	kubectl          func(testing.TB, ...string) string
 	defaultScheduler *lab.Process
 	// The chart's plugin runs on first and second, and second has the oldest kubelet that is supported.
 	// other is left for tests to run their own plugin on, and has two NUMA nodes.
@@ -41,14 +43,17 @@ func startCluster(ctx context.Context, dir string) error {
 		return err
 	}
 	cluster, err = lab.Start(ctx, programs, dir, lab.Options{Address: serviceAddress + ":443", Flags: []string{
-		"--advertise-address=" + hostAddress, "--service-cluster-ip-range=" + serviceRange, "--kubelet-preferred-address-types=InternalIP",
+		"--advertise-address=" + hostAddress, "--service-cluster-ip-range=" + serviceRange,
+		"--kubelet-preferred-address-types=InternalIP",
 		"--enable-aggregator-routing", // without kube-proxy, the API server has to call the webhook's pods themselves
 	}})
 	if err != nil {
 		return err
 	}
+	kubectl = cluster.MustKubectl
 	images := filepath.Join(dir, "images.tar")
-	defaultScheduler, err = cluster.Start("default-scheduler", cluster.Tool("kube-scheduler"), "--kubeconfig="+cluster.Kubeconfig, "--leader-elect=false", "--secure-port=0")
+	defaultScheduler, err = cluster.Start("default-scheduler", cluster.Tool("kube-scheduler"),
+		"--kubeconfig="+cluster.Kubeconfig, "--leader-elect=false", "--secure-port=0")
 	if err := errors.Join(err, cluster.StartControllers(), writeImages(ctx, images)); err != nil {
 		return err
 	}
@@ -62,7 +67,8 @@ func startCluster(ctx context.Context, dir string) error {
 	if err := nodes.Wait(); err != nil {
 		return err
 	}
-	if _, err := helm(ctx, "package", cluster.Chart(), "--version=1.0.0", "--app-version=1.0.0", "--destination="+dir); err != nil {
+	_, err = helm(ctx, "package", cluster.Chart(), "--version=1.0.0", "--app-version=1.0.0", "--destination="+dir)
+	if err != nil {
 		return err
 	}
 	_, err = install(ctx)
@@ -76,10 +82,14 @@ func isolate(ctx context.Context, programs lab.Programs) error {
 		err = errors.Join(err, syscall.Mount("tmpfs", dir, "tmpfs", 0, ""))
 	}
 	// The kubelet sets these for the whole machine, so it gets copies.
-	for _, setting := range []string{"vm/overcommit_memory", "vm/panic_on_oom", "kernel/panic", "kernel/panic_on_oops", "kernel/keys/root_maxkeys", "kernel/keys/root_maxbytes"} {
+	for _, setting := range []string{
+		"vm/overcommit_memory", "vm/panic_on_oom", "kernel/panic", "kernel/panic_on_oops",
+		"kernel/keys/root_maxkeys", "kernel/keys/root_maxbytes",
+	} {
 		if value, readErr := os.ReadFile("/proc/sys/" + setting); readErr == nil {
 			decoy := "/run/" + filepath.Base(setting)
-			err = errors.Join(err, os.WriteFile(decoy, value, 0o600), syscall.Mount(decoy, "/proc/sys/"+setting, "", syscall.MS_BIND, ""))
+			err = errors.Join(err, os.WriteFile(decoy, value, 0o600))
+			err = errors.Join(err, syscall.Mount(decoy, "/proc/sys/"+setting, "", syscall.MS_BIND, ""))
 		}
 	}
 	for _, args := range [][]string{
@@ -95,7 +105,8 @@ func isolate(ctx context.Context, programs lab.Programs) error {
 }
 
 func helm(ctx context.Context, args ...string) (string, error) {
-	return lab.Output(ctx, cluster.Tool("helm"), append(args, "--kubeconfig", cluster.Kubeconfig, "--namespace", lab.Namespace)...)
+	args = append(args, "--kubeconfig", cluster.Kubeconfig, "--namespace", lab.Namespace)
+	return lab.Output(ctx, cluster.Tool("helm"), args...)
 }
 
 func packagedChart() string { return filepath.Join(cluster.Dir, "gpu-islands-1.0.0.tgz") }
@@ -105,13 +116,17 @@ func install(ctx context.Context, flags ...string) (string, error) {
 	return helm(ctx, append([]string{
 		"upgrade", "--install", "gpu-islands", packagedChart(), "--create-namespace", "--wait", "--timeout=90s",
 		"--set", "imagePullPolicy=Never,plugin.topologyFile=" + filepath.Join(kubeletDir, topologyFile),
-		"--set", fmt.Sprintf("plugin.image.repository=%s,extender.image.repository=%s,scheduler.image.repository=%s", pluginImage, extenderImage, schedulerImage),
-		"--set-json", `webhook.objectSelector={"matchExpressions":[{"key":"` + lab.UnroutedLabel + `","operator":"DoesNotExist"}]}`,
+		"--set", "plugin.image.repository=" + pluginImage,
+		"--set", "extender.image.repository=" + extenderImage,
+		"--set", "scheduler.image.repository=" + schedulerImage,
+		"--set-json",
+		`webhook.objectSelector={"matchExpressions":[{"key":"` + lab.UnroutedLabel + `","operator":"DoesNotExist"}]}`,
 	}, flags...)...)
 }
 
 func rolledOut(ctx context.Context, workload string) error {
-	if _, err := cluster.Kubectl(ctx, "--namespace", lab.Namespace, "rollout", "status", workload, "--timeout=90s"); err != nil {
+	_, err := cluster.Kubectl(ctx, "--namespace", lab.Namespace, "rollout", "status", workload, "--timeout=90s")
+	if err != nil {
 		state, _ := cluster.Kubectl(ctx, "--namespace", lab.Namespace, "get", "pods,events")
 		return fmt.Errorf("%w\n%s", err, state)
 	}

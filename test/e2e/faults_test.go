@@ -31,7 +31,8 @@ func TestABurstOutlivesAFault(t *testing.T) {
 				if i == 4 {
 					go func() { recovered <- inject(t.Context(), first) }()
 				}
-				pods = append(pods, create(t, lab.Pod(fmt.Sprint("burst-", i), []int{2, 1, 4, 1}[i%4], lab.WithPolicy(names.Require))))
+				size := []int{2, 1, 4, 1}[i%4]
+				pods = append(pods, create(t, lab.Pod(fmt.Sprint("burst-", i), size, lab.WithPolicy(names.Require))))
 				// Pacing by the first binds spreads the burst over the start of the fault.
 				if i%2 == 1 && i < 12 {
 					must(t, cluster.AwaitRunning(t.Context(), pods[i-1]))
@@ -64,7 +65,8 @@ func TestRestartsUnderRunningPodsLoseNothing(t *testing.T) {
 		must(t, cluster.AwaitHolder(t.Context(), unlisted))
 		distinct(t, pods[1:])
 		for _, pod := range pods {
-			if must(t, cluster.AwaitRunning(t.Context(), pod)); statusOf(pod, "main").RestartCount > 0 || statusOf(pod, "main").State.Running == nil {
+			must(t, cluster.AwaitRunning(t.Context(), pod))
+			if main := statusOf(pod, "main"); main.RestartCount > 0 || main.State.Running == nil {
 				t.Errorf("%s was disturbed: %+v", pod.Name, pod.Status)
 			}
 		}
@@ -74,7 +76,9 @@ func TestRestartsUnderRunningPodsLoseNothing(t *testing.T) {
 func TestANodeGetsNoPodsWhileItsPluginIsDown(t *testing.T) {
 	use(t, map[*node]string{first: "two-islands"})
 	// The kubelet waits ten seconds before it starts a container that has crashed twice.
-	must(t, errors.Join(cluster.Remove(t.Context(), pluginPod(t, first)), first.awaitServing(t.Context()), killPlugin(t.Context(), first)))
+	must(t, cluster.Remove(t.Context(), pluginPod(t, first)))
+	must(t, first.awaitServing(t.Context()))
+	must(t, killPlugin(t.Context(), first))
 	plugin := pluginPod(t, first)
 	must(t, sendSignal(t.Context(), plugin, "plugin", "KILL"))
 	must(t, lab.Until(t.Context(), func() error {

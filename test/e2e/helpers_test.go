@@ -9,7 +9,12 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -33,7 +38,8 @@ func script(text string) lab.PodOption {
 func onEachKubelet(t *testing.T, preset string, test func(*testing.T, *node)) {
 	t.Helper()
 	for _, n := range []*node{first, second} {
-		t.Run(kubectl(t, "get", "node", n.name, "--output=jsonpath={.status.nodeInfo.kubeletVersion}"), func(t *testing.T) {
+		version := kubectl(t, "get", "node", n.name, "--output=jsonpath={.status.nodeInfo.kubeletVersion}")
+		t.Run(version, func(t *testing.T) {
 			use(t, map[*node]string{n: preset})
 			test(t, n)
 		})
@@ -42,27 +48,43 @@ func onEachKubelet(t *testing.T, preset string, test func(*testing.T, *node)) {
 
 var must = lab.Must
 
-func kubectl(t *testing.T, args ...string) string {
-	t.Helper()
-	out, err := cluster.Kubectl(t.Context(), args...)
-	must(t, err)
-	return out
-}
-
-// use gives the test a cluster of these nodes and presets, by cordoning the rest. It removes the test's pods afterwards.
+// use gives the test a cluster of these nodes and presets, by cordoning the rest.
+// It removes the test's pods afterwards.
 func use(t *testing.T, presets map[*node]string) {
 	t.Helper()
 	for _, n := range []*node{first, second, other} {
 		preset, used := presets[n]
-		kubectl(t, map[bool]string{true: "uncordon", false: "cordon"}[used], n.name)
+		cordon := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"unschedulable":%t}}`, !used))
+		must(t, cluster.Client.Patch(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.name}}, cordon))
 		if preset != "" {
 			must(t, n.writeTopology(preset))
 			awaitPreset(t, n, preset)
 		}
 	}
 	t.Cleanup(func() {
-		_, err := cluster.Kubectl(context.WithoutCancel(t.Context()), "delete", "deployments,jobs,statefulsets,pods", "--all", "--cascade=foreground", "--timeout=90s")
-		must(t, err)
+		ctx := context.WithoutCancel(t.Context())
+		workloads := client.PropagationPolicy(metav1.DeletePropagationForeground)
+		must(t, removeAll(ctx, appsv1.SchemeGroupVersion.WithKind("Deployment"), workloads))
+		must(t, removeAll(ctx, appsv1.SchemeGroupVersion.WithKind("StatefulSet"), workloads))
+		must(t, removeAll(ctx, batchv1.SchemeGroupVersion.WithKind("Job"), workloads))
+		must(t, removeAll(ctx, corev1.SchemeGroupVersion.WithKind("Pod")))
+	})
+}
+
+// removeAll empties the default namespace of a kind with one request, where kubectl would make five a second.
+func removeAll(ctx context.Context, kind schema.GroupVersionKind, options ...client.DeleteAllOfOption) error {
+	namespace := client.InNamespace(metav1.NamespaceDefault)
+	var object metav1.PartialObjectMetadata
+	object.SetGroupVersionKind(kind)
+	if err := cluster.Client.DeleteAllOf(ctx, &object, append(options, namespace)...); err != nil {
+		return err
+	}
+	return lab.Until(ctx, func() error {
+		list := metav1.PartialObjectMetadataList{TypeMeta: object.TypeMeta}
+		if err := cluster.Client.List(ctx, &list, namespace); err != nil || len(list.Items) == 0 {
+			return err
+		}
+		return fmt.Errorf("the %s %s is not gone", kind.Kind, list.Items[0].Name)
 	})
 }
 
@@ -108,7 +130,8 @@ func visible(t *testing.T, pod *corev1.Pod, container string) (ids []string) {
 	t.Helper()
 	must(t, cluster.AwaitRunning(t.Context(), pod))
 	must(t, lab.Until(t.Context(), func() error {
-		log, err := cluster.Clientset.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: container}).DoRaw(t.Context())
+		options := &corev1.PodLogOptions{Container: container}
+		log, err := cluster.Clientset.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, options).DoRaw(t.Context())
 		match := visibleLine.FindSubmatch(log)
 		if match == nil {
 			return errors.Join(err, fmt.Errorf("%s of %s printed %q", container, pod.Name, log))
@@ -129,7 +152,8 @@ func received(t *testing.T, pod *corev1.Pod, container string) (gpus topology.Se
 		}
 	}
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		if limit := c.Resources.Limits[names.GPUResource]; c.Name == container && (int(limit.Value()) != gpus.Len() || len(ids) != gpus.Len()) {
+		limit := c.Resources.Limits[names.GPUResource]
+		if c.Name == container && (int(limit.Value()) != gpus.Len() || len(ids) != gpus.Len()) {
 			t.Fatalf("%s of %s asked for %s GPUs and got %v", container, pod.Name, &limit, ids)
 		}
 	}
@@ -137,7 +161,8 @@ func received(t *testing.T, pod *corev1.Pod, container string) (gpus topology.Se
 	return gpus
 }
 
-// fragment leaves two GPUs free in each island of a two-islands node. It returns the pod that holds the rest of the left one.
+// fragment leaves two GPUs free in each island of a two-islands node.
+// It returns the pod that holds the rest of the left one.
 func fragment(t *testing.T, n *node) (inLeft *corev1.Pod) {
 	t.Helper()
 	var pods []*corev1.Pod

@@ -35,6 +35,8 @@ func writeImages(ctx context.Context, archive string) error {
 	if err != nil {
 		return err
 	}
+	version := regexp.MustCompile(`^v[0-9.]+`).FindString(server.GitVersion)
+	const idle = "trap exit TERM; env; while :; do sleep 3600 & wait; done"
 	images := map[name.Tag]v1.Image{}
 	for _, spec := range []struct {
 		tag, program string
@@ -43,9 +45,9 @@ func writeImages(ctx context.Context, archive string) error {
 	}{
 		{pluginImage + ":1.0.0", programs.Command("device-plugin"), []string{"device-plugin"}, nil},
 		{extenderImage + ":1.0.0", programs.Command("scheduler-extender"), []string{"scheduler-extender"}, nil},
-		{schedulerImage + ":" + regexp.MustCompile(`^v[0-9.]+`).FindString(server.GitVersion), programs.Tool("kube-scheduler"), []string{"kube-scheduler"}, nil},
+		{schedulerImage + ":" + version, programs.Tool("kube-scheduler"), []string{"kube-scheduler"}, nil},
 		// This one is also each pod's sandbox.
-		{lab.Image, programs.Tool("busybox"), []string{"sh", "env", "sleep"}, []string{"-c", "trap exit TERM; env; while :; do sleep 3600 & wait; done"}},
+		{lab.Image, programs.Tool("busybox"), []string{"sh", "env", "sleep"}, []string{"-c", idle}},
 	} {
 		tag, tagErr := name.NewTag(spec.tag)
 		files, filesErr := programFiles(ctx, spec.program, spec.names)
@@ -89,7 +91,8 @@ func programFiles(ctx context.Context, program string, names []string) ([]byte, 
 		err = errors.Join(err, readErr, headerErr, writeErr)
 	}
 	for _, alias := range names[1:] {
-		err = errors.Join(err, writer.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: "bin/" + alias, Linkname: names[0]}))
+		link := &tar.Header{Typeflag: tar.TypeSymlink, Name: "bin/" + alias, Linkname: names[0]}
+		err = errors.Join(err, writer.WriteHeader(link))
 	}
 	err = errors.Join(err, writer.Close())
 	return archive.Bytes(), err

@@ -27,7 +27,8 @@ func nodeNamed(name string) *node {
 
 func ownPods(ctx context.Context, component string, options ...client.ListOption) ([]corev1.Pod, error) {
 	var pods corev1.PodList
-	err := cluster.Client.List(ctx, &pods, append(options, client.InNamespace(lab.Namespace), client.MatchingLabels{names.ComponentLabel: component})...)
+	options = append(options, client.InNamespace(lab.Namespace), client.MatchingLabels{names.ComponentLabel: component})
+	err := cluster.Client.List(ctx, &pods, options...)
 	return pods.Items, err
 }
 
@@ -47,7 +48,8 @@ func (n *node) serving(ctx context.Context) error {
 			return err
 		}
 		var report v1alpha1.GPUTopology
-		if err := cluster.Client.Get(ctx, client.ObjectKey{Name: n.name}, &report); err != nil || report.Status.PluginPod != pod.UID ||
+		err = cluster.Client.Get(ctx, client.ObjectKey{Name: n.name}, &report)
+		if err != nil || report.Status.PluginPod != pod.UID ||
 			pod.DeletionTimestamp != nil || statusOf(pod, "plugin").State.Running == nil {
 			return errors.Join(err, fmt.Errorf("the plugin of %s does not run", n.name))
 		}
@@ -81,7 +83,8 @@ func crash(ctx context.Context, pod *corev1.Pod, container string) error {
 	}
 	return lab.Until(ctx, func() error {
 		err := cluster.Client.Get(ctx, client.ObjectKeyFromObject(pod), pod)
-		if status := statusOf(pod, container); err == nil && (status.RestartCount == restarts || status.State.Running == nil) {
+		status := statusOf(pod, container)
+		if err == nil && (status.RestartCount == restarts || status.State.Running == nil) {
 			err = fmt.Errorf("%s has not been restarted", container)
 		}
 		return err
@@ -92,11 +95,13 @@ func leader(ctx context.Context) (pod *corev1.Pod, err error) {
 	pod = &corev1.Pod{}
 	return pod, lab.Until(ctx, func() error {
 		var lease coordinationv1.Lease
-		if err := cluster.Client.Get(ctx, client.ObjectKey{Namespace: lab.Namespace, Name: names.Project}, &lease); err != nil {
+		key := client.ObjectKey{Namespace: lab.Namespace, Name: names.Project}
+		if err := cluster.Client.Get(ctx, key, &lease); err != nil {
 			return err
 		}
 		name, _, _ := strings.Cut(*lease.Spec.HolderIdentity, "_")
-		if err := cluster.Client.Get(ctx, client.ObjectKey{Namespace: lab.Namespace, Name: name}, pod); err != nil || pod.DeletionTimestamp != nil ||
+		err := cluster.Client.Get(ctx, client.ObjectKey{Namespace: lab.Namespace, Name: name}, pod)
+		if err != nil || pod.DeletionTimestamp != nil ||
 			statusOf(pod, "extender").State.Running == nil {
 			return errors.Join(err, errors.New("no scheduler leads"))
 		}
@@ -134,7 +139,8 @@ func killPlugin(ctx context.Context, n *node) error {
 
 func rollPlugins(ctx context.Context, _ *node) error {
 	_, err := cluster.Kubectl(ctx, "--namespace", lab.Namespace, "rollout", "restart", "daemonset/gpu-islands-plugin")
-	return errors.Join(err, rolledOut(ctx, "daemonset/gpu-islands-plugin"), first.awaitServing(ctx), second.awaitServing(ctx))
+	return errors.Join(err, rolledOut(ctx, "daemonset/gpu-islands-plugin"),
+		first.awaitServing(ctx), second.awaitServing(ctx))
 }
 
 // restartKubelet calls meanwhile while the kubelet is down.
@@ -172,7 +178,8 @@ func deleteTopology(ctx context.Context, n *node) error {
 
 // withAPIServerPaused calls meanwhile while the API server is stopped in its tracks.
 func withAPIServerPaused(meanwhile func() error) error {
-	return errors.Join(cluster.APIServer.Signal(syscall.SIGSTOP), meanwhile(), cluster.APIServer.Signal(syscall.SIGCONT))
+	server := cluster.APIServer
+	return errors.Join(server.Signal(syscall.SIGSTOP), meanwhile(), server.Signal(syscall.SIGCONT))
 }
 
 func pauseAPIServer(context.Context, *node) error {

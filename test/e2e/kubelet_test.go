@@ -34,7 +34,8 @@ func startOwnPlugin(t *testing.T, dir, topologyName string, flags ...string) *la
 		plugin.Kill()
 		ctx := context.WithoutCancel(t.Context())
 		_, deleteErr := cluster.Kubectl(ctx, "delete", "gputopology", other.name)
-		_, err := cluster.Kubectl(ctx, "annotate", "node", other.name, names.IslandsAnnotation+"-", names.ObservedAnnotation+"-")
+		_, err := cluster.Kubectl(ctx, "annotate", "node", other.name,
+			names.IslandsAnnotation+"-", names.ObservedAnnotation+"-")
 		must(t, errors.Join(deleteErr, err))
 	})
 	return plugin
@@ -69,15 +70,20 @@ func (r *relay) ListAndWatch(request *pluginapi.Empty, kubelet pluginapi.DeviceP
 	return err
 }
 
-func (r *relay) GetPreferredAllocation(ctx context.Context, request *pluginapi.PreferredAllocationRequest) (*pluginapi.PreferredAllocationResponse, error) {
+func (r *relay) GetPreferredAllocation(
+	ctx context.Context, request *pluginapi.PreferredAllocationRequest,
+) (*pluginapi.PreferredAllocationResponse, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.offered = indexesOf(other.name, strings.Join(request.GetContainerRequests()[0].GetAvailableDeviceIDs(), ","))
 	if !r.trusting {
 		return r.plugin.GetPreferredAllocation(ctx, request)
 	}
-	lowest := &pluginapi.ContainerPreferredAllocationResponse{DeviceIDs: []string{inventory.MadeUpUUID(other.name, r.offered.First())}}
-	return &pluginapi.PreferredAllocationResponse{ContainerResponses: []*pluginapi.ContainerPreferredAllocationResponse{lowest}}, nil
+	ids := []string{inventory.MadeUpUUID(other.name, r.offered.First())}
+	lowest := &pluginapi.ContainerPreferredAllocationResponse{DeviceIDs: ids}
+	return &pluginapi.PreferredAllocationResponse{
+		ContainerResponses: []*pluginapi.ContainerPreferredAllocationResponse{lowest},
+	}, nil
 }
 
 func (r *relay) Allocate(ctx context.Context, request *pluginapi.AllocateRequest) (*pluginapi.AllocateResponse, error) {
@@ -109,7 +115,11 @@ func startRelay(t *testing.T) *relay {
 	must(t, err)
 	r, stopped := &relay{plugin: pluginapi.NewDevicePluginClient(conn)}, make(chan error, 1)
 	go func() {
-		stopped <- kubelet.Endpoint{Dir: kubelet.Dir{Path: other.hostPath("device-plugins")}, Socket: "relay.sock", Resource: names.GPUResource, Plugin: r}.Run(t.Context())
+		endpoint := kubelet.Endpoint{
+			Dir:    kubelet.Dir{Path: other.hostPath("device-plugins")},
+			Socket: "relay.sock", Resource: names.GPUResource, Plugin: r,
+		}
+		stopped <- endpoint.Run(t.Context())
 	}()
 	t.Cleanup(func() { must(t, errors.Join(<-stopped, conn.Close())) })
 	awaitPreset(t, other, "two-islands")
@@ -125,12 +135,15 @@ func TestTheKubeletForgetsAnAllocation(t *testing.T) {
 	}{
 		"a plugin that trusts it shares a GPU": {true, lab.Pod("holder", 1, lab.BoundTo(other.name)), "main"},
 		"ours does not":                        {false, lab.Pod("holder", 1, lab.BoundTo(other.name)), "main"},
-		"nor one held through init":            {false, lab.Pod("holder", 0, lab.WithInit("init", 1), lab.BoundTo(other.name)), "init"},
+		"nor one held through init": {
+			false, lab.Pod("holder", 0, lab.WithInit("init", 1), lab.BoundTo(other.name)), "init",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			use(t, map[*node]string{other: ""})
 			r := startRelay(t)
-			ending := lab.Pod("ending", 1, lab.Holding(other.name, 7), script("trap 'echo stopping; sleep 2; exit' TERM; sleep 3600 & wait"))
+			slowToEnd := script("trap 'echo stopping; sleep 2; exit' TERM; sleep 3600 & wait")
+			ending := lab.Pod("ending", 1, lab.Holding(other.name, 7), slowToEnd)
 			run(t, ending)
 
 			r.locked(func() {
@@ -138,7 +151,8 @@ func TestTheKubeletForgetsAnAllocation(t *testing.T) {
 				r.duringAllocate = func() {
 					// The listing stops showing the pod when the kubelet has seen it end.
 					if err := lab.Until(t.Context(), func() error {
-						listing, err := kubelet.PodResources{Socket: other.hostPath("pod-resources/kubelet.sock")}.List(t.Context())
+						socket := other.hostPath("pod-resources/kubelet.sock")
+						listing, err := kubelet.PodResources{Socket: socket}.List(t.Context())
 						if len(listing[client.ObjectKeyFromObject(ending)]) > 0 {
 							return errors.New("it has not ended")
 						}
@@ -223,7 +237,8 @@ func TestTheTopologyManager(t *testing.T) {
 		turnedAway(t, lab.Pod("whole-node", 8), "policy single-numa-node would reject")
 		kept(t, lab.Pod("socket", 4), 0, 1, 2, 3)
 	})
-	under("without NUMA reporting links decide", "single-numa-node", "container", []string{"--report-numa=false"}, func(t *testing.T) {
+	noNUMA := []string{"--report-numa=false"}
+	under("without NUMA reporting links decide", "single-numa-node", "container", noNUMA, func(t *testing.T) {
 		kept(t, lab.Pod("island", 4, lab.WithPolicy(names.Require)), 0, 1, 4, 5)
 	})
 }

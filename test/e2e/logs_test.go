@@ -24,7 +24,8 @@ type containerLog struct {
 // The result is empty if the container has not printed its GPUs.
 func (n *node) readLog(pod *corev1.Pod, container string) (log containerLog) {
 	// A kubelet that restarts may run a container again, with a new file, and remove the old one.
-	files, _ := filepath.Glob(filepath.Join(n.home, "log", "pods", fmt.Sprintf("%s_%s_%s", pod.Namespace, pod.Name, pod.UID), container, "*.log"))
+	dir := fmt.Sprintf("%s_%s_%s", pod.Namespace, pod.Name, pod.UID)
+	files, _ := filepath.Glob(filepath.Join(n.home, "log", "pods", dir, container, "*.log"))
 	var text []byte
 	for _, file := range files {
 		part, _ := os.ReadFile(file)

@@ -22,7 +22,8 @@ import (
 const dirVariable = "GPU_ISLANDS_E2E_DIR"
 
 var tools = append([]string{
-	"kube-controller-manager", "kubelet", "old-kubelet", "containerd", "containerd-shim-runc-v2", "ctr", "runc", "busybox", "bridge", "host-local", "loopback",
+	"kube-controller-manager", "kubelet", "old-kubelet", "containerd", "containerd-shim-runc-v2",
+	"ctr", "runc", "busybox", "bridge", "host-local", "loopback",
 }, lab.Tools...)
 
 func TestMain(m *testing.M) {
@@ -58,7 +59,9 @@ func runOutside() error {
 	inside := exec.CommandContext(ctx, "/proc/self/exe", os.Args[1:]...)
 	inside.Env = append(os.Environ(), dirVariable+"="+dir)
 	inside.Stdout, inside.Stderr = os.Stdout, os.Stderr
-	inside.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNET, Unshareflags: syscall.CLONE_NEWNS}
+	inside.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNET, Unshareflags: syscall.CLONE_NEWNS,
+	}
 	err = inside.Run()
 
 	// Cgroups are the one thing that outlives the namespaces.

@@ -76,7 +76,8 @@ func (n *node) socket() string { return "/run/" + n.name + ".sock" }
 
 // inside returns a command line that runs in the node's mount namespace.
 func (n *node) inside(tool string, args ...string) []string {
-	return append([]string{"nsenter", fmt.Sprintf("--mount=/proc/%d/ns/mnt", n.containerd.PID()), cluster.Tool(tool)}, args...)
+	namespace := fmt.Sprintf("--mount=/proc/%d/ns/mnt", n.containerd.PID())
+	return append([]string{"nsenter", namespace, cluster.Tool(tool)}, args...)
 }
 
 func (n *node) ctr(ctx context.Context, args ...string) error {
@@ -111,8 +112,10 @@ func (n *node) start(ctx context.Context, images string) (err error) {
 	if err := n.ctr(ctx, "images", "import", images); err != nil {
 		return err
 	}
-	n.kubelet, err = cluster.Start(n.name+"-kubelet", n.inside(n.program, "--config", filepath.Join(n.home, "kubelet.yaml"),
-		"--kubeconfig", cluster.Kubeconfig, "--hostname-override", n.name, "--node-ip", hostAddress, "--node-labels="+n.labels)...)
+	config := filepath.Join(n.home, "kubelet.yaml")
+	n.kubelet, err = cluster.Start(n.name+"-kubelet", n.inside(n.program, "--config", config,
+		"--kubeconfig", cluster.Kubeconfig, "--hostname-override", n.name,
+		"--node-ip", hostAddress, "--node-labels="+n.labels)...)
 	if err != nil {
 		return err
 	}
@@ -132,7 +135,8 @@ func (n *node) writeNUMANodes() (err error) {
 	}
 	cpus, _ := filepath.Glob("/sys/devices/system/cpu/cpu[0-9]*")
 	for i, cpu := range cpus {
-		err = errors.Join(err, os.Symlink(cpu, filepath.Join(n.home, "numa", "node"+strconv.Itoa(i%2), filepath.Base(cpu))))
+		link := filepath.Join(n.home, "numa", "node"+strconv.Itoa(i%2), filepath.Base(cpu))
+		err = errors.Join(err, os.Symlink(cpu, link))
 	}
 	return err
 }
@@ -153,7 +157,8 @@ func makeCgroup(name string) (err error) {
 
 // writeConfig adds extra to the kubelet's configuration.
 func (n *node) writeConfig(extra string) (err error) {
-	for _, dir := range []string{n.hostPath(filepath.Dir(topologyFile)), filepath.Join(n.home, "log"), filepath.Join(n.home, "cni")} {
+	dirs := []string{n.hostPath(filepath.Dir(topologyFile)), filepath.Join(n.home, "log"), filepath.Join(n.home, "cni")}
+	for _, dir := range dirs {
 		err = errors.Join(err, os.MkdirAll(dir, 0o750))
 	}
 	for name, text := range map[string]string{

@@ -33,7 +33,9 @@ func TestAnIntactIslandBeatsTwoHalves(t *testing.T) {
 	for _, policy := range []names.Policy{names.Auto, names.Prefer} {
 		pod := lab.Pod(string(policy), 4, lab.WithPolicy(policy))
 		pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
-			PreferredDuringSchedulingIgnoredDuringExecution: []corev1.PreferredSchedulingTerm{{Weight: 100, Preference: lab.NodesNamed(first.name).NodeSelectorTerms[0]}},
+			PreferredDuringSchedulingIgnoredDuringExecution: []corev1.PreferredSchedulingTerm{
+				{Weight: 100, Preference: lab.NodesNamed(first.name).NodeSelectorTerms[0]},
+			},
 		}}
 		if gpus := run(t, pod); pod.Spec.NodeName != second.name || !inOneIsland(gpus) {
 			t.Errorf("the %s pod got GPUs %s on %s", policy, gpus, pod.Spec.NodeName)
@@ -102,7 +104,10 @@ func TestAnUrgentPodClearsAnIsland(t *testing.T) {
 	use(t, map[*node]string{first: "two-islands"})
 	kubectl(t, "create", "priorityclass", "urgent", "--value=1000")
 	defer kubectl(t, "delete", "priorityclass", "urgent")
-	survivors := []*corev1.Pod{create(t, lab.Pod("a", 1, lab.Holding(first.name, 0))), create(t, lab.Pod("b", 1, lab.Holding(first.name, 1)))}
+	survivors := []*corev1.Pod{
+		create(t, lab.Pod("a", 1, lab.Holding(first.name, 0))),
+		create(t, lab.Pod("b", 1, lab.Holding(first.name, 1))),
+	}
 	run(t, lab.Pod("victim", 2, lab.Holding(first.name, 4, 5)))
 
 	pod := lab.Pod("urgent", 4, lab.WithPolicy(names.Require))

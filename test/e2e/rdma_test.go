@@ -31,17 +31,23 @@ func TestAContainerReceivesItsNICs(t *testing.T) {
 		own              corev1.Container
 	}{
 		{"plain", "1,3", "[=mlx5_10:1,mlx5_8:1 mlx5_10:1,mlx5_8:1]", corev1.Container{}},
-		{"env", "4,5", "[own ]", corev1.Container{Env: []corev1.EnvVar{{Name: "NCCL_IB_HCA", Value: "own"}, {Name: "NVSHMEM_HCA_PE_MAPPING", Value: "own:1:2"}}}},
+		{"env", "4,5", "[own ]", corev1.Container{Env: []corev1.EnvVar{
+			{Name: "NCCL_IB_HCA", Value: "own"}, {Name: "NVSHMEM_HCA_PE_MAPPING", Value: "own:1:2"},
+		}}},
 		{"env-from", "6,7", "[from-a-map mlx5_5:1,mlx5_4:1]", corev1.Container{EnvFrom: []corev1.EnvFromSource{
-			{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "own-nics"}}},
+			{ConfigMapRef: &corev1.ConfigMapEnvSource{
+				LocalObjectReference: corev1.LocalObjectReference{Name: "own-nics"},
+			}},
 		}}},
 	} {
 		pod := lab.Pod(test.name, 2, lab.Plain, lab.Annotated(names.RDMAAnnotation, "infiniband"))
 		main := &pod.Spec.Containers[0]
-		main.Command = []string{"sh", "-c", `echo "[$NCCL_IB_HCA $NVSHMEM_HCA_LIST]"; env; trap exit TERM; sleep 3600 & wait`}
+		text := `echo "[$NCCL_IB_HCA $NVSHMEM_HCA_LIST]"; env; trap exit TERM; sleep 3600 & wait`
+		main.Command = []string{"sh", "-c", text}
 		main.Env, main.EnvFrom = test.own.Env, test.own.EnvFrom
 		gpus := run(t, pod)
-		if got, _, _ := strings.Cut(kubectl(t, "logs", pod.Name), "\n"); gpus.String() != test.gpus || got != test.want {
+		got, _, _ := strings.Cut(kubectl(t, "logs", pod.Name), "\n")
+		if gpus.String() != test.gpus || got != test.want {
 			t.Errorf("%s got GPUs %s and %s, want %s and %s", test.name, gpus, got, test.gpus, test.want)
 		}
 	}
@@ -53,8 +59,10 @@ func TestAContainerReceivesItsNICs(t *testing.T) {
 			t.Errorf("%s printed %s", pod.Name, log)
 		}
 	}
-	if out, err := lab.Output(t.Context(), cluster.Command("kubectl-islands"), "doctor", "--kubeconfig", cluster.Kubeconfig); err == nil ||
-		!strings.Contains(out+err.Error(), "mlx5_11 is down") || strings.Contains(out+err.Error(), "[scheduler]") {
+	islands := cluster.Command("kubectl-islands")
+	out, err := lab.Output(t.Context(), islands, "doctor", "--kubeconfig", cluster.Kubeconfig)
+	said := fmt.Sprint(out, err)
+	if err == nil || !strings.Contains(said, "mlx5_11 is down") || strings.Contains(said, "[scheduler]") {
 		t.Errorf("doctor says %s, %v", out, err)
 	}
 }

@@ -24,8 +24,8 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	gpus "github.com/gpu-islands/gpu-islands/internal/cluster"
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 	"github.com/gpu-islands/gpu-islands/test/lab"
@@ -87,8 +87,9 @@ func TestSoak(t *testing.T) {
 	kubectl(t, "create", "priorityclass", "soak", "--value=1000")
 	defer kubectl(t, "delete", "priorityclass", "soak")
 	s := &soak{t: t, pods: map[string]*corev1.Pod{}, crashes: map[string][]time.Time{}, tally: map[string]int{}}
+	core := cluster.Clientset.CoreV1().RESTClient()
 	_, informer := toolscache.NewInformerWithOptions(toolscache.InformerOptions{
-		ListerWatcher: toolscache.NewListWatchFromClient(cluster.Clientset.CoreV1().RESTClient(), "pods", "default", fields.Everything()),
+		ListerWatcher: toolscache.NewListWatchFromClient(core, "pods", "default", fields.Everything()),
 		ObjectType:    &corev1.Pod{},
 		Handler:       daemon.Handler(s.see, s.forget),
 	})
@@ -157,7 +158,8 @@ func randomPod(random *rand.Rand, name string) (*corev1.Pod, ending) {
 	}{
 		{0, lab.Through(corev1.DefaultSchedulerName)},
 		{1, nil}, {1, nil}, {2, nil}, {2, nil}, {3, nil}, {4, nil}, {4, nil},
-		{2, lab.WithContainer("second", 2)}, {4, lab.WithInit("init", 1)}, {2, lab.WithInit("init", 4)}, {0, lab.WithInit("init", 2)},
+		{2, lab.WithContainer("second", 2)},
+		{4, lab.WithInit("init", 1)}, {2, lab.WithInit("init", 4)}, {0, lab.WithInit("init", 2)},
 		{1, lab.WithSidecar("side", 1)},
 		{2, func(pod *corev1.Pod) {
 			lab.Through(corev1.DefaultSchedulerName)(pod)
@@ -165,7 +167,8 @@ func randomPod(random *rand.Rand, name string) (*corev1.Pod, ending) {
 			pod.Annotations = nil
 		}},
 	}[random.IntN(14)]
-	pod := lab.Pod(name, shape.gpus, lab.WithPolicy([]names.Policy{names.Auto, names.Require, names.Prefer}[random.IntN(3)]))
+	policy := []names.Policy{names.Auto, names.Require, names.Prefer}[random.IntN(3)]
+	pod := lab.Pod(name, shape.gpus, lab.WithPolicy(policy))
 	if shape.option != nil {
 		shape.option(pod)
 	}
@@ -176,7 +179,8 @@ func randomPod(random *rand.Rand, name string) (*corev1.Pod, ending) {
 	end := []ending{deleted, forceDeleted, finishes}[min(random.IntN(10), 2)]
 	if end == finishes {
 		for i := range pod.Spec.Containers {
-			pod.Spec.Containers[i].Command = []string{"sh", "-c", fmt.Sprintf("env; sleep 0.%d; echo done", random.IntN(10))}
+			text := fmt.Sprintf("env; sleep 0.%d; echo done", random.IntN(10))
+			pod.Spec.Containers[i].Command = []string{"sh", "-c", text}
 		}
 	}
 	return pod, end
@@ -194,12 +198,13 @@ func (s *soak) see(pod *corev1.Pod) {
 	defer s.mu.Unlock()
 	if old := s.pods[pod.Name]; pod.Spec.NodeName == first.name && (old == nil || old.Spec.NodeName == "") {
 		for _, other := range s.pods {
-			if other.Spec.NodeName == first.name && gpus.Live(other) && promiseOf(other)&promiseOf(pod) != 0 {
-				s.t.Errorf("%s is promised GPUs %s, and the live pod %s was promised %s", pod.Name, promiseOf(pod), other.Name, promiseOf(other))
+			if other.Spec.NodeName == first.name && gpupod.Live(other) && promiseOf(other)&promiseOf(pod) != 0 {
+				s.t.Errorf("%s is promised GPUs %s, and the live pod %s was promised %s",
+					pod.Name, promiseOf(pod), other.Name, promiseOf(other))
 			}
 		}
 	}
-	if condition, ok := gpus.Unschedulable(pod); ok && condition.Message == "" {
+	if condition, ok := gpupod.Unschedulable(pod); ok && condition.Message == "" {
 		s.t.Errorf("%s was turned away without a reason", pod.Name)
 	}
 	s.pods[pod.Name] = pod
@@ -240,12 +245,12 @@ func (s *soak) follow(pod *corev1.Pod, end ending) error {
 		if pod.DeletionTimestamp != nil {
 			return nil
 		}
-		_, unschedulable := gpus.Unschedulable(pod)
+		_, unschedulable := gpupod.Unschedulable(pod)
 		turnedAway = turnedAway || unschedulable
 		if phase := pod.Status.Phase; phase == corev1.PodPending || phase == corev1.PodRunning && end == finishes {
 			return fmt.Errorf("it is %s on %q: %v", phase, pod.Spec.NodeName, pod.Status.Conditions)
 		}
-		for _, step := range gpus.Steps(pod) {
+		for _, step := range gpupod.Steps(pod) {
 			log := nodeNamed(pod.Spec.NodeName).readLog(pod, step.Container)
 			if logs[step.Container] = log; log.gpus.Len() != step.GPUs && pod.Status.Phase != corev1.PodFailed {
 				return fmt.Errorf("%s has printed GPUs %s", step.Container, log.gpus)
@@ -256,7 +261,8 @@ func (s *soak) follow(pod *corev1.Pod, end ending) error {
 		return err
 	}
 	if pod.DeletionTimestamp != nil {
-		if !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.DisruptionTarget }) || pod.Spec.PriorityClassName != "" {
+		disrupted := func(c corev1.PodCondition) bool { return c.Type == corev1.DisruptionTarget }
+		if !slices.ContainsFunc(pod.Status.Conditions, disrupted) || pod.Spec.PriorityClassName != "" {
 			return fmt.Errorf("it was deleted, and not for a pod of higher priority: %v", pod.Status.Conditions)
 		}
 		s.locked(func() { s.tally["pods: evicted for a higher priority"]++ })
@@ -292,18 +298,21 @@ func (s *soak) judge(pod *corev1.Pod, logs map[string]containerLog, turnedAway b
 	if pod.Annotations[names.PolicyAnnotation] == string(names.Require) && held.gpus != 0 && !inOneIsland(held.gpus) {
 		s.t.Errorf("%s requires linked GPUs, and ran on %s", pod.Name, held.gpus)
 	}
-	crashed := slices.ContainsFunc(s.crashes[held.node], func(at time.Time) bool { return time.Since(at) < crashWindow })
+	recent := func(at time.Time) bool { return time.Since(at) < crashWindow }
+	crashed := slices.ContainsFunc(s.crashes[held.node], recent)
 	switch promise := promiseOf(pod); {
-	case pod.Status.Phase == corev1.PodFailed && (gpus.GPUs(pod) == 0 || !crashed && held.node == first.name):
+	case pod.Status.Phase == corev1.PodFailed && (gpupod.GPUs(pod) == 0 || !crashed && held.node == first.name):
 		s.t.Errorf("%s failed on %s: %s %s", pod.Name, held.node, pod.Status.Reason, pod.Status.Message)
 	case pod.Status.Phase == corev1.PodFailed && crashed:
 		s.tally["pods: failed after a crash on their node"]++
 		s.t.Logf("%s on %s: %s %s", pod.Name, held.node, pod.Status.Reason, pod.Status.Message)
-	case pod.Status.Phase == corev1.PodFailed && pod.Spec.SchedulerName != names.Project && time.Since(s.lastRoll) < crashWindow:
+	case pod.Status.Phase == corev1.PodFailed && pod.Spec.SchedulerName != names.Project &&
+		time.Since(s.lastRoll) < crashWindow:
 		s.tally["pods: of the default scheduler, failed during a roll"]++
 	case pod.Status.Phase == corev1.PodFailed:
 		s.tally["pods: failed in a race with the default scheduler"]++
-		if !regexp.MustCompile(`requested number of devices unavailable|policy is require|enough resource`).MatchString(pod.Status.Message) {
+		expected := regexp.MustCompile(`requested number of devices unavailable|policy is require|enough resource`)
+		if !expected.MatchString(pod.Status.Message) {
 			s.t.Errorf("%s failed on %s: %s %s", pod.Name, held.node, pod.Status.Reason, pod.Status.Message)
 		}
 	case promise == 0:
@@ -320,7 +329,8 @@ func (s *soak) judge(pod *corev1.Pod, logs map[string]containerLog, turnedAway b
 func (s *soak) checkSharing() {
 	for i, a := range s.tenancies {
 		for _, b := range s.tenancies[:i] {
-			if a.node == b.node && a.gpus&b.gpus != topology.Set(0) && a.first.Before(b.last) && b.first.Before(a.last) {
+			atOnce := a.first.Before(b.last) && b.first.Before(a.last)
+			if a.node == b.node && a.gpus&b.gpus != topology.Set(0) && atOnce {
 				s.t.Errorf("two pods shared GPUs %s: %+v and %+v", a.gpus&b.gpus, a, b)
 			}
 		}
@@ -357,7 +367,8 @@ func checkCallTimes(ctx context.Context) error {
 	return lab.Until(ctx, func() error {
 		all, err := metrics(ctx)
 		for pod, values := range all {
-			if late := values["gpu_islands_allocation_call_seconds_count"] - values[`gpu_islands_allocation_call_seconds_bucket{le="2"}`]; late > 0 {
+			const calls = "gpu_islands_allocation_call_seconds"
+			if late := values[calls+"_count"] - values[calls+`_bucket{le="2"}`]; late > 0 {
 				err = errors.Join(err, fmt.Errorf("%s took over 2 s for %v calls", pod, late))
 			}
 		}
@@ -372,12 +383,15 @@ func (s *soak) awaitIdle(before map[string]map[string]float64) (now map[string]m
 	must(s.t, lab.Until(s.t.Context(), func() (err error) {
 		now, err = metrics(s.t.Context())
 		for pod, values := range now {
-			if values["gpu_islands_reservations"]+values["gpu_islands_pending_pods"] > 0 || before != nil && values["go_goroutines"] > before[pod]["go_goroutines"]+slack {
-				err = errors.Join(err, fmt.Errorf("%s has %v reservations, %v pending pods, and %v goroutines after %v", pod,
-					values["gpu_islands_reservations"], values["gpu_islands_pending_pods"], values["go_goroutines"], before[pod]["go_goroutines"]))
+			reserved, pending := values["gpu_islands_reservations"], values["gpu_islands_pending_pods"]
+			goroutines, earlier := values["go_goroutines"], before[pod]["go_goroutines"]
+			if reserved+pending > 0 || before != nil && goroutines > earlier+slack {
+				err = errors.Join(err, fmt.Errorf("%s has %v reservations, %v pending pods, and %v goroutines after %v",
+					pod, reserved, pending, goroutines, earlier))
 			}
 		}
-		if holders := slices.Concat(report(s.t, first.name).Status.Holders, report(s.t, second.name).Status.Holders); len(holders) > 0 {
+		holders := slices.Concat(report(s.t, first.name).Status.Holders, report(s.t, second.name).Status.Holders)
+		if len(holders) > 0 {
 			err = errors.Join(err, fmt.Errorf("GPUs are still held: %v", holders))
 		}
 		return err

@@ -46,7 +46,8 @@ func wantUndisturbed(t *testing.T, pods ...*corev1.Pod) {
 	t.Helper()
 	for _, pod := range pods {
 		must(t, cluster.Client.Get(t.Context(), client.ObjectKeyFromObject(pod), pod))
-		if status := statusOf(pod, "main"); status.State.Running == nil || status.RestartCount > 0 || pod.DeletionTimestamp != nil {
+		status := statusOf(pod, "main")
+		if status.State.Running == nil || status.RestartCount > 0 || pod.DeletionTimestamp != nil {
 			t.Errorf("%s is %s: %+v", pod.Name, pod.Status.Phase, status)
 		}
 	}
@@ -60,8 +61,10 @@ func TestASwapBothWaysUnderRunningPods(t *testing.T) {
 		t.Helper()
 		pod := create(t, lab.Pod(fmt.Sprint("pod-", len(pods)), gpus, options...))
 		got := indexesOf(other.name, strings.Join(visible(t, pod, "main"), ","))
-		if got.Len() != gpus || got&busy != 0 || strings.Contains(kubectl(t, "logs", pod.Name, "--container=main"), "SERVED_BY=other") != byOther {
-			t.Fatalf("%s got GPUs %s while %s were busy; it should have come from the other plugin: %v", pod.Name, got, busy, byOther)
+		log := kubectl(t, "logs", pod.Name, "--container=main")
+		if got.Len() != gpus || got&busy != 0 || strings.Contains(log, "SERVED_BY=other") != byOther {
+			t.Fatalf("%s got GPUs %s while %s were busy; it should have come from the other plugin: %v",
+				pod.Name, got, busy, byOther)
 		}
 		pods, busy = append(pods, pod), busy|got
 	}
@@ -73,7 +76,8 @@ func TestASwapBothWaysUnderRunningPods(t *testing.T) {
 	busy |= indexesOf(other.name, strings.Join(visible(t, viaInit, "init"), ","))
 
 	plugin := startOwnPlugin(t, other.hostPath("device-plugins"), "dgx2")
-	must(t, errors.Join(cluster.AwaitPhaseOf(t.Context(), other.name, v1alpha1.PhaseObserving), cluster.AwaitHolder(t.Context(), pods[0])))
+	must(t, cluster.AwaitPhaseOf(t.Context(), other.name, v1alpha1.PhaseObserving))
+	must(t, cluster.AwaitHolder(t.Context(), pods[0]))
 	start(1, true)
 
 	stopOther()
@@ -109,7 +113,8 @@ func TestSlicesReplicasAndMountsReachContainers(t *testing.T) {
 	use(t, map[*node]string{other: ""})
 	config, root := other.hostPath("config.yaml"), other.hostPath("root")
 	write := func(path, text string) { must(t, renameio.WriteFile(path, []byte(text), 0o644)) }
-	const flags = "flags: {migStrategy: mixed, nvidiaDevRoot: %q, plugin: {deviceListStrategy: volume-mounts, deviceIDStrategy: index, passDeviceSpecs: true}}\n"
+	const flags = "flags: {migStrategy: mixed, nvidiaDevRoot: %q, " +
+		"plugin: {deviceListStrategy: volume-mounts, deviceIDStrategy: index, passDeviceSpecs: true}}\n"
 	write(config, fmt.Sprintf(flags, root))
 	must(t, os.MkdirAll(root+"/dev", 0o750))
 	for i := range 8 { // each is /dev/null
@@ -123,11 +128,13 @@ func TestSlicesReplicasAndMountsReachContainers(t *testing.T) {
 	wantFiles := func(pod *corev1.Pod, want ...string) *corev1.Pod {
 		t.Helper()
 		script("echo /dev/nvidia* /var/run/nvidia-container-devices/* end; trap exit TERM; sleep 3600 & wait")(pod)
-		if got := visible(t, create(t, pod), "main"); !slices.Equal(got, []string{"/var/run/nvidia-container-devices"}) {
+		got := visible(t, create(t, pod), "main")
+		if !slices.Equal(got, []string{"/var/run/nvidia-container-devices"}) {
 			t.Errorf("NVIDIA_VISIBLE_DEVICES is %v", got)
 		}
 		must(t, lab.Until(t.Context(), func() error {
-			if log := strings.ReplaceAll(kubectl(t, "logs", pod.Name), "/var/run/nvidia-container-devices/", ""); !strings.Contains(log, "\n"+strings.Join(want, " ")+" end") {
+			log := strings.ReplaceAll(kubectl(t, "logs", pod.Name), "/var/run/nvidia-container-devices/", "")
+			if !strings.Contains(log, "\n"+strings.Join(want, " ")+" end") {
 				return fmt.Errorf("%s printed %s", pod.Name, log)
 			}
 			return nil

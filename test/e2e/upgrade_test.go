@@ -21,7 +21,8 @@ func applyExample(t *testing.T, name string) {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(cluster.Root, "examples", name))
 	path := filepath.Join(t.TempDir(), name)
-	must(t, errors.Join(err, os.WriteFile(path, []byte(strings.ReplaceAll(string(text), "busybox:1.37", lab.Image)), 0o600)))
+	manifest := strings.ReplaceAll(string(text), "busybox:1.37", lab.Image)
+	must(t, errors.Join(err, os.WriteFile(path, []byte(manifest), 0o600)))
 	kubectl(t, "apply", "--filename", path)
 }
 
@@ -50,7 +51,8 @@ func TestTheExamplesRunLinked(t *testing.T) {
 	}
 	applyExample(t, "job.yaml")
 	job := awaitPods(t, 1, client.MatchingLabels{"job-name": "finetune"})[0]
-	if must(t, cluster.AwaitPhase(t.Context(), job, corev1.PodSucceeded)); job.Annotations[names.QualityAnnotation] != "linked" {
+	must(t, cluster.AwaitPhase(t.Context(), job, corev1.PodSucceeded))
+	if job.Annotations[names.QualityAnnotation] != "linked" {
 		t.Errorf("the Job's pod has %v", job.Annotations)
 	}
 }
@@ -79,20 +81,26 @@ func TestFromUpgradeToUninstall(t *testing.T) {
 
 func upgrade(t *testing.T, running []*corev1.Pod) {
 	// The CRD of an earlier release stands in for one that has to change.
-	kubectl(t, "patch", "crd", "gputopologies.gpu-islands.io", "--field-manager=helm", "--type=json", "--patch", `[{"op":"remove","path":"/spec/names/shortNames"}]`)
+	kubectl(t, "patch", "crd", "gputopologies.gpu-islands.io", "--field-manager=helm", "--type=json",
+		"--patch", `[{"op":"remove","path":"/spec/names/shortNames"}]`)
 	kubectl(t, "label", "node", other.name, "nvidia.com/gpu.present=true")
 	must(t, other.writeTopology("two-islands"))
 	startOtherPlugin(t, 8)
-	_, err := install(t.Context(), "--set", "plugin.publishOnly=true,plugin.config.map.default=version: v1,extender.lossWeight=90",
-		"--set-json", `scheduler.profile={"pluginConfig":[{"name":"NodeResourcesFit","args":{"scoringStrategy":{"type":"MostAllocated"}}}]}`)
-	must(t, errors.Join(err, rolledOut(t.Context(), "daemonset/gpu-islands-plugin"), first.awaitServing(t.Context()), second.awaitServing(t.Context())))
+	_, err := install(t.Context(),
+		"--set", "plugin.publishOnly=true,plugin.config.map.default=version: v1,extender.lossWeight=90",
+		"--set-json", `scheduler.profile={"pluginConfig":[{"name":"NodeResourcesFit",`+
+			`"args":{"scoringStrategy":{"type":"MostAllocated"}}}]}`)
+	must(t, errors.Join(err, rolledOut(t.Context(), "daemonset/gpu-islands-plugin"),
+		first.awaitServing(t.Context()), second.awaitServing(t.Context())))
 	must(t, cluster.AwaitPhaseOf(t.Context(), other.name, v1alpha1.PhaseObserving))
 	must(t, cluster.AwaitRouting(t.Context(), corev1.NamespaceDefault, true))
-	if short := kubectl(t, "get", "crd", "gputopologies.gpu-islands.io", "--output=jsonpath={.spec.names.shortNames}"); short != `["gputopo"]` {
+	short := kubectl(t, "get", "crd", "gputopologies.gpu-islands.io", "--output=jsonpath={.spec.names.shortNames}")
+	if short != `["gputopo"]` {
 		t.Errorf("the CRD's short names are %s", short)
 	}
 	must(t, cluster.AwaitHolder(t.Context(), running[0]))
-	if _, err := install(t.Context(), "--set=mode=extender"); err == nil || !strings.Contains(err.Error(), "helm uninstall first") {
+	_, err = install(t.Context(), "--set=mode=extender")
+	if err == nil || !strings.Contains(err.Error(), "helm uninstall first") {
 		t.Errorf("changing the mode: %v", err)
 	}
 }
@@ -113,7 +121,8 @@ func uninstall(t *testing.T, running []*corev1.Pod) {
 	must(t, errors.Join(err, cluster.AwaitRunning(t.Context(), fits)))
 	_, err = cluster.AwaitEvent(t.Context(), tooLarge, names.ReasonStranded)
 	must(t, err)
-	if successor := awaitPods(t, 1, client.MatchingLabels{"app": "idle"})[0]; replaced.Spec.SchedulerName != names.Project || successor.Spec.SchedulerName != corev1.DefaultSchedulerName {
+	successor := awaitPods(t, 1, client.MatchingLabels{"app": "idle"})[0]
+	if replaced.Spec.SchedulerName != names.Project || successor.Spec.SchedulerName != corev1.DefaultSchedulerName {
 		t.Errorf("the Deployment's pod went from %s to %s", replaced.Spec.SchedulerName, successor.Spec.SchedulerName)
 	}
 	wantNothingLeft(t)
@@ -125,15 +134,20 @@ func wantNothingLeft(t *testing.T) {
 	kinds := strings.Join(strings.Fields(kubectl(t, "api-resources", "--verbs=list", "--output=name")), ",")
 	must(t, lab.Until(t.Context(), func() error {
 		var left []string
-		for line := range strings.Lines(kubectl(t, "get", kinds, "--all-namespaces", "--ignore-not-found", "--output=name")) {
-			if strings.Contains(line, names.Project) && !strings.HasPrefix(line, "event") && !strings.HasPrefix(line, "apiservice") { // the API server's own, for the CRD
+		objects := kubectl(t, "get", kinds, "--all-namespaces", "--ignore-not-found", "--output=name")
+		for line := range strings.Lines(objects) {
+			// The APIService is the API server's own, for the CRD.
+			exempt := strings.HasPrefix(line, "event") || strings.HasPrefix(line, "apiservice")
+			if strings.Contains(line, names.Project) && !exempt {
 				left = append(left, strings.TrimSpace(line))
 			}
 		}
-		if nodes := kubectl(t, "get", "nodes", "--output=jsonpath={..labels}{..annotations}"); strings.Contains(nodes, names.Project+".io") {
+		nodes := kubectl(t, "get", "nodes", "--output=jsonpath={..labels}{..annotations}")
+		if strings.Contains(nodes, names.Project+".io") {
 			left = append(left, nodes)
 		}
-		if got := strings.Join(left, " "); got != "namespace/gpu-islands customresourcedefinition.apiextensions.k8s.io/gputopologies.gpu-islands.io" {
+		const crd = "customresourcedefinition.apiextensions.k8s.io/gputopologies.gpu-islands.io"
+		if got := strings.Join(left, " "); got != "namespace/gpu-islands "+crd {
 			return errors.New("left: " + got)
 		}
 		return nil
@@ -150,7 +164,8 @@ func joinTheScheduler(t *testing.T, running []*corev1.Pod) {
 	path := filepath.Join(t.TempDir(), "scheduler.yaml")
 	must(t, os.WriteFile(path, []byte(config), 0o600))
 	defaultScheduler.Kill()
-	configured, err := cluster.Start("configured-scheduler", cluster.Tool("kube-scheduler"), "--config="+path, "--secure-port=0")
+	configured, err := cluster.Start("configured-scheduler", cluster.Tool("kube-scheduler"),
+		"--config="+path, "--secure-port=0")
 	must(t, err)
 
 	// The fillers of the last step leave two GPUs free in each island.

@@ -16,7 +16,8 @@ func besideAnother(t *testing.T, flags ...string) (node *lab.Node, stopOther fun
 	kubelet, err := cluster.StartKubelet(t.Context(), unique("node"), nil)
 	must(t, err)
 	stopOther = startOtherPlugin(t, kubelet)
-	plugin, err := cluster.StartPlugin(t.Context(), kubelet.Name, kubelet.PluginDir, kubelet.PodResourcesSocket, append(flags, "--topology-file=two-islands")...)
+	plugin, err := cluster.StartPlugin(t.Context(), kubelet.Name, kubelet.PluginDir, kubelet.PodResourcesSocket,
+		append(flags, "--topology-file=two-islands")...)
 	must(t, err)
 	t.Cleanup(plugin.Kill)
 	must(t, cluster.AwaitPhaseOf(t.Context(), kubelet.Name, v1alpha1.PhaseObserving))
@@ -27,7 +28,8 @@ func wantServedBy(t *testing.T, node *standin.Kubelet, other bool) {
 	t.Helper()
 	pod := submit(t, 1, lab.On(node.Name))
 	must(t, cluster.AwaitRunning(t.Context(), pod))
-	if reply := node.Reply(pod.UID, "main"); (reply.GetEnvs()["SERVED_BY"] == "other") != other || (pod.Annotations[names.GPUsAnnotation] == "") != other {
+	reply := node.Reply(pod.UID, "main")
+	if (reply.GetEnvs()["SERVED_BY"] == "other") != other || (pod.Annotations[names.GPUsAnnotation] == "") != other {
 		t.Errorf("the reply is %v, and the annotations are %v", reply, pod.Annotations)
 	}
 }
@@ -37,11 +39,13 @@ func TestPublishOnlyRevealsSplitPodsAndLeavesNoTrace(t *testing.T) {
 	must(t, node.Plugin.AwaitReady(t.Context()))
 	kubectl(t, "label", "node", node.Name, names.EnabledLabel+"=true")
 	awaitMarks(t, node.Name, "[[0,1,2,3],[4,5,6,7]] 4 nvlink")
-	wantTurnedAway(t, submit(t, 2, lab.On(node.Name), lab.WithPolicy(names.Require)), "another device plugin serves this node")
+	strict := submit(t, 2, lab.On(node.Name), lab.WithPolicy(names.Require))
+	wantTurnedAway(t, strict, "another device plugin serves this node")
 	split := submit(t, 6, lab.On(node.Name))
 	must(t, cluster.AwaitRunning(t.Context(), split))
 	must(t, cluster.AwaitHolder(t.Context(), split))
-	if _, row, _ := strings.Cut(islands(t, "pods"), split.Name+" "+node.Name+" 6 "); !strings.HasPrefix(strings.SplitN(row, " ", 2)[1], "split (!)") {
+	_, row, _ := strings.Cut(islands(t, "pods"), split.Name+" "+node.Name+" 6 ")
+	if !strings.HasPrefix(strings.SplitN(row, " ", 2)[1], "split (!)") {
 		t.Errorf("its row ends with %q", row)
 	}
 	wantWords(t, islands(t, "show", node.Name), "Another device plugin serves it", "busy default/"+split.Name)
@@ -57,7 +61,8 @@ func TestANodeIsEnabledAndDisabledWithoutARestart(t *testing.T) {
 	wantServedBy(t, node.Kubelet, true)
 	kubectl(t, "label", "node", node.Name, names.EnabledLabel+"=true")
 	wantEvent(t, getNode(t, node.Name), names.ReasonDisplaced, "does not serve", "nvidia-gpu.sock")
-	if _, err := node.Plugin.Get(t.Context(), "/readyz"); err == nil || !strings.Contains(err.Error(), "another device plugin answers") {
+	_, err := node.Plugin.Get(t.Context(), "/readyz")
+	if err == nil || !strings.Contains(err.Error(), "another device plugin answers") {
 		t.Errorf("readiness: %v", err)
 	}
 	wantServedBy(t, node.Kubelet, true)
@@ -67,7 +72,7 @@ func TestANodeIsEnabledAndDisabledWithoutARestart(t *testing.T) {
 	wantServedBy(t, node.Kubelet, false)
 
 	kubectl(t, "label", "node", node.Name, names.EnabledLabel+"-")
-	awaitVerdict(t, extender, lab.Pod("probe", 2, lab.WithPolicy(names.Require)), node.Name, "another device plugin serves this node")
+	awaitVerdict(t, extender, lab.Pod("probe", 2, required), node.Name, "another device plugin serves this node")
 	wantDevices(t, node.Kubelet, names.GPUResource, 0)
 }
 
@@ -77,7 +82,7 @@ func TestADisplacedPluginSaysSoAndStepsBack(t *testing.T) {
 		node := startNode(t, "two-islands", []string{"--config-file=" + writeFile(t, "", config)})
 		startOtherPlugin(t, node.Kubelet)
 		wantEvent(t, getNode(t, node.Name), names.ReasonDisplaced, "has been displaced")
-		awaitVerdict(t, extender, lab.Pod("probe", 2, lab.WithPolicy(names.Require)), node.Name, "another device plugin serves this node")
+		awaitVerdict(t, extender, lab.Pod("probe", 2, required), node.Name, "another device plugin serves this node")
 		wantDevices(t, node.Kubelet, "nvidia.com/gpu.shared", 0)
 		wantServedBy(t, node.Kubelet, true)
 	}

@@ -43,37 +43,50 @@ func TestTheAPIServerRejectsInvalidTopologies(t *testing.T) {
 
 func TestTheChartRendersTheSameTwiceAndRefusesWrongValues(t *testing.T) {
 	render := func(flags ...string) (string, error) {
-		return lab.Output(t.Context(), cluster.Tool("helm"), append([]string{"template", "test", cluster.Chart()}, flags...)...)
+		args := append([]string{"template", "test", cluster.Chart()}, flags...)
+		return lab.Output(t.Context(), cluster.Tool("helm"), args...)
 	}
 	first, err := render("--kube-version=v1.32.4-gke.1106006")
 	second, _ := render("--kube-version=v1.32.4-gke.1106006")
 	if must(t, err); first != second {
 		t.Error("two runs differ")
 	}
-	wantWords(t, first, `kube-scheduler:v1.32.4"`, "replicas: 2", "kind: PodDisruptionBudget", "helm.sh/resource-policy: keep")
+	wantWords(t, first, `kube-scheduler:v1.32.4"`, "replicas: 2",
+		"kind: PodDisruptionBudget", "helm.sh/resource-policy: keep")
 	for value, want := range map[string]string{
-		"defaultPolicy=strict": "'auto', 'require', 'prefer'", "plugin.migStrategi=single": "migStrategi", "defaultMaxWait=1d": "defaultMaxWait",
-		"webhook.port=8888": "must differ", "extender.lossWeight=101": "lossWeight", "plugin.config.name=a,plugin.config.map.b=c": "not both", "plugin.deviceListStrategy=cdi": "deviceListStrategy",
+		"defaultPolicy=strict":                       "'auto', 'require', 'prefer'",
+		"plugin.migStrategi=single":                  "migStrategi",
+		"defaultMaxWait=1d":                          "defaultMaxWait",
+		"webhook.port=8888":                          "must differ",
+		"extender.lossWeight=101":                    "lossWeight",
+		"plugin.config.name=a,plugin.config.map.b=c": "not both",
+		"plugin.deviceListStrategy=cdi":              "deviceListStrategy",
 	} {
 		_, err := render("--set=" + value)
 		wantWords(t, strings.Replace(fmt.Sprint(err), value, "", 1), want)
 	}
 	profile, err := render("--show-only=templates/scheduler.yaml", "--kube-version=1.32",
-		"--set=scheduler.profile.schedulerName=other,scheduler.profile.percentageOfNodesToScore=50,scheduler.profile.plugins.score.disabled[0].name=ImageLocality")
+		"--set=scheduler.profile.schedulerName=other,scheduler.profile.percentageOfNodesToScore=50",
+		"--set=scheduler.profile.plugins.score.disabled[0].name=ImageLocality")
 	must(t, err)
-	wantWords(t, profile, "profiles:\n      - plugins:", "- name: ImageLocality\n        schedulerName: gpu-islands", `kube-scheduler:v1.32.0"`)
+	wantWords(t, profile, "profiles:\n      - plugins:", "- name: ImageLocality\n        schedulerName: gpu-islands",
+		`kube-scheduler:v1.32.0"`)
 }
 
 func TestTheChartsValuesReachThePods(t *testing.T) {
-	manifests, err := lab.Output(t.Context(), cluster.Tool("helm"), "template", "test", cluster.Chart(), "--kube-version=1.33.5-eks-113cf36",
-		"--set=defaultPolicy=require,defaultMaxWait=1h,extender.lossWeight=0,plugin.runtimeClassName=nvidia,plugin.topologyFile=pcie,plugin.nodeSelector.pool=a",
+	manifests, err := lab.Output(t.Context(), cluster.Tool("helm"), "template", "test", cluster.Chart(),
+		"--kube-version=1.33.5-eks-113cf36",
+		"--set=defaultPolicy=require,defaultMaxWait=1h,extender.lossWeight=0",
+		"--set=plugin.runtimeClassName=nvidia,plugin.topologyFile=pcie,plugin.nodeSelector.pool=a",
 		"--set=extender.evictFor=none,plugin.reportNUMA=false,plugin.topologyManager.policy=restricted")
 	must(t, err)
 	for want, count := range map[string]int{
-		`"--default-policy=require"`: 2, `"--default-max-wait=1h"`: 1, `"--loss-weight=0"`: 1, `runtimeClassName: "nvidia"`: 1,
-		`"--topology-file=pcie"`: 1, `kube-scheduler:v1.33.5"`: 1, "pool: a": 1,
-		`"--evict-for=none"`: 1, "pods/eviction": 0, `"--report-numa=false"`: 1, `"--topology-manager-policy=restricted"`: 1,
-		`gpu-islands.io/enabled: "true"`: 1,
+		`"--default-policy=require"`: 2, `"--default-max-wait=1h"`: 1, `"--loss-weight=0"`: 1,
+		`runtimeClassName: "nvidia"`: 1,
+		`"--topology-file=pcie"`:     1, `kube-scheduler:v1.33.5"`: 1, "pool: a": 1,
+		`"--evict-for=none"`: 1, "pods/eviction": 0, `"--report-numa=false"`: 1,
+		`"--topology-manager-policy=restricted"`: 1,
+		`gpu-islands.io/enabled: "true"`:         1,
 	} {
 		if got := strings.Count(manifests, want); got != count {
 			t.Errorf("%s appears %d times, want %d", want, got, count)
@@ -84,7 +97,8 @@ func TestTheChartsValuesReachThePods(t *testing.T) {
 // pluginPod returns the pod of the chart's DaemonSet, once the API server has accepted that.
 func pluginPod(t *testing.T, values string) *corev1.Pod {
 	t.Helper()
-	manifests, err := lab.Output(t.Context(), cluster.Tool("helm"), "template", "test", cluster.Chart(), "--namespace", lab.Namespace,
+	manifests, err := lab.Output(t.Context(), cluster.Tool("helm"), "template", "test", cluster.Chart(),
+		"--namespace", lab.Namespace,
 		"--show-only=templates/plugin.yaml", "--values", writeFile(t, "", values))
 	must(t, err)
 	kubectl(t, "create", "--dry-run=server", "--filename", writeFile(t, "", manifests))
@@ -98,17 +112,26 @@ func TestThePluginGetsWhatItsSettingsNeedAndNoMore(t *testing.T) {
 	const always = "NVIDIA_DRIVER_CAPABILITIES=compute,utility NVIDIA_VISIBLE_DEVICES=all "
 	for values, want := range map[string]string{
 		"": always,
-		"plugin: {failOnInitError: false, deviceIDStrategy: index, gdsEnabled: true, mofedEnabled: true, gdrcopyEnabled: true, passDeviceSpecs: true}": always +
-			"FAIL_ON_INIT_ERROR=false DEVICE_ID_STRATEGY=index GDS_ENABLED=true MOFED_ENABLED=true GDRCOPY_ENABLED=true PASS_DEVICE_SPECS=true",
-		"plugin: {migStrategy: mixed, env: [{name: DP_DISABLE_HEALTHCHECKS, value: '48'}]}": always + "MIG_STRATEGY=mixed NVIDIA_MIG_MONITOR_DEVICES=all SYS_ADMIN DP_DISABLE_HEALTHCHECKS=48",
+		"plugin: {failOnInitError: false, deviceIDStrategy: index, " +
+			"gdsEnabled: true, mofedEnabled: true, gdrcopyEnabled: true, passDeviceSpecs: true}": always +
+			"FAIL_ON_INIT_ERROR=false DEVICE_ID_STRATEGY=index " +
+			"GDS_ENABLED=true MOFED_ENABLED=true GDRCOPY_ENABLED=true PASS_DEVICE_SPECS=true",
+		"plugin: {migStrategy: mixed, env: [{name: DP_DISABLE_HEALTHCHECKS, value: '48'}]}": always +
+			"MIG_STRATEGY=mixed NVIDIA_MIG_MONITOR_DEVICES=all SYS_ADMIN DP_DISABLE_HEALTHCHECKS=48",
 		"plugin: {deviceListStrategy: [envvar, cdi-cri], nvidiaDriverRoot: /d, nvidiaDevRoot: /}": always +
-			"DEVICE_LIST_STRATEGY=envvar,cdi-cri NVIDIA_DRIVER_ROOT=/d NVIDIA_DEV_ROOT=/ /var/run/cdi:/var/run/cdi /d:/driver-root",
-		"plugin: {config: {default: a, map: {a: 'version: v1'}}}":            always + "gpu-islands-plugin:/config",
-		"plugin: {config: {map: {a: 'flags: {migStrategy: single}'}}}":       always + "gpu-islands-plugin:/config NVIDIA_MIG_MONITOR_DEVICES=all SYS_ADMIN",
-		"plugin: {migStrategy: none, config: {name: own}, privileged: true}": always + "MIG_STRATEGY=none own:/config /var/run/cdi:/var/run/cdi /:/driver-root privileged",
-		"gpuOperator: {enabled: true}": always + "DEVICE_LIST_STRATEGY=cdi-annotations,cdi-cri MIG_STRATEGY=single PASS_DEVICE_SPECS=true NVIDIA_MIG_MONITOR_DEVICES=all " +
+			"DEVICE_LIST_STRATEGY=envvar,cdi-cri NVIDIA_DRIVER_ROOT=/d NVIDIA_DEV_ROOT=/ " +
+			"/var/run/cdi:/var/run/cdi /d:/driver-root",
+		"plugin: {config: {default: a, map: {a: 'version: v1'}}}": always + "gpu-islands-plugin:/config",
+		"plugin: {config: {map: {a: 'flags: {migStrategy: single}'}}}": always +
+			"gpu-islands-plugin:/config NVIDIA_MIG_MONITOR_DEVICES=all SYS_ADMIN",
+		"plugin: {migStrategy: none, config: {name: own}, privileged: true}": always +
+			"MIG_STRATEGY=none own:/config /var/run/cdi:/var/run/cdi /:/driver-root privileged",
+		"gpuOperator: {enabled: true}": always +
+			"DEVICE_LIST_STRATEGY=cdi-annotations,cdi-cri MIG_STRATEGY=single PASS_DEVICE_SPECS=true " +
+			"NVIDIA_MIG_MONITOR_DEVICES=all " +
 			"NVIDIA_CDI_HOOK_PATH=/usr/local/nvidia/toolkit/nvidia-cdi-hook runtime=nvidia privileged " +
-			"/var/run/cdi:/var/run/cdi /run/nvidia/driver:/driver-root /:/host /run/nvidia/validations:/run/nvidia/validations",
+			"/var/run/cdi:/var/run/cdi /run/nvidia/driver:/driver-root /:/host " +
+			"/run/nvidia/validations:/run/nvidia/validations",
 	} {
 		spec := pluginPod(t, values).Spec
 		container := spec.Containers[0]
@@ -117,7 +140,8 @@ func TestThePluginGetsWhatItsSettingsNeedAndNoMore(t *testing.T) {
 			got = append(got, variable.Name+"="+variable.Value)
 		}
 		for _, mount := range container.VolumeMounts[2:] {
-			volume := spec.Volumes[slices.IndexFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })]
+			mounted := func(v corev1.Volume) bool { return v.Name == mount.Name }
+			volume := spec.Volumes[slices.IndexFunc(spec.Volumes, mounted)]
 			if volume.HostPath != nil {
 				got = append(got, volume.HostPath.Path+":"+mount.MountPath)
 			} else {
@@ -139,10 +163,13 @@ func TestThePluginGetsWhatItsSettingsNeedAndNoMore(t *testing.T) {
 }
 
 func TestOnWhichNodesThePluginRuns(t *testing.T) {
-	const enabled, present, client = names.EnabledLabel + "=true", "nvidia.com/gpu.present=true", ",nvidia.com/gpu.deploy.client="
+	const enabled, present = names.EnabledLabel + "=true", "nvidia.com/gpu.present=true"
+	const client = ",nvidia.com/gpu.deploy.client="
 	nodes := []string{
-		"a=b", present, "feature.node.kubernetes.io/pci-10de.present=true", enabled, enabled + client + "true", enabled + client + "paused-for-driver-upgrade",
-		enabled + ",nvidia.com/gpu.deploy.operator-validator=paused-for-driver-upgrade", present + client + "paused-for-mig-change",
+		"a=b", present, "feature.node.kubernetes.io/pci-10de.present=true", enabled,
+		enabled + client + "true", enabled + client + "paused-for-driver-upgrade",
+		enabled + ",nvidia.com/gpu.deploy.operator-validator=paused-for-driver-upgrade",
+		present + client + "paused-for-mig-change",
 	}
 	for values, want := range map[string][]int{
 		"":                             {3, 4, 5, 6},

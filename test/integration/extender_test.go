@@ -87,7 +87,8 @@ func TestOverlappingBindsNeverShareAGPU(t *testing.T) {
 	}
 	slices.Sort(promised)
 	slices.Sort(received)
-	if len(promised) != 8 || len(slices.Compact(promised)) != 8 || !slices.Equal(received, []string{"0,1", "2,3", "4,5", "6,7"}) {
+	pairs := []string{"0,1", "2,3", "4,5", "6,7"}
+	if len(promised) != 8 || len(slices.Compact(promised)) != 8 || !slices.Equal(received, pairs) {
 		t.Errorf("promised %v, received %v, refusals %q", promised, received, refusals)
 	}
 }
@@ -98,7 +99,8 @@ func TestBindRefusesAStaleOffer(t *testing.T) {
 	pod := submit(t, 4, unscheduled, lab.WithPolicy(names.Prefer))
 	awaitVerdict(t, extender, pod, node.Name, "")
 
-	rival := submit(t, 1, lab.BoundTo(node.Name), lab.Annotated(names.GPUsAnnotation, getReport(t, node.Name).Spec.GPUs[7].UUID))
+	last := getReport(t, node.Name).Spec.GPUs[7].UUID
+	rival := submit(t, 1, lab.BoundTo(node.Name), lab.Annotated(names.GPUsAnnotation, last))
 	wantGPUs(t, rival, node, "7")
 	awaitVerdict(t, extender, lab.Pod("probe", 4, lab.WithPolicy(names.Require)), node.Name, "to come free")
 	if refusal := bind(t, pod, node.Name); !strings.Contains(refusal, "another pod has just taken") {
@@ -112,10 +114,14 @@ func TestBindRefusesAStaleOffer(t *testing.T) {
 
 func TestAFailedBindReservesNothing(t *testing.T) {
 	node := addNode(t, "two-islands")
-	gated := submit(t, 8, unscheduled, func(pod *corev1.Pod) { pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "test"}} })
+	gated := submit(t, 8, unscheduled, func(pod *corev1.Pod) {
+		pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "test"}}
+	})
 	replaced := submit(t, 8, unscheduled).DeepCopy()
 	replaced.UID = "an-earlier-pod"
-	for want, pod := range map[string]*corev1.Pod{"not found": lab.Pod("absent", 8), "replaced by another": replaced, "schedulingGates": gated} {
+	for want, pod := range map[string]*corev1.Pod{
+		"not found": lab.Pod("absent", 8), "replaced by another": replaced, "schedulingGates": gated,
+	} {
 		if refusal := bind(t, pod, node.Name); !strings.Contains(refusal, want) {
 			t.Errorf("bind answered %q, want %q", refusal, want)
 		}
@@ -129,9 +135,11 @@ func TestFilterTakesWholeNodesAndWritesNothing(t *testing.T) {
 	good, bad := addNode(t, "two-islands"), addNode(t, "pcie")
 	pod := submit(t, 4, unscheduled, lab.WithPolicy(names.Require))
 	awaitVerdict(t, extender, pod, good.Name, "")
-	args := extenderv1.ExtenderArgs{Pod: pod, Nodes: &corev1.NodeList{Items: []corev1.Node{*getNode(t, bad.Name), *getNode(t, good.Name)}}}
+	nodes := []corev1.Node{*getNode(t, bad.Name), *getNode(t, good.Name)}
+	args := extenderv1.ExtenderArgs{Pod: pod, Nodes: &corev1.NodeList{Items: nodes}}
 	result := call[extenderv1.ExtenderFilterResult](t, extender, "/filter", args)
-	if result.NodeNames != nil || len(result.Nodes.Items) != 1 || result.Nodes.Items[0].Name != good.Name || result.FailedAndUnresolvableNodes[bad.Name] == "" {
+	if result.NodeNames != nil || len(result.Nodes.Items) != 1 || result.Nodes.Items[0].Name != good.Name ||
+		result.FailedAndUnresolvableNodes[bad.Name] == "" {
 		t.Errorf("filter answered %+v", result)
 	}
 	scores := call[extenderv1.HostPriorityList](t, extender, "/prioritize", args)
@@ -139,7 +147,8 @@ func TestFilterTakesWholeNodesAndWritesNothing(t *testing.T) {
 		t.Errorf("prioritize answered %+v", scores)
 	}
 	var after corev1.Pod
-	if must(t, cluster.Client.Get(t.Context(), client.ObjectKeyFromObject(pod), &after)); after.ResourceVersion != pod.ResourceVersion {
+	must(t, cluster.Client.Get(t.Context(), client.ObjectKeyFromObject(pod), &after))
+	if after.ResourceVersion != pod.ResourceVersion {
 		t.Errorf("the pod was written to: %+v", after.ObjectMeta)
 	}
 }
@@ -149,7 +158,9 @@ func TestMalformedRequests(t *testing.T) {
 		{"/filter", ``, "malformed JSON"},
 		{"/filter", `{"Pod": {"metadata":`, "malformed JSON"},
 		{"/filter", `{"Pod": {}, "NodeNames": []} trailing`, "malformed JSON"},
-		{"/filter", `{"Pod": {"spec": {"containers": [{"resources": {"limits": {"nvidia.com/gpu": "four"}}}]}}}`, "quantities must match"},
+		{"/filter",
+			`{"Pod": {"spec": {"containers": [{"resources": {"limits": {"nvidia.com/gpu": "four"}}}]}}}`,
+			"quantities must match"},
 		{"/filter", `null`, "has no Pod"},
 		{"/prioritize", `{"Pod": {}}`, "neither NodeNames nor Nodes"},
 		{"/prioritize", `[1]`, "malformed JSON"},
@@ -173,7 +184,8 @@ func TestAnInvalidTopologyClosesOnlyItsNode(t *testing.T) {
 	report := handWritten(t, broken.Name, "hgx-h100")
 	report.Spec.GPUs[0].Links[1] = "SYS"
 	must(t, cluster.Client.Create(t.Context(), report))
-	awaitVerdict(t, extender, lab.Pod("probe", 1), broken.Name, "GPUTopology is invalid (the matrix is asymmetric: GPU1 to GPU0 is NV18")
+	awaitVerdict(t, extender, lab.Pod("probe", 1), broken.Name,
+		"GPUTopology is invalid (the matrix is asymmetric: GPU1 to GPU0 is NV18")
 	wantGPUs(t, submit(t, 2, lab.On(broken.Name, sound.Name)), sound, "0,1")
 }
 
@@ -192,14 +204,16 @@ func TestTheExtenderIsNotReadyBeforeItsCaches(t *testing.T) {
 	if _, err := limited.Get(t.Context(), "/readyz"); err == nil {
 		t.Error("it is ready")
 	}
-	if result := filter(t, limited, lab.Pod("gpus", 1), "any"); !strings.Contains(result.Error, "still reading the cluster") {
+	result := filter(t, limited, lab.Pod("gpus", 1), "any")
+	if !strings.Contains(result.Error, "still reading the cluster") {
 		t.Errorf("for a GPU pod, filter answered %+v", result)
 	}
 	if result := filter(t, limited, lab.Pod("no-gpus", 0), "any"); result.Error != "" || len(*result.NodeNames) != 1 {
 		t.Errorf("for a pod without GPUs, filter answered %+v", result)
 	}
 
-	kubectl(t, "create", "clusterrolebinding", "limited", "--clusterrole=system:volume-scheduler", "--serviceaccount="+lab.Namespace+":gpu-islands-plugin")
+	kubectl(t, "create", "clusterrolebinding", "limited", "--clusterrole=system:volume-scheduler",
+		"--serviceaccount="+lab.Namespace+":gpu-islands-plugin")
 	defer kubectl(t, "delete", "clusterrolebinding", "limited")
 	must(t, limited.AwaitReady(t.Context()))
 	must(t, limited.Stop())
@@ -217,7 +231,8 @@ func TestPodsWithoutGPUsDoNotNeedTheExtender(t *testing.T) {
 	if err != nil || event.Message != "Assigned GPU 0 on "+node.Name {
 		t.Errorf("event %q, %v", event.Message, err)
 	}
-	if metrics, err := extender.Get(t.Context(), "/metrics"); !strings.Contains(metrics, `gpu_islands_placements_total{policy="auto",quality="linked"} 1`) {
+	const placed = `gpu_islands_placements_total{policy="auto",quality="linked"} 1`
+	if metrics, err := extender.Get(t.Context(), "/metrics"); !strings.Contains(metrics, placed) {
 		t.Errorf("the placement is not counted: %v", err)
 	}
 }

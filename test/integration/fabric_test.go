@@ -22,7 +22,8 @@ func TestRDMAPodsWaitForAPort(t *testing.T) {
 
 	writeFile(t, path, lab.Rails(0, 2))
 	wantGPUs(t, pod, railed, "1,3")
-	if got := railed.Reply(pod.UID, "main").GetEnvs(); got["NCCL_IB_HCA"] != "=mlx5_10:1,mlx5_8:1" || got["NVSHMEM_HCA_LIST"] != "mlx5_10:1,mlx5_8:1" {
+	got := railed.Reply(pod.UID, "main").GetEnvs()
+	if got["NCCL_IB_HCA"] != "=mlx5_10:1,mlx5_8:1" || got["NVSHMEM_HCA_LIST"] != "mlx5_10:1,mlx5_8:1" {
 		t.Errorf("the container gets %v", got)
 	}
 	until(t, func() error {
@@ -51,7 +52,8 @@ func TestAGroupLandsUnderOneLeaf(t *testing.T) {
 	var nodes []string
 	leafOf := map[string]string{}
 	for _, leaf := range []string{"small-1", "large", "small-2", "large", "small-2", "large"} {
-		node, err := cluster.AddNode(t.Context(), unique("node"), map[string]string{leafLabel: leaf}, "--topology-file=two-islands", "--device-id-strategy=index")
+		node, err := cluster.AddNode(t.Context(), unique("node"), map[string]string{leafLabel: leaf},
+			"--topology-file=two-islands", "--device-id-strategy=index")
 		must(t, err)
 		t.Cleanup(node.Plugin.Kill)
 		if leaf != "large" {
@@ -67,8 +69,10 @@ func TestAGroupLandsUnderOneLeaf(t *testing.T) {
 			pods = append(pods, submit(t, 4, lab.On(nodes...), lab.Through(scheduler), lab.InGroup(group)))
 		}
 		for _, pod := range pods {
-			if must(t, cluster.AwaitRunning(t.Context(), pod)); leafOf[pod.Spec.NodeName] != "large" || pod.Annotations[names.QualityAnnotation] != "linked" {
-				t.Fatalf("%s is %s under the leaf %s", pod.Name, pod.Annotations[names.QualityAnnotation], leafOf[pod.Spec.NodeName])
+			must(t, cluster.AwaitRunning(t.Context(), pod))
+			if leafOf[pod.Spec.NodeName] != "large" || pod.Annotations[names.QualityAnnotation] != "linked" {
+				t.Fatalf("%s is %s under the leaf %s",
+					pod.Name, pod.Annotations[names.QualityAnnotation], leafOf[pod.Spec.NodeName])
 			}
 		}
 		must(t, cluster.Remove(t.Context(), pods...))
@@ -87,7 +91,9 @@ func TestAPodThatKueueGatesAndPins(t *testing.T) {
 			pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: names.KueuePrefix + "topology"}}
 		})...)
 		wantWords(t, islands(t, "explain", pod.Name), "until its gate kueue.x-k8s.io/topology is removed")
-		kubectl(t, "patch", "pod", pod.Name, "--type=merge", "--patch", fmt.Sprintf(`{"spec":{"schedulingGates":null,"nodeSelector":{%q:%q}}}`, corev1.LabelHostname, node.Name))
+		const edit = `{"spec":{"schedulingGates":null,"nodeSelector":{%q:%q}}}`
+		patch := fmt.Sprintf(edit, corev1.LabelHostname, node.Name)
+		kubectl(t, "patch", "pod", pod.Name, "--type=merge", "--patch", patch)
 		return pod
 	}
 	wantTurnedAway(t, admitted(lab.WithPolicy(names.Require)), "waiting for 4 NVLinked GPUs")

@@ -33,7 +33,8 @@ func TestAFaultShowsEverywhereAndOutlastsARestart(t *testing.T) {
 	wantWords(t, islands(t, "show", node.Name), "unhealthy default/"+pod.Name+" "+since+" "+reason)
 	wantWords(t, islands(t, "show"), "GPU1 since "+since+": "+reason)
 	wantWords(t, metricsOf(t, node.Plugin), "gpu_islands_unhealthy_gpus 1\n",
-		fmt.Sprintf(`gpu_islands_unhealthy_since_timestamp_seconds{cause="XID",gpu="1",uuid=%q,xid="79"} %v`, uuid, float64(fault.Since.Unix())))
+		fmt.Sprintf(`gpu_islands_unhealthy_since_timestamp_seconds{cause="XID",gpu="1",uuid=%q,xid="79"} %v`,
+			uuid, float64(fault.Since.Unix())))
 
 	must(t, node.Plugin.Stop())
 	writeMatrix(t, file)
@@ -48,7 +49,8 @@ func TestAFaultShowsEverywhereAndOutlastsARestart(t *testing.T) {
 func TestALostGPUTakesItsReplicasAndSlicesAndComesBack(t *testing.T) {
 	const slices = "simulate GPU7 mig 1g.5gb 1g.5gb"
 	file := writeMatrix(t, "", slices)
-	node := addSharedNode(t, file, "--recovery-time=1s", "--mig-strategy=mixed", "--config-file="+writeFile(t, "", timeSliced))
+	config := writeFile(t, "", timeSliced)
+	node := addSharedNode(t, file, "--recovery-time=1s", "--mig-strategy=mixed", "--config-file="+config)
 	writeMatrix(t, file, slices, "simulate GPU0 lost", "simulate GPU7 needs reset")
 	wantDevices(t, node.Kubelet, names.GPUResource, 6*4)
 	wantDevices(t, node.Kubelet, "nvidia.com/mig-1g.5gb", 0)
@@ -86,7 +88,8 @@ func TestADegradedLinkChangesPlacementAndWarnsItsPods(t *testing.T) {
 	wantEvent(t, struck, names.ReasonLinkDegraded, "GPUs 4,5 went from NV2 to PHB", "split")
 	wantEvent(t, getNode(t, node.Name), names.ReasonLinkRestored, "GPUs 0,1")
 	awaitMarks(t, node.Name, "[[0,1,2,3],[4,6,7],[5,6,7]] 4 nvlink")
-	if events := kubectl(t, "get", "events", "--field-selector=involvedObject.name="+spared.Name); strings.Contains(events, names.ReasonLinkDegraded) {
+	events := kubectl(t, "get", "events", "--field-selector=involvedObject.name="+spared.Name)
+	if strings.Contains(events, names.ReasonLinkDegraded) {
 		t.Errorf("a pod without that link was warned:\n%s", events)
 	}
 	must(t, cluster.Remove(t.Context(), struck, spared))

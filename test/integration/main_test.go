@@ -27,6 +27,7 @@ import (
 var (
 	cluster  *lab.Cluster
 	extender *lab.Daemon
+	kubectl  func(testing.TB, ...string) string
 	serial   int
 )
 
@@ -51,13 +52,15 @@ func runTests(m *testing.M) error {
 		return err
 	}
 	defer cluster.Stop()
+	kubectl = cluster.MustKubectl
 	if extender, err = cluster.StartProject(ctx); err != nil {
 		return err
 	}
-	if m.Run() != 0 {
-		return fmt.Errorf("the logs are in %s", dir)
-	}
+	status := m.Run()
 	cluster.Stop()
+	if races := cluster.Races(); status != 0 || races != nil {
+		return errors.Join(races, fmt.Errorf("the logs are in %s", dir))
+	}
 	return os.RemoveAll(dir)
 }
 
@@ -73,23 +76,18 @@ func unique(prefix string) string {
 	return prefix + "-" + strconv.Itoa(serial)
 }
 
-func kubectl(t *testing.T, args ...string) string {
-	t.Helper()
-	out, err := cluster.Kubectl(t.Context(), args...)
-	must(t, err)
-	return out
-}
-
 // startNode adds a node whose plugin reads the given file or preset, and names GPUs by index.
 func startNode(t *testing.T, topologyFile string, flags []string) *lab.Node {
 	t.Helper()
-	node, err := cluster.AddNode(t.Context(), unique("node"), nil, append(flags, "--topology-file="+topologyFile, "--device-id-strategy=index")...)
+	flags = append(flags, "--topology-file="+topologyFile, "--device-id-strategy=index")
+	node, err := cluster.AddNode(t.Context(), unique("node"), nil, flags...)
 	must(t, err)
 	t.Cleanup(node.Plugin.Kill)
 	return node
 }
 
-// addNode is startNode for a node with whole GPUs. It also waits for the extender, which takes a node that it has not heard of for another plugin's.
+// addNode is startNode for a node with whole GPUs.
+// It also waits for the extender, which takes a node that it has not heard of for another plugin's.
 func addNode(t *testing.T, topologyFile string, flags ...string) *lab.Node {
 	t.Helper()
 	node := startNode(t, topologyFile, flags)
@@ -147,7 +145,8 @@ func submit(t *testing.T, gpus int, options ...lab.PodOption) *corev1.Pod {
 	pod := lab.Pod(unique("pod"), gpus, options...)
 	must(t, cluster.Client.Create(t.Context(), pod))
 	t.Cleanup(func() {
-		must(t, client.IgnoreNotFound(cluster.Client.Delete(context.WithoutCancel(t.Context()), pod, client.GracePeriodSeconds(0))))
+		err := cluster.Client.Delete(context.WithoutCancel(t.Context()), pod, client.GracePeriodSeconds(0))
+		must(t, client.IgnoreNotFound(err))
 	})
 	return pod
 }
@@ -221,7 +220,8 @@ func wantDevices(t *testing.T, node *standin.Kubelet, resource string, want int)
 // islands runs the kubectl plugin, and returns its output with single spaces.
 func islands(t *testing.T, args ...string) string {
 	t.Helper()
-	out, err := lab.Output(t.Context(), cluster.Command("kubectl-islands"), append(args, "--kubeconfig", cluster.Kubeconfig)...)
+	args = append(args, "--kubeconfig", cluster.Kubeconfig)
+	out, err := lab.Output(t.Context(), cluster.Command("kubectl-islands"), args...)
 	must(t, err)
 	return strings.Join(strings.Fields(out), " ")
 }

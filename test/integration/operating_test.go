@@ -24,7 +24,8 @@ func TestThePassThroughSwitch(t *testing.T) {
 	waiting := submit(t, 4, lab.On(node.Name))
 	wantTurnedAway(t, waiting, "waiting for 4 NVLinked GPUs")
 	flip := func(value string) {
-		kubectl(t, "annotate", "--namespace", lab.Namespace, "configmap", names.DefaultsConfigMap, names.PassThroughAnnotation+value)
+		kubectl(t, "annotate", "--namespace", lab.Namespace, "configmap", names.DefaultsConfigMap,
+			names.PassThroughAnnotation+value)
 	}
 	flip("=true")
 	if wantGPUs(t, waiting, node, "2,3,6,7"); waiting.Annotations[names.GPUsAnnotation] != "" {
@@ -39,7 +40,8 @@ func TestOnlyTheLeadersExtenderBinds(t *testing.T) {
 	node, namespace := addNode(t, "two-islands"), unique("system")
 	kubectl(t, "create", "namespace", namespace)
 	setLease(t, namespace, "elsewhere_1234", 0)
-	own, err := cluster.StartExtender(t.Context(), unique("extender"), "--scheduler-lease="+namespace+"/"+names.Project, "--kubeconfig="+cluster.Kubeconfig)
+	own, err := cluster.StartExtender(t.Context(), unique("extender"),
+		"--scheduler-lease="+namespace+"/"+names.Project, "--kubeconfig="+cluster.Kubeconfig)
 	must(t, err)
 	t.Cleanup(own.Kill)
 	must(t, own.AwaitReady(t.Context()))
@@ -74,12 +76,15 @@ func TestRequestsAreLimitedAboveWhatTheLargestClusterNeeds(t *testing.T) {
 	for i := range nodes {
 		nodes[i] = fmt.Sprintf("%0253d", i)
 	}
-	if result := filter(t, extender, lab.Pod("probe", 2), nodes...); result.NodeNames == nil || len(*result.NodeNames) != len(nodes) {
+	result := filter(t, extender, lab.Pod("probe", 2), nodes...)
+	if result.NodeNames == nil || len(*result.NodeNames) != len(nodes) {
 		t.Errorf("filter answered with the error %q", result.Error)
 	}
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, extender.URL+"/filter", io.MultiReader(strings.NewReader(`"`), endless{}))
+	body := io.MultiReader(strings.NewReader(`"`), endless{})
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, extender.URL+"/filter", body)
 	must(t, err)
-	if response, err := http.DefaultClient.Do(request); err == nil { // the connection may close before the answer is read
+	// The connection may close before the answer is read.
+	if response, err := http.DefaultClient.Do(request); err == nil {
 		defer response.Body.Close()
 	}
 	awaitLog(t, extender, "request body too large")
@@ -92,7 +97,8 @@ func TestATrialOnTwoNodesOfMany(t *testing.T) {
 		room[corev1.ResourcePods] = room[names.GPUResource]
 		name := unique("paper")
 		must(t, cluster.Client.Create(t.Context(), &corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}}, Status: corev1.NodeStatus{Capacity: room, Allocatable: room},
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}},
+			Status:     corev1.NodeStatus{Capacity: room, Allocatable: room},
 		}))
 		pool = append(pool, name)
 	}
@@ -133,7 +139,9 @@ func TestMetricsOfAWaitingPod(t *testing.T) {
 	must(t, cluster.Remove(t.Context(), left))
 	wantGPUs(t, waiting, node, "0,1,2,3")
 	for _, line := range []string{
-		"gpu_islands_waiting_pods 0", "gpu_islands_wait_seconds_count 1", `gpu_islands_verb_seconds_count{verb="bind"} 1`, `gpu_islands_placements_total{policy="auto",quality="linked"} 1`,
+		"gpu_islands_waiting_pods 0", "gpu_islands_wait_seconds_count 1",
+		`gpu_islands_verb_seconds_count{verb="bind"} 1`,
+		`gpu_islands_placements_total{policy="auto",quality="linked"} 1`,
 	} {
 		awaitMetrics(t, own, regexp.QuoteMeta(line))
 	}
@@ -153,7 +161,8 @@ func TestAlertsAndDashboardUseMetricsThatExist(t *testing.T) {
 	awaitMetrics(t, node.Plugin, "gpu_islands_unhealthy_gpus 1")
 	exposed := metricsOf(t, node.Plugin) + metricsOf(t, hook.Daemon)
 
-	objects, err := cluster.Render(t.Context(), "--show-only=templates/monitoring.yaml", "--set=monitoring.podMonitor=true,monitoring.alerts=true,monitoring.dashboard=true")
+	objects, err := cluster.Render(t.Context(), "--show-only=templates/monitoring.yaml",
+		"--set=monitoring.podMonitor=true,monitoring.alerts=true,monitoring.dashboard=true")
 	must(t, err)
 	kinds := map[string][]byte{}
 	for _, object := range objects {

@@ -21,7 +21,8 @@ func awaitMarks(t *testing.T, name, want string) {
 	t.Helper()
 	until(t, func() error {
 		node := getNode(t, name)
-		got := strings.TrimSpace(node.Annotations[names.IslandsAnnotation] + " " + node.Labels[names.LargestIslandLabel] + " " + node.Labels[names.InterconnectLabel])
+		got := strings.TrimSpace(node.Annotations[names.IslandsAnnotation] + " " +
+			node.Labels[names.LargestIslandLabel] + " " + node.Labels[names.InterconnectLabel])
 		if got != want {
 			return fmt.Errorf("%s is marked %q, want %q", name, got, want)
 		}
@@ -49,7 +50,8 @@ func TestPublishesEachKindOfNode(t *testing.T) {
 	} {
 		node := addNode(t, preset)
 		awaitMarks(t, node.Name, want)
-		if owners := getReport(t, node.Name).OwnerReferences; len(owners) != 1 || owners[0].UID != getNode(t, node.Name).UID {
+		owners := getReport(t, node.Name).OwnerReferences
+		if len(owners) != 1 || owners[0].UID != getNode(t, node.Name).UID {
 			t.Errorf("%s: owners %v", preset, owners)
 		}
 	}
@@ -62,7 +64,8 @@ func TestPublishesHoldersAndUndoesEdits(t *testing.T) {
 	const row = "Tesla V100-SXM2-32GB 8 6 4 0 [0-3] [4-7] Serving"
 	awaitRow(t, node.Name, row)
 
-	kubectl(t, "patch", "gputopology", node.Name, "--type=merge", "--patch", `{"status":{"holders":null,"summary":{"free":8}}}`)
+	kubectl(t, "patch", "gputopology", node.Name, "--type=merge",
+		"--patch", `{"status":{"holders":null,"summary":{"free":8}}}`)
 	awaitRow(t, node.Name, row)
 	kubectl(t, "delete", "gputopology", node.Name, "--wait=false")
 	awaitRow(t, node.Name, row)
@@ -79,7 +82,8 @@ func TestPublishesHoldersAndUndoesEdits(t *testing.T) {
 func topologyWrites(t *testing.T) (counts string) {
 	t.Helper()
 	for line := range strings.Lines(kubectl(t, "get", "--raw", "/metrics")) {
-		if strings.HasPrefix(line, `apiserver_request_total{code="200"`) && strings.Contains(line, `resource="gputopologies"`) && strings.Contains(line, `verb="PUT"`) {
+		succeeded := strings.HasPrefix(line, `apiserver_request_total{code="200"`)
+		if succeeded && strings.Contains(line, `resource="gputopologies"`) && strings.Contains(line, `verb="PUT"`) {
 			counts += line
 		}
 	}
@@ -125,7 +129,9 @@ func TestRegistersAgainAfterEachKubeletRestart(t *testing.T) {
 func TestAnUnknownDeviceIDFailsOnlyItsCall(t *testing.T) {
 	node := addNode(t, "two-islands")
 	_, err := node.PluginClient().Allocate(t.Context(), &pluginapi.AllocateRequest{
-		ContainerRequests: []*pluginapi.ContainerAllocateRequest{{DevicesIds: []string{node.Devices(names.GPUResource)[0], "GPU-nonsense"}}},
+		ContainerRequests: []*pluginapi.ContainerAllocateRequest{
+			{DevicesIds: []string{node.Devices(names.GPUResource)[0], "GPU-nonsense"}},
+		},
 	})
 	if err == nil || !strings.Contains(err.Error(), `unknown device ID "GPU-nonsense"`) {
 		t.Errorf("error = %v", err)
@@ -151,16 +157,20 @@ func TestADisabledNodeGoesBackToTheOtherPlugin(t *testing.T) {
 	must(t, node.Plugin.Stop())
 
 	awaitMarks(t, node.Name, "")
-	awaitVerdict(t, extender, lab.Pod("probe", 2, lab.WithPolicy(names.Require)), node.Name, "another device plugin serves this node")
+	awaitVerdict(t, extender, lab.Pod("probe", 2, required), node.Name, "another device plugin serves this node")
 }
 
 func TestThePluginExplainsWhyItCannotStart(t *testing.T) {
 	other := addOtherNode(t)
-	common := []string{"--kubeconfig=" + cluster.Kubeconfig, "--metrics-bind-address=0", "--node-name=" + other.Name, "--topology-file=pcie", "--mig-strategy=single",
-		"--device-plugin-dir=" + other.PluginDir, "--pod-resources-socket=" + other.PodResourcesSocket}
+	common := []string{
+		"--kubeconfig=" + cluster.Kubeconfig, "--metrics-bind-address=0", "--node-name=" + other.Name,
+		"--topology-file=pcie", "--mig-strategy=single",
+		"--device-plugin-dir=" + other.PluginDir, "--pod-resources-socket=" + other.PodResourcesSocket,
+	}
+	const mps = "sharing: {mps: {resources: [{name: gpu, replicas: 2}]}}"
 	for want, flag := range map[string]string{
 		"does not support Tegra":      "-device-discovery-strategy=tegra",
-		"does not support MPS":        "--config-file=" + writeFile(t, "", "sharing: {mps: {resources: [{name: gpu, replicas: 2}]}}"),
+		"does not support MPS":        "--config-file=" + writeFile(t, "", mps),
 		"reading the config file":     "--config-file=/absent",
 		"IMEX channel 0 is required":  "--config-file=" + writeFile(t, "", "imex: {channelIDs: [0], required: true}"),
 		"use the strategy mixed":      "--topology-file=" + writeMatrix(t, "", "simulate GPU0 mig 1g.5gb"),
@@ -170,11 +180,13 @@ func TestThePluginExplainsWhyItCannotStart(t *testing.T) {
 		"use one of [uuid index]":     "--device-id-strategy=minor",
 		"reading the kubeconfig":      "--kubeconfig=" + filepath.Join(other.PluginDir, "absent"),
 	} {
-		if _, err := lab.Output(t.Context(), cluster.Command("device-plugin"), append(common, flag)...); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := lab.Output(t.Context(), cluster.Command("device-plugin"), append(common, flag)...)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error = %v, want %q", flag, err, want)
 		}
 	}
-	if err := cluster.Client.Get(t.Context(), client.ObjectKey{Name: other.Name}, &v1alpha1.GPUTopology{}); !apierrors.IsNotFound(err) {
+	err := cluster.Client.Get(t.Context(), client.ObjectKey{Name: other.Name}, &v1alpha1.GPUTopology{})
+	if !apierrors.IsNotFound(err) {
 		t.Errorf("a plugin that did not start has published something: %v", err)
 	}
 }

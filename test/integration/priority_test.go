@@ -26,7 +26,9 @@ func priority(t *testing.T, value int32) lab.PodOption {
 
 func class(t *testing.T, value int32, policy corev1.PreemptionPolicy) lab.PodOption {
 	t.Helper()
-	class := &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: unique("class")}, Value: value, PreemptionPolicy: &policy}
+	class := &schedulingv1.PriorityClass{
+		ObjectMeta: metav1.ObjectMeta{Name: unique("class")}, Value: value, PreemptionPolicy: &policy,
+	}
 	must(t, cluster.Client.Create(t.Context(), class))
 	option := func(pod *corev1.Pod) { pod.Spec.PriorityClassName = class.Name }
 	until(t, func() error { return cluster.Client.Create(t.Context(), lab.Pod("probe", 0, option), client.DryRunAll) })
@@ -47,10 +49,15 @@ func budget(t *testing.T, labels map[string]string, allowed int32) {
 	t.Helper()
 	object := &policyv1.PodDisruptionBudget{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: unique("budget")},
-		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{MatchLabels: labels}, MaxUnavailable: new(intstr.FromInt32(allowed))},
+		Spec: policyv1.PodDisruptionBudgetSpec{
+			Selector: &metav1.LabelSelector{MatchLabels: labels}, MaxUnavailable: new(intstr.FromInt32(allowed)),
+		},
 	}
 	must(t, cluster.Client.Create(t.Context(), object))
-	object.Status = policyv1.PodDisruptionBudgetStatus{ObservedGeneration: object.Generation, DisruptionsAllowed: allowed} // there is no controller to do it
+	// There is no controller to do it.
+	object.Status = policyv1.PodDisruptionBudgetStatus{
+		ObservedGeneration: object.Generation, DisruptionsAllowed: allowed,
+	}
 	must(t, cluster.Client.Status().Update(t.Context(), object))
 }
 
@@ -89,7 +96,8 @@ func wantVictims(t *testing.T, pods []*corev1.Pod, want ...int) {
 	})
 }
 
-// afterAnEviction returns once the extender has evicted for a pod that came later, and so has had its turn for earlier ones.
+// afterAnEviction returns once the extender has evicted for a pod that came later, and so has had
+// its turn for earlier ones.
 func afterAnEviction(t *testing.T) {
 	t.Helper()
 	node, _ := fragmented(t)
@@ -110,7 +118,10 @@ func TestPreemptionFreesAnIsland(t *testing.T) {
 		want    string
 	}{
 		"not the halves of two": {
-			tenants: []tenant{with([]int{0, 1}, priority(t, 200)), with([]int{4, 5}, priority(t, 5)), with([]int{2, 3}), with([]int{6, 7})},
+			tenants: []tenant{
+				with([]int{0, 1}, priority(t, 200)), with([]int{4, 5}, priority(t, 5)),
+				with([]int{2, 3}), with([]int{6, 7}),
+			},
 			victims: []int{1, 3}, want: "4,5,6,7",
 		},
 		"the lowest priority before the fewest pods": {
@@ -122,7 +133,10 @@ func TestPreemptionFreesAnIsland(t *testing.T) {
 			victims: []int{0}, want: "0,1,2,3",
 		},
 		"those needed for CPUs go too": {
-			tenants: []tenant{with([]int{0}, priority(t, 200)), with([]int{1}, lab.WithCPUs(40)), with([]int{2}), with([]int{4, 5, 6, 7}, priority(t, 5))},
+			tenants: []tenant{
+				with([]int{0}, priority(t, 200)), with([]int{1}, lab.WithCPUs(40)),
+				with([]int{2}), with([]int{4, 5, 6, 7}, priority(t, 5)),
+			},
 			options: []lab.PodOption{lab.WithCPUs(32)},
 			victims: []int{1, 3}, want: "4,5,6,7",
 		},
@@ -150,7 +164,8 @@ func TestPreemptionKeepsAVictimWithoutGPUs(t *testing.T) {
 func TestNobodyDiesWhereNoIslandCanBeFreed(t *testing.T) {
 	node := addNode(t, "two-islands")
 	pods := []*corev1.Pod{
-		hold(t, node, []int{0}, priority(t, 200)), hold(t, node, []int{4}, priority(t, 100)), hold(t, node, []int{1, 2, 3}), hold(t, node, []int{5, 6, 7}),
+		hold(t, node, []int{0}, priority(t, 200)), hold(t, node, []int{4}, priority(t, 100)),
+		hold(t, node, []int{1, 2, 3}), hold(t, node, []int{5, 6, 7}),
 	}
 	pod := submit(t, 4, lab.On(node.Name), priority(t, 100))
 	wantTurnedAway(t, pod, "Insufficient nvidia.com/gpu")
@@ -187,7 +202,8 @@ func TestAVictimThatTheAPIServerKeepsIsPassedOver(t *testing.T) {
 		budget(t, labels, 5)
 	}
 	node := addNode(t, "two-islands")
-	pods := []*corev1.Pod{hold(t, node, []int{0}, func(pod *corev1.Pod) { pod.Labels = labels }), hold(t, node, []int{4}, priority(t, 5))}
+	budgeted := func(pod *corev1.Pod) { pod.Labels = labels }
+	pods := []*corev1.Pod{hold(t, node, []int{0}, budgeted), hold(t, node, []int{4}, priority(t, 5))}
 	wantGPUs(t, submit(t, 4, lab.On(node.Name), required, priority(t, 100)), node, "4,5,6,7")
 	wantVictims(t, pods, 1)
 }
@@ -195,9 +211,11 @@ func TestAVictimThatTheAPIServerKeepsIsPassedOver(t *testing.T) {
 func TestWhoIsNeverEvicted(t *testing.T) {
 	friend := func(pod *corev1.Pod) { pod.Labels = map[string]string{"role": "friend"} }
 	needsFriend := func(pod *corev1.Pod) {
-		pod.Spec.Affinity.PodAffinity = &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{
-			TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"role": "friend"}},
-		}}}
+		terms := []corev1.PodAffinityTerm{{
+			TopologyKey:   corev1.LabelHostname,
+			LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"role": "friend"}},
+		}}
+		pod.Spec.Affinity.PodAffinity = &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}
 	}
 	nothing := func(*corev1.Pod) {}
 	var pods []*corev1.Pod
@@ -218,10 +236,16 @@ func TestWhoIsNeverEvicted(t *testing.T) {
 }
 
 func TestTheFreedSetIsHeldForThePodThatFreedIt(t *testing.T) {
-	for name, staying := range map[string][]int{"after the extender's eviction": {0, 1}, "after kube-scheduler's preemption": {0, 1, 2}} {
+	for name, staying := range map[string][]int{
+		"after the extender's eviction":     {0, 1},
+		"after kube-scheduler's preemption": {0, 1, 2},
+	} {
 		t.Run(name, func(t *testing.T) {
 			node := addNode(t, "two-islands")
-			pods := []*corev1.Pod{hold(t, node, staying, priority(t, 200)), hold(t, node, []int{4}, slowToEnd), hold(t, node, []int{5})}
+			pods := []*corev1.Pod{
+				hold(t, node, staying, priority(t, 200)),
+				hold(t, node, []int{4}, slowToEnd), hold(t, node, []int{5}),
+			}
 			urgent := submit(t, 4, lab.On(node.Name), required, priority(t, 100))
 			wantVictims(t, pods, 1, 2)
 

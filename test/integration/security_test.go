@@ -20,7 +20,8 @@ func TestAPluginPodMayWriteOnlyWhatIsItsOwn(t *testing.T) {
 	pod := submit(t, 0, lab.BoundTo(own), func(pod *corev1.Pod) {
 		pod.Namespace, pod.Spec.ServiceAccountName = lab.Namespace, "gpu-islands-plugin"
 	})
-	bound, err := cluster.Account(t.Context(), "gpu-islands-plugin", unique("bound"), &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name})
+	ref := &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name}
+	bound, err := cluster.Account(t.Context(), "gpu-islands-plugin", unique("bound"), ref)
 	must(t, err)
 	unbound, err := cluster.Account(t.Context(), "gpu-islands-plugin", unique("unbound"), nil)
 	must(t, err)
@@ -35,24 +36,29 @@ func TestAPluginPodMayWriteOnlyWhatIsItsOwn(t *testing.T) {
 		case "delete":
 			err = api.Delete(t.Context(), object, client.DryRunAll)
 		default:
-			err = api.Patch(t.Context(), object, client.RawPatch("application/merge-patch+json", []byte(patch)), client.DryRunAll)
+			merge := client.RawPatch("application/merge-patch+json", []byte(patch))
+			err = api.Patch(t.Context(), object, merge, client.DryRunAll)
 		}
 		return fmt.Sprint(err)
 	}
-	const allowed, notOwn, mark = "<nil>", "only its own Node and GPUTopology", `{"metadata":{"labels":{"gpu-islands.io/largest-island":"8"}}}`
+	const allowed, notOwn = "<nil>", "only its own Node and GPUTopology"
+	const mark = `{"metadata":{"labels":{"gpu-islands.io/largest-island":"8"}}}`
+	const unmark = `{"metadata":{"labels":{"gpu-islands.io/interconnect":null},` +
+		`"annotations":{"gpu-islands.io/islands":null}}}`
+	const promote = `{"metadata":{"labels":{"node-role.kubernetes.io/control-plane":""}}}`
 	for _, test := range []struct {
 		object      client.Object
 		patch, want string
 	}{
 		{getNode(t, own), mark, allowed},
-		{getNode(t, own), `{"metadata":{"labels":{"gpu-islands.io/interconnect":null},"annotations":{"gpu-islands.io/islands":null}}}`, allowed},
+		{getNode(t, own), unmark, allowed},
 		{getReport(t, own), "update", allowed},
 		{getReport(t, own), "delete", allowed},
 		{getNode(t, other), mark, notOwn},
 		{getReport(t, other), "update", notOwn},
 		{getReport(t, other), "delete", notOwn},
 		{handWritten(t, "absent", "pcie"), "create", notOwn},
-		{getNode(t, own), `{"metadata":{"labels":{"node-role.kubernetes.io/control-plane":""}}}`, "only its own labels"},
+		{getNode(t, own), promote, "only its own labels"},
 		{getNode(t, own), `{"metadata":{"labels":{"kubernetes.io/hostname":null}}}`, "only its own labels"},
 		{getNode(t, own), `{"metadata":{"labels":{"gpu-islands.io/enabled":"false"}}}`, "only its own labels"},
 		{getNode(t, own), `{"metadata":{"annotations":{"gpu-islands.io/cordon":"0"}}}`, "only its own annotations"},
@@ -67,10 +73,12 @@ func TestAPluginPodMayWriteOnlyWhatIsItsOwn(t *testing.T) {
 }
 
 func TestTheSchedulersPodIsRestricted(t *testing.T) {
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: unique("restricted"), Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}}}
+	enforced := map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: unique("restricted"), Labels: enforced}}
 	must(t, cluster.Client.Create(t.Context(), namespace))
 	admit := func(spec corev1.PodSpec) error {
-		return cluster.Client.Create(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace.Name, Name: "pod"}, Spec: spec}, client.DryRunAll)
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace.Name, Name: "pod"}, Spec: spec}
+		return cluster.Client.Create(t.Context(), pod, client.DryRunAll)
 	}
 	objects, err := cluster.Render(t.Context(), "--show-only=templates/scheduler.yaml")
 	must(t, err)
@@ -87,13 +95,18 @@ func TestTheSchedulersPodIsRestricted(t *testing.T) {
 // The other tests show that the accounts may do enough.
 func TestTheAccountsMayDoNoMore(t *testing.T) {
 	for account, actions := range map[string][]string{
-		"gpu-islands-plugin": {"get secrets", "patch pods", "delete pods", "create pods --subresource=binding", "delete nodes", "update nodes --subresource=status"},
+		"gpu-islands-plugin": {
+			"get secrets", "patch pods", "delete pods", "create pods --subresource=binding",
+			"delete nodes", "update nodes --subresource=status",
+		},
 		"gpu-islands-scheduler": {
-			"get secrets/another", "list secrets", "create pods", "patch nodes", "update gputopologies", "update leases/another", "update mutatingwebhookconfigurations/another",
+			"get secrets/another", "list secrets", "create pods", "patch nodes", "update gputopologies",
+			"update leases/another", "update mutatingwebhookconfigurations/another",
 		},
 	} {
 		for _, action := range actions {
-			args := append(strings.Fields("auth can-i "+action), "--namespace", lab.Namespace, "--as", "system:serviceaccount:"+lab.Namespace+":"+account)
+			user := "system:serviceaccount:" + lab.Namespace + ":" + account
+			args := append(strings.Fields("auth can-i "+action), "--namespace", lab.Namespace, "--as", user)
 			if answer, err := cluster.Kubectl(t.Context(), args...); !strings.HasPrefix(answer, "no") {
 				t.Errorf("may %s %s? %q, %v", account, action, answer, err)
 			}

@@ -63,12 +63,15 @@ func TestTheConfigChangesLiveAndABadOneIsNotApplied(t *testing.T) {
 
 func TestSIGHUPReloadsAndTheEnvironmentOutranksTheFile(t *testing.T) {
 	t.Setenv("DEVICE_LIST_STRATEGY", "cdi-cri")
-	node := addNode(t, "two-islands", "--config-file="+writeFile(t, "", "flags: {gdsEnabled: true, plugin: {deviceListStrategy: envvar}}"))
+	config := writeFile(t, "", "flags: {gdsEnabled: true, plugin: {deviceListStrategy: envvar}}")
+	node := addNode(t, "two-islands", "--config-file="+config)
 	must(t, node.Plugin.Signal(syscall.SIGHUP))
 	wantEvent(t, getNode(t, node.Name), names.ReasonConfigApplied)
 	pod := submit(t, 1, lab.On(node.Name))
 	wantGPUs(t, pod, node, "")
-	if reply := node.Reply(pod.UID, "main"); reply.GetCdiDevices()[0].GetName() != "k8s.device-plugin.nvidia.com/gpu=0" || reply.GetEnvs()["NVIDIA_GDS"] != "enabled" {
+	reply := node.Reply(pod.UID, "main")
+	if reply.GetCdiDevices()[0].GetName() != "k8s.device-plugin.nvidia.com/gpu=0" ||
+		reply.GetEnvs()["NVIDIA_GDS"] != "enabled" {
 		t.Errorf("the reply is %v", reply)
 	}
 }
@@ -103,7 +106,8 @@ func addSharedNode(t *testing.T, topologyFile string, flags ...string) *lab.Node
 }
 
 func TestWholeGPUsKeepTheirIslandsBesideSlices(t *testing.T) {
-	node := addNode(t, writeMatrix(t, "", "simulate GPU0 mig 1g.5gb 1g.5gb+me", "simulate GPU1 mig 1g.5gb"), "--mig-strategy=mixed")
+	file := writeMatrix(t, "", "simulate GPU0 mig 1g.5gb 1g.5gb+me", "simulate GPU1 mig 1g.5gb")
+	node := addNode(t, file, "--mig-strategy=mixed")
 	awaitMarks(t, node.Name, "[[2,3],[4,5,6,7]] 4 nvlink")
 	wantDevices(t, node.Kubelet, "nvidia.com/mig-1g.5gb.me", 1)
 	wantGPUs(t, submit(t, 0, lab.Asking("nvidia.com/mig-1g.5gb", 2), lab.On(node.Name)), node, "0:0,1:0")
@@ -132,7 +136,8 @@ func TestThePluginWaitsForTheOperatorAndForADriver(t *testing.T) {
 	kubelet, err := cluster.StartKubelet(t.Context(), unique("node"), nil)
 	must(t, err)
 	marks, file := t.TempDir(), filepath.Join(t.TempDir(), "later")
-	plugin, err := cluster.StartPlugin(t.Context(), kubelet.Name, "", kubelet.PodResourcesSocket, "--kubelet-socket="+filepath.Join(kubelet.PluginDir, "kubelet.sock"),
+	plugin, err := cluster.StartPlugin(t.Context(), kubelet.Name, "", kubelet.PodResourcesSocket,
+		"--kubelet-socket="+filepath.Join(kubelet.PluginDir, "kubelet.sock"),
 		"--topology-file="+file, "--operator-validations="+marks, "--fail-on-init-error=false", "--pass-device-specs")
 	must(t, err)
 	t.Cleanup(plugin.Kill)
@@ -146,7 +151,8 @@ func TestThePluginWaitsForTheOperatorAndForADriver(t *testing.T) {
 
 	pod := submit(t, 1, lab.BoundTo(kubelet.Name))
 	wantGPUs(t, pod, &lab.Node{Kubelet: kubelet}, inventory.MadeUpUUID(kubelet.Name, 0))
-	if specs := kubelet.Reply(pod.UID, "main").GetDevices(); len(specs) == 0 || specs[len(specs)-1].GetHostPath() != "/run/nvidia/driver/dev/nvidia0" {
+	specs := kubelet.Reply(pod.UID, "main").GetDevices()
+	if len(specs) == 0 || specs[len(specs)-1].GetHostPath() != "/run/nvidia/driver/dev/nvidia0" {
 		t.Errorf("the device specs are %v", specs)
 	}
 }

@@ -20,14 +20,17 @@ import (
 func TestTheSimulatorAgreesWithTheScheduler(t *testing.T) {
 	const lasts = 99
 	jobs := []struct{ gpus, endsBefore int }{
-		{1, lasts}, {2, 6}, {4, 9}, {3, lasts}, {1, 7}, {2, lasts}, {5, 10}, {2, lasts}, {4, lasts}, {3, 12}, {4, lasts}, {2, lasts}, {5, lasts},
+		{1, lasts}, {2, 6}, {4, 9}, {3, lasts}, {1, 7}, {2, lasts}, {5, 10},
+		{2, lasts}, {4, lasts}, {3, 12}, {4, lasts}, {2, lasts}, {5, lasts},
 	}
-	presets, log := []string{"dgx1-v100", "two-islands", "bridged-pairs", "pcie"}, []byte("submission_time,duration,num_gpu\n")
+	presets := []string{"dgx1-v100", "two-islands", "bridged-pairs", "pcie"}
+	log := []byte("submission_time,duration,num_gpu\n")
 	for i, job := range jobs {
 		log = fmt.Appendf(log, "%d,%d,%d\n", 2*i, 2*(job.endsBefore-i)-1, job.gpus)
 	}
 	out := filepath.Join(t.TempDir(), "placements.csv")
-	islands(t, "simulate", "--fleet", strings.Join(presets, "=1,")+"=1", "--trace", writeFile(t, "", string(log)), "--policy=prefer", "--placements", out)
+	islands(t, "simulate", "--fleet", strings.Join(presets, "=1,")+"=1", "--trace", writeFile(t, "", string(log)),
+		"--policy=prefer", "--placements", out)
 	written, err := os.ReadFile(out)
 	must(t, err)
 	rows, err := csv.NewReader(strings.NewReader(string(written))).ReadAll()
@@ -45,7 +48,9 @@ func TestTheSimulatorAgreesWithTheScheduler(t *testing.T) {
 	lowestAmongEquals := func(pod *corev1.Pod) {
 		preferred := &pod.Spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution
 		for i, name := range nodeNames {
-			*preferred = append(*preferred, corev1.PreferredSchedulingTerm{Weight: int32(100 - 30*i), Preference: lab.NodesNamed(name).NodeSelectorTerms[0]})
+			*preferred = append(*preferred, corev1.PreferredSchedulingTerm{
+				Weight: int32(100 - 30*i), Preference: lab.NodesNamed(name).NodeSelectorTerms[0],
+			})
 		}
 	}
 	pods, qualities, busy := make([]*corev1.Pod, len(jobs)), map[string]bool{}, map[string]int{}

@@ -50,7 +50,9 @@ func slowBinds(t *testing.T) (kubeconfig string, timedOut <-chan struct{}, land 
 
 	kubeconfig = filepath.Join(t.TempDir(), "kubeconfig")
 	must(t, clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters: map[string]*clientcmdapi.Cluster{"proxy": {Server: front.URL}}, Contexts: map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy"}}, CurrentContext: "proxy",
+		Clusters:       map[string]*clientcmdapi.Cluster{"proxy": {Server: front.URL}},
+		Contexts:       map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy"}},
+		CurrentContext: "proxy",
 	}, kubeconfig))
 	return kubeconfig, timeouts, func() { proxy.ServeHTTP(httptest.NewRecorder(), <-kept) }
 }

@@ -12,7 +12,7 @@ import (
 
 func TestMaxWaitTurnsAutoIntoPrefer(t *testing.T) {
 	node, _ := fragmented(t)
-	strict := submit(t, 4, lab.On(node.Name), lab.WithPolicy(names.Require), lab.Annotated(names.MaxWaitAnnotation, "1ms"))
+	strict := submit(t, 4, lab.On(node.Name), required, lab.Annotated(names.MaxWaitAnnotation, "1ms"))
 	wantTurnedAway(t, strict, "waiting for 4 NVLinked GPUs")
 
 	submitted := time.Now()
@@ -39,7 +39,9 @@ func TestAChangeOfHealthWakesAWaitingPod(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			node := addOtherNode(t)
 			report := handWritten(t, node.Name, "two-islands")
-			report.Status.Unhealthy = []v1alpha1.UnhealthyGPU{{UUID: report.Spec.GPUs[0].UUID}, {UUID: report.Spec.GPUs[4].UUID}}
+			report.Status.Unhealthy = []v1alpha1.UnhealthyGPU{
+				{UUID: report.Spec.GPUs[0].UUID}, {UUID: report.Spec.GPUs[4].UUID},
+			}
 			must(t, cluster.Client.Create(t.Context(), report))
 			awaitVerdict(t, extender, lab.Pod("probe", 8), node.Name, "too few GPUs")
 
@@ -109,7 +111,8 @@ func TestAMistypedAnnotationHoldsUpOnlyItsPod(t *testing.T) {
 	node := addNode(t, "two-islands")
 	policy := submit(t, 4, lab.On(node.Name), lab.WithPolicy("required"))
 	wait := submit(t, 4, lab.On(node.Name), lab.Annotated(names.MaxWaitAnnotation, "10"))
-	wantTurnedAway(t, policy, `annotation gpu-islands.io/policy: unknown policy "required": use auto, require or prefer`)
+	wantTurnedAway(t, policy,
+		`annotation gpu-islands.io/policy: unknown policy "required": use auto, require or prefer`)
 	wantTurnedAway(t, wait, `annotation gpu-islands.io/max-wait: invalid duration "10"`)
 
 	wantGPUs(t, submit(t, 4, lab.On(node.Name)), node, "0,1,2,3")
@@ -122,7 +125,8 @@ func TestOtherPluginsNodesRankBetweenLinkedAndSplit(t *testing.T) {
 	for _, want := range []string{linked.Name, linked.Name, other.Name, other.Name, split.Name} {
 		pod := submit(t, 4, lab.On(linked.Name, split.Name, other.Name), lab.WithPolicy(names.Prefer))
 		must(t, cluster.AwaitRunning(t.Context(), pod))
-		if _, promised := pod.Annotations[names.GPUsAnnotation]; pod.Spec.NodeName != want || promised == (want == other.Name) {
+		_, promised := pod.Annotations[names.GPUsAnnotation]
+		if pod.Spec.NodeName != want || promised == (want == other.Name) {
 			t.Fatalf("a pod landed on %s with %v, want %s", pod.Spec.NodeName, pod.Annotations, want)
 		}
 	}

@@ -31,17 +31,21 @@ func startWebhook(t *testing.T, flags ...string) hooked {
 	t.Helper()
 	h := hooked{t: t, namespace: unique("hooked")}
 	kubectl(t, "create", "namespace", h.namespace)
-	kubectl(t, "create", "--namespace", h.namespace, "secret", "generic", names.WebhookSecret, "--from-literal=tls.crt=damaged")
+	kubectl(t, "create", "--namespace", h.namespace, "secret", "generic", names.WebhookSecret,
+		"--from-literal=tls.crt=damaged")
 	kubectl(t, "create", "--namespace", h.namespace, "configmap", names.DefaultsConfigMap)
 	setLease(t, h.namespace, "anyone", 0)
-	flag, err := cluster.RegisterWebhook(t.Context(), `--set=webhook.namespaceSelector.matchLabels.kubernetes\.io/metadata\.name=`+h.namespace)
+	selector := `--set=webhook.namespaceSelector.matchLabels.kubernetes\.io/metadata\.name=` + h.namespace
+	flag, err := cluster.RegisterWebhook(t.Context(), selector)
 	must(t, err)
 	t.Cleanup(func() {
-		_, err := cluster.Kubectl(context.WithoutCancel(t.Context()), "delete", "mutatingwebhookconfiguration", names.Project)
+		ctx := context.WithoutCancel(t.Context())
+		_, err := cluster.Kubectl(ctx, "delete", "mutatingwebhookconfiguration", names.Project)
 		must(t, err)
 	})
 	_, h.address, _ = strings.Cut(flag, "=")
-	h.Daemon, err = cluster.StartExtender(t.Context(), h.namespace, append(flags, flag, "--namespace="+h.namespace, "--kubeconfig="+cluster.Kubeconfig)...)
+	flags = append(flags, flag, "--namespace="+h.namespace, "--kubeconfig="+cluster.Kubeconfig)
+	h.Daemon, err = cluster.StartExtender(t.Context(), h.namespace, flags...)
 	must(t, err)
 	t.Cleanup(h.Kill)
 	must(t, cluster.AwaitRouting(t.Context(), h.namespace, true))
@@ -53,17 +57,23 @@ func setLease(t *testing.T, namespace, holder string, age time.Duration) {
 	t.Helper()
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: names.Project}}
 	must(t, client.IgnoreNotFound(cluster.Client.Delete(t.Context(), lease)))
-	lease.Spec = coordinationv1.LeaseSpec{HolderIdentity: &holder, LeaseDurationSeconds: new(int32(600)), RenewTime: &metav1.MicroTime{Time: time.Now().Add(-age)}}
+	lease.Spec = coordinationv1.LeaseSpec{
+		HolderIdentity: &holder, LeaseDurationSeconds: new(int32(600)),
+		RenewTime: &metav1.MicroTime{Time: time.Now().Add(-age)},
+	}
 	must(t, cluster.Client.Create(t.Context(), lease))
 }
 
 // want checks the scheduler that a pod would get, or words of its rejection.
 func (h hooked) want(want string, gpus int, options ...lab.PodOption) {
 	h.t.Helper()
-	pod := lab.Pod("pod", gpus, append([]lab.PodOption{lab.Plain, func(pod *corev1.Pod) { pod.Namespace = h.namespace }}, options...)...)
+	here := func(pod *corev1.Pod) { pod.Namespace = h.namespace }
+	pod := lab.Pod("pod", gpus, append([]lab.PodOption{lab.Plain, here}, options...)...)
 	err := cluster.Client.Create(h.t.Context(), pod, client.DryRunAll)
-	if err == nil && pod.Spec.SchedulerName != want || err != nil && (!strings.Contains(want, " ") || !strings.Contains(err.Error(), want)) {
-		h.t.Errorf("a pod of %d GPUs with %v: scheduler %q, error %v; want %q", gpus, pod.Annotations, pod.Spec.SchedulerName, err, want)
+	rejected := err != nil && strings.Contains(want, " ") && strings.Contains(err.Error(), want)
+	if routed := err == nil && pod.Spec.SchedulerName == want; !routed && !rejected {
+		h.t.Errorf("a pod of %d GPUs with %v: scheduler %q, error %v; want %q",
+			gpus, pod.Annotations, pod.Spec.SchedulerName, err, want)
 	}
 }
 
@@ -78,16 +88,20 @@ func TestTheWebhook(t *testing.T) {
 	h.want(stock, 4, lab.BoundTo("node"))
 	h.want(stock, 4, func(pod *corev1.Pod) { pod.Namespace = metav1.NamespaceDefault })
 	h.want("volcano", 4, lab.Through("volcano"))
-	h.want(`annotation gpu-islands.io/policy: unknown policy "Require": use auto, require or prefer`, 4, lab.WithPolicy("Require"))
+	h.want(`annotation gpu-islands.io/policy: unknown policy "Require": use auto, require or prefer`,
+		4, lab.WithPolicy("Require"))
 	h.want("use a form such as 90s", 4, lab.Annotated(names.MaxWaitAnnotation, "10"), lab.Through(ours))
-	h.want(`unknown annotation "gpu-islands.io/polcy": use gpu-islands.io/max-wait or gpu-islands.io/policy`, 4, lab.Annotated("gpu-islands.io/polcy", "auto"))
+	h.want(`unknown annotation "gpu-islands.io/polcy": use gpu-islands.io/max-wait or gpu-islands.io/policy`,
+		4, lab.Annotated("gpu-islands.io/polcy", "auto"))
 
-	pod := submit(t, 65, lab.Plain, lab.Annotated("a/b", "~kept"), func(pod *corev1.Pod) { pod.Namespace = h.namespace })
+	here := func(pod *corev1.Pod) { pod.Namespace = h.namespace }
+	pod := submit(t, 65, lab.Plain, lab.Annotated("a/b", "~kept"), here)
 	if pod.Annotations["a/b"] != "~kept" || pod.Annotations[names.RoutedAnnotation] != "true" {
 		t.Errorf("the annotations are %v", pod.Annotations)
 	}
 	annotate := func(value string) error {
-		_, err := cluster.Kubectl(t.Context(), "annotate", "--overwrite", "--namespace", h.namespace, "pod", pod.Name, names.PolicyAnnotation+"="+value)
+		_, err := cluster.Kubectl(t.Context(), "annotate", "--overwrite", "--namespace", h.namespace, "pod", pod.Name,
+			names.PolicyAnnotation+"="+value)
 		return err
 	}
 	wantWords(t, fmt.Sprint(annotate("preferred")), "use auto, require or prefer")
@@ -98,7 +112,8 @@ func TestTheWebhook(t *testing.T) {
 	h.want(ours, 4, strict)
 	setLease(t, h.namespace, "anyone", 0)
 	must(t, cluster.AwaitRouting(t.Context(), h.namespace, true))
-	kubectl(t, "annotate", "--namespace", h.namespace, "configmap", names.DefaultsConfigMap, names.PassThroughAnnotation+"=true")
+	kubectl(t, "annotate", "--namespace", h.namespace, "configmap", names.DefaultsConfigMap,
+		names.PassThroughAnnotation+"=true")
 	must(t, cluster.AwaitRouting(t.Context(), h.namespace, false))
 	h.want(stock, 4, strict)
 
@@ -115,12 +130,14 @@ func TestTheCertificateIsRotatedWithoutAGap(t *testing.T) {
 	until(t, func() error {
 		// A new connection each time, checked as the API server would.
 		var registration registrationv1.MutatingWebhookConfiguration
-		conn, err := (&tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}}).DialContext(t.Context(), "tcp", h.address)
+		dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}}
+		conn, err := dialer.DialContext(t.Context(), "tcp", h.address)
 		must(t, errors.Join(err, cluster.Client.Get(t.Context(), client.ObjectKey{Name: names.Project}, &registration)))
 		defer conn.Close()
 		roots, leaf := x509.NewCertPool(), conn.(*tls.Conn).ConnectionState().PeerCertificates[0]
 		roots.AppendCertsFromPEM(registration.Webhooks[1].ClientConfig.CABundle)
-		_, err = leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: "127.0.0.1", CurrentTime: leaf.NotAfter.Add(-time.Second)})
+		lastMoment := leaf.NotAfter.Add(-time.Second)
+		_, err = leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: "127.0.0.1", CurrentTime: lastMoment})
 		must(t, err)
 		if serials[leaf.SerialNumber.String()] = true; len(serials) < 3 {
 			return errors.New("it has not been replaced twice")

@@ -103,7 +103,8 @@ func (c *Cluster) startControlPlane(ctx context.Context, options Options) error 
 	}
 	if options.Flags == nil {
 		options.Flags = []string{
-			"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=198.51.100.0/24",
+			"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
+			"--service-cluster-ip-range=198.51.100.0/24",
 			"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
 		}
 	}
@@ -113,16 +114,19 @@ func (c *Cluster) startControlPlane(ctx context.Context, options Options) error 
 	}
 	c.server = "https://" + address
 
-	if _, err := c.Start("etcd", "env", "ETCD_UNSUPPORTED_ARCH=arm64", c.Tool("etcd"), "--data-dir="+c.path("etcd"), "--unsafe-no-fsync",
-		"--listen-client-urls=http://"+etcd, "--advertise-client-urls=http://"+etcd, "--listen-peer-urls=http://"+peer); err != nil {
+	if _, err := c.Start("etcd", "env", "ETCD_UNSUPPORTED_ARCH=arm64", c.Tool("etcd"),
+		"--data-dir="+c.path("etcd"), "--unsafe-no-fsync", "--listen-peer-urls=http://"+peer,
+		"--listen-client-urls=http://"+etcd, "--advertise-client-urls=http://"+etcd); err != nil {
 		return err
 	}
 	c.APIServer, err = c.Start("kube-apiserver", append([]string{
 		c.Tool("kube-apiserver"), "--etcd-servers=http://" + etcd, "--cert-dir=" + c.path("certs"),
 		"--bind-address=" + host, "--secure-port=" + port,
-		"--token-auth-file=" + c.path("tokens.csv"), "--authorization-mode=RBAC", "--anonymous-auth=false", "--allow-privileged",
+		"--token-auth-file=" + c.path("tokens.csv"), "--authorization-mode=RBAC",
+		"--anonymous-auth=false", "--allow-privileged",
 		"--service-account-issuer=https://lab.invalid",
-		"--service-account-key-file=" + c.path("accounts.key"), "--service-account-signing-key-file=" + c.path("accounts.key"),
+		"--service-account-key-file=" + c.path("accounts.key"),
+		"--service-account-signing-key-file=" + c.path("accounts.key"),
 	}, options.Flags...)...)
 	if err != nil {
 		return err
@@ -173,7 +177,8 @@ func (c *Cluster) writeKubeconfig(user, token string) (string, error) {
 
 // Kubectl runs kubectl as the admin.
 func (c *Cluster) Kubectl(ctx context.Context, args ...string) (string, error) {
-	return Output(ctx, c.Tool("kubectl"), append([]string{"--kubeconfig", c.Kubeconfig, "--cache-dir", c.path("kubectl")}, args...)...)
+	flags := []string{"--kubeconfig", c.Kubeconfig, "--cache-dir", c.path("kubectl")}
+	return Output(ctx, c.Tool("kubectl"), append(flags, args...)...)
 }
 
 // StartControllers runs kube-controller-manager, with any further flags.

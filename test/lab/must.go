@@ -9,3 +9,11 @@ func Must(tb testing.TB, err error) {
 		tb.Fatal(err)
 	}
 }
+
+// MustKubectl runs kubectl as the admin, and ends the test if it fails.
+func (c *Cluster) MustKubectl(tb testing.TB, args ...string) string {
+	tb.Helper()
+	out, err := c.Kubectl(tb.Context(), args...)
+	Must(tb, err)
+	return out
+}

@@ -32,9 +32,13 @@ func (c *Cluster) StartKubelet(ctx context.Context, name string, labels map[stri
 }
 
 // StartPlugin runs the plugin for a node. It does not wait for it to be ready.
-func (c *Cluster) StartPlugin(ctx context.Context, node, pluginDir, podResourcesSocket string, flags ...string) (*Daemon, error) {
-	return c.startDaemon(ctx, node+"-plugin", "device-plugin", "gpu-islands-plugin", &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Node", Name: node},
-		append(flags, "--node-name="+node, "--device-plugin-dir="+pluginDir, "--pod-resources-socket="+podResourcesSocket))
+func (c *Cluster) StartPlugin(
+	ctx context.Context, node, pluginDir, podResourcesSocket string, flags ...string,
+) (*Daemon, error) {
+	bound := &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Node", Name: node}
+	return c.startDaemon(ctx, node+"-plugin", "device-plugin", "gpu-islands-plugin", bound,
+		append(flags, "--node-name="+node, "--device-plugin-dir="+pluginDir,
+			"--pod-resources-socket="+podResourcesSocket))
 }
 
 // AddNode adds an enabled node, runs the plugin there with the given flags, and waits until it can take GPU pods.
@@ -61,8 +65,11 @@ func (c *Cluster) Serving(ctx context.Context, name string) error {
 		return err
 	}
 	allocatable := node.Status.Allocatable[names.GPUResource]
-	if report.Status.Phase != v1alpha1.PhaseServing || len(report.Status.Shared) == 0 && int(allocatable.Value()) != len(report.Spec.GPUs)-len(report.Status.Unhealthy) {
-		return fmt.Errorf("the plugin of %s is %s with %d GPUs, of which %s are allocatable", name, report.Status.Phase, len(report.Spec.GPUs), &allocatable)
+	healthy := len(report.Spec.GPUs) - len(report.Status.Unhealthy)
+	agrees := len(report.Status.Shared) > 0 || int(allocatable.Value()) == healthy
+	if report.Status.Phase != v1alpha1.PhaseServing || !agrees {
+		return fmt.Errorf("the plugin of %s is %s with %d GPUs, of which %s are allocatable",
+			name, report.Status.Phase, len(report.Spec.GPUs), &allocatable)
 	}
 	return nil
 }

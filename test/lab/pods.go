@@ -25,9 +25,13 @@ const Image = "lab.invalid/workload:1"
 func Container(name string, gpus int) corev1.Container {
 	container := corev1.Container{Name: name, Image: Image, ImagePullPolicy: corev1.PullNever}
 	if gpus > 0 {
-		container.Resources.Limits = corev1.ResourceList{names.GPUResource: *resource.NewQuantity(int64(gpus), resource.DecimalSI)}
+		container.Resources.Limits = amount(names.GPUResource, int64(gpus))
 	}
 	return container
+}
+
+func amount(name corev1.ResourceName, count int64) corev1.ResourceList {
+	return corev1.ResourceList{name: *resource.NewQuantity(count, resource.DecimalSI)}
 }
 
 // PodOption changes a pod.
@@ -67,14 +71,18 @@ func InGroup(name string) PodOption {
 // On limits the pod to the named nodes.
 func On(nodes ...string) PodOption {
 	return func(pod *corev1.Pod) {
-		pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: NodesNamed(nodes...)}}
+		pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+			RequiredDuringSchedulingIgnoredDuringExecution: NodesNamed(nodes...),
+		}}
 	}
 }
 
 // NodesNamed selects nodes by host name.
 func NodesNamed(nodes ...string) *corev1.NodeSelector {
 	return &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: nodes}},
+		MatchExpressions: []corev1.NodeSelectorRequirement{
+			{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: nodes},
+		},
 	}}}
 }
 
@@ -110,14 +118,14 @@ func BoundTo(node string) PodOption { return func(pod *corev1.Pod) { pod.Spec.No
 // WithCPUs makes the main container ask for CPUs.
 func WithCPUs(cpus int64) PodOption {
 	return func(pod *corev1.Pod) {
-		pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: *resource.NewQuantity(cpus, resource.DecimalSI)}
+		pod.Spec.Containers[0].Resources.Requests = amount(corev1.ResourceCPU, cpus)
 	}
 }
 
 // Asking makes the main container ask for another resource, such as a MIG profile.
 func Asking(name corev1.ResourceName, count int64) PodOption {
 	return func(pod *corev1.Pod) {
-		pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{name: *resource.NewQuantity(count, resource.DecimalSI)}
+		pod.Spec.Containers[0].Resources.Limits = amount(name, count)
 	}
 }
 
@@ -146,7 +154,8 @@ func WithSidecar(name string, gpus int) PodOption {
 
 // AwaitRunning waits until the pod runs, and updates it. A pod that has failed is an error at once.
 func (c *Cluster) AwaitRunning(ctx context.Context, pod *corev1.Pod) error {
-	if err := c.AwaitPhase(ctx, pod, corev1.PodRunning, corev1.PodFailed); err != nil || pod.Status.Phase == corev1.PodRunning {
+	err := c.AwaitPhase(ctx, pod, corev1.PodRunning, corev1.PodFailed)
+	if err != nil || pod.Status.Phase == corev1.PodRunning {
 		return err
 	}
 	return fmt.Errorf("pod %s failed: %s %s", pod.Name, pod.Status.Reason, pod.Status.Message)
@@ -155,10 +164,12 @@ func (c *Cluster) AwaitRunning(ctx context.Context, pod *corev1.Pod) error {
 // AwaitPhase waits until the pod is in one of the phases, and updates it.
 func (c *Cluster) AwaitPhase(ctx context.Context, pod *corev1.Pod, phases ...corev1.PodPhase) error {
 	return Until(ctx, func() error {
-		if err := c.Client.Get(ctx, client.ObjectKeyFromObject(pod), pod); err != nil || slices.Contains(phases, pod.Status.Phase) {
+		err := c.Client.Get(ctx, client.ObjectKeyFromObject(pod), pod)
+		if err != nil || slices.Contains(phases, pod.Status.Phase) {
 			return err
 		}
-		return fmt.Errorf("pod %s is %s on node %q: %+v %+v", pod.Name, pod.Status.Phase, pod.Spec.NodeName, pod.Status.Conditions, pod.Status.ContainerStatuses)
+		return fmt.Errorf("pod %s is %s on node %q: %+v %+v",
+			pod.Name, pod.Status.Phase, pod.Spec.NodeName, pod.Status.Conditions, pod.Status.ContainerStatuses)
 	})
 }
 
@@ -209,10 +220,13 @@ func (c *Cluster) Remove(ctx context.Context, pods ...*corev1.Pod) error {
 }
 
 // AwaitEvent waits for an Event about the object whose message holds all the words, and returns it.
-func (c *Cluster) AwaitEvent(ctx context.Context, about client.Object, reason string, words ...string) (event corev1.Event, err error) {
+func (c *Cluster) AwaitEvent(
+	ctx context.Context, about client.Object, reason string, words ...string,
+) (event corev1.Event, err error) {
 	err = Until(ctx, func() error {
 		var events corev1.EventList
-		if err := c.Client.List(ctx, &events, client.MatchingFields{"involvedObject.uid": string(about.GetUID()), "reason": reason}); err != nil {
+		matching := client.MatchingFields{"involvedObject.uid": string(about.GetUID()), "reason": reason}
+		if err := c.Client.List(ctx, &events, matching); err != nil {
 			return err
 		}
 		var messages []string

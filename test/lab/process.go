@@ -88,7 +88,8 @@ func (p *Process) Exited() error {
 	select {
 	case <-p.done:
 		lines := strings.SplitAfter(p.Log(), "\n")
-		return fmt.Errorf("%s ended with %s:\n%s", p.name, p.cmd.ProcessState, strings.Join(lines[max(len(lines)-15, 0):], ""))
+		tail := strings.Join(lines[max(len(lines)-15, 0):], "")
+		return fmt.Errorf("%s ended with %s:\n%s", p.name, p.cmd.ProcessState, tail)
 	default:
 		return nil
 	}

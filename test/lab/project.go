@@ -41,7 +41,8 @@ func (c *Cluster) StartProject(ctx context.Context) (*Daemon, error) {
 
 // Render returns the chart's objects, without its hooks.
 func (p Programs) Render(ctx context.Context, flags ...string) (objects []*unstructured.Unstructured, err error) {
-	manifests, err := Output(ctx, p.Tool("helm"), append([]string{"template", "gpu-islands", p.Chart(), "--namespace", Namespace, "--no-hooks"}, flags...)...)
+	args := []string{"template", "gpu-islands", p.Chart(), "--namespace", Namespace, "--no-hooks"}
+	manifests, err := Output(ctx, p.Tool("helm"), append(args, flags...)...)
 	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifests)); err == nil; {
 		object := &unstructured.Unstructured{}
 		if err = decoder.Decode(object); err == nil && object.GetKind() != "" {
@@ -54,7 +55,8 @@ func (p Programs) Render(ctx context.Context, flags ...string) (objects []*unstr
 	return nil, err
 }
 
-// InstallChart creates all of the chart but its pods and its webhook. The lab runs the pods' programs as processes, under the chart's accounts.
+// InstallChart creates all of the chart but its pods and its webhook.
+// The lab runs the pods' programs as processes, under the chart's accounts.
 func (c *Cluster) InstallChart(ctx context.Context) error {
 	objects, err := c.Render(ctx)
 	err = errors.Join(err, c.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace}}))
@@ -69,11 +71,17 @@ func (c *Cluster) InstallChart(ctx context.Context) error {
 	return Until(ctx, func() error { return c.Client.List(ctx, &v1alpha1.GPUTopologyList{}) })
 }
 
-// Account returns a kubeconfig for one of the chart's service accounts. The file is named after user. The token is tied to bound, unless that is nil.
-func (c *Cluster) Account(ctx context.Context, account, user string, bound *authenticationv1.BoundObjectReference) (string, error) {
+// Account returns a kubeconfig for one of the chart's service accounts. The file is named after user.
+// The token is tied to bound, unless that is nil.
+func (c *Cluster) Account(
+	ctx context.Context, account, user string, bound *authenticationv1.BoundObjectReference,
+) (string, error) {
 	const month = 30 * 24 * 3600
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(month)), BoundObjectRef: bound}}
-	reply, err := c.Clientset.CoreV1().ServiceAccounts(Namespace).CreateToken(ctx, account, request, metav1.CreateOptions{})
+	request := &authenticationv1.TokenRequest{
+		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(month)), BoundObjectRef: bound},
+	}
+	accounts := c.Clientset.CoreV1().ServiceAccounts(Namespace)
+	reply, err := accounts.CreateToken(ctx, account, request, metav1.CreateOptions{})
 	if err != nil {
 		return "", err
 	}
@@ -121,13 +129,17 @@ func Request(ctx context.Context, method, url, body string) (status int, reply s
 	return response.StatusCode, string(text), err
 }
 
-func (c *Cluster) startDaemon(ctx context.Context, name, command, account string, bound *authenticationv1.BoundObjectReference, flags []string) (*Daemon, error) {
+func (c *Cluster) startDaemon(
+	ctx context.Context, name, command, account string,
+	bound *authenticationv1.BoundObjectReference, flags []string,
+) (*Daemon, error) {
 	kubeconfig, accountErr := c.Account(ctx, account, name, bound)
 	metrics, err := c.FreeAddress()
 	if err := errors.Join(accountErr, err); err != nil {
 		return nil, err
 	}
-	process, err := c.Start(name, append([]string{c.Command(command), "--kubeconfig=" + kubeconfig, "--metrics-bind-address=" + metrics}, flags...)...)
+	argv := []string{c.Command(command), "--kubeconfig=" + kubeconfig, "--metrics-bind-address=" + metrics}
+	process, err := c.Start(name, append(argv, flags...)...)
 	return &Daemon{Process: process, MetricsURL: "http://" + metrics, kubeconfig: kubeconfig}, err
 }
 
@@ -150,17 +162,20 @@ func (c *Cluster) StartExtender(ctx context.Context, name string, flags ...strin
 // Under any other scheduler name than the project's, it takes no lease.
 func (c *Cluster) StartScheduler(ctx context.Context, name string, extender *Daemon) (*Process, error) {
 	var chart corev1.ConfigMap
-	if err := c.Client.Get(ctx, client.ObjectKey{Namespace: Namespace, Name: "gpu-islands-scheduler"}, &chart); err != nil {
+	key := client.ObjectKey{Namespace: Namespace, Name: "gpu-islands-scheduler"}
+	if err := c.Client.Get(ctx, key, &chart); err != nil {
 		return nil, err
 	}
 	config := strings.Replace(chart.Data["config.yaml"], "http://127.0.0.1:8888", extender.URL, 1) +
 		fmt.Sprintf("\nclientConnection: {kubeconfig: %q}\n", extender.kubeconfig)
 	if name != names.Project {
-		config = strings.NewReplacer("schedulerName: "+names.Project, "schedulerName: "+name, "leaderElect: true", "leaderElect: false").Replace(config)
+		config = strings.ReplaceAll(config, "schedulerName: "+names.Project, "schedulerName: "+name)
+		config = strings.ReplaceAll(config, "leaderElect: true", "leaderElect: false")
 	}
-	if err := errors.Join(os.WriteFile(c.path(name+".yaml"), []byte(config), 0o600), extender.AwaitReady(ctx)); err != nil {
+	file := c.path(name + ".yaml")
+	if err := errors.Join(os.WriteFile(file, []byte(config), 0o600), extender.AwaitReady(ctx)); err != nil {
 		return nil, err
 	}
-	return c.Start("kube-scheduler-"+name, c.Tool("kube-scheduler"), "--config="+c.path(name+".yaml"), "--secure-port=0",
+	return c.Start("kube-scheduler-"+name, c.Tool("kube-scheduler"), "--config="+file, "--secure-port=0",
 		"--feature-gates=SchedulerAsyncPreemption=false") // as in the chart
 }

@@ -43,17 +43,21 @@ func Prepare(ctx context.Context, dir string, tools ...string) (Programs, error)
 	if err != nil {
 		return Programs{}, err
 	}
-	for _, command := range [][]string{
-		append([]string{filepath.Join(root, "hack", "fetch-tools.sh")}, tools...),
-		{"go", "build", "-C", root, "-ldflags=-s -w", "-o", dir + "/", "./cmd/..."},
-	} {
-		cmd := exec.CommandContext(ctx, command[0], command[1:]...)
-		cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
-		if err := cmd.Run(); err != nil {
-			return Programs{}, fmt.Errorf("%s: %w", strings.Join(command, " "), err)
-		}
+	if err := runAloud(ctx, filepath.Join(root, "hack", "fetch-tools.sh"), tools...); err != nil {
+		return Programs{}, err
 	}
-	return ProgramsAt(root, dir), nil
+	programs := ProgramsAt(root, dir)
+	return programs, programs.Build(ctx)
+}
+
+// runAloud is for a step that may take long, and says why.
+func runAloud(ctx context.Context, program string, args ...string) error {
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("%s: %w", cmd, err)
+	}
+	return nil
 }
 
 // ProgramsAt is for programs that [Prepare] has made ready before.
@@ -89,7 +93,8 @@ func OutputWithin(ctx context.Context, limit time.Duration, program string, args
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
-		return string(out), fmt.Errorf("%s %s: %w: %s", filepath.Base(program), strings.Join(args, " "), err, stderr.String())
+		err = fmt.Errorf("%s %s: %w: %s", filepath.Base(program), strings.Join(args, " "), err, stderr.String())
+		return string(out), err
 	}
 	return string(out), nil
 }

@@ -31,7 +31,8 @@ func (c *Cluster) AwaitHolder(ctx context.Context, pod *corev1.Pod) error {
 	return Until(ctx, func() error {
 		var report v1alpha1.GPUTopology
 		err := c.Client.Get(ctx, client.ObjectKey{Name: pod.Spec.NodeName}, &report)
-		if err == nil && !slices.ContainsFunc(report.Status.Holders, func(h v1alpha1.Holder) bool { return h.UID == pod.UID }) {
+		isPod := func(h v1alpha1.Holder) bool { return h.UID == pod.UID }
+		if err == nil && !slices.ContainsFunc(report.Status.Holders, isPod) {
 			err = fmt.Errorf("pod %s is not a holder", pod.Name)
 		}
 		return err

@@ -21,7 +21,8 @@ func (c *Cluster) RegisterWebhook(ctx context.Context, flags ...string) (extende
 		return "", err
 	}
 	var registration registrationv1.MutatingWebhookConfiguration
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(objects[len(objects)-1].Object, &registration); err != nil {
+	object := objects[len(objects)-1].Object
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object, &registration); err != nil {
 		return "", err
 	}
 	for i := range registration.Webhooks {
@@ -31,12 +32,14 @@ func (c *Cluster) RegisterWebhook(ctx context.Context, flags ...string) (extende
 	return "--webhook-bind-address=" + address, c.Client.Create(ctx, &registration)
 }
 
-// AwaitRouting waits until a plain GPU pod in the namespace would be sent to the project's scheduler or, with false, would not.
+// AwaitRouting waits until a plain GPU pod in the namespace would be sent to the project's
+// scheduler or, with false, would not.
 func (c *Cluster) AwaitRouting(ctx context.Context, namespace string, want bool) error {
 	return Until(ctx, func() error {
 		pod := Pod("probe", 1, Plain)
 		pod.Namespace = namespace
-		if err := c.Client.Create(ctx, pod, client.DryRunAll); err != nil || (pod.Spec.SchedulerName == names.Project) == want {
+		err := c.Client.Create(ctx, pod, client.DryRunAll)
+		if err != nil || (pod.Spec.SchedulerName == names.Project) == want {
 			return err
 		}
 		return fmt.Errorf("a pod in %s would go to %s", namespace, pod.Spec.SchedulerName)

@@ -9,8 +9,11 @@ import (
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
-// levels are the module's numbers for PCIe paths, and nvlinkBase plus n is its number for n NVLinks. Their type is not exported.
-var levels = map[topology.LinkKind]int{topology.SYS: 1, topology.NODE: 2, topology.PHB: 3, topology.PXB: 4, topology.PIX: 5}
+// levels are the module's numbers for PCIe paths, and nvlinkBase plus n is its number for n NVLinks.
+// Their type is not exported.
+var levels = map[topology.LinkKind]int{
+	topology.SYS: 1, topology.NODE: 2, topology.PHB: 3, topology.PXB: 4, topology.PIX: 5,
+}
 
 const nvlinkBase = 6
 

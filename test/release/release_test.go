@@ -38,7 +38,7 @@ func run(t *testing.T, program string, args ...string) string {
 func away(t *testing.T) (root, dir string) {
 	t.Helper()
 	root, rootErr := lab.Root()
-	dir, err := os.MkdirTemp("", "gpu-islands-release-") //nolint:usetesting // t.TempDir is too long for the path of a socket
+	dir, err := os.MkdirTemp("", "gpu-islands-release-") //nolint:usetesting // t.TempDir is too long for a socket
 	must(t, rootErr, err)
 	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
 	t.Chdir(dir)
@@ -63,8 +63,10 @@ func mainJob(t *testing.T, programs lab.Programs, dir, version string) {
 	must(t, err)
 	small, large := lab.Pod("small", 1, lab.Holding("node", 0)), lab.Pod("large", 4, lab.WithPolicy(names.Require))
 	must(t, cluster.Client.Create(t.Context(), small), cluster.AwaitHolder(t.Context(), small))
-	must(t, cluster.Client.Create(t.Context(), large), cluster.AwaitRunning(t.Context(), large), cluster.AwaitHolder(t.Context(), large))
-	rows := strings.Join(strings.Fields(run(t, programs.Command("kubectl-islands"), "pods", "--kubeconfig", cluster.Kubeconfig)), " ")
+	must(t, cluster.Client.Create(t.Context(), large))
+	must(t, cluster.AwaitRunning(t.Context(), large), cluster.AwaitHolder(t.Context(), large))
+	table := run(t, programs.Command("kubectl-islands"), "pods", "--kubeconfig", cluster.Kubeconfig)
+	rows := strings.Join(strings.Fields(table), " ")
 	if got := node.Visible(large.UID, "main"); got != "4,5,6,7" || !strings.Contains(rows, "large node 4 4-7 linked") {
 		t.Errorf("the pod got GPUs %s, and is listed in: %s", got, rows)
 	}
@@ -90,7 +92,8 @@ func TestMakeDist(t *testing.T) {
 		t.Errorf("the krew manifest has another checksum than %s", entry.URI)
 	}
 	run(t, "tar", "-xzf", filepath.Base(entry.URI), "-C", programs.Commands)
-	for command, wantStatic := range map[string]bool{"scheduler-extender": true, "kubectl-islands": true, "device-plugin": false} {
+	static := map[string]bool{"scheduler-extender": true, "kubectl-islands": true, "device-plugin": false}
+	for command, wantStatic := range static {
 		file, err := elf.Open(programs.Command(command))
 		if must(t, err); (file.Section(".interp") == nil) != wantStatic {
 			t.Errorf("%s should be static: %v", command, wantStatic)
@@ -106,13 +109,19 @@ func TestGoInstallFromGit(t *testing.T) {
 		must(t, os.CopyFS(filepath.Join("repo", folder), os.DirFS(filepath.Join(root, folder))))
 	}
 	run(t, "cp", filepath.Join(root, "go.mod"), filepath.Join(root, "go.sum"), "repo")
-	must(t, os.WriteFile("gitconfig", fmt.Appendf(nil, "[user]\nname = test\nemail = test@lab.invalid\n[url \"file://%s/repo\"]\ninsteadOf = https://%s\n", dir, module), 0o600))
+	gitconfig := "[user]\nname = test\nemail = test@lab.invalid\n" +
+		fmt.Sprintf("[url \"file://%s/repo\"]\ninsteadOf = https://%s\n", dir, module)
+	must(t, os.WriteFile("gitconfig", []byte(gitconfig), 0o600))
 	// The dependencies come from the usual cache, and this version of the module stays out of it.
 	for name, value := range map[string]string{
-		"GOPROXY":           "file://" + run(t, "go", "env", "GOMODCACHE") + "/cache/download",
-		"GOFLAGS":           run(t, "go", "env", "GOFLAGS") + " -modcacherw",
-		"GIT_CONFIG_GLOBAL": filepath.Join(dir, "gitconfig"), "GIT_ALLOW_PROTOCOL": "file", "GONOPROXY": module, "GOSUMDB": "off",
-		"GOMODCACHE": filepath.Join(dir, "modules"), "GOBIN": filepath.Join(dir, "bin"),
+		"GOPROXY":            "file://" + run(t, "go", "env", "GOMODCACHE") + "/cache/download",
+		"GOFLAGS":            run(t, "go", "env", "GOFLAGS") + " -modcacherw",
+		"GIT_CONFIG_GLOBAL":  filepath.Join(dir, "gitconfig"),
+		"GIT_ALLOW_PROTOCOL": "file",
+		"GONOPROXY":          module,
+		"GOSUMDB":            "off",
+		"GOMODCACHE":         filepath.Join(dir, "modules"),
+		"GOBIN":              filepath.Join(dir, "bin"),
 	} {
 		t.Setenv(name, value)
 	}

@@ -21,7 +21,9 @@ func Params(dir string) testscript.Params {
 		Dir:                 dir,
 		RequireExplicitExec: true,
 		UpdateScripts:       os.Getenv("UPDATE") == "1",
-		Cmds:                map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "harmless": harmless, "svg": svg},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"exits": exits, "harmless": harmless, "svg": svg,
+		},
 	}
 }
 
@@ -63,7 +65,8 @@ func svg(ts *testscript.TestScript, _ bool, _ []string) {
 		}
 		elements++
 		active := func(a xml.Attr) bool { return strings.HasPrefix(a.Name.Local, "on") || a.Name.Local == "href" }
-		if !slices.Contains([]string{"svg", "title", "rect", "path", "text"}, element.Name.Local) || slices.ContainsFunc(element.Attr, active) {
+		drawing := []string{"svg", "title", "rect", "path", "text"}
+		if !slices.Contains(drawing, element.Name.Local) || slices.ContainsFunc(element.Attr, active) {
 			ts.Fatalf("the picture has the element %v", element)
 		}
 	}
