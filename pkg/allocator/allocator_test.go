@@ -49,9 +49,13 @@ func TestAgreesWithBruteForceOnEveryFreeSetOfThePresets(t *testing.T) {
 	}
 }
 
+// levels lists the paths without NVLink, the best first.
+var levels = []topology.LinkKind{
+	topology.PIX, topology.PXB, topology.PHB, topology.NODE, topology.SYS, topology.Unknown,
+}
+
 func randomNode(t testing.TB, random *rand.Rand, n int, density float64) *topology.Topology {
 	t.Helper()
-	levels := []topology.LinkKind{topology.PIX, topology.PXB, topology.PHB, topology.NODE, topology.SYS, topology.Unknown}
 	models, withSpeeds := 1+random.IntN(2), random.IntN(2)
 	spec := topology.Spec{Links: topology.Matrix(n, func(int, int) topology.Link {
 		if random.Float64() < density {
@@ -75,7 +79,8 @@ func randomRequest(random *rand.Rand, node *topology.Topology) allocator.Request
 	free := node.Len() - random.IntN(2)*random.IntN(node.Len())
 	size := 1 + random.IntN(free)
 	must := random.IntN(2) * random.IntN(size+1)
-	return allocator.Request{Free: topology.SetOf(order[must:free]...), Size: size, MustInclude: topology.SetOf(order[:must]...)}
+	included, others := topology.SetOf(order[:must]...), topology.SetOf(order[must:free]...)
+	return allocator.Request{Free: others, Size: size, MustInclude: included}
 }
 
 func TestAgreesWithBruteForceOnRandomGraphs(t *testing.T) {
@@ -117,8 +122,10 @@ func TestLargeNodesGetAValidRepeatableChoice(t *testing.T) {
 				request := randomRequest(random, node)
 				got, err := allocator.New(node).Choose(request)
 				again, _ := allocator.New(node).Choose(request)
-				if err != nil || got != again || got.GPUs.Len() != request.Size || got.Quality != node.Quality(got.GPUs) ||
-					!got.GPUs.Contains(request.MustInclude) || !(request.Free | request.MustInclude).Contains(got.GPUs) {
+				allowed := request.Free | request.MustInclude
+				meets := got.GPUs.Len() == request.Size && got.GPUs.Contains(request.MustInclude)
+				if err != nil || got != again || got.Quality != node.Quality(got.GPUs) ||
+					!meets || !allowed.Contains(got.GPUs) {
 					t.Errorf("%d GPUs, density %v, %+v: got %+v, then %+v, %v", n, density, request, got, again, err)
 				}
 			}
@@ -127,16 +134,18 @@ func TestLargeNodesGetAValidRepeatableChoice(t *testing.T) {
 }
 
 func TestLargeNodeKeepsItsIslandsWhole(t *testing.T) {
-	node, err := topology.New(topology.Spec{GPUs: make([]topology.GPU, 64), Links: topology.Matrix(64, func(i, j int) topology.Link {
+	links := topology.Matrix(64, func(i, j int) topology.Link {
 		if i%8 == j%8 {
 			return topology.NV(4)
 		}
 		return topology.Link{Kind: topology.SYS}
-	})})
+	})
+	node, err := topology.New(topology.Spec{GPUs: make([]topology.GPU, 64), Links: links})
 	if err != nil {
 		t.Fatal(err)
 	}
-	got, err := allocator.New(node).Choose(allocator.Request{Free: node.All() &^ topology.SetOf(5, 13, 21, 29), Size: 4})
+	free := node.All() &^ topology.SetOf(5, 13, 21, 29)
+	got, err := allocator.New(node).Choose(allocator.Request{Free: free, Size: 4})
 	if want := topology.SetOf(37, 45, 53, 61); err != nil || got.GPUs != want {
 		t.Errorf("got %+v, %v; want the rest of the broken island, %s", got, err, want)
 	}
@@ -156,8 +165,19 @@ func TestRefusals(t *testing.T) {
 		}
 	}
 	_, err := a.Choose(allocator.Request{Free: 0b11, Size: 3})
-	if shortage, ok := errors.AsType[*allocator.ShortageError](err); !ok || *shortage != (allocator.ShortageError{Size: 3, Free: 2}) {
+	shortage, ok := errors.AsType[*allocator.ShortageError](err)
+	if !ok || *shortage != (allocator.ShortageError{Size: 3, Free: 2}) {
 		t.Errorf("error = %v, want a shortage", err)
+	}
+}
+
+// BenchmarkRepeatedChoice shows, beside BenchmarkFirstChoice, what a node without a table saves by remembering.
+func BenchmarkRepeatedChoice(b *testing.B) {
+	a := allocator.New(preset(b, "dgx2"))
+	for b.Loop() {
+		if _, err := a.Choose(allocator.Request{Free: a.Topology().All(), Size: 4}); err != nil {
+			b.Fatal(err)
+		}
 	}
 }
 
@@ -171,8 +191,9 @@ func BenchmarkFirstChoice(b *testing.B) {
 	for name, node := range nodes {
 		for _, size := range []int{2, 4, 8} {
 			b.Run(fmt.Sprintf("%s/%d", name, size), func(b *testing.B) {
+				request := allocator.Request{Free: node.All(), Size: size}
 				for b.Loop() {
-					if _, err := allocator.New(node).Choose(allocator.Request{Free: node.All(), Size: size}); err != nil {
+					if _, err := allocator.New(node).Choose(request); err != nil {
 						b.Fatal(err)
 					}
 				}

@@ -102,7 +102,8 @@ func (r *reference) ring(gpus []int) bool {
 	ends[1] = []int{gpus[0]}
 	for visited := 1; visited < len(ends); visited += 2 {
 		for k, next := range gpus {
-			if visited&(1<<k) == 0 && slices.ContainsFunc(ends[visited], func(end int) bool { return r.nvlink(end, next) }) {
+			leadsOn := func(end int) bool { return r.nvlink(end, next) }
+			if visited&(1<<k) == 0 && slices.ContainsFunc(ends[visited], leadsOn) {
 				ends[visited|1<<k] = append(ends[visited|1<<k], next)
 			}
 		}
@@ -130,7 +131,6 @@ func (r *reference) firstRule(gpus []int) (topology.Quality, []int) {
 		}
 		return topology.Connected, []int{1, penalty(!r.ring(gpus)), slices.Max(hops), total}
 	}
-	levels := []topology.LinkKind{topology.PIX, topology.PXB, topology.PHB, topology.NODE, topology.SYS, topology.Unknown}
 	worst := 0
 	for _, p := range unlinked {
 		worst = max(worst, slices.Index(levels, r.node.Link(p[0], p[1]).Kind))

@@ -31,7 +31,8 @@ func Example() {
 
 func ExampleAllocator_Choose_mustInclude() {
 	node, _ := topology.Preset("bridged-pairs")
-	choice, err := allocator.New(node).Choose(allocator.Request{Free: node.All(), Size: 2, MustInclude: topology.SetOf(5)})
+	request := allocator.Request{Free: node.All(), Size: 2, MustInclude: topology.SetOf(5)}
+	choice, err := allocator.New(node).Choose(request)
 	fmt.Println(choice.GPUs, choice.Quality, err)
 	// Output: 4,5 linked <nil>
 }

@@ -29,7 +29,7 @@ type search struct {
 	leader candidate
 }
 
-// candidate is a set with its standing under each rule.
+// candidate is a set with its rank under each rule.
 type candidate struct {
 	gpus  topology.Set
 	grade grade
@@ -39,7 +39,10 @@ type candidate struct {
 }
 
 func (a *Allocator) search(r Request) *search {
-	return &search{Request: r, t: a.topology, ports: a.ports, premium: premium(a.topology), packings: map[packingKey]int{}, deadEnds: map[ringKey]struct{}{}}
+	return &search{
+		Request: r, t: a.topology, ports: a.ports, premium: premium(a.topology),
+		packings: map[packingKey]int{}, deadEnds: map[ringKey]struct{}{},
+	}
 }
 
 func (s *search) exact() bool { return s.Free.Len() <= exactLimit }

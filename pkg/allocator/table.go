@@ -70,7 +70,8 @@ func (tab *table) scan(sets []rankedSet, r Request) int {
 		if best >= 0 && set.grade != sets[best].grade {
 			break
 		}
-		if left := tab.worths[r.Free&^set.gpus]; left > mostLeft && r.Free.Contains(set.gpus) && set.gpus.Contains(r.MustInclude) {
+		left := tab.worths[r.Free&^set.gpus]
+		if left > mostLeft && r.Free.Contains(set.gpus) && set.gpus.Contains(r.MustInclude) {
 			best, mostLeft = i, left
 		}
 	}

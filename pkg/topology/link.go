@@ -25,7 +25,9 @@ const (
 	SYS                     // the interconnect between NUMA nodes
 )
 
-var kindWords = []string{Unknown: "?", Self: "X", NVLink: "NV", PIX: "PIX", PXB: "PXB", PHB: "PHB", NODE: "NODE", SYS: "SYS"}
+var kindWords = []string{
+	Unknown: "?", Self: "X", NVLink: "NV", PIX: "PIX", PXB: "PXB", PHB: "PHB", NODE: "NODE", SYS: "SYS",
+}
 
 // String returns the word that nvidia-smi prints for the kind, or "?" for [Unknown].
 func (k LinkKind) String() string {

@@ -58,7 +58,8 @@ func (t *Topology) Ports(fabric Fabric) (ports []NIC) {
 		}
 		return sum
 	}
-	return slices.MaxFunc([][]NIC{t.Ports(InfiniBand), t.Ports(RoCE), t.Ports("")}, func(a, b []NIC) int { return capacity(a) - capacity(b) })
+	fabrics := [][]NIC{t.Ports(InfiniBand), t.Ports(RoCE), t.Ports("")}
+	return slices.MaxFunc(fabrics, func(a, b []NIC) int { return capacity(a) - capacity(b) })
 }
 
 // Nearest gives each GPU of s, in index order, one of the ports, which must be from [Topology.Ports] and at least one.
@@ -72,15 +73,15 @@ func Nearest(s Set, ports []NIC) (chosen []NIC, cost int) {
 	fastest := slices.MaxFunc(ports, func(a, b NIC) int { return cmp.Compare(a.Mbps, b.Mbps) }).Mbps
 	gpus := s.Indexes()
 	costs, shared := make([][]int, len(gpus)), make([]int, len(gpus))
-	var ties []int
 	for row, gpu := range gpus {
 		costs[row] = make([]int, len(ports), len(ports)+len(gpus))
-		for k := range ports {
-			costs[row][k] = 2*step*ports[k].Paths[gpu].Distance() + speedUnit*(speeds*(fastest-ports[k].Mbps)/max(fastest, 1)) + 1
+		for k, port := range ports {
+			slowness := speeds * (fastest - port.Mbps) / max(fastest, 1)
+			costs[row][k] = 2*step*port.Paths[gpu].Distance() + speedUnit*slowness + 1
 		}
 		// GPUs take turns among equal ports, so that small pods do not all get the first.
 		nearest := slices.Min(costs[row])
-		ties = ties[:0]
+		var ties []int
 		for k, portCost := range costs[row] {
 			if portCost == nearest {
 				ties = append(ties, k)

@@ -65,7 +65,12 @@ func TestTheMatchingIsTheCheapest(t *testing.T) {
 }
 
 func TestPortsAreUpAndOfOneFabric(t *testing.T) {
-	nics := []NIC{{Name: "a", Fabric: InfiniBand, Mbps: 100}, {Name: "b", Fabric: InfiniBand, Down: true}, {Name: "c", Fabric: RoCE, Mbps: 400}, {Name: "d", Port: 2}}
+	nics := []NIC{
+		{Name: "a", Fabric: InfiniBand, Mbps: 100},
+		{Name: "b", Fabric: InfiniBand, Down: true},
+		{Name: "c", Fabric: RoCE, Mbps: 400},
+		{Name: "d", Port: 2},
+	}
 	for i := range nics {
 		nics[i].Paths = []LinkKind{PIX}
 	}
@@ -73,7 +78,13 @@ func TestPortsAreUpAndOfOneFabric(t *testing.T) {
 		nics   []NIC
 		fabric Fabric
 		want   string
-	}{{nics, InfiniBand, "[a]"}, {nics, AnyFabric, "[c]"}, {nics[:2], RoCE, "[]"}, {nics[3:], AnyFabric, "[d:2]"}, {nics[3:], InfiniBand, "[]"}} {
+	}{
+		{nics, InfiniBand, "[a]"},
+		{nics, AnyFabric, "[c]"},
+		{nics[:2], RoCE, "[]"},
+		{nics[3:], AnyFabric, "[d:2]"},
+		{nics[3:], InfiniBand, "[]"},
+	} {
 		node, err := New(Spec{GPUs: make([]GPU, 1), Links: Matrix(1, nil), NICs: slices.Clone(test.nics)})
 		if err != nil {
 			t.Fatal(err)

@@ -19,12 +19,18 @@ type Problem struct {
 
 func (p *Problem) Error() string { return fmt.Sprintf("line %d: %s", p.Line, p.Message) }
 
+func problemf(line int, format string, args ...any) *Problem {
+	return &Problem{line, fmt.Sprintf(format, args...)}
+}
+
+const command = "`nvidia-smi topo -m`"
+
 // Parse reads the output of "nvidia-smi topo -m", alone or inside other text such as a log or
 // a bug report, in UTF-8 or UTF-16. The matrix may be repeated, as long as its GPU block is the same.
 // The text gives no UUIDs, models or link speeds.
 func Parse(text []byte) (t *Topology, warnings []*Problem, err error) {
 	if len(text) > MaxTextSize {
-		return nil, nil, fmt.Errorf("the input is over %d MiB; pass only the output of `nvidia-smi topo -m`", MaxTextSize>>20)
+		return nil, nil, fmt.Errorf("the input is over %d MiB; pass only the output of %s", MaxTextSize>>20, command)
 	}
 	words := scan(text)
 	first, links, err := findMatrix(words)
@@ -62,7 +68,8 @@ func findMatrix(words []word) (first *table, links [][]Link, err error) {
 		case first == nil:
 			first, links = found, foundLinks
 		case !slices.EqualFunc(links, foundLinks, slices.Equal):
-			return nil, nil, &Problem{found.line, fmt.Sprintf("this matrix differs from the one at line %d; keep one of them", first.line)}
+			return nil, nil, problemf(found.line,
+				"this matrix differs from the one at line %d; keep one of them", first.line)
 		}
 	}
 	if first == nil {
@@ -71,10 +78,10 @@ func findMatrix(words []word) (first *table, links [][]Link, err error) {
 	return first, links, first.checkStrayRows(words, links)
 }
 
-// checkStrayRows finds a row of another matrix that has no header of its own, as when the output of two hosts is interleaved.
+// checkStrayRows finds a row of another matrix that has no header, as when two hosts' output is interleaved.
 func (t *table) checkStrayRows(words []word, links [][]Link) error {
 	for at, w := range words {
-		if !gpuLabelPattern.MatchString(w.text) || !startsRow(words, at) {
+		if !w.isGPULabel() || !startsRow(words, at) {
 			continue
 		}
 		var row []Link
@@ -87,7 +94,7 @@ func (t *table) checkStrayRows(words []word, links [][]Link) error {
 		}
 		i := slices.Index(row, Link{Kind: Self})
 		if n := min(len(row), len(links)); w.text == gpuLabel(i) && (i >= n || !slices.Equal(row[:n], links[i][:n])) {
-			return &Problem{w.line, fmt.Sprintf("this row of GPU%d differs from the matrix at line %d; keep one matrix", i, t.line)}
+			return problemf(w.line, "this row of GPU%d differs from the matrix at line %d; keep one matrix", i, t.line)
 		}
 	}
 	return nil
@@ -97,23 +104,25 @@ func explainNoTable(words []word) error {
 	var header *Problem
 	for i := 1; i < len(words); i++ {
 		switch before, w := words[i-1], words[i]; {
-		case header == nil && before.text != "GPU0" && gpuLabelPattern.MatchString(before.text) && gpuLabelPattern.MatchString(w.text):
-			header = &Problem{before.line, fmt.Sprintf("this header starts at %.20s, not GPU0; pass the whole output of `nvidia-smi topo -m`", before.text)}
+		case header == nil && before.text != "GPU0" && before.isGPULabel() && w.isGPULabel():
+			header = problemf(before.line, "this header starts at %.20s, not GPU0; pass the whole output of %s",
+				before.text, command)
 		case before.text != "GPU0":
 		case w.text == "X" && i+1 < len(words) && slices.Contains(peerStatuses, words[i+1].text):
-			return &Problem{before.line, "this is the output of `nvidia-smi topo -p2p`; pass that of `nvidia-smi topo -m`"}
+			return problemf(before.line, "this is the output of `nvidia-smi topo -p2p`; pass that of %s", command)
 		case w.text == "GPU1":
-			header = &Problem{before.line, "no rows of links follow this header; pass the whole output of `nvidia-smi topo -m`"}
+			header = problemf(before.line, "no rows of links follow this header; pass the whole output of %s", command)
 		case header == nil && w.text == "X":
-			return &Problem{before.line, "the row of GPU0 has no header above it; include the line that names the columns"}
+			return problemf(before.line,
+				"the row of GPU0 has no header above it; include the line that names the columns")
 		case header != nil && w.text != "X" && before.line <= header.Line+maxRowsToFirst:
-			return &Problem{before.line, fmt.Sprintf("the row of GPU0 starts with %.40q, where X belongs", w.text)}
+			return problemf(before.line, "the row of GPU0 starts with %.40q, where X belongs", w.text)
 		}
 	}
 	if header != nil {
 		return header
 	}
-	return errors.New("no GPU matrix found; pass the output of `nvidia-smi topo -m`")
+	return errors.New("no GPU matrix found; pass the output of " + command)
 }
 
 // inferInterconnect tells what the matrix proves. Equal links between all pairs of a few

@@ -38,8 +38,8 @@ func (t *table) surroundings() (gpus []GPU, nics []NIC, warnings []*Problem) {
 		nics = append(nics, NIC{Name: cmp.Or(devices[column], column), Paths: make([]LinkKind, n)})
 	}
 	for i, row := range t.rows {
-		warn := func(message string) {
-			warnings = append(warnings, &Problem{row[0].line, fmt.Sprintf("GPU%d: %s", i, message)})
+		warnf := func(format string, args ...any) {
+			warnings = append(warnings, problemf(row[0].line, "GPU%d: %s", i, fmt.Sprintf(format, args...)))
 		}
 		cells := row[1+n:]
 		// In a row that is long enough, N/A is a damaged NIC cell and not the first affinity.
@@ -50,7 +50,7 @@ func (t *table) surroundings() (gpus []GPU, nics []NIC, warnings []*Problem) {
 		}
 		count = min(count, len(nics))
 		if count < len(nics) {
-			warn(fmt.Sprintf("the row has %d of %d NIC cells; its paths are taken from the NICs' own rows", count, len(nics)))
+			warnf("the row has %d of %d NIC cells; its paths are taken from the NICs' own rows", count, len(nics))
 		}
 		for k := range nics {
 			text := ""
@@ -62,10 +62,10 @@ func (t *table) surroundings() (gpus []GPU, nics []NIC, warnings []*Problem) {
 			if link, ok := linkOf(text); ok && link.Kind != Self && link.Kind != NVLink {
 				nics[k].Paths[i] = link.Kind
 			} else if text != "" {
-				warn(fmt.Sprintf("ignoring the path to %.40q: %.40q is not a PCIe level", t.nics[k], text))
+				warnf("ignoring the path to %.40q: %.40q is not a PCIe level", t.nics[k], text)
 			}
 		}
-		gpus[i] = t.readAffinity(cells[count:], warn)
+		gpus[i] = t.readAffinity(cells[count:], warnf)
 	}
 	return gpus, nics, warnings
 }
@@ -78,7 +78,8 @@ func (t *table) readBelow() (devices map[string]string, rows map[string][]word) 
 	for at := 0; at+1 < len(t.after); at++ {
 		w, next := t.after[at], t.after[at+1]
 		inLegend = inLegend || strings.HasSuffix(w.text, "NIC") && strings.HasPrefix(next.text, "Legend")
-		if column, ok := strings.CutSuffix(w.text, ":"); ok && inLegend && devices[column] == "" && w.row == next.row && nicNamePattern.MatchString(next.text) {
+		column, isEntry := strings.CutSuffix(w.text, ":")
+		if isEntry && inLegend && devices[column] == "" && w.row == next.row && nicNamePattern.MatchString(next.text) {
 			devices[column] = next.text
 		} else if t.isNIC[w.text] && startsRow(t.after, at) {
 			row := t.rowAt(t.after, at)
@@ -107,11 +108,11 @@ func withoutRemark(cells []word, columns int) []word {
 	return cells[:end]
 }
 
-func (t *table) readAffinity(cells []word, warn func(string)) GPU {
+func (t *table) readAffinity(cells []word, warnf func(format string, args ...any)) GPU {
 	var gpu GPU
 	columns := t.affinity
 	if cells = withoutRemark(cells, len(columns)); len(cells) > len(columns) {
-		warn("ignoring the affinities: the row has more cells than the header, so they cannot be told apart")
+		warnf("ignoring the affinities: the row has more cells than the header, so they cannot be told apart")
 		return gpu
 	}
 	if len(cells) < len(columns) {
@@ -123,7 +124,7 @@ func (t *table) readAffinity(cells []word, warn func(string)) GPU {
 		case len(cells) > 1 && cells[1].stops > 2: // the second is
 			cells = cells[:1]
 		default:
-			warn("ignoring the affinities: a cell is missing or glued to another, so the rest cannot be told apart")
+			warnf("ignoring the affinities: a cell is missing or glued to another, so the rest cannot be told apart")
 			return gpu
 		}
 	}
@@ -133,10 +134,10 @@ func (t *table) readAffinity(cells []word, warn func(string)) GPU {
 		case column == cpuColumn && parseList(text, maxCPU) != nil:
 			gpu.CPUs = text
 		case column == cpuColumn:
-			warn(fmt.Sprintf("ignoring the CPU affinity: %.40q is not a list of CPUs", text))
+			warnf("ignoring the CPU affinity: %.40q is not a list of CPUs", text)
 		default:
 			if gpu.NUMA = parseList(text, maxNUMANode); gpu.NUMA == nil {
-				warn(fmt.Sprintf("ignoring the NUMA affinity: %.40q is not a list of NUMA nodes", text))
+				warnf("ignoring the NUMA affinity: %.40q is not a list of NUMA nodes", text)
 			}
 		}
 	}

@@ -1,7 +1,6 @@
 package topology
 
 import (
-	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -37,6 +36,8 @@ type table struct {
 }
 
 func gpuLabel(i int) string { return "GPU" + strconv.Itoa(i) }
+
+func (w word) isGPULabel() bool { return gpuLabelPattern.MatchString(w.text) }
 
 func isLink(text string) bool {
 	_, ok := linkOf(text)
@@ -74,7 +75,8 @@ func findTable(words []word, at int) (found *table, next int, err error) {
 	for i := range gpus {
 		start := seekRow(words, next, i)
 		if start < 0 {
-			return nil, 0, &Problem{words[next-1].line, fmt.Sprintf("the matrix is truncated: the header names %d GPUs, but no row for GPU%d follows", gpus, i)}
+			return nil, 0, problemf(words[next-1].line,
+				"the matrix is truncated: the header names %d GPUs, but no row for GPU%d follows", gpus, i)
 		}
 		row := t.rowAt(words, start)
 		// A number below the last row is the end of it only if the matrix is known to be wrapped.
@@ -86,7 +88,9 @@ func findTable(words []word, at int) (found *table, next int, err error) {
 		t.rows = append(t.rows, row)
 	}
 	if start := seekRow(words, next, gpus); start >= 0 && startsRow(words, start) {
-		return nil, 0, &Problem{words[start].line, fmt.Sprintf("there is a row for GPU%d, but the header at line %d has no column for it; it may be cut or wrapped", gpus, t.line)}
+		return nil, 0, problemf(words[start].line,
+			"there is a row for GPU%d, but the header at line %d has no column for it; it may be cut or wrapped",
+			gpus, t.line)
 	}
 	t.after = words[next:]
 	return t, next, nil
@@ -123,7 +127,7 @@ func (t *table) rowAt(words []word, start int) []word {
 	end := start + 1
 	for ; end < len(words) && words[end].row == words[start].row; end++ {
 		text := words[end].text
-		if gpuLabelPattern.MatchString(text) || strings.HasPrefix(text, "Legend") || t.isNIC[text] {
+		if words[end].isGPULabel() || strings.HasPrefix(text, "Legend") || t.isNIC[text] {
 			break
 		}
 	}
@@ -132,12 +136,12 @@ func (t *table) rowAt(words []word, start int) []word {
 
 // readHeader notes the NIC and affinity columns, and returns the number of GPU columns.
 func (t *table) readHeader(header []word) (gpus int, err error) {
-	for ; gpus < len(header) && gpuLabelPattern.MatchString(header[gpus].text); gpus++ {
+	for ; gpus < len(header) && header[gpus].isGPULabel(); gpus++ {
 		if gpus == MaxGPUs {
-			return 0, &Problem{t.line, fmt.Sprintf("the matrix has more than %d GPUs, the most that are supported", MaxGPUs)}
+			return 0, problemf(t.line, "the matrix has more than %d GPUs, the most that are supported", MaxGPUs)
 		}
 		if header[gpus].text != gpuLabel(gpus) {
-			return 0, &Problem{t.line, fmt.Sprintf("the header has %.20s where GPU%d belongs", header[gpus].text, gpus)}
+			return 0, problemf(t.line, "the header has %.20s where GPU%d belongs", header[gpus].text, gpus)
 		}
 	}
 	isCPUTitle := func(w word) bool { return strings.Contains(strings.ToUpper(w.text), "CPU") }
@@ -153,7 +157,7 @@ func (t *table) readHeader(header []word) (gpus int, err error) {
 			t.affinity = append(t.affinity, unusedColumn)
 		case len(t.affinity) > 0:
 		case len(t.nics) == maxNICs:
-			return 0, &Problem{t.line, fmt.Sprintf("the matrix has more than %d NICs, the most that are supported", maxNICs)}
+			return 0, problemf(t.line, "the matrix has more than %d NICs, the most that are supported", maxNICs)
 		case titled, nicNamePattern.MatchString(w.text):
 			t.nics, t.isNIC[w.text] = append(t.nics, w.text), !isLink(w.text) && !isAffinity(w)
 		default:
@@ -173,11 +177,11 @@ func (t *table) links() ([][]Link, error) {
 		line, cells := t.rows[i][0].line, t.rows[i][1:]
 		for j := range n {
 			if j == len(cells) || isList(cells[j].text) || cells[j].text == "N/A" {
-				return nil, &Problem{line, fmt.Sprintf("the row of GPU%d is truncated: it has %d of %d links", i, j, n)}
+				return nil, problemf(line, "the row of GPU%d is truncated: it has %d of %d links", i, j, n)
 			}
 			link, ok := linkOf(cells[j].text)
 			if !ok {
-				return nil, &Problem{line, fmt.Sprintf("GPU%d to GPU%d: %v", i, j, errUnknownLink(cells[j].text))}
+				return nil, problemf(line, "GPU%d to GPU%d: %v", i, j, errUnknownLink(cells[j].text))
 			}
 			links[i] = append(links[i], link)
 		}

@@ -28,9 +28,12 @@ const clean = "\tGPU0\tGPU1\tGPU2\tNIC0\tNIC1\tCPU Affinity\tNUMA Affinity\tGPU 
 	"\nLegend:\n\n  X = itself\n\nNIC Legend:\n\n  NIC0: mlx5_4\n  NIC1: mlx5_bond_0\n"
 
 func cleanSpec() topology.Spec {
-	x, sys, node := topology.Link{Kind: topology.Self}, topology.Link{Kind: topology.SYS}, topology.Link{Kind: topology.NODE}
+	x := topology.Link{Kind: topology.Self}
+	sys, node := topology.Link{Kind: topology.SYS}, topology.Link{Kind: topology.NODE}
 	return topology.Spec{
-		GPUs:  []topology.GPU{{CPUs: "0-7,16-23", NUMA: []int{0}}, {CPUs: "8-15", NUMA: []int{1, 2}}, {CPUs: "0-7", NUMA: []int{0}}},
+		GPUs: []topology.GPU{
+			{CPUs: "0-7,16-23", NUMA: []int{0}}, {CPUs: "8-15", NUMA: []int{1, 2}}, {CPUs: "0-7", NUMA: []int{0}},
+		},
 		Links: [][]topology.Link{{x, sys, topology.NV(12)}, {sys, x, node}, {topology.NV(12), node, x}},
 		NICs: []topology.NIC{
 			{Name: "mlx5_4", Paths: []topology.LinkKind{topology.PIX, topology.SYS, topology.PHB}},
@@ -43,7 +46,7 @@ func cleanSpec() topology.Spec {
 func swap(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
 
 func eachLine(before, after string) string {
-	return regexp.MustCompile(`(?m)^.*$`).ReplaceAllStringFunc(clean, func(line string) string { return before + line + after })
+	return before + strings.ReplaceAll(clean, "\n", after+"\n"+before) + after
 }
 
 func inUTF16(order binary.AppendByteOrder, text string) string {
@@ -53,6 +56,11 @@ func inUTF16(order binary.AppendByteOrder, text string) string {
 	}
 	return string(data)
 }
+
+var (
+	piped  = strings.ReplaceAll(eachLine("| ", " |"), "\t", " | ")
+	report = "We tried GPU0 GPU1 and it hangs.\nGPU0 is fine alone.\n```\n$ nvidia-smi topo -m\n"
+)
 
 var savedForms = map[string]string{
 	"clean":             clean,
@@ -74,10 +82,10 @@ var savedForms = map[string]string{
 	"e-mail":            eachLine(">>", ""),
 	"log prefix":        eachLine("2031-01-02T03:04:05Z [GPU0] INFO rank 0: ", ""),
 	"JSON log":          `{"msg":` + strconv.Quote(clean) + `}`,
-	"pipe table":        strings.Replace(strings.ReplaceAll(eachLine("| ", " |"), "\t", " | "), "\n", "\n|---|---|\n", 1),
+	"pipe table":        strings.Replace(piped, "\n", "\n|---|---|\n", 1),
 	"lower case":        regexp.MustCompile(`(?s)^.*?Legend`).ReplaceAllStringFunc(clean, strings.ToLower),
 	"spreadsheet":       swap("0-7,16-23", `"0-7,16-23"`, "\t", ","),
-	"joined titles":     swap("CPU Affinity", "cpu_affinity", "NUMA Affinity", "numa_affinity", "GPU NUMA ID", "gpu_numa_id"),
+	"joined titles":     swap("CPU Aff", "cpu_aff", "NUMA Aff", "numa_aff", "GPU NUMA ID", "gpu_numa_id"),
 	"host named gpu0":   eachLine("Jan  2 03:04:05 gpu0 node agent[7]: ", ""),
 	"wrapped at spaces": swap("\tNIC1\tCPU", "\nNIC1\tCPU", "\tSYS\t0-7", "\nSYS\t0-7", "\tPXB\t8", "\nPXB\t8"),
 	"wrapped in cells":  swap("NUMA Affinity", "NUMA Affi\nnity", "0-7,16", "0-7\n,16", "\tPXB\t8", "\tP\nXB\t8"),
@@ -86,7 +94,7 @@ var savedForms = map[string]string{
 	"UTF-16 appended":   clean + inUTF16(binary.LittleEndian, "GPU 0: NVIDIA A100\r\n"),
 	"remark":            swap("1-2\t\tN/A", "1-2\t\tN/A  <-- GPU1 is slow"),
 	"repeated":          clean + "again:\n" + clean,
-	"in a report":       "We tried GPU0 GPU1 and it hangs.\nGPU0 is fine alone.\n```\n$ nvidia-smi topo -m\n" + clean + "```\nGPU3 was removed.",
+	"in a report":       report + clean + "```\nGPU3 was removed.",
 	"after a P2P table": "\tGPU0\tGPU1\nGPU0\tX\tOK\nGPU1\tOK\tX\n" + clean,
 }
 
@@ -105,24 +113,29 @@ func TestParseReadsSavedForms(t *testing.T) {
 }
 
 func TestParseLosesOnlyTheDamagedCell(t *testing.T) {
+	type spec = topology.Spec
+	path := func(nic int) func(*spec) { return func(s *spec) { s.NICs[nic].Paths[1] = topology.Unknown } }
+	affinities := func(gpu int) func(*spec) { return func(s *spec) { s.GPUs[gpu] = topology.GPU{} } }
+	cpus, numa := func(s *spec) { s.GPUs[1].CPUs = "" }, func(s *spec) { s.GPUs[1].NUMA = nil }
+	withoutTabs := swap("GPU2\tNV12\tNODE\t X \tPHB\tSYS\t0-7\t0\t\tN/A", "GPU2NV12NODEXPHBSYS0-70N/A")
 	tests := map[string]struct {
 		text, warning string
-		lose          func(*topology.Spec)
+		lose          func(*spec)
 	}{
-		"NIC cell":        {swap("SYS\tPXB\t8", "SYS\tP#B\t8"), `line 3: GPU1: ignoring the path to "NIC1"`, func(s *topology.Spec) { s.NICs[1].Paths[1] = topology.Unknown }},
-		"overwritten":     {swap("PXB\t8-15", "PX8-15"), `line 3: GPU1: ignoring the path to "NIC1"`, func(s *topology.Spec) { s.NICs[1].Paths[1] = topology.Unknown }},
-		"NIC title":       {swap("\tNIC1\t", "\tN#C1\t"), "", func(s *topology.Spec) { s.NICs[1].Name = "N#C1" }},
-		"NIC cell N/A":    {swap("SYS\tPXB\t8", "N/A\tPXB\t8"), `line 3: GPU1: ignoring the path to "NIC0"`, func(s *topology.Spec) { s.NICs[0].Paths[1] = topology.Unknown }},
-		"a cell too many": {swap("8-15", "8-1 5"), "line 3: GPU1: ignoring the affinities", func(s *topology.Spec) { s.GPUs[1] = topology.GPU{} }},
-		"no tabs at all":  {swap("GPU2\tNV12\tNODE\t X \tPHB\tSYS\t0-7\t0\t\tN/A", "GPU2NV12NODEXPHBSYS0-70N/A"), "line 4: GPU2: ignoring the affinities", func(s *topology.Spec) { s.GPUs[2] = topology.GPU{} }},
-		"no NIC cell":     {swap("SYS\tPXB\t8", "PXB\t8"), "line 3: GPU1: the row has 1 of 2 NIC cells", func(*topology.Spec) {}},
-		"CPU cell":        {swap("8-15", "8-"), "line 3: GPU1: ignoring the CPU affinity", func(s *topology.Spec) { s.GPUs[1].CPUs = "" }},
-		"NUMA cell":       {swap("1-2", "1-99999"), "line 3: GPU1: ignoring the NUMA affinity", func(s *topology.Spec) { s.GPUs[1].NUMA = nil }},
-		"glued lists":     {swap("0-7\t0", "0-70"), "line 4: GPU2: ignoring the affinities", func(s *topology.Spec) { s.GPUs[2] = topology.GPU{} }},
-		"empty CPUs":      {swap("8-15", ""), "", func(s *topology.Spec) { s.GPUs[1].CPUs = "" }},
-		"empty NUMA":      {swap("1-2", ""), "", func(s *topology.Spec) { s.GPUs[1].NUMA = nil }},
-		"both empty":      {swap("8-15\t1-2", "\t"), "", func(s *topology.Spec) { s.GPUs[1] = topology.GPU{} }},
-		"NUMA unknown":    {swap("1-2", "N/A"), "", func(s *topology.Spec) { s.GPUs[1].NUMA = nil }},
+		"NIC cell":        {swap("SYS\tPXB\t8", "SYS\tP#B\t8"), `line 3: GPU1: ignoring the path to "NIC1"`, path(1)},
+		"overwritten":     {swap("PXB\t8-15", "PX8-15"), `line 3: GPU1: ignoring the path to "NIC1"`, path(1)},
+		"NIC title":       {swap("\tNIC1\t", "\tN#C1\t"), "", func(s *spec) { s.NICs[1].Name = "N#C1" }},
+		"NIC cell N/A":    {swap("SYS\tPXB\t8", "N/A\tPXB\t8"), `line 3: GPU1: ignoring the path to "NIC0"`, path(0)},
+		"a cell too many": {swap("8-15", "8-1 5"), "line 3: GPU1: ignoring the affinities", affinities(1)},
+		"no tabs at all":  {withoutTabs, "line 4: GPU2: ignoring the affinities", affinities(2)},
+		"no NIC cell":     {swap("SYS\tPXB\t8", "PXB\t8"), "line 3: GPU1: the row has 1 of 2 NIC", func(*spec) {}},
+		"CPU cell":        {swap("8-15", "8-"), "line 3: GPU1: ignoring the CPU affinity", cpus},
+		"NUMA cell":       {swap("1-2", "1-99999"), "line 3: GPU1: ignoring the NUMA affinity", numa},
+		"glued lists":     {swap("0-7\t0", "0-70"), "line 4: GPU2: ignoring the affinities", affinities(2)},
+		"empty CPUs":      {swap("8-15", ""), "", cpus},
+		"empty NUMA":      {swap("1-2", ""), "", numa},
+		"both empty":      {swap("8-15\t1-2", "\t"), "", affinities(1)},
+		"NUMA unknown":    {swap("1-2", "N/A"), "", numa},
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
@@ -130,7 +143,8 @@ func TestParseLosesOnlyTheDamagedCell(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if test.warning == "" && len(warnings) > 0 || test.warning != "" && (len(warnings) != 1 || !strings.HasPrefix(warnings[0].Error(), test.warning)) {
+			warned := len(warnings) == 1 && strings.HasPrefix(warnings[0].Error(), test.warning)
+			if test.warning == "" && len(warnings) > 0 || test.warning != "" && !warned {
 				t.Errorf("warnings = %v, want %q", warnings, test.warning)
 			}
 			want := cleanSpec()
@@ -157,6 +171,7 @@ func TestParsePartsALinkCountFromTheCPUList(t *testing.T) {
 
 func TestParseRefuses(t *testing.T) {
 	lines := strings.SplitAfter(clean, "\n")
+	const twoHosts = "0: GPU0 GPU1\n1: GPU0 GPU1\n0: GPU0 X NV4\n1: GPU0 X SYS\n0: GPU1 NV4 X\n1: GPU1 SYS X\n"
 	var wide strings.Builder
 	for i := range 65 {
 		fmt.Fprintf(&wide, "\tGPU%d", i)
@@ -174,7 +189,7 @@ func TestParseRefuses(t *testing.T) {
 		`line 2: GPU0 to GPU2: unknown link "\a"`:               swap("NV12", "\a"),
 		`line 2: the row of GPU0 starts with "SYS"`:             swap("GPU0\t X ", "GPU0"),
 		`line 3: GPU1 to GPU0: unknown link "C2C"`:              swap("GPU1\tSYS", "GPU1\tC2C"),
-		"line 4: this row of GPU0 differs":                      "0: GPU0 GPU1\n1: GPU0 GPU1\n0: GPU0 X NV4\n1: GPU0 X SYS\n0: GPU1 NV4 X\n1: GPU1 SYS X\n",
+		"line 4: this row of GPU0 differs":                      twoHosts,
 		"line 2: this is the output of `nvidia-smi topo -p2p`":  "GPU0 GPU1\nGPU0 X OK\nGPU1 OK X\n",
 		"line 1: this header starts at GPU2":                    "GPU2 GPU3\nGPU2 X NV4\nGPU3 NV4 X\n",
 		"line 3: GPU1 to GPU1 is SYS":                           swap("SYS\t X \tNODE", "SYS\tSYS\tNODE"),

@@ -19,9 +19,16 @@ type word struct {
 	stops int
 }
 
+const (
+	// spelledEscape is ESC as loggers and editors show it.
+	spelledEscape = `\^\[|\\e|\\033|\\x1[bB]|\\u001[bB]|#033|ESC|␛|←|\?|\x{fffd}`
+	// cellWord is a device's label, a link or the start of a title.
+	cellWord = `(?:GPU|NIC|NV)\d+|PIX|PXB|PHB|NODE|SYS|SOC|X|CPU|NUMA`
+)
+
 var (
 	// Terminal styling, with its ESC intact, spelled out by a logger, or lost.
-	styling = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]|(?:\^\[|\\e|\\033|\\x1[bB]|\\u001[bB]|#033|ESC|␛|←|\?|\x{fffd})?\[[0-9;]+m`)
+	styling = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]|(?:` + spelledEscape + `)?\[[0-9;]+m`)
 	markup  = strings.NewReplacer(
 		`\t`, "\t", "#011", "\t", `\r`, "", `\n`, "\n", "#012", "\n", `\_`, "_",
 		"&nbsp;", " ", "<br>", "\n", "<br/>", "\n", "<br />", "\n",
@@ -29,8 +36,8 @@ var (
 	lineBreaks = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
 
 	prefixedLabel = regexp.MustCompile(`^.*\W((?:GPU\d|NIC\d|mlx\d).*)$`)
-	leadingCell   = regexp.MustCompile(`^(?:(?:GPU|NIC|NV)\d+|mlx\d_(?:bond_)?\d+|PIX|PXB|PHB|NODE|SYS|SOC|X|CPU|NUMA|Affinity)`)
-	matrixWord    = regexp.MustCompile(`^(?i:(?:GPU|NIC|NV)\d+|PIX|PXB|PHB|NODE|SYS|SOC|X|CPU|GPU|NUMA|N/A)$`)
+	leadingCell   = regexp.MustCompile(`^(?:` + cellWord + `|mlx\d_(?:bond_)?\d+|Affinity)`)
+	matrixWord    = regexp.MustCompile(`^(?i:` + cellWord + `|GPU|N/A)$`)
 	// A spreadsheet puts commas between the cells, and quotes around the lists.
 	commaRow  = regexp.MustCompile(`(?:GPU\d+|NIC\d+|mlx\d_\w+)[ "]*,[ "]*(?:GPU\d|X|NV\d|P[IXH]|NODE|SYS|SOC|CPU)`)
 	commaCell = regexp.MustCompile(`("[^"]*"|[^,"]*),`)

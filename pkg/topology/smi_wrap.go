@@ -27,7 +27,8 @@ func (t *table) unwrap(cells, words []word, next int) (joined []word, end int, w
 			break
 		}
 		last := &joined[len(joined)-1]
-		if glued := (word{text: last.text + line[0].text}); isCell(glued) && (!isCell(*last) || !isCell(line[0]) || title.MatchString(glued.text)) {
+		glued := word{text: last.text + line[0].text}
+		if isCell(glued) && (!isCell(*last) || !isCell(line[0]) || title.MatchString(glued.text)) {
 			last.text, line = glued.text, line[1:]
 		}
 		joined, next, wrapped = append(joined, line...), end, true
@@ -37,7 +38,8 @@ func (t *table) unwrap(cells, words []word, next int) (joined []word, end int, w
 
 // continues reports whether a line has only cells, of which the outer ones may be broken, and is no row itself.
 func (t *table) continues(line []word) bool {
-	if t.isNIC[line[0].text] || line[0].text == "GPU0" || gpuLabelPattern.MatchString(line[0].text) && (t.rows != nil || startsRow(line, 0)) {
+	first := line[0]
+	if t.isNIC[first.text] || first.text == "GPU0" || first.isGPULabel() && (t.rows != nil || startsRow(line, 0)) {
 		return false
 	}
 	for i, w := range line {

@@ -165,7 +165,8 @@ func (s Spec) checkDevices() error {
 			return fmt.Errorf("NIC %q has a path that is not a PCIe level", nic.Name)
 		}
 		if nic.Fabric != "" && nic.Fabric != InfiniBand && nic.Fabric != RoCE || nic.Port < 0 || nic.Mbps < 0 {
-			return fmt.Errorf("NIC %q has an unknown fabric, or a negative port or rate; leave out what is unknown", nic.Name)
+			return fmt.Errorf("NIC %q has an unknown fabric, or a negative port or rate; leave out what is unknown",
+				nic.Name)
 		}
 	}
 	switch s.Interconnect {
@@ -199,7 +200,8 @@ func checkRow(links [][]Link, i int) error {
 		case (link.Kind == Self) != (i == j):
 			return fmt.Errorf("GPU%d to GPU%d is %s, but X belongs on the diagonal and nowhere else", i, j, link)
 		case j < i && (link.Kind != links[j][i].Kind || link.Count != links[j][i].Count):
-			return fmt.Errorf("the matrix is asymmetric: GPU%d to GPU%d is %s, but GPU%d to GPU%d is %s", i, j, link, j, i, links[j][i])
+			return fmt.Errorf("the matrix is asymmetric: GPU%d to GPU%d is %s, but GPU%d to GPU%d is %s",
+				i, j, link, j, i, links[j][i])
 		}
 	}
 	return nil

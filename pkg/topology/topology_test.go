@@ -63,7 +63,8 @@ func TestPresets(t *testing.T) {
 				t.Errorf("text round trip:\n%s", diff)
 			}
 			if node.Interconnect() != want.interconnect || parsed.Interconnect() != want.interconnect {
-				t.Errorf("interconnect = %q, from text %q, want %q", node.Interconnect(), parsed.Interconnect(), want.interconnect)
+				t.Errorf("interconnect = %q, from text %q, want %q",
+					node.Interconnect(), parsed.Interconnect(), want.interconnect)
 			}
 		})
 	}
@@ -109,12 +110,13 @@ func TestQualityAndBottleneck(t *testing.T) {
 
 func graph(t *testing.T, n int, linked func(i, j int) bool) *topology.Topology {
 	t.Helper()
-	node, err := topology.New(topology.Spec{GPUs: make([]topology.GPU, n), Links: topology.Matrix(n, func(i, j int) topology.Link {
+	links := topology.Matrix(n, func(i, j int) topology.Link {
 		if linked(i, j) {
 			return topology.NV(1)
 		}
 		return topology.Link{Kind: topology.SYS}
-	})})
+	})
+	node, err := topology.New(topology.Spec{GPUs: make([]topology.GPU, n), Links: links})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -15,7 +15,8 @@ import (
 const stored = `
 interconnect: nvlink
 gpus:
-- {index: 0, uuid: GPU-a, model: A100, busID: "0000:3b:00.0", numaNodes: [0], cpus: 0-15, linkSpeedMBps: 25000, links: [X, NV12, "?"]}
+- {index: 0, uuid: GPU-a, model: A100, busID: "0000:3b:00.0", numaNodes: [0], cpus: 0-15,
+   linkSpeedMBps: 25000, links: [X, NV12, "?"]}
 - {index: 1, uuid: GPU-b, linkSpeedMBps: 25000, links: [NV12, X, SYS]}
 - {index: 2, uuid: GPU-c, links: ["?", SYS, X]}
 nics:
@@ -38,7 +39,8 @@ func TestAStoredSpecOpensWhole(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if link := node.Link(0, 1); link.Bandwidth != 300*topology.GBps || node.GPU(1).NUMA != nil || node.Link(0, 2).Kind != topology.Unknown {
+	nvlink, unknown := node.Link(0, 1), node.Link(0, 2)
+	if nvlink.Bandwidth != 300*topology.GBps || node.GPU(1).NUMA != nil || unknown.Kind != topology.Unknown {
 		t.Errorf("got %+v", node.Spec())
 	}
 	if diff := cmp.Diff(spec, v1alpha1.SpecOf(node)); diff != "" {
@@ -54,7 +56,8 @@ func TestAnInvalidSpecIsExplained(t *testing.T) {
 		`NIC "mlx5_0" has a path that is`: {"[PIX", "[NV1"},
 		"the same UUID":                   {"GPU-b", "GPU-a"},
 	} {
-		if _, err := parse(t, strings.Replace(stored, edit[0], edit[1], 1)).Topology(); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := parse(t, strings.Replace(stored, edit[0], edit[1], 1)).Topology()
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("error = %v, want %q", err, want)
 		}
 	}
