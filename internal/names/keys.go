@@ -18,13 +18,15 @@ const WebhookSecret = "gpu-islands-webhook"
 // PassThroughAnnotation makes the extender accept every node. It is set on the ConfigMap of the defaults.
 const PassThroughAnnotation = "gpu-islands.io/pass-through"
 
-// DefaultsConfigMap is where the chart publishes the cluster's defaults, and ViewerRole may read all that the kubectl plugin needs.
+// DefaultsConfigMap is where the chart publishes the cluster's defaults.
+// ViewerRole may read all that the kubectl plugin needs.
 const (
 	DefaultsConfigMap = "gpu-islands-defaults"
 	ViewerRole        = "gpu-islands-viewer"
 )
 
-// GPUResource is the extended resource that pods ask for. MIGResourcePrefix is followed by a profile, and SharedSuffix may end either.
+// GPUResource is the extended resource that pods ask for.
+// MIGResourcePrefix is followed by a profile, and SharedSuffix may end either.
 const (
 	ResourcePrefix    = "nvidia.com/"
 	GPUResource       = ResourcePrefix + "gpu"

@@ -1,6 +1,7 @@
 package names_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -9,7 +10,9 @@ import (
 )
 
 func TestParseMaxWait(t *testing.T) {
-	for text, want := range map[string]names.MaxWait{"": {}, "0s": {IsSet: true}, "1h30m": {Limit: 90 * time.Minute, IsSet: true}} {
+	for text, want := range map[string]names.MaxWait{
+		"": {}, "0s": {IsSet: true}, "1h30m": {Limit: 90 * time.Minute, IsSet: true},
+	} {
 		if got, err := names.ParseMaxWait(text); err != nil || got != want {
 			t.Errorf("%q: got %+v, %v; want %+v", text, got, err, want)
 		}
@@ -23,7 +26,8 @@ func TestParseMaxWait(t *testing.T) {
 
 func TestAMistypedPolicyIsQuotedAndShortened(t *testing.T) {
 	_, err := names.ParsePolicy("\x1b[2J" + strings.Repeat("x", 1000))
-	if err == nil || strings.Contains(err.Error(), "\x1b") || len(err.Error()) > 120 || !strings.Contains(err.Error(), "auto, require or prefer") {
+	text := fmt.Sprint(err)
+	if strings.Contains(text, "\x1b") || len(text) > 120 || !strings.Contains(text, "auto, require or prefer") {
 		t.Errorf("error = %q", err)
 	}
 }

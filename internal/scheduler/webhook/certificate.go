@@ -56,7 +56,8 @@ func (w *Webhook) certify(ctx context.Context) (settled bool, err error) {
 	if err := w.api.Get(ctx, client.ObjectKey{Name: names.Project}, &registration); err != nil {
 		return false, err
 	}
-	if err := w.api.Get(ctx, client.ObjectKey{Namespace: w.config.Namespace, Name: names.WebhookSecret}, &secret); err != nil {
+	secretKey := client.ObjectKey{Namespace: w.config.Namespace, Name: names.WebhookSecret}
+	if err := w.api.Get(ctx, secretKey, &secret); err != nil {
 		return false, err
 	}
 	host, err := hostOf(registration)
@@ -64,28 +65,29 @@ func (w *Webhook) certify(ctx context.Context) (settled bool, err error) {
 		return false, err
 	}
 
-	current := secret.Data[corev1.TLSCertKey]
+	current, life := secret.Data[corev1.TLSCertKey], w.config.CertLife
 	certificate, err := tls.X509KeyPair(current, secret.Data[corev1.TLSPrivateKeyKey])
-	if err != nil || certificate.Leaf.VerifyHostname(host) != nil || time.Until(certificate.Leaf.NotAfter) < w.config.CertLife/3 {
-		if err != nil {
-			current = nil
-		}
-		cert, key, err := certutil.GenerateSelfSignedCertKeyWithOptions(certutil.SelfSignedCertKeyOptions{Host: host, MaxAge: backdating + w.config.CertLife})
+	if err != nil {
+		current = nil
+	}
+	if leaf := certificate.Leaf; err != nil || leaf.VerifyHostname(host) != nil || time.Until(leaf.NotAfter) < life/3 {
+		options := certutil.SelfSignedCertKeyOptions{Host: host, MaxAge: backdating + life}
+		cert, key, err := certutil.GenerateSelfSignedCertKeyWithOptions(options)
 		if err != nil {
 			return false, err
 		}
-		slog.Info("issuing the webhook's certificate", "host", host, "life", w.config.CertLife)
+		slog.Info("issuing the webhook's certificate", "host", host, "life", life)
 		secret.Data = map[string][]byte{corev1.TLSCertKey: cert, corev1.TLSPrivateKeyKey: key, previousKey: current}
 		return false, w.api.Update(ctx, &secret)
 	}
 
-	bundle := slices.Concat(current, secret.Data[previousKey])
-	if slices.ContainsFunc(registration.Webhooks, func(hook registrationv1.MutatingWebhook) bool {
-		return !bytes.Equal(hook.ClientConfig.CABundle, bundle)
-	}) {
-		for i := range registration.Webhooks {
-			registration.Webhooks[i].ClientConfig.CABundle = bundle
-		}
+	bundle, trusted := slices.Concat(current, secret.Data[previousKey]), true
+	for i := range registration.Webhooks {
+		target := &registration.Webhooks[i].ClientConfig
+		trusted = trusted && bytes.Equal(target.CABundle, bundle)
+		target.CABundle = bundle
+	}
+	if !trusted {
 		return false, w.api.Update(ctx, &registration)
 	}
 	w.certificate.Store(&certificate)

@@ -2,6 +2,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -31,22 +32,22 @@ const (
 
 // checks has an entry for each annotation that a user may write.
 var checks = map[string]func(value string) error{
-	names.PolicyAnnotation: func(value string) error {
-		_, err := names.ParsePolicy(value)
+	names.PolicyAnnotation:  errorOf(names.ParsePolicy),
+	names.MaxWaitAnnotation: errorOf(names.ParseMaxWait),
+	names.RDMAAnnotation:    errorOf(names.ParseRDMA),
+}
+
+func errorOf[T any](parse func(string) (T, error)) func(string) error {
+	return func(value string) error {
+		_, err := parse(value)
 		return err
-	},
-	names.MaxWaitAnnotation: func(value string) error {
-		_, err := names.ParseMaxWait(value)
-		return err
-	},
-	names.RDMAAnnotation: func(value string) error {
-		_, err := names.ParseRDMA(value)
-		return err
-	},
+	}
 }
 
 // ownAnnotations are let through, since they are in any manifest that was saved from a pod.
-var ownAnnotations = []string{names.GPUsAnnotation, names.QualityAnnotation, names.RetryAnnotation, names.RoutedAnnotation}
+var ownAnnotations = []string{
+	names.GPUsAnnotation, names.QualityAnnotation, names.RetryAnnotation, names.RoutedAnnotation,
+}
 
 // Handle reviews the creation of a pod, or a change to its annotations.
 func (w *Webhook) Handle(_ context.Context, request admission.Request) admission.Response {
@@ -74,16 +75,17 @@ func (w *Webhook) Handle(_ context.Context, request admission.Request) admission
 // checkAnnotations leaves alone what has not changed, so that an old mistake does not block every later edit.
 func checkAnnotations(annotations, before map[string]string) error {
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		value := annotations[key]
-		if old, had := before[key]; had && old == value || !strings.HasPrefix(strings.ToLower(key), names.KeyPrefix) || slices.Contains(ownAnnotations, key) {
+		value, check := annotations[key], checks[key]
+		old, had := before[key]
+		ours := strings.HasPrefix(strings.ToLower(key), names.KeyPrefix)
+		switch {
+		case !ours, had && old == value, slices.Contains(ownAnnotations, key):
 			continue
-		}
-		check, known := checks[key]
-		if key == names.GroupLabel {
+		case key == names.GroupLabel:
 			return fmt.Errorf("%s has no effect as an annotation; make it a label", key)
-		}
-		if !known {
-			return fmt.Errorf("unknown annotation %.80q: use %s", key, strings.Join(slices.Sorted(maps.Keys(checks)), " or "))
+		case check == nil:
+			known := slices.Sorted(maps.Keys(checks))
+			return fmt.Errorf("unknown annotation %.80q: use %s", key, strings.Join(known, " or "))
 		}
 		if err := check(value); err != nil && value != "" {
 			return fmt.Errorf("annotation %s: %w", key, err)
@@ -102,10 +104,12 @@ func misplacedLabels(labels map[string]string) (warnings []string) {
 }
 
 func (w *Webhook) route(pod *corev1.Pod) admission.Response {
-	if pod.Spec.NodeName != "" || pod.Spec.SchedulerName != "" && pod.Spec.SchedulerName != corev1.DefaultSchedulerName {
+	scheduler := cmp.Or(pod.Spec.SchedulerName, corev1.DefaultSchedulerName)
+	if pod.Spec.NodeName != "" || scheduler != corev1.DefaultSchedulerName {
 		return admission.Allowed("")
 	}
-	// A pod's scheduler can never be changed, so none is sent to one that may not come back. A require pod has asked to wait.
+	// A pod's scheduler can never be changed, so none is sent to one that may not come back.
+	// A require pod has asked to wait.
 	why := ""
 	switch {
 	case w.config.PassThrough():
@@ -115,7 +119,8 @@ func (w *Webhook) route(pod *corev1.Pod) admission.Response {
 	}
 	if why != "" {
 		w.reviews.WithLabelValues(string(unrouted)).Inc()
-		return admission.Allowed("").WithWarnings(names.Project + " does not place this pod, because " + why + "; its GPUs may not be NVLinked")
+		warning := names.Project + " does not place this pod, because " + why + "; its GPUs may not be NVLinked"
+		return admission.Allowed("").WithWarnings(warning)
 	}
 	w.reviews.WithLabelValues(string(routed)).Inc()
 	annotations := map[string]string{names.RoutedAnnotation: "true"}

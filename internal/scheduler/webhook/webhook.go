@@ -44,10 +44,11 @@ type Webhook struct {
 
 // New returns a webhook that is not ready until [Webhook.Run] has a certificate.
 func New(config Config, api client.Client, scheduler Scheduler, metrics prometheus.Registerer) *Webhook {
-	w := &Webhook{config: config, api: api, scheduler: scheduler, reviews: promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
+	w := &Webhook{config: config, api: api, scheduler: scheduler}
+	w.reviews = promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "gpu_islands_webhook_pods_total",
 		Help: "GPU pods that the webhook sent to the scheduler, left to the default one, or rejected.",
-	}, []string{"outcome"})}
+	}, []string{"outcome"})
 	for _, o := range []outcome{routed, unrouted, rejected} {
 		w.reviews.WithLabelValues(string(o))
 	}
@@ -78,9 +79,9 @@ func (w *Webhook) Run(ctx context.Context) error {
 	if err != nil || portErr != nil || port < 1 {
 		return fmt.Errorf("--webhook-bind-address is %q: use a form such as :9443", w.config.Address)
 	}
-	server := webhook.NewServer(webhook.Options{Host: host, Port: port, TLSOpts: []func(*tls.Config){func(config *tls.Config) {
-		config.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return w.certificate.Load(), w.Ready() }
-	}}})
+	current := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return w.certificate.Load(), w.Ready() }
+	serveCurrent := func(config *tls.Config) { config.GetCertificate = current }
+	server := webhook.NewServer(webhook.Options{Host: host, Port: port, TLSOpts: []func(*tls.Config){serveCurrent}})
 	server.Register("/pods", &admission.Webhook{Handler: w})
 	go w.keepCertified(ctx)
 	return server.Start(ctx)

@@ -1,0 +1,165 @@
+package webhook
+
+import (
+	"encoding/json"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	"gomodules.xyz/jsonpatch/v2"
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+)
+
+// lease is true while the scheduler renews it.
+type lease bool
+
+func (l lease) Fresh() bool { return bool(l) }
+
+func newReviewer(fresh lease, passThrough bool) *Webhook {
+	return New(Config{PassThrough: func() bool { return passThrough }}, nil, fresh, prometheus.NewRegistry())
+}
+
+type keys = map[string]string
+
+func gpuPod(annotations keys) *corev1.Pod {
+	limits := corev1.ResourceList{names.GPUResource: resource.MustParse("2")}
+	pod := &corev1.Pod{}
+	pod.Annotations = annotations
+	pod.Spec.SchedulerName = corev1.DefaultSchedulerName
+	pod.Spec.Containers = []corev1.Container{{Name: "main", Resources: corev1.ResourceRequirements{Limits: limits}}}
+	return pod
+}
+
+// review asks about the pod's creation or, if there is an old one, about its update.
+func review(t *testing.T, w *Webhook, pod, old *corev1.Pod) admission.Response {
+	t.Helper()
+	encode := func(pod *corev1.Pod) []byte {
+		data, err := json.Marshal(pod)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return data
+	}
+	var request admission.Request
+	request.Operation, request.Object.Raw = admissionv1.Create, encode(pod)
+	if old != nil {
+		request.Operation, request.OldObject.Raw = admissionv1.Update, encode(old)
+	}
+	return w.Handle(t.Context(), request)
+}
+
+func checkCounted(t *testing.T, w *Webhook, want outcome) {
+	t.Helper()
+	for _, o := range []outcome{routed, unrouted, rejected} {
+		if got := testutil.ToFloat64(w.reviews.WithLabelValues(string(o))); (got == 1) != (o == want) {
+			t.Errorf("%v pods are counted as %s, and the outcome should be %q", got, o, want)
+		}
+	}
+}
+
+func TestRouting(t *testing.T) {
+	require := func(pod *corev1.Pod) { pod.Annotations = keys{names.PolicyAnnotation: "require"} }
+	for name, test := range map[string]struct {
+		change            func(*corev1.Pod)
+		down, passThrough bool
+		want              outcome
+		warning           string
+	}{
+		"a GPU pod":          {want: routed},
+		"no scheduler named": {change: func(pod *corev1.Pod) { pod.Spec.SchedulerName = "" }, want: routed},
+		"another scheduler":  {change: func(pod *corev1.Pod) { pod.Spec.SchedulerName = "volcano" }},
+		"a node named":       {change: func(pod *corev1.Pod) { pod.Spec.NodeName = "a" }},
+		"no GPUs":            {change: func(pod *corev1.Pod) { pod.Spec.Containers[0].Resources.Limits = nil }},
+		"scheduler down":     {down: true, want: unrouted, warning: "its scheduler is not running"},
+		"require, down":      {change: require, down: true, want: routed},
+		"require, switched":  {change: require, passThrough: true, want: unrouted, warning: "pass pods through"},
+		"a policy as a label": {
+			change: func(pod *corev1.Pod) { pod.Labels = keys{names.PolicyAnnotation: "require"} },
+			want:   routed, warning: "make it an annotation",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, pod := newReviewer(lease(!test.down), test.passThrough), gpuPod(nil)
+			if test.change != nil {
+				test.change(pod)
+			}
+			got := review(t, w, pod, nil)
+			if !got.Allowed || (len(got.Patches) > 0) != (test.want == routed) {
+				t.Errorf("allowed %v with the patches %v, want %q", got.Allowed, got.Patches, test.want)
+			}
+			warnings := strings.Join(got.Warnings, "; ")
+			if (warnings == "") != (test.warning == "") || !strings.Contains(warnings, test.warning) {
+				t.Errorf("warnings = %q, want %q", warnings, test.warning)
+			}
+			checkCounted(t, w, test.want)
+		})
+	}
+}
+
+func TestARoutedPodKeepsItsAnnotations(t *testing.T) {
+	got := review(t, newReviewer(true, false), gpuPod(keys{"team": "vision"}), nil)
+	annotations := keys{"team": "vision", names.RoutedAnnotation: "true"}
+	want := []jsonpatch.Operation{
+		{Operation: "add", Path: "/spec/schedulerName", Value: "gpu-islands"},
+		{Operation: "add", Path: "/metadata/annotations", Value: annotations},
+	}
+	if diff := cmp.Diff(want, got.Patches); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestAnnotations(t *testing.T) {
+	for _, test := range []struct{ key, value, refusal string }{
+		{names.PolicyAnnotation, "prefer", ""},
+		{names.PolicyAnnotation, "", ""},
+		{names.PolicyAnnotation, "required", `unknown policy "required"`},
+		{names.MaxWaitAnnotation, "15m", ""},
+		{names.MaxWaitAnnotation, "1d", `invalid duration "1d"`},
+		{names.RDMAAnnotation, "roce", ""},
+		{names.RDMAAnnotation, "yes", `invalid fabric "yes"`},
+		{names.GroupLabel, "job", "make it a label"},
+		{"gpu-islands.io/polcy", "auto", "unknown annotation"},
+		{"GPU-Islands.io/policy", "auto", "unknown annotation"},
+		{names.GPUsAnnotation, "GPU-a", ""},
+		{"example.com/policy", "required", ""},
+	} {
+		t.Run(test.key+"="+test.value, func(t *testing.T) {
+			w := newReviewer(true, false)
+			got := review(t, w, gpuPod(keys{test.key: test.value}), nil)
+			if got.Allowed != (test.refusal == "") || !strings.Contains(got.Result.Message, test.refusal) {
+				t.Errorf("allowed %v (%s), want the refusal %q", got.Allowed, got.Result.Message, test.refusal)
+			}
+			if test.refusal != "" {
+				checkCounted(t, w, rejected)
+			}
+		})
+	}
+}
+
+func TestAnUpdateIsRefusedOnlyForANewMistake(t *testing.T) {
+	w, old := newReviewer(true, false), gpuPod(keys{names.PolicyAnnotation: "required"})
+	got := review(t, w, gpuPod(keys{names.PolicyAnnotation: "required", "team": "vision"}), old)
+	if !got.Allowed || len(got.Patches) > 0 {
+		t.Errorf("with the old mistake: allowed %v with the patches %v", got.Allowed, got.Patches)
+	}
+	if review(t, w, gpuPod(keys{names.PolicyAnnotation: "requires"}), old).Allowed {
+		t.Error("a new mistake was allowed")
+	}
+}
+
+func TestWhatIsNoPodIsABadRequest(t *testing.T) {
+	var request admission.Request
+	request.Object.Raw = []byte(`{"spec": 1}`)
+	got := newReviewer(true, false).Handle(t.Context(), request)
+	if got.Allowed || got.Result.Code != http.StatusBadRequest {
+		t.Errorf("allowed %v with %+v", got.Allowed, got.Result)
+	}
+}
