@@ -1,19 +1,19 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/simulate"
@@ -35,7 +35,7 @@ type simulateFlags struct {
 }
 
 func (a *app) simulateCommand() *cobra.Command {
-	f := simulateFlags{policy: simulate.Strategy(names.Auto)}
+	var f simulateFlags
 	cmd := &cobra.Command{
 		Use:   "simulate [--fleet KIND=COUNT,...] [--trace FILE.csv]",
 		Short: "Replay a job log, and compare the policies with stock Kubernetes",
@@ -56,41 +56,56 @@ kube-scheduler with NVIDIA's plugin. Only GPUs limit a node.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		PreRunE:           func(cmd *cobra.Command, _ []string) error { return f.check(cmd) },
 	}
-	flags := cmd.Flags()
-	flags.StringSliceVar(&f.fleet, "fleet", nil, "nodes as `KIND=COUNT`, where KIND is a preset or a topology file (default the cluster's)")
-	flags.StringVar(&f.trace, "trace", "", "job log as a CSV `file`, or - for standard input (default made-up jobs)")
-	flags.IntVar(&f.jobs, "jobs", 0, "`number` of made-up jobs (default 100 for each GPU)")
-	flags.Float64Var(&f.load, "load", 0.6, "`share` of the fleet's GPUs that made-up jobs ask for on average")
-	flags.Uint64Var(&f.options.Seed, "seed", 1, "`number` that fixes the made-up jobs and the baselines' random choices")
-	flags.IntVar(&f.options.LeafSize, "leaf-size", 0, "put each `number` nodes under one switch, group each job's pods, and count the switches that it spans")
-	flags.TextVar(&f.options.MaxWait, "max-wait", names.MaxWait{}, "`duration` after which auto pods stop waiting for a linked set (default no limit)")
-	flags.Var(names.OneOf(&f.policy, f.policy, simulate.Strategy(names.Prefer), simulate.Strategy(names.Require), simulate.Stock, simulate.Packed),
-		"policy", "the one `policy` to set against the baselines, and to write --placements for: auto, prefer, require, stock or packed")
-	flags.StringVar(&f.placements, "placements", "", "write each pod's node, GPUs and times to a CSV `file`")
-	flags.StringVar(&f.report, "report", "", "write a page with charts to an HTML `file`")
+	f.addTo(cmd.Flags())
 	output := addFormatFlag(cmd)
 	cmd.RunE = a.run(func(cmd *cobra.Command, _ []string) error {
-		doc := &simulationDoc{Seed: f.options.Seed, MaxWait: f.options.MaxWait, LeafSize: f.options.LeafSize}
-		fleet, err := a.readFleet(cmd.Context(), f.fleet, doc)
+		kinds, err := a.readFleet(cmd.Context(), f.fleet)
 		if err != nil {
 			return err
+		}
+		fleet := simulate.NewFleet(kinds)
+		doc := &simulationDoc{Nodes: len(fleet), GPUs: fleet.GPUs()}
+		doc.Seed, doc.MaxWait, doc.LeafSize = f.options.Seed, f.options.MaxWait, f.options.LeafSize
+		for _, kind := range kinds {
+			doc.Fleet = append(doc.Fleet, kindDoc{Name: kind.Name, Nodes: kind.Count, GPUs: kind.Topology.Len()})
 		}
 		jobs, err := a.readJobs(f, fleet, doc)
 		if err != nil {
 			return err
 		}
-		strategies, pods := slices.Clone(simulate.Strategies), simulate.Pods(jobs)
-		if flags.Changed("policy") {
-			strategies = slices.DeleteFunc(strategies, func(s simulate.Strategy) bool { return s != f.policy && !s.IsBaseline() })
+		strategies, pods := simulate.Strategies, simulate.Pods(jobs)
+		if cmd.Flags().Changed("policy") {
+			strategies = f.policy.WithBaselines()
 		}
-		doc.Jobs, doc.Pods, doc.Results = len(jobs), len(pods), a.compare(fleet, pods, strategies, f.options)
-		// The files come first, since a closed pipe ends the program. The figures are printed even if a file cannot be written.
-		placementsErr := writeIfNamed(f.placements, func() ([]byte, error) {
-			return placementsCSV(pods, doc.Results[slices.Index(strategies, f.policy)].Outcomes)
+		f.options.Progress = a.progress(len(pods), strategies)
+		doc.Jobs, doc.Pods, doc.Results = len(jobs), len(pods), simulate.Compare(fleet, pods, strategies, f.options)
+		// The files come first, since a closed pipe ends the program. The figures are printed even if a file fails.
+		placementsErr := writeIfNamed(f.placements, func(out io.Writer) error {
+			return writePlacements(out, pods, doc.Results[slices.Index(strategies, f.policy)].Outcomes)
 		})
-		return errors.Join(placementsErr, writeIfNamed(f.report, doc.html), a.output(output.format, doc))
+		return errors.Join(placementsErr, writeIfNamed(f.report, doc.writeHTML), a.output(output.format, doc))
 	})
 	return cmd
+}
+
+func (f *simulateFlags) addTo(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&f.fleet, "fleet", nil,
+		"nodes as `KIND=COUNT`, where KIND is a preset or a topology file (default the cluster's)")
+	flags.StringVar(&f.trace, "trace", "", "job log as a CSV `file`, or - for standard input (default made-up jobs)")
+	flags.IntVar(&f.jobs, "jobs", 0, "`number` of made-up jobs (default 100 for each GPU)")
+	flags.Float64Var(&f.load, "load", 0.6, "`share` of the fleet's GPUs that made-up jobs ask for on average")
+	flags.Uint64Var(&f.options.Seed, "seed", 1,
+		"`number` that fixes the made-up jobs and the baselines' random choices")
+	flags.IntVar(&f.options.LeafSize, "leaf-size", 0,
+		"put each `number` nodes under one switch, group each job's pods, and count the switches that it spans")
+	flags.TextVar(&f.options.MaxWait, "max-wait", names.MaxWait{},
+		"`duration` after which auto pods stop waiting for a linked set (default no limit)")
+	policies := convert[simulate.Strategy]([]names.Policy{names.Auto, names.Prefer, names.Require})
+	flags.Var(names.OneOf(&f.policy, append(policies, simulate.Stock, simulate.Packed)...), "policy",
+		"the one `policy` to set against the baselines, and to write --placements for: "+
+			"auto, prefer, require, stock or packed")
+	flags.StringVar(&f.placements, "placements", "", "write each pod's node, GPUs and times to a CSV `file`")
+	flags.StringVar(&f.report, "report", "", "write a page with charts to an HTML `file`")
 }
 
 func (f *simulateFlags) check(cmd *cobra.Command) error {
@@ -135,43 +150,43 @@ func sameFile(a, b string) bool {
 	return cmp.Or(firstErr, secondErr) == nil && os.SameFile(first, second)
 }
 
-func (a *app) compare(fleet simulate.Fleet, pods []simulate.Pod, strategies []simulate.Strategy, options simulate.Options) []simulate.Result {
+// progress returns nil unless a bar is worth drawing.
+func (a *app) progress(pods int, strategies []simulate.Strategy) func(pods int) {
 	total := 0
 	for _, strategy := range strategies {
-		total += strategy.Runs() * len(pods)
+		total += strategy.Runs() * pods
 	}
-	if a.diag.live && total >= longRun {
-		bar := progressbar.NewOptions(total, progressbar.OptionSetWriter(a.diag.writer), progressbar.OptionSetDescription("Replaying"),
-			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
-		options.Progress = func(pods int) { _ = bar.Add(pods) } // a bar that cannot be drawn spoils no result
+	if !a.diag.live || total < longRun {
+		return nil
 	}
-	return simulate.Compare(fleet, pods, strategies, options)
+	bar := progressbar.NewOptions(total,
+		progressbar.OptionSetWriter(a.diag.writer), progressbar.OptionSetDescription("Replaying"),
+		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+	return func(pods int) { _ = bar.Add(pods) } // a bar that cannot be drawn spoils no result
 }
 
-func writeIfNamed(path string, content func() ([]byte, error)) error {
+func writeIfNamed(path string, write func(io.Writer) error) error {
 	if path == "" {
 		return nil
 	}
-	data, err := content()
+	file, err := os.Create(path)
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(path, data, 0o666)
+	return cmp.Or(write(file), file.Close())
 }
 
-// placementsCSV leaves all but the number and the arrival empty for a pod that never ran.
-func placementsCSV(pods []simulate.Pod, outcomes []simulate.Outcome) ([]byte, error) {
+// writePlacements leaves all but the number and the arrival empty for a pod that never ran.
+func writePlacements(out io.Writer, pods []simulate.Pod, outcomes []simulate.Outcome) error {
 	seconds := func(d time.Duration) string { return strconv.FormatFloat(float64(d.Milliseconds())/1e3, 'f', -1, 64) }
 	rows := [][]string{{"pod", "node", "gpus", "submitted", "started", "ended"}}
 	for i, o := range outcomes {
 		row := []string{strconv.Itoa(i), "", "", seconds(pods[i].Submitted), "", ""}
 		if o.GPUs != 0 {
-			row[1], row[2] = strconv.Itoa(o.Node), strings.Trim(fmt.Sprint(o.GPUs.Indexes()), "[]")
+			row[1], row[2] = strconv.Itoa(o.Node), joinIndexes(o.GPUs.Indexes(), " ")
 			row[4], row[5] = seconds(o.Started), seconds(o.Ended(pods[i]))
 		}
 		rows = append(rows, row)
 	}
-	var out bytes.Buffer
-	err := csv.NewWriter(&out).WriteAll(rows)
-	return out.Bytes(), err
+	return csv.NewWriter(out).WriteAll(rows)
 }

@@ -47,7 +47,8 @@ func (d *simulationDoc) setting() []string {
 	if jobs += ", as " + count(d.Pods, "pod"); d.MaxWait.IsSet {
 		jobs += ", with max-wait " + d.MaxWait.Limit.String()
 	}
-	return []string{fmt.Sprintf("Fleet: %s with %s (%s)", count(d.Nodes, "node"), count(d.GPUs, "GPU"), strings.Join(kinds, ", ")), jobs}
+	size := count(d.Nodes, "node") + " with " + count(d.GPUs, "GPU")
+	return []string{fmt.Sprintf("Fleet: %s (%s)", size, strings.Join(kinds, ", ")), jobs}
 }
 
 func strategyName(r simulate.Result) string {
@@ -75,12 +76,17 @@ func ofThoseThatRan(f simulate.Figures, texts ...string) []string {
 	return texts
 }
 
+func waits(f simulate.Figures) []string {
+	return ofThoseThatRan(f, minutes(f.MeanWaitSeconds), minutes(f.P95WaitSeconds))
+}
+
 // overview, bySize and spread are tables, each with its heading first. The last is nil without leaves.
 func (d *simulationDoc) overview() [][]string {
 	rows := [][]string{{"Policy", "Linked (2-7 GPUs)", "Mean wait", "p95 wait", "Utilisation", "Never ran"}}
 	for _, r := range d.Results {
-		rows = append(rows, slices.Concat([]string{strategyName(r)}, ofThoseThatRan(r.Partial, percent(r.Partial.Linked)),
-			ofThoseThatRan(r.All, minutes(r.All.MeanWaitSeconds), minutes(r.All.P95WaitSeconds), percent(r.Utilisation)), []string{strconv.Itoa(r.All.NeverRan)}))
+		row := append([]string{strategyName(r)}, ofThoseThatRan(r.Partial, percent(r.Partial.Linked))...)
+		row = slices.Concat(row, waits(r.All), ofThoseThatRan(r.All, percent(r.Utilisation)))
+		rows = append(rows, append(row, strconv.Itoa(r.All.NeverRan)))
 	}
 	return rows
 }
@@ -90,9 +96,9 @@ func (d *simulationDoc) bySize() [][]string {
 	for size := range d.Results[0].Sizes {
 		for _, r := range d.Results {
 			f := r.Sizes[size]
-			rows = append(rows, slices.Concat([]string{strconv.Itoa(f.GPUs), strategyName(r), strconv.Itoa(f.Pods)},
-				ofThoseThatRan(f.Figures, percent(f.Linked), percent(f.Connected), percent(f.Split), minutes(f.MeanWaitSeconds), minutes(f.P95WaitSeconds)),
-				[]string{strconv.Itoa(f.NeverRan)}))
+			row := []string{strconv.Itoa(f.GPUs), strategyName(r), strconv.Itoa(f.Pods)}
+			row = append(row, ofThoseThatRan(f.Figures, percent(f.Linked), percent(f.Connected), percent(f.Split))...)
+			rows = append(rows, slices.Concat(row, waits(f.Figures), []string{strconv.Itoa(f.NeverRan)}))
 		}
 	}
 	return rows
@@ -102,7 +108,8 @@ func (d *simulationDoc) spread() [][]string {
 	if d.LeafSize == 0 {
 		return nil
 	}
-	rows := [][]string{{"Policy", "Jobs of several pods", fmt.Sprintf("Mean leaves (of %s)", count(d.LeafSize, "node")), "Under one leaf"}}
+	leaves := "Mean leaves (of " + count(d.LeafSize, "node") + ")"
+	rows := [][]string{{"Policy", "Jobs of several pods", leaves, "Under one leaf"}}
 	for _, r := range d.Results {
 		row := []string{strategyName(r), "0", "", ""}
 		if s := r.Spread; s != nil {

@@ -1,10 +1,9 @@
 package cli
 
 import (
-	"bytes"
 	_ "embed"
-	"fmt"
 	"html/template"
+	"io"
 
 	"github.com/gpu-islands/gpu-islands/internal/simulate"
 )
@@ -36,47 +35,41 @@ type barPart struct {
 	Width        float64
 }
 
-func (d *simulationDoc) html() ([]byte, error) {
-	page := reportPage{Setting: d.setting(), Note: modelNote, Overview: d.overview(), BySize: d.bySize(), Spread: d.spread()}
-	page.Waits = []chart{d.chart("All pods", func(r simulate.Result) simulate.Figures { return r.All }, waitBar)}
+func (d *simulationDoc) writeHTML(out io.Writer) error {
+	page := reportPage{Setting: d.setting(), Note: modelNote}
+	page.Overview, page.BySize, page.Spread = d.overview(), d.bySize(), d.spread()
+	all, _ := d.charts("All pods", func(r simulate.Result) simulate.Figures { return r.All })
+	page.Waits = []chart{all}
 	for i, size := range d.Results[0].Sizes {
-		title, ofSize := fmt.Sprintf("Pods of %s", count(size.GPUs, "GPU")), func(r simulate.Result) simulate.Figures { return r.Sizes[i].Figures }
-		if page.Waits = append(page.Waits, d.chart(title, ofSize, waitBar)); size.GPUs > 1 {
-			page.Qualities = append(page.Qualities, d.chart(title, ofSize, qualityBar))
+		ofSize := func(r simulate.Result) simulate.Figures { return r.Sizes[i].Figures }
+		wait, quality := d.charts("Pods of "+count(size.GPUs, "GPU"), ofSize)
+		if page.Waits = append(page.Waits, wait); size.GPUs > 1 {
+			page.Qualities = append(page.Qualities, quality)
 		}
 	}
-	parsed, err := template.New("report").Parse(reportTemplate)
-	if err != nil {
-		return nil, err
-	}
-	var out bytes.Buffer
-	err = parsed.Execute(&out, page)
-	return out.Bytes(), err
+	return template.Must(template.New("report").Parse(reportTemplate)).Execute(out, page)
 }
 
-func (d *simulationDoc) chart(title string, of func(simulate.Result) simulate.Figures, draw func(f simulate.Figures, longestWait float64) bar) chart {
-	c, longestWait := chart{Title: title}, 1.0
+func (d *simulationDoc) charts(title string, of func(simulate.Result) simulate.Figures) (wait, quality chart) {
+	wait.Title, quality.Title = title, title
+	longest := 1.0
 	for _, r := range d.Results {
-		longestWait = max(longestWait, of(r).MeanWaitSeconds)
+		longest = max(longest, of(r).MeanWaitSeconds)
 	}
-	for _, r := range d.Results {
-		b := bar{Value: "never ran"}
-		if f := of(r); f.NeverRan < f.Pods {
-			b = draw(f, longestWait)
-		}
-		b.Label = strategyName(r)
-		c.Bars = append(c.Bars, b)
-	}
-	return c
-}
-
-func qualityBar(f simulate.Figures, _ float64) bar {
 	part := func(class string, share float64) barPart {
 		return barPart{class, percent(share) + " " + class, 100 * share}
 	}
-	return bar{Value: percent(f.Linked), Parts: []barPart{part("linked", f.Linked), part("connected", f.Connected), part("split", f.Split)}}
-}
-
-func waitBar(f simulate.Figures, longestWait float64) bar {
-	return bar{Value: minutes(f.MeanWaitSeconds), Parts: []barPart{{"wait", "p95: " + minutes(f.P95WaitSeconds), 100 * f.MeanWaitSeconds / longestWait}}}
+	for _, r := range d.Results {
+		f, name := of(r), strategyName(r)
+		if f.NeverRan == f.Pods {
+			never := bar{Label: name, Value: "never ran"}
+			wait.Bars, quality.Bars = append(wait.Bars, never), append(quality.Bars, never)
+			continue
+		}
+		mean := barPart{"wait", "p95: " + minutes(f.P95WaitSeconds), 100 * f.MeanWaitSeconds / longest}
+		wait.Bars = append(wait.Bars, bar{name, minutes(f.MeanWaitSeconds), []barPart{mean}})
+		shares := []barPart{part("linked", f.Linked), part("connected", f.Connected), part("split", f.Split)}
+		quality.Bars = append(quality.Bars, bar{name, percent(f.Linked), shares})
+	}
+	return wait, quality
 }

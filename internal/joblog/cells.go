@@ -36,7 +36,7 @@ type notation byte
 // markOf returns the decimal mark that a number must have been written with, or zero.
 func markOf(cell string) notation {
 	switch cell = groupSpaces.Replace(cell); {
-	case !strings.ContainsAny(cell, ".,"), eitherWay.MatchString(cell):
+	case eitherWay.MatchString(cell):
 		return 0
 	case commaGroups.MatchString(cell):
 		return '.'

@@ -74,3 +74,13 @@ func TestRowsThatAreLeftOutAreNamed(t *testing.T) {
 		t.Errorf("got %+v, %v", log, err)
 	}
 }
+
+// BenchmarkNoHeader is the case for which findHeader looks for the columns' names before it splits a line.
+func BenchmarkNoHeader(b *testing.B) {
+	data := []byte(strings.Repeat("1250,3600,16\n", 100_000))
+	for b.Loop() {
+		if _, err := Parse(data); err == nil {
+			b.Fatal("a log without a header was read")
+		}
+	}
+}

@@ -10,13 +10,16 @@ import (
 const maxConsidered = 16
 
 // pathScores and nvlinkScore are the points that NVIDIA's allocator gives a pair.
-var pathScores = map[topology.LinkKind]int{topology.SYS: 10, topology.NODE: 20, topology.PHB: 30, topology.PXB: 40, topology.PIX: 50}
+var pathScores = map[topology.LinkKind]int{
+	topology.SYS: 10, topology.NODE: 20, topology.PHB: 30, topology.PXB: 40, topology.PIX: 50,
+}
 
 const nvlinkScore = 100
 
-// BestEffort is a model of the policy of that name in NVIDIA's go-gpuallocator. That shares all free GPUs out into sets of the
-// wanted size so that their pairs score most in total, and takes the best set. It breaks ties by the order of its input, which the
-// kubelet shuffles. A topology has no PCIe level for an NVLinked pair, so the model leaves those few points out.
+// BestEffort is a model of the policy of that name in NVIDIA's go-gpuallocator. That shares all free GPUs out into
+// sets of the wanted size so that their pairs score most in total, and takes the best set. It breaks ties by the order
+// of its input, which the kubelet shuffles. A topology has no PCIe level for an NVLinked pair, so the model leaves
+// those few points out.
 type BestEffort struct {
 	topology *topology.Topology
 	shares   map[shareKey]share

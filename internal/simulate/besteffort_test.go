@@ -19,6 +19,7 @@ func TestTheModelChoosesAsNVIDIAsAllocatorDoes(t *testing.T) {
 	for _, name := range mixed {
 		node := preset(name)
 		model, theirs := NewBestEffort(node), peer.NewNode(node)
+		kindOf := func(set topology.Set) kind { return kind{model.score(set), node.Quality(set)} }
 		for free := topology.Set(1); free <= node.All(); free++ {
 			for size := 1; size <= free.Len(); size++ {
 				gotKinds, wantKinds, order := map[kind]bool{}, map[kind]bool{}, free.Indexes()
@@ -28,7 +29,7 @@ func TestTheModelChoosesAsNVIDIAsAllocatorDoes(t *testing.T) {
 					if ours.Len() != size || !free.Contains(ours) {
 						t.Fatalf("%s: %d of %s gives %s", name, size, free, ours)
 					}
-					gotKinds[kind{model.score(ours), node.Quality(ours)}], wantKinds[kind{model.score(module), node.Quality(module)}] = true, true
+					gotKinds[kindOf(ours)], wantKinds[kindOf(module)] = true, true
 				}
 				if !maps.Equal(gotKinds, wantKinds) {
 					t.Errorf("%s: %d of %s: the model gives %v, the module %v", name, size, free, gotKinds, wantKinds)

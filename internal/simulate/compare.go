@@ -1,6 +1,9 @@
 package simulate
 
-import "sync"
+import (
+	"slices"
+	"sync"
+)
 
 // BaselineRuns is the number of seeds over which a baseline's figures are pooled.
 const BaselineRuns = 3
@@ -20,7 +23,14 @@ func (s Strategy) Runs() int {
 	return 1
 }
 
-// Compare replays the pods under each strategy, all at once, so the progress function must be safe for concurrent use.
+// WithBaselines returns the baselines and the strategy, in the order of [Strategies].
+func (s Strategy) WithBaselines() []Strategy {
+	return slices.DeleteFunc(slices.Clone(Strategies), func(other Strategy) bool {
+		return other != s && !other.IsBaseline()
+	})
+}
+
+// Compare replays the pods under all strategies at once, so the progress function must be safe for concurrent use.
 func Compare(fleet Fleet, pods []Pod, strategies []Strategy, options Options) []Result {
 	results := make([]Result, len(strategies))
 	var group sync.WaitGroup
@@ -32,7 +42,8 @@ func Compare(fleet Fleet, pods []Pod, strategies []Strategy, options Options) []
 				runs[run] = Replay(fleet, pods, options)
 				options.Seed++
 			}
-			results[i] = Result{Summarise(fleet, pods, strategy, runs...), spreadOf(pods, options.LeafSize, runs), runs[0]}
+			summary := Summarise(fleet, pods, strategy, runs...)
+			results[i] = Result{summary, spreadOf(pods, options.LeafSize, runs), runs[0]}
 		})
 	}
 	group.Wait()

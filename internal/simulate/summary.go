@@ -44,7 +44,8 @@ func Summarise(fleet Fleet, pods []Pod, strategy Strategy, runs ...[]Outcome) Su
 	of := func(least, most int) Figures {
 		return figures(pods, runs, func(pod Pod) bool { return least <= pod.GPUs && pod.GPUs <= most })
 	}
-	s := Summary{Strategy: strategy, Model: strategy.IsBaseline(), All: of(1, MaxPodSize), Partial: of(2, MaxPodSize-1), Sizes: []SizeFigures{}}
+	s := Summary{Strategy: strategy, Model: strategy.IsBaseline(), Sizes: []SizeFigures{}}
+	s.All, s.Partial = of(1, MaxPodSize), of(2, MaxPodSize-1)
 	for size := 1; size <= MaxPodSize; size++ {
 		if f := of(size, size); f.Pods > 0 {
 			s.Sizes = append(s.Sizes, SizeFigures{size, f})
@@ -55,7 +56,8 @@ func Summarise(fleet Fleet, pods []Pod, strategy Strategy, runs ...[]Outcome) Su
 		var end time.Duration
 		for i, outcome := range outcomes {
 			if outcome.GPUs != 0 {
-				busy, end = busy+pods[i].Duration.Seconds()*float64(pods[i].GPUs), max(end, outcome.Ended(pods[i]))
+				busy += pods[i].Duration.Seconds() * float64(pods[i].GPUs)
+				end = max(end, outcome.Ended(pods[i]))
 			}
 		}
 		if busy > 0 {
@@ -88,7 +90,8 @@ func figures(pods []Pod, runs [][]Outcome, counts func(Pod) bool) (f Figures) {
 	if ran := float64(len(waits)); ran > 0 {
 		slices.Sort(waits)
 		f.MeanWaitSeconds, f.P95WaitSeconds = f.MeanWaitSeconds/ran, waits[(95*len(waits)+99)/100-1]
-		f.Linked, f.Connected, f.Split = qualities[topology.Linked]/ran, qualities[topology.Connected]/ran, qualities[topology.Split]/ran
+		f.Linked, f.Connected = qualities[topology.Linked]/ran, qualities[topology.Connected]/ran
+		f.Split = qualities[topology.Split] / ran
 	}
 	return f
 }
