@@ -106,9 +106,7 @@ func (h header) readRows(text string) (rows []row, malformed []string) {
 	}
 }
 
-func isBlank(cells []string) bool {
-	return !slices.ContainsFunc(cells, func(cell string) bool { return strings.TrimFunc(cell, isPadding) != "" })
-}
+func isBlank(cells []string) bool { return strings.TrimFunc(strings.Join(cells, ""), isPadding) == "" }
 
 func (h header) cell(cells []string, column int) string {
 	if h.places[column] >= len(cells) {

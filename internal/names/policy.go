@@ -3,6 +3,8 @@ package names
 import (
 	"fmt"
 	"time"
+
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // Policy says whether a pod waits for a linked set. The empty policy is one that was not given.
@@ -34,6 +36,15 @@ func (p Policy) MarshalText() ([]byte, error) { return []byte(p), nil }
 func (p *Policy) UnmarshalText(text []byte) (err error) {
 	*p, err = ParsePolicy(string(text))
 	return err
+}
+
+// ParseRDMA reads a pod's annotation. The empty text asks for no RDMA.
+func ParseRDMA(text string) (topology.Fabric, error) {
+	switch fabric := topology.Fabric(text); fabric {
+	case "", topology.AnyFabric, topology.InfiniBand, topology.RoCE:
+		return fabric, nil
+	}
+	return "", fmt.Errorf("invalid fabric %.40q: use any, infiniband or roce", text)
 }
 
 // MaxWait is how long an auto pod waits for a linked set. The zero value sets no limit,

@@ -67,10 +67,9 @@ func (b *BestEffort) Choose(free topology.Set, size int, random *rand.Rand) (bes
 }
 
 func (b *BestEffort) score(set topology.Set) (score int) {
-	for rest := set; rest != 0; {
-		i := rest.First()
-		rest = rest.Without(i)
-		for j := range rest.All() {
+	for i := range set.All() {
+		set = set.Without(i)
+		for j := range set.All() {
 			if link := b.topology.Link(i, j); link.Kind == topology.NVLink {
 				score += nvlinkScore * link.Count
 			} else {

@@ -76,11 +76,9 @@ type Allocator struct {
 func New(t *topology.Topology) *Allocator { return newNear(t, nil) }
 
 func newNear(t *topology.Topology, ports []topology.NIC) *Allocator {
-	a := &Allocator{topology: t, ports: ports}
+	a := &Allocator{topology: t, ports: ports, answers: map[Request]Choice{}}
 	if t.Len() <= tableLimit {
 		a.table = newTable(a.search(Request{Free: t.All()}))
-	} else {
-		a.answers = map[Request]Choice{}
 	}
 	return a
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
-// grade is a set's standing under the rules for quality, model and NICs. Apart from quality,
+// grade is a set's rank under the rules for quality, model and NICs. Apart from quality,
 // each field is a penalty, and is zero for the qualities that it does not concern.
 type grade struct {
 	quality topology.Quality

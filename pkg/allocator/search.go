@@ -106,11 +106,7 @@ func (s *search) considerLikely() {
 			linked = set
 			return false
 		})
-		if linked != 0 {
-			s.consider(linked)
-		} else {
-			s.consider(s.grow(start))
-		}
+		s.consider(s.grow(cmp.Or(linked, start)))
 	}
 }
 

@@ -17,15 +17,10 @@ const (
 
 // String returns "linked", "connected" or "split".
 func (q Quality) String() string {
-	switch q {
-	case Linked:
-		return "linked"
-	case Connected:
-		return "connected"
-	case Split:
-		return "split"
+	if q < Split || q > Linked {
+		return fmt.Sprintf("Quality(%d)", uint8(q))
 	}
-	return fmt.Sprintf("Quality(%d)", uint8(q))
+	return [...]string{Split: "split", Connected: "connected", Linked: "linked"}[q]
 }
 
 // Quality returns the quality of s, which must be within [Topology.All].

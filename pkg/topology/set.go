@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 	"math/bits"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -54,15 +55,10 @@ func (s Set) All() iter.Seq[int] {
 }
 
 // Indexes returns the indexes in s in rising order. The result is never nil.
-func (s Set) Indexes() []int {
-	indexes := make([]int, 0, s.Len())
-	for i := range s.All() {
-		indexes = append(indexes, i)
-	}
-	return indexes
-}
+func (s Set) Indexes() []int { return slices.AppendSeq(make([]int, 0, s.Len()), s.All()) }
 
 // Compare orders sets as a dictionary would order their index lists.
+// It allocates nothing, since a search calls it for every set.
 func (s Set) Compare(other Set) int {
 	for s != other {
 		switch {

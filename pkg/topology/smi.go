@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -57,8 +58,7 @@ func findMatrix(words []word) (first *table, links [][]Link, err error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		at = next
-		if found == nil {
+		if at = next; found == nil {
 			continue
 		}
 		foundLinks, err := found.links()
@@ -166,14 +166,8 @@ func (t *Topology) String() string {
 		for _, nic := range t.spec.NICs {
 			cells = append(cells, nic.Paths[i].String())
 		}
-		lines = append(lines, strings.Join(append(cells, orNA(gpu.CPUs), orNA(FormatList(gpu.NUMA))), "\t"))
+		cells = append(cells, cmp.Or(gpu.CPUs, "N/A"), cmp.Or(FormatList(gpu.NUMA), "N/A"))
+		lines = append(lines, strings.Join(cells, "\t"))
 	}
 	return strings.Join(lines, "\n") + "\n"
-}
-
-func orNA(cell string) string {
-	if cell == "" {
-		return "N/A"
-	}
-	return cell
 }

@@ -151,12 +151,9 @@ func parseList(text string, highest int) []int {
 	}
 	var numbers []int
 	for part := range strings.SplitSeq(text, ",") {
-		from, to, isRange := strings.Cut(part, "-")
-		if !isRange {
-			to = from
-		}
+		from, to, _ := strings.Cut(part, "-")
 		low, _ := strconv.Atoi(from)
-		high, _ := strconv.Atoi(to)
+		high, _ := strconv.Atoi(cmp.Or(to, from))
 		if low > high || high > highest || len(numbers) > 0 && low <= numbers[len(numbers)-1] {
 			return nil
 		}

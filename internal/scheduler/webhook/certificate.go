@@ -14,6 +14,7 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 	certutil "k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -31,20 +32,18 @@ const (
 
 // keepCertified has all replicas agree, through a Secret, on a certificate that the API server trusts.
 func (w *Webhook) keepCertified(ctx context.Context) {
-	for {
-		interval := min(certInterval, w.config.CertLife/10)
+	var interval time.Duration
+	step := func(ctx context.Context) (bool, error) {
+		interval = min(certInterval, w.config.CertLife/10)
 		if settled, err := w.certify(ctx); err != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
 			slog.Error("keeping the webhook's certificate", "error", err)
 			interval = min(interval, 4*certRetry)
 		} else if !settled {
 			interval = certRetry
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(interval):
-		}
+		return false, nil
 	}
+	_ = wait.DelayFunc(func() time.Duration { return interval }).Until(ctx, true, true, step) // it ends only with ctx
 }
 
 // certify takes one step: it issues a certificate, or has it trusted, or serves it.
