@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
@@ -26,7 +27,9 @@ func (c remover) pending(ctx context.Context) ([]corev1.Pod, error) {
 
 // letPodsThrough returns once no pod waits for us: each has been admitted, or does not fit anywhere.
 func (c remover) letPodsThrough(ctx context.Context) error {
-	if err := c.switchToPassThrough(ctx); err != nil {
+	defaults := &corev1.ConfigMap{ObjectMeta: c.named(names.DefaultsConfigMap)}
+	patch := []byte(`{"metadata":{"annotations":{"` + names.PassThroughAnnotation + `":"true"}}}`)
+	if err := c.Patch(ctx, defaults, client.RawPatch(types.MergePatchType, patch)); client.IgnoreNotFound(err) != nil {
 		return err
 	}
 	return await(ctx, "pods to be scheduled", func(ctx context.Context) (bool, error) {
@@ -54,22 +57,32 @@ func (c remover) releasePods(ctx context.Context) error {
 		if pod.Spec.NodeName != "" || pod.Spec.SchedulerName != names.Project {
 			continue
 		}
-		if owner := metav1.GetControllerOf(&pod); owner != nil && slices.Contains(replacers, owner.Kind) && pod.Annotations[names.RoutedAnnotation] != "" {
-			slog.Info("deleting a waiting pod, which its controller replaces", "pod", client.ObjectKeyFromObject(&pod))
+		log, owner := slog.With("pod", client.ObjectKeyFromObject(&pod)), metav1.GetControllerOf(&pod)
+		if owner != nil && slices.Contains(replacers, owner.Kind) && pod.Annotations[names.RoutedAnnotation] != "" {
+			log.Info("deleting a waiting pod, which its controller replaces")
 			err = errors.Join(err, client.IgnoreNotFound(c.Delete(ctx, &pod, client.Preconditions{UID: &pod.UID})))
 			continue
 		}
-		const message = "The scheduler " + names.Project + " has been uninstalled, so this pod will never start. Create it again without that schedulerName"
-		slog.Warn(message, "pod", client.ObjectKeyFromObject(&pod))
+		log.Warn(stranded)
 		// A recorder would lose what it has queued when the process ends.
-		if err := c.Create(ctx, &corev1.Event{
-			ObjectMeta:     metav1.ObjectMeta{Namespace: pod.Namespace, GenerateName: names.Project + "-"},
-			InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
-			Type:           corev1.EventTypeWarning, Reason: names.ReasonStranded, Message: message,
-			Source: corev1.EventSource{Component: names.Project + "-uninstall"}, FirstTimestamp: metav1.Now(), LastTimestamp: metav1.Now(),
-		}); err != nil {
-			slog.Warn("telling a pod", "pod", client.ObjectKeyFromObject(&pod), "error", err)
+		if err := c.Create(ctx, strandedEvent(pod)); err != nil {
+			log.Warn("telling a pod", "error", err)
 		}
 	}
 	return err
+}
+
+const stranded = "The scheduler " + names.Project + " has been uninstalled, so this pod will never start. " +
+	"Create it again without that schedulerName"
+
+func strandedEvent(pod corev1.Pod) *corev1.Event {
+	about := corev1.ObjectReference{
+		APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID,
+	}
+	return &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, GenerateName: names.Project + "-"},
+		Source:     corev1.EventSource{Component: names.Project + "-uninstall"},
+		Type:       corev1.EventTypeWarning, Reason: names.ReasonStranded, Message: stranded,
+		InvolvedObject: about, FirstTimestamp: metav1.Now(), LastTimestamp: metav1.Now(),
+	}
 }

@@ -13,10 +13,8 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -71,7 +69,8 @@ func await(ctx context.Context, what string, done wait.ConditionWithContextFunc)
 }
 
 func (c remover) removeWebhook(ctx context.Context) error {
-	return client.IgnoreNotFound(c.Delete(ctx, &registrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: names.Project}}))
+	webhook := &registrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: names.Project}}
+	return client.IgnoreNotFound(c.Delete(ctx, webhook))
 }
 
 // stopWorkloads waits for their pods, which would put back what is removed next.
@@ -81,7 +80,8 @@ func (c remover) stopWorkloads(ctx context.Context) error {
 		&appsv1.DaemonSet{ObjectMeta: c.named(names.Project + "-plugin")},
 	}
 	for _, workload := range workloads {
-		if err := c.Delete(ctx, workload, client.PropagationPolicy(metav1.DeletePropagationForeground)); client.IgnoreNotFound(err) != nil {
+		err := c.Delete(ctx, workload, client.PropagationPolicy(metav1.DeletePropagationForeground))
+		if client.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}
@@ -93,7 +93,8 @@ func (c remover) stopWorkloads(ctx context.Context) error {
 		}
 		return true, nil
 	})
-	return errors.Join(err, client.IgnoreNotFound(c.Delete(ctx, &coordinationv1.Lease{ObjectMeta: c.named(names.Project)})))
+	lease := &coordinationv1.Lease{ObjectMeta: c.named(names.Project)}
+	return errors.Join(err, client.IgnoreNotFound(c.Delete(ctx, lease)))
 }
 
 func (c remover) cleanNodes(ctx context.Context) error {
@@ -114,9 +115,4 @@ func (c remover) cleanNodes(ctx context.Context) error {
 		}
 	}
 	return client.IgnoreNotFound(c.DeleteAllOf(ctx, &v1alpha1.GPUTopology{}))
-}
-
-func (c remover) switchToPassThrough(ctx context.Context) error {
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"true"}}}`, names.PassThroughAnnotation)
-	return client.IgnoreNotFound(c.Patch(ctx, &corev1.ConfigMap{ObjectMeta: c.named(names.DefaultsConfigMap)}, client.RawPatch(types.MergePatchType, patch)))
 }
