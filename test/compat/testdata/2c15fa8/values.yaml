@@ -1,0 +1,135 @@
+# scheduler runs a kube-scheduler of our own, and works on any cluster. extender joins the cluster's own, which you then configure.
+mode: scheduler
+# Whether a pod waits for NVLinked GPUs, if neither it nor its node says: auto, require or prefer.
+defaultPolicy: auto
+# How long auto pods wait, such as 1h. Empty means no limit.
+defaultMaxWait: ""
+
+# Take things out in a safe order at helm uninstall. Turn it off if you apply the output of helm template, which would run it at once.
+uninstallHook: true
+
+imagePullPolicy: IfNotPresent
+imagePullSecrets: []
+
+gpuOperator:
+  # Take the GPU Operator's defaults, wait for its driver and toolkit, and leave the node while it upgrades the driver.
+  enabled: false
+  # The Operator's values hostPaths.driverInstallDir and toolkit.installDir.
+  driverInstallDir: /run/nvidia/driver
+  toolkitInstallDir: /usr/local/nvidia
+
+plugin:
+  image:
+    repository: ghcr.io/gpu-islands/device-plugin
+    # Empty means the chart's appVersion.
+    tag: ""
+  # Set this to nvidia unless the NVIDIA runtime is the nodes' default. Under the GPU Operator, empty means nvidia.
+  runtimeClassName: ""
+  # Also run on GPU nodes that are not enabled, beside their own plugin, and only publish there.
+  publishOnly: false
+
+  # The settings of NVIDIA's chart. One that is null leaves the say to the config file, or to the GPU Operator's default.
+  migStrategy: null
+  failOnInitError: null
+  deviceListStrategy: null
+  deviceIDStrategy: null
+  passDeviceSpecs: null
+  gdsEnabled: null
+  mofedEnabled: null
+  gdrcopyEnabled: null
+  nvidiaDriverRoot: null
+  nvidiaDevRoot: null
+  # Any other variable, such as DP_DISABLE_HEALTHCHECKS, as a list of names and values.
+  env: []
+  # Config files, of which a node's label nvidia.com/device-plugin.config picks one.
+  config:
+    # Either the name of a ConfigMap in the release's namespace, or the files' texts by name.
+    name: ""
+    map: {}
+    # The file for nodes without the label.
+    default: ""
+  # How long a GPU must be well before it is served again.
+  recoveryTime: 5m
+  # Hold each plugin pod to its own GPUTopology, and to its own keys on its own Node.
+  admissionPolicy: true
+  # Some hosts need this, such as those whose SELinux keeps containers from the kubelet's sockets.
+  privileged: false
+
+  # The kubelets' settings of this name. With any policy but none, a kubelet overrides promises that were made without knowing it.
+  topologyManager:
+    policy: none
+    scope: container
+  # With false, the Topology Manager leaves GPUs alone: links then decide, and CPUs are not aligned with the GPUs.
+  reportNUMA: true
+  # A preset's name, or the absolute path of a file on each node, to use in place of the driver. For trials.
+  topologyFile: ""
+  # The kubelet's pod-resources directory, which moves with its --root-dir.
+  podResourcesDir: /var/lib/kubelet/pod-resources
+  # Further labels that a node needs, besides gpu-islands.io/enabled=true.
+  nodeSelector: {}
+  # An enabled node without its plugin gets no GPU pods, so every taint is tolerated.
+  tolerations:
+    - operator: Exists
+  priorityClassName: system-node-critical
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+
+extender:
+  image:
+    repository: ghcr.io/gpu-islands/scheduler-extender
+    tag: ""
+  # How much packing counts among nodes of equal quality, from 0 to 100. The rest is left to
+  # kube-scheduler's own scores, such as soft affinity and spreading.
+  lossWeight: 100
+  # Whose pods evict those of lower priority where enough GPUs are free, but split: require, auto (both) or none.
+  evictFor: require
+  # The node labels that name the switches above a node, the nearest first, such as
+  # [example.com/leaf, example.com/spine]. Pods of one group are kept under as few as possible.
+  fabricLevels: []
+  # On loopback.
+  port: 8888
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+
+# For the mode scheduler.
+scheduler:
+  image:
+    repository: registry.k8s.io/kube-scheduler
+    # Empty means the cluster's version.
+    tag: ""
+  replicas: 2
+  # A KubeSchedulerConfiguration profile, such as {pluginConfig: [...]}. Its schedulerName is always gpu-islands.
+  profile: {}
+  nodeSelector: {}
+  tolerations: []
+  priorityClassName: system-cluster-critical
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+
+# For the mode scheduler: sends GPU pods that name the default scheduler to ours, and checks their annotations.
+webhook:
+  enabled: true
+  # Label selectors for the namespaces and the pods that it sees. Empty means all.
+  namespaceSelector: {}
+  objectSelector: {}
+  # The API server must be able to reach this port of the scheduler's pods.
+  port: 9443
+
+# For the mode extender: where the cluster's kube-schedulers run in the host's network, and their lease.
+controlPlane:
+  # Empty means the nodes with the label node-role.kubernetes.io/control-plane.
+  nodeSelector: {}
+  tolerations:
+    - operator: Exists
+  lease: kube-system/kube-scheduler
+  # For the configuration that helm prints.
+  kubeconfig: /etc/kubernetes/scheduler.conf
+
+monitoring:
+  # A PodMonitor and a PrometheusRule, for the Prometheus Operator.
+  podMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+  # Labels by which those find the three.
+  labels: {}

@@ -1,0 +1,1 @@
+gpuOperator: {enabled: true, driverInstallDir: /driver, toolkitInstallDir: /toolkit}
