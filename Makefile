@@ -2,11 +2,20 @@
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 # As in a release, so that tests and releases share the build cache.
 export GOFLAGS += -trimpath
+# The race detector would sleep for a second at the end of each process.
+export GORACE ?= atexit_sleep_ms=0
 
+# Each set of build flags compiles the Kubernetes libraries again, which takes minutes. The tests use three: -race,
+# none, and a release's CGO_ENABLED=0. They leave vet, which would read those libraries once for each set, to lint.
+GO_TEST = go test -count=1 -vet=off
+COMPILE = go list -deps -export -f '{{""}}'
+QUICK = ./cmd/... ./internal/... ./pkg/... ./test/lab ./test/standin
+RACED = ./test/integration ./test/cli
 CONTROLLER_GEN = go tool -modfile=hack/tools/go.mod controller-gen
 GENERATED = config/crd charts/gpu-islands/files pkg/apis docs/dgx1-v100.svg
 
-.PHONY: help build dist demo test test-kubelets test-stand-ins test-gpu bench lint generate check-generated clean
+.PHONY: help build dist demo test-quick test test-gpu bench lint generate check-generated clean
+.PHONY: compile compile-static test-kubelets test-raced test-stand-ins
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -22,17 +31,33 @@ demo: ## Place pods on a local cluster; KEEP=1 leaves it up
 	@go build -o .tools/demo ./hack/demo
 	@exec .tools/demo $(if $(filter-out 0,$(KEEP)),--keep)
 
-test: ## Run the tests; as root, also those on real kubelets
-	go test -count=1 $$(go list ./... | grep -v -e /test/e2e -e /test/integration -e /test/release)
-	$(MAKE) --no-print-directory --jobs=2 --output-sync=target test-kubelets test-stand-ins
+test-quick: ## Run the tests that need no cluster, with the race detector
+	@hack/step.sh quick $(GO_TEST) -race $(QUICK)
 
-# These two run side by side, since the first mostly waits.
+test: ## Run all tests; as root, also those on real kubelets
+	@$(MAKE) --no-print-directory test-quick compile
+	@$(MAKE) --no-print-directory --jobs=3 test-kubelets test-stand-ins
+
+# The cluster tests have deadlines, so they do not share the processors with a compiler of their own priority.
+compile:
+	@hack/step.sh compile-race $(COMPILE) -race -test ./cmd/... $(RACED)
+	@hack/step.sh compile $(COMPILE) -test ./...
+
+compile-static:
+	@hack/step.sh compile-static nice -n 19 env CGO_ENABLED=0 $(COMPILE) ./cmd/scheduler-extender ./cmd/kubectl-islands
+
+# This one mostly waits, so the others run beside it.
 test-kubelets:
-	go test -count=1 -timeout 18m -v ./test/e2e
+	@hack/step.sh e2e $(GO_TEST) -timeout 18m -v ./test/e2e
 
-test-stand-ins:
-	go test -count=1 ./test/integration
-	nice -n 19 go test -count=1 -timeout 15m ./test/release
+test-raced:
+	@hack/step.sh integration $(GO_TEST) -race -timeout 15m -v ./test/integration
+	@hack/step.sh cli $(GO_TEST) -race ./test/cli
+
+test-stand-ins: test-raced compile-static
+	@hack/step.sh compat $(GO_TEST) -v ./test/compat
+	@hack/step.sh demo $(GO_TEST) -v ./hack/demo
+	@hack/step.sh release nice -n 10 $(GO_TEST) -timeout 15m -v ./test/release
 
 test-gpu: ## Check the plugin against this machine's NVIDIA driver
 	go test -count=1 -tags gpu -v ./test/gpu
