@@ -19,57 +19,74 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	settings "github.com/gpu-islands/gpu-islands/internal/node/config"
+	"github.com/gpu-islands/gpu-islands/internal/node"
+	"github.com/gpu-islands/gpu-islands/internal/node/config"
+	"github.com/gpu-islands/gpu-islands/internal/node/deviceplugin"
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory/nvml"
 	"github.com/gpu-islands/gpu-islands/internal/node/kubelet"
-	"github.com/gpu-islands/gpu-islands/internal/node/plugin"
 	"github.com/gpu-islands/gpu-islands/internal/node/statefile"
 )
 
 const maxRecoveryTime = 365 * 24 * time.Hour
 
 type options struct {
-	plugin.Config
+	node.Options
 	kubeconfig, topologyFile, podResourcesSocket, cdiDir, metricsAddress string
 }
 
 func main() {
 	reload := make(chan os.Signal, 1)
 	signal.Notify(reload, syscall.SIGHUP)
-	o := options{Config: plugin.Config{Reload: reload}}
+	o := options{Options: node.Options{Reload: reload}}
 	flags := pflag.NewFlagSet("device-plugin", pflag.ContinueOnError)
-	flags.StringVar(&o.NodeName, "node-name", os.Getenv("NODE_NAME"), "`name` of this machine's Node (required) [$NODE_NAME]")
-	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default $KUBECONFIG, ~/.kube/config, or the pod's service account)")
-	flags.StringVar(&o.topologyFile, "topology-file", "", "`file` of \"nvidia-smi topo -m\" output, or a preset's name, to use in place of the driver")
-	flags.VarPF(names.OneOf(&o.PublishOnly, plugin.PublishAndServe, plugin.PublishAlone, plugin.PublishUntilEnabled), "publish-only", "",
-		"serve no devices, and run beside another plugin; with until-enabled, only `while` the node lacks the label "+names.EnabledLabel+"=true").NoOptDefVal = "true"
-	flags.TextVar(&o.DefaultPolicy, "default-policy", names.Auto, "the extender's default `policy`, so that require is also enforced at admission")
-	flags.DurationVar(&o.RecoveryTime, "recovery-time", 5*time.Minute, "how long a GPU must be well before it is served again; each relapse doubles it")
-	flags.BoolVar(&o.ReportNUMA, "report-numa", true, "tell the kubelet each GPU's NUMA node; with false, its Topology Manager leaves GPUs alone")
-	flags.Var(names.OneOf(&o.NUMAPolicy, names.NUMANone, names.NUMABestEffort, names.NUMARestricted, names.NUMASingleNode),
-		"topology-manager-policy", "the kubelet's `policy` of this name: none, best-effort, restricted or single-numa-node")
-	flags.Var(names.OneOf(&o.NUMAScope, names.ScopeContainer, names.ScopePod), "topology-manager-scope", "the kubelet's `scope` of this name: container or pod")
-	flags.StringVar((*string)(&o.PodUID), "pod-uid", "", "`UID` of the plugin's own pod, by whose status the extender notices a crash")
-	flags.StringVar(&o.Dir.Path, "device-plugin-dir", "", "the kubelet's plugin `directory` (default that of --kubelet-socket, or "+pluginapi.DevicePluginPath+")")
-	flags.StringVar(&o.podResourcesSocket, "pod-resources-socket", "/var/lib/kubelet/pod-resources/kubelet.sock", "the kubelet's pod-resources `socket`")
+	flags.StringVar(&o.NodeName, "node-name", os.Getenv("NODE_NAME"),
+		"`name` of this machine's Node (required) [$NODE_NAME]")
+	flags.StringVar(&o.kubeconfig, "kubeconfig", "",
+		"kubeconfig `file` (default $KUBECONFIG, ~/.kube/config, or the pod's service account)")
+	flags.StringVar(&o.topologyFile, "topology-file", "",
+		"`file` of \"nvidia-smi topo -m\" output, or a preset's name, to use in place of the driver")
+	publishOnly := names.OneOf(&o.PublishOnly,
+		deviceplugin.PublishAndServe, deviceplugin.PublishAlone, deviceplugin.PublishUntilEnabled)
+	flags.VarPF(publishOnly, "publish-only", "", "serve no devices, and run beside another plugin; "+
+		"with until-enabled, only `while` the node lacks the label "+names.EnabledLabel+"=true").NoOptDefVal = "true"
+	flags.TextVar(&o.DefaultPolicy, "default-policy", names.Auto,
+		"the extender's default `policy`, so that require is also enforced at admission")
+	flags.DurationVar(&o.RecoveryTime, "recovery-time", 5*time.Minute,
+		"how long a GPU must be well before it is served again; each relapse doubles it")
+	flags.BoolVar(&o.ReportNUMA, "report-numa", true,
+		"tell the kubelet each GPU's NUMA node; with false, its Topology Manager leaves GPUs alone")
+	numa := names.OneOf(&o.NUMAPolicy, names.NUMANone, names.NUMABestEffort, names.NUMARestricted, names.NUMASingleNode)
+	flags.Var(numa, "topology-manager-policy",
+		"the kubelet's `policy` of this name: none, best-effort, restricted or single-numa-node")
+	flags.Var(names.OneOf(&o.NUMAScope, names.ScopeContainer, names.ScopePod), "topology-manager-scope",
+		"the kubelet's `scope` of this name: container or pod")
+	flags.StringVar((*string)(&o.PodUID), "pod-uid", "",
+		"`UID` of the plugin's own pod, by whose status the extender notices a crash")
+	flags.StringVar(&o.Dir.Path, "device-plugin-dir", "",
+		"the kubelet's plugin `directory` (default that of --kubelet-socket, or "+pluginapi.DevicePluginPath+")")
+	flags.StringVar(&o.podResourcesSocket, "pod-resources-socket", "/var/lib/kubelet/pod-resources/kubelet.sock",
+		"the kubelet's pod-resources `socket`")
 	flags.StringVar(&o.cdiDir, "cdi-dir", "/var/run/cdi", "`directory` for CDI specs")
-	flags.StringVar(&o.OperatorDir, "operator-validations", "", "`directory` in which to wait for the GPU Operator's toolkit-ready and driver-ready")
-	flags.StringVar(&o.metricsAddress, "metrics-bind-address", ":9410", "`address` for /metrics, /healthz and /readyz, or 0 for none")
-	o.Settings = settings.NewSources(flags, os.Environ())
-	os.Exit(daemon.Main(flags, "Serves a node's NVIDIA GPUs to the kubelet, and publishes their NVLink islands.", o.run))
+	flags.StringVar(&o.OperatorDir, "operator-validations", "",
+		"`directory` in which to wait for the GPU Operator's toolkit-ready and driver-ready")
+	flags.StringVar(&o.metricsAddress, "metrics-bind-address", ":9410",
+		"`address` for /metrics, /healthz and /readyz, or 0 for none")
+	o.Settings = config.NewSources(flags, os.Environ())
+	const about = "Serves a node's NVIDIA GPUs to the kubelet, and publishes their NVLink islands."
+	os.Exit(daemon.Main(flags, about, o.run))
 }
 
-// complete checks what can be checked before the cluster is reached, and fills in the rest of the plugin's Config.
+// complete checks what can be checked before the cluster is reached, and fills in the rest of the plugin's options.
 func (o *options) complete() error {
-	var config settings.Config
+	var file config.File
 	var err error
 	if o.Settings.Dir == "" {
-		if config, err = o.Settings.ReadConfig(""); err != nil {
+		if file, err = o.Settings.Read(""); err != nil {
 			return err
 		}
 	}
-	s, _, err := o.Settings.Resolve(config)
+	s, _, err := o.Settings.Resolve(file)
 	switch {
 	case err != nil:
 		return err
@@ -82,7 +99,7 @@ func (o *options) complete() error {
 	o.Dir.Path = cmp.Or(o.Dir.Path, filepath.Dir(cmp.Or(s.KubeletSocket, pluginapi.KubeletSocket)))
 	host := nvml.Host{Sys: os.DirFS("/sys"), Proc: os.DirFS("/proc"), PluginDir: o.Dir.Path, CDIDir: o.cdiDir}
 	o.PodResources, o.BootID = kubelet.PodResources{Socket: o.podResourcesSocket}, statefile.BootID(host.Proc)
-	o.Open = func(s settings.Settings) (plugin.Source, error) {
+	o.Open = func(s config.Settings) (node.Source, error) {
 		if o.topologyFile != "" {
 			return inventory.File{Name: o.topologyFile, Node: o.NodeName}, nil
 		}
@@ -95,25 +112,26 @@ func (o *options) run(ctx context.Context) error {
 	if err := o.complete(); err != nil {
 		return err
 	}
-	config, err := daemon.LoadConfig(o.kubeconfig)
+	cluster, err := daemon.LoadConfig(o.kubeconfig)
 	if err != nil {
 		return err
 	}
 	// Events and probes outlast ctx, since the plugin goes on serving while it drains.
 	alive, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
-	api, err := daemon.Connect(alive, config, corev1.EventSource{Component: names.Project + "-plugin", Host: o.NodeName}, plugin.Watched(o.NodeName))
+	source := corev1.EventSource{Component: names.Project + "-plugin", Host: o.NodeName}
+	api, err := daemon.Connect(alive, cluster, source, node.Watched(o.NodeName))
 	if err != nil {
 		return err
 	}
 	metrics := daemon.NewRegistry()
-	p := plugin.New(o.Config, api.Events, metrics)
+	p := node.New(o.Options, api, metrics)
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return daemon.ServeMetrics(alive, o.metricsAddress, metrics, p.Ready) })
 	group.Go(func() error {
 		defer end()
-		return p.Run(ctx, api)
+		return p.Run(ctx)
 	})
 	return group.Wait()
 }

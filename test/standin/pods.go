@@ -22,7 +22,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/node/offer"
+	"github.com/gpu-islands/gpu-islands/internal/node/deviceplugin"
 )
 
 // admitted is a pod that holds devices, or is being given them.
@@ -51,7 +51,7 @@ func (k *Kubelet) Reply(pod types.UID, container string) *pluginapi.ContainerAll
 
 // Visible returns the NVIDIA_VISIBLE_DEVICES in that reply.
 func (k *Kubelet) Visible(pod types.UID, container string) string {
-	return k.Reply(pod, container).GetEnvs()[offer.VisibleDevices]
+	return k.Reply(pod, container).GetEnvs()[deviceplugin.VisibleDevices]
 }
 
 // watchPods handles one pod at a time, in the order of binding.
@@ -123,7 +123,7 @@ func (k *Kubelet) admit(pod *corev1.Pod) corev1.PodStatus {
 		k.mu.Lock()
 		a.given[c.Name] = allocation{resource, ids, reply}
 		k.mu.Unlock()
-		notes = append(notes, fmt.Sprintf("%s: NVIDIA_VISIBLE_DEVICES=%s", c.Name, reply.GetEnvs()[offer.VisibleDevices]))
+		notes = append(notes, fmt.Sprintf("%s: NVIDIA_VISIBLE_DEVICES=%s", c.Name, reply.GetEnvs()[deviceplugin.VisibleDevices]))
 	}
 	status.Message = strings.Join(notes, "; ")
 	status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}

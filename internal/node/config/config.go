@@ -2,47 +2,49 @@ package config
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/node/notify"
 )
 
 // maxConfigSize is the most that a ConfigMap holds.
 const maxConfigSize = 1 << 20
 
-// Config is a config file as it was read. The zero value stands for none.
-type Config struct{ Path, Text string }
+// File is a config file as it was read. The zero value stands for none.
+type File struct{ Path, Text string }
 
-// ReadConfig reads the config file for a node whose config label has the given value.
-func (s *Sources) ReadConfig(label string) (config Config, err error) {
+// Read reads the config file for a node whose config label has the given value.
+func (s *Sources) Read(label string) (config File, err error) {
 	if config.Path = s.File; s.Dir != "" {
 		config.Path, err = s.choose(label)
 	}
 	if err != nil || config.Path == "" {
-		return Config{}, err
+		return File{}, err
 	}
+	var text []byte
 	file, err := os.Open(config.Path)
-	if err != nil {
-		return Config{}, fmt.Errorf("reading the config file: %w", err)
+	if err == nil {
+		defer file.Close()
+		text, err = io.ReadAll(io.LimitReader(file, maxConfigSize+1))
 	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxConfigSize+1))
 	switch {
 	case err != nil:
-		return Config{}, fmt.Errorf("reading the config file: %w", err)
+		return File{}, fmt.Errorf("reading the config file: %w", err)
 	case len(text) > maxConfigSize:
-		return Config{}, fmt.Errorf("%s is larger than 1 MiB, so it is no config file", config.Path)
+		return File{}, fmt.Errorf("%s is larger than 1 MiB, so it is no config file", config.Path)
 	}
-	config.Text = string(text)
-	return config, nil
+	return File{config.Path, string(text)}, nil
 }
 
-// choose returns no path if nothing tells which of several files is meant. As under the GPU Operator, such a node has no config.
+// choose returns no path if nothing tells which of several files is meant, as under the GPU Operator.
 func (s *Sources) choose(label string) (string, error) {
 	entries, err := os.ReadDir(s.Dir)
 	if err != nil {
@@ -59,7 +61,8 @@ func (s *Sources) choose(label string) (string, error) {
 	switch {
 	case slices.Contains(keys, key):
 	case label != "":
-		return "", fmt.Errorf("the node's label %s names the config %q, but there are only %q", names.ConfigLabel, label, keys)
+		const missing = "the node's label %s names the config %q, but there are only %q"
+		return "", fmt.Errorf(missing, names.ConfigLabel, label, keys)
 	case key != "":
 		return "", fmt.Errorf("the default config is %q, but there are only %q", key, keys)
 	case slices.Contains(keys, "default"):
@@ -70,4 +73,58 @@ func (s *Sources) choose(label string) (string, error) {
 		return "", nil
 	}
 	return filepath.Join(s.Dir, key), nil
+}
+
+const (
+	readInterval = 500 * time.Millisecond
+	// applyRetry is for a config that the hardware does not fit yet, as while its MIG layout is being changed.
+	applyRetry = 10 * time.Second
+)
+
+// Follower reads the config file again and again.
+type Follower struct {
+	Read func() (File, error)
+	// Reload has the file applied at once, changed or not.
+	Reload <-chan os.Signal
+	// Failed is called once for a lasting failure.
+	Failed func(error)
+}
+
+// Run applies each change until ctx ends. A bad config leaves the old one in use.
+func (f Follower) Run(ctx context.Context, applied File, apply func(File) error) {
+	var failure notify.Problem
+	var retryAt time.Time
+	for lastRead := applied; ; {
+		forced := false
+		select {
+		case <-ctx.Done():
+			return
+		case <-f.Reload:
+			forced = true
+		case <-time.After(readInterval):
+		}
+		file, err := f.Read()
+		settled := file == lastRead
+		lastRead = file
+		switch {
+		case forced:
+		case !settled: // a file that is being written in place is empty for a moment, and an empty config is valid
+			retryAt = time.Time{}
+			continue
+		case err == nil && file == applied:
+			failure.IsNew(nil)
+			continue
+		case err == nil && time.Now().Before(retryAt):
+			continue
+		}
+		if err == nil {
+			if err = apply(file); err == nil {
+				applied = file
+			}
+			retryAt = time.Now().Add(applyRetry)
+		}
+		if failure.IsNew(err) {
+			f.Failed(err)
+		}
+	}
 }

@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,7 +20,8 @@ import (
 // maxReplicas keeps the device list of 64 GPUs within one message to the kubelet.
 const maxReplicas = 1000
 
-var errMPS = errors.New("sharing.mps: gpu-islands does not support MPS; use sharing.timeSlicing, or keep NVIDIA's device plugin on this node")
+var errMPS = errors.New("sharing.mps: gpu-islands does not support MPS; " +
+	"use sharing.timeSlicing, or keep NVIDIA's device plugin on this node")
 
 // contents is what a config file says.
 type contents struct {
@@ -29,8 +31,11 @@ type contents struct {
 	warnings    []string
 }
 
+// reader takes up the value at a path of the file.
+type reader func(path string, value json.RawMessage) error
+
 // readers says what to do with each key of a mapping.
-type readers map[string]func(path string, value json.RawMessage) error
+type readers map[string]reader
 
 func parseFile(text string) (contents, error) {
 	c := contents{values: map[string]string{}}
@@ -66,7 +71,7 @@ func (c *contents) section(prefix string) readers {
 		const theirs = "it is for GPU Feature Discovery"
 		found["gfd"], found["useNodeFeatureAPI"] = c.ignore(theirs), c.ignore(theirs)
 	}
-	for _, row := range table {
+	for _, row := range table(&Settings{}) {
 		rest, below := strings.CutPrefix(row.key, prefix)
 		switch name, _, nested := strings.Cut(rest, "."); {
 		case !below || row.key == "":
@@ -86,18 +91,20 @@ func (c *contents) section(prefix string) readers {
 }
 
 // mapping matches keys in any case, as NVIDIA's plugin does, and takes null for a key that is left out.
-func (c *contents) mapping(known readers) func(string, json.RawMessage) error {
+func (c *contents) mapping(known readers) reader {
 	return func(path string, value json.RawMessage) error {
+		place := cmp.Or(path, "the file")
 		var fields map[string]json.RawMessage
 		if json.Unmarshal(value, &fields) != nil {
-			return fmt.Errorf("%s must hold keys and values, not %.40s", placeOf(path), value)
+			return fmt.Errorf("%s must hold keys and values, not %.40s", place, value)
 		}
 		keys := slices.Sorted(maps.Keys(known))
 		for _, key := range slices.Sorted(maps.Keys(fields)) {
 			at := strings.TrimPrefix(path+"."+key, ".")
 			switch i := slices.IndexFunc(keys, func(k string) bool { return strings.EqualFold(k, key) }); {
 			case i < 0:
-				c.warnings = append(c.warnings, fmt.Sprintf("ignoring the unknown key %.80q; %s takes %s", at, placeOf(path), strings.Join(keys, ", ")))
+				const unknown = "ignoring the unknown key %.80q; %s takes %s"
+				c.warnings = append(c.warnings, fmt.Sprintf(unknown, at, place, strings.Join(keys, ", ")))
 			case string(fields[key]) != "null":
 				if err := known[keys[i]](at, fields[key]); err != nil {
 					return err
@@ -108,14 +115,7 @@ func (c *contents) mapping(known readers) func(string, json.RawMessage) error {
 	}
 }
 
-func placeOf(path string) string {
-	if path == "" {
-		return "the file"
-	}
-	return path
-}
-
-func (c *contents) ignore(why string) func(string, json.RawMessage) error {
+func (c *contents) ignore(why string) reader {
 	return func(path string, _ json.RawMessage) error {
 		c.warnings = append(c.warnings, fmt.Sprintf("ignoring %s: %s", path, why))
 		return nil
@@ -143,7 +143,7 @@ func textOf(path string, value json.RawMessage, mayBeList bool) (text string, er
 }
 
 // into returns a reader for a single value.
-func into[T string | int | bool](field *T, parse func(string) (T, error)) func(string, json.RawMessage) error {
+func into[T string | int | bool](field *T, parse func(string) (T, error)) reader {
 	return func(path string, value json.RawMessage) error {
 		text, err := textOf(path, value, false)
 		if err != nil {
@@ -181,7 +181,8 @@ func (c *contents) readReplicas(path string, value json.RawMessage) error {
 		const theirs = "NVIDIA's plugin ignores it too"
 		at, name, replicas := fmt.Sprintf("%s[%d]", path, i), "", 0
 		err := c.mapping(readers{
-			"name": into(&name, resourceName), "replicas": into(&replicas, replicaCount), "rename": c.ignore(theirs), "devices": c.ignore(theirs),
+			"name": into(&name, resourceName), "replicas": into(&replicas, replicaCount),
+			"rename": c.ignore(theirs), "devices": c.ignore(theirs),
 		})(at, entry)
 		switch {
 		case err != nil:

@@ -13,41 +13,28 @@ import (
 
 // parser stores a setting's text.
 type parser struct {
-	set            func(s *Settings, text string) error
+	set            func(text string) error
 	isBool, isList bool
 }
 
-func scalar[T string | bool](field func(*Settings) *T, parse func(string) (T, error)) parser {
-	return parser{set: func(s *Settings, text string) (err error) {
-		*field(s), err = parse(strings.TrimSpace(text))
+func scalar[T ~string | bool](field *T, parse func(string) (T, error)) parser {
+	return parser{set: func(text string) (err error) {
+		*field, err = parse(strings.TrimSpace(text))
 		return err
 	}}
 }
 
-func word[T ~string](field func(*Settings) *T, allowed ...T) parser {
-	return parser{set: func(s *Settings, text string) (err error) {
-		*field(s), err = oneOf(allowed...)(strings.TrimSpace(text))
-		return err
-	}}
+func boolean(field *bool) parser { return parser{set: scalar(field, parseBool).set, isBool: true} }
+
+func absolute(text string) (string, error) {
+	if text != "" && !filepath.IsAbs(text) {
+		return "", fmt.Errorf("use an absolute path, not %.80q", text)
+	}
+	return text, nil
 }
 
-func boolean(field func(*Settings) *bool) parser {
-	p := scalar(field, parseBool)
-	p.isBool = true
-	return p
-}
-
-func path(field func(*Settings) *string) parser {
-	return scalar(field, func(text string) (string, error) {
-		if text != "" && !filepath.IsAbs(text) {
-			return "", fmt.Errorf("use an absolute path, not %.80q", text)
-		}
-		return text, nil
-	})
-}
-
-func list[T comparable](field func(*Settings) *[]T, parse func(string) (T, error)) parser {
-	return parser{isList: true, set: func(s *Settings, text string) error {
+func list[T comparable](field *[]T, parse func(string) (T, error)) parser {
+	return parser{isList: true, set: func(text string) error {
 		var items []T
 		for _, entry := range split(text) {
 			item, err := parse(entry)
@@ -58,7 +45,7 @@ func list[T comparable](field func(*Settings) *[]T, parse func(string) (T, error
 				items = append(items, item)
 			}
 		}
-		*field(s) = items
+		*field = items
 		return nil
 	}}
 }
@@ -93,16 +80,17 @@ func imexChannel(text string) (int, error) {
 	return 0, nil
 }
 
-// parseXIDs passes over what it cannot read, as NVIDIA's plugin does.
-func parseXIDs(variable, text string) (xids XIDs, warnings []string) {
-	for _, entry := range split(strings.ToLower(text)) {
+// xids passes over what it cannot read, as NVIDIA's plugin does.
+func (s *Sources) xids(variable string) (xids XIDs, warnings []string) {
+	for _, entry := range split(strings.ToLower(s.Env[variable])) {
 		switch number, err := strconv.ParseUint(entry, 10, 64); {
 		case entry == "all", entry == "xids":
 			xids.All = true
 		case err == nil:
 			xids.Numbers = append(xids.Numbers, number)
 		default:
-			warnings = append(warnings, fmt.Sprintf("%s: ignoring %.40q, which is neither an XID nor \"all\"", variable, entry))
+			const ignoring = `%s: ignoring %.40q, which is neither an XID nor "all"`
+			warnings = append(warnings, fmt.Sprintf(ignoring, variable, entry))
 		}
 	}
 	return xids, warnings

@@ -1,9 +1,7 @@
 // Package config reads what NVIDIA's device plugin is told: its flags, environment variables and config file.
 package config
 
-import (
-	"slices"
-)
+import "slices"
 
 // MIGStrategy says how the slices of GPUs in MIG mode are offered.
 type MIGStrategy string
@@ -58,9 +56,7 @@ const (
 	MOFED   Feature = "mofed"
 )
 
-type discoveryStrategy string
-
-const tegra discoveryStrategy = "tegra"
+const tegra = "tegra"
 
 // TimeSlicing offers devices several times over.
 type TimeSlicing struct {
@@ -105,8 +101,7 @@ type Settings struct {
 	// EnabledXIDs outranks DisabledXIDs.
 	DisabledXIDs, EnabledXIDs XIDs
 
-	discovery discoveryStrategy
-	mpsRoot   string
+	discovery, mpsRoot string
 }
 
 // Uses reports whether a list strategy is on.

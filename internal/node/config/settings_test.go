@@ -25,7 +25,7 @@ func resolve(flags, env, file string) (Settings, []string, error) {
 	if err != nil {
 		return Settings{}, nil, err
 	}
-	return s.Resolve(Config{Path: "config.yaml", Text: file})
+	return s.Resolve(File{Path: "config.yaml", Text: file})
 }
 
 func want(t *testing.T, flags, env, file string, edit func(*Settings)) {
@@ -181,7 +181,7 @@ func TestTheLabelChoosesAConfig(t *testing.T) {
 			files[key] = key
 		}
 		s, _ := sources("--config-dir="+folder(t, files), "DEFAULT_CONFIG="+test.configured)
-		config, err := s.ReadConfig(test.label)
+		config, err := s.Read(test.label)
 		if err != nil {
 			config.Text = err.Error()
 		}
@@ -195,12 +195,12 @@ func TestTheOperatorsMarks(t *testing.T) {
 	const roots = "IS_HOST_DRIVER=false\nNVIDIA_DRIVER_ROOT=/run/nvidia/driver\nDRIVER_ROOT_CTR_PATH=/mounted\nNVIDIA_DEV_ROOT=/\n"
 	s, _ := sources("", "NVIDIA_DRIVER_ROOT=/elsewhere")
 	for missing, files := range map[string]map[string]string{"toolkit": {"driver-ready": roots}, "the driver": {"toolkit-ready": ""}} {
-		if err := s.TakeOperatorRoots(folder(t, files)); err == nil || !strings.Contains(err.Error(), missing) {
+		if err := s.takeOperatorRoots(folder(t, files)); err == nil || !strings.Contains(err.Error(), missing) {
 			t.Errorf("without %s: %v", missing, err)
 		}
 	}
-	err := s.TakeOperatorRoots(folder(t, map[string]string{"driver-ready": roots, "toolkit-ready": ""}))
-	if got, _, _ := s.Resolve(Config{}); err != nil || got.DriverRoot != "/run/nvidia/driver" || got.ContainerDriverRoot != "/mounted" || got.DevRoot != "/" {
+	err := s.takeOperatorRoots(folder(t, map[string]string{"driver-ready": roots, "toolkit-ready": ""}))
+	if got, _, _ := s.Resolve(File{}); err != nil || got.DriverRoot != "/run/nvidia/driver" || got.ContainerDriverRoot != "/mounted" || got.DevRoot != "/" {
 		t.Errorf("%+v, %v", got, err)
 	}
 }

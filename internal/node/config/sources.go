@@ -2,11 +2,19 @@ package config
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/gpu-islands/gpu-islands/internal/node/notify"
 )
 
 // ErrTegra is the answer to a request for Tegra, and to a Tegra machine.
@@ -16,7 +24,7 @@ var ErrTegra = errors.New("gpu-islands does not support Tegra; keep NVIDIA's dev
 type Sources struct {
 	// Env holds the environment variables.
 	Env map[string]string
-	// File is the config file. Dir, which outranks it, holds one for each value of the node's label, and Default names one of those.
+	// File is the config file. Dir outranks it, and has one for each value of the node's label. Default names one.
 	File, Dir, Default string
 
 	// flags holds the text of each flag that was given, by its main name.
@@ -26,14 +34,17 @@ type Sources struct {
 // NewSources adds the settings' flags to a set. environ is in the form of [os.Environ].
 func NewSources(flags *pflag.FlagSet, environ []string) *Sources {
 	s := &Sources{Env: parseEnv(environ), flags: map[string]string{}}
-	flags.StringVar(&s.File, "config-file", s.Env["CONFIG_FILE"], "YAML or JSON `file` in the format of NVIDIA's plugin; read again when it changes [$CONFIG_FILE]")
-	flags.StringVar(&s.Dir, "config-dir", s.Env["CONFIG_FILE_SRCDIR"], "`directory` of config files, of which the node's label nvidia.com/device-plugin.config names one [$CONFIG_FILE_SRCDIR]")
-	flags.StringVar(&s.Default, "default-config", s.Env["DEFAULT_CONFIG"], "`name` of the config file for nodes without that label [$DEFAULT_CONFIG]")
-	for _, row := range table {
-		for i, name := range row.flags {
-			usage := fmt.Sprintf("%s [$%s]", row.usage, row.env[0])
+	flags.StringVar(&s.File, "config-file", s.Env["CONFIG_FILE"],
+		"YAML or JSON `file` in the format of NVIDIA's plugin; read again when it changes [$CONFIG_FILE]")
+	flags.StringVar(&s.Dir, "config-dir", s.Env["CONFIG_FILE_SRCDIR"], "`directory` of config files, "+
+		"of which the node's label nvidia.com/device-plugin.config names one [$CONFIG_FILE_SRCDIR]")
+	flags.StringVar(&s.Default, "default-config", s.Env["DEFAULT_CONFIG"],
+		"`name` of the config file for nodes without that label [$DEFAULT_CONFIG]")
+	for _, row := range table(&Settings{}) {
+		for i, name := range strings.Fields(row.flags) {
+			usage := fmt.Sprintf("%s [$%s]", row.usage, row.variables()[0])
 			if i > 0 {
-				usage = "the same as --" + row.flags[0]
+				usage = "the same as --" + row.flag()
 			}
 			flag := flags.VarPF(flagValue{row, s.flags}, name, "", usage)
 			if row.isBool {
@@ -69,15 +80,15 @@ func (v flagValue) Type() string {
 }
 
 func (v flagValue) Set(text string) error {
-	if before, repeated := v.given[v.flags[0]]; repeated && v.isList {
+	if before, repeated := v.given[v.flag()]; repeated && v.isList {
 		text = before + "," + text
 	}
-	v.given[v.flags[0]] = text
-	return v.set(&Settings{}, text)
+	v.given[v.flag()] = text
+	return v.set(text)
 }
 
 // Resolve returns the settings with the given config, and warnings about what it ignores.
-func (s *Sources) Resolve(config Config) (settings Settings, warnings []string, err error) {
+func (s *Sources) Resolve(config File) (settings Settings, warnings []string, err error) {
 	file, err := parseFile(config.Text)
 	if err != nil {
 		return Settings{}, nil, fmt.Errorf("%s: %w", config.Path, err)
@@ -86,20 +97,19 @@ func (s *Sources) Resolve(config Config) (settings Settings, warnings []string, 
 		warnings = append(warnings, config.Path+": "+warning)
 	}
 	settings.TimeSlicing = file.timeSlicing
-	for _, row := range table {
+	for _, row := range table(&settings) {
 		text, origin := s.lookUp(row, file, config.Path)
-		if err := row.set(&settings, text); err != nil {
+		if err := row.set(text); err != nil {
 			return Settings{}, nil, fmt.Errorf("%s: %w", origin, err)
 		}
 		if inFile, ok := file.values[row.key]; ok && inFile != text {
-			warnings = append(warnings, fmt.Sprintf("%s: ignoring %s, since %s outranks it", config.Path, row.key, origin))
+			warnings = append(warnings, config.Path+": ignoring "+row.key+", since "+origin+" outranks it")
 		}
 	}
-	for variable, xids := range map[string]*XIDs{"DP_DISABLE_HEALTHCHECKS": &settings.DisabledXIDs, "DP_ENABLE_HEALTHCHECKS": &settings.EnabledXIDs} {
-		var more []string
-		*xids, more = parseXIDs(variable, s.Env[variable])
-		warnings = append(warnings, more...)
-	}
+	var ignored, alsoIgnored []string
+	settings.DisabledXIDs, ignored = s.xids("DP_DISABLE_HEALTHCHECKS")
+	settings.EnabledXIDs, alsoIgnored = s.xids("DP_ENABLE_HEALTHCHECKS")
+	warnings = slices.Concat(warnings, ignored, alsoIgnored)
 	// NVIDIA's chart and the Operator set it whether or not MPS is used.
 	if settings.mpsRoot != "" {
 		warnings = append(warnings, "ignoring the MPS root, since MPS is not supported")
@@ -109,17 +119,18 @@ func (s *Sources) Resolve(config Config) (settings Settings, warnings []string, 
 	case settings.discovery == tegra:
 		return Settings{}, nil, ErrTegra
 	case len(settings.Lists) == 0:
-		return Settings{}, nil, errors.New("the device list strategy is empty: use envvar, volume-mounts, cdi-annotations or cdi-cri")
+		const empty = "the device list strategy is empty: use envvar, volume-mounts, cdi-annotations or cdi-cri"
+		return Settings{}, nil, errors.New(empty)
 	}
 	return settings, warnings, nil
 }
 
 // lookUp returns a setting's text from the highest source that has any. An empty variable is one that is not set.
 func (s *Sources) lookUp(row setting, file contents, path string) (text, origin string) {
-	if text, ok := s.flags[row.flags[0]]; ok && (text != "" || row.isList) {
-		return text, "--" + row.flags[0]
+	if text, ok := s.flags[row.flag()]; ok && (text != "" || row.isList) {
+		return text, "--" + row.flag()
 	}
-	for _, name := range row.env {
+	for _, name := range row.variables() {
 		if text := s.Env[name]; text != "" {
 			return text, name
 		}
@@ -128,4 +139,31 @@ func (s *Sources) lookUp(row setting, file contents, path string) (text, origin 
 		return text, path + ": " + row.key
 	}
 	return row.initial, "the default"
+}
+
+// AwaitOperator waits until the GPU Operator has marked the driver and the toolkit as ready in dir, if that is set.
+func (s *Sources) AwaitOperator(ctx context.Context, dir string) error {
+	for waiting := new(notify.Problem); dir != "" && ctx.Err() == nil; notify.Sleep(ctx, time.Second) {
+		if err := s.takeOperatorRoots(dir); err == nil {
+			break
+		} else if waiting.IsNew(err) {
+			slog.Info("waiting for the GPU Operator", "error", err)
+		}
+	}
+	return ctx.Err()
+}
+
+// takeOperatorRoots takes up the variables in the driver's mark. They say where it is, and outrank the environment.
+func (s *Sources) takeOperatorRoots(dir string) error {
+	if _, err := os.Stat(filepath.Join(dir, "toolkit-ready")); err != nil {
+		return fmt.Errorf("the GPU Operator has not validated the container toolkit: %w", err)
+	}
+	text, err := os.ReadFile(filepath.Join(dir, "driver-ready"))
+	if err != nil {
+		return fmt.Errorf("the GPU Operator has not validated the driver: %w", err)
+	}
+	for name, value := range parseEnv(strings.Split(string(text), "\n")) {
+		s.Env[strings.TrimSpace(name)] = strings.Trim(value, " \t\r\"'")
+	}
+	return nil
 }

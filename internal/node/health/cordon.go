@@ -29,7 +29,8 @@ func (t *Tracker) LastCordon() string {
 func (t *Tracker) Cordon(now time.Time, inv inventory.Inventory, annotation string) error {
 	entries, cordoned, parts := map[string][]string{}, map[string]time.Time{}, inv.Parts()
 	var unknown []string
-	for _, entry := range strings.FieldsFunc(annotation, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,;[]"'`, r) }) {
+	separates := func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,;[]"'`, r) }
+	for _, entry := range strings.FieldsFunc(annotation, separates) {
 		// Indexes shift when the driver drops a GPU, so an entry keeps the parts that it first named.
 		uuids := t.record.Cordon[entry]
 		if !slices.ContainsFunc(parts, func(part inventory.Part) bool { return slices.Contains(uuids, part.UUID) }) {
@@ -49,8 +50,8 @@ func (t *Tracker) Cordon(now time.Time, inv inventory.Inventory, annotation stri
 	}
 	t.record.Cordon, t.record.CordonedAt = entries, cordoned
 	if len(unknown) > 0 {
-		return fmt.Errorf("the annotation %s names %.200q, which the node does not have; use indexes from %s, or UUIDs",
-			names.CordonAnnotation, strings.Join(unknown, ","), inv.Topology.All())
+		const format = "the annotation %s names %.200q, which the node does not have; use indexes from %s, or UUIDs"
+		return fmt.Errorf(format, names.CordonAnnotation, strings.Join(unknown, ","), inv.Topology.All())
 	}
 	return nil
 }

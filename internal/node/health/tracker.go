@@ -1,4 +1,4 @@
-// Package health decides which GPUs are out of service, and when they come back. It has no I/O and no clock.
+// Package health decides which GPUs are out of service, and when they come back.
 package health
 
 import (
@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	settings "github.com/gpu-islands/gpu-islands/internal/node/config"
+	"github.com/gpu-islands/gpu-islands/internal/node/config"
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 	"github.com/gpu-islands/gpu-islands/internal/node/statefile"
 )
@@ -41,7 +41,7 @@ type Record struct {
 	Version int `json:"version"`
 	// Faults is by UUID.
 	Faults map[string]history `json:"faults,omitempty"`
-	// Cordon holds the UUIDs for each entry of the node's annotation as last seen, and CordonedAt since when each has been named.
+	// Cordon has the UUIDs for each entry of the node's annotation, and CordonedAt since when each has been named.
 	Cordon     map[string][]string  `json:"cordon,omitempty"`
 	CordonedAt map[string]time.Time `json:"cordonedAt,omitempty"`
 	// Widest holds the most NVLinks that each pair has had since the boot of BootID.
@@ -52,7 +52,7 @@ type Record struct {
 // Check refuses another version of the format.
 func (r Record) Check() error { return statefile.CheckVersion(r.Version, recordVersion) }
 
-// Tracker follows one node. It is not safe for concurrent use.
+// Tracker follows one node. It has no I/O and no clock, and is not safe for concurrent use.
 type Tracker struct {
 	record Record
 	quiet  time.Duration
@@ -60,7 +60,7 @@ type Tracker struct {
 	lastSign map[string]time.Time
 }
 
-// NewTracker goes on from a record, which may be empty. A GPU comes back once it has shown no sign of a fault for the quiet time.
+// NewTracker goes on from a record, which may be empty. A GPU comes back after the quiet time without a sign.
 func NewTracker(record Record, bootID string, quiet time.Duration) *Tracker {
 	t := &Tracker{quiet: quiet, lastSign: map[string]time.Time{}, record: Record{
 		Version: recordVersion, BootID: bootID, Cordon: record.Cordon,
@@ -82,8 +82,8 @@ func (t *Tracker) Record() Record {
 }
 
 // Observe takes up a discovery.
-func (t *Tracker) Observe(now time.Time, inv inventory.Inventory, s settings.Settings) {
-	// The first sign of a GPU gives the reason. One that is lost or hangs has no other but raised XIDs, which come last.
+func (t *Tracker) Observe(now time.Time, inv inventory.Inventory, s config.Settings) {
+	// A GPU's first sign gives the reason. One that is lost or hangs has no other but raised XIDs, which come last.
 	signed := map[string]bool{}
 	for _, sign := range inv.Signs {
 		if !signed[sign.UUID] && (sign.Cause != inventory.XID || counts(s, sign.XID)) {
@@ -111,7 +111,11 @@ func (t *Tracker) Observe(now time.Time, inv inventory.Inventory, s settings.Set
 			t.record.Faults[uuid] = h
 		}
 	}
-	t.noteLinks(inv)
+	for _, p := range pairs(inv) {
+		if p.link.Count > t.record.Widest[p.key] {
+			t.record.Widest[p.key] = p.link.Count
+		}
+	}
 }
 
 func (t *Tracker) note(now time.Time, sign inventory.Sign) {

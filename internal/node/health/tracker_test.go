@@ -9,7 +9,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	settings "github.com/gpu-islands/gpu-islands/internal/node/config"
+	"github.com/gpu-islands/gpu-islands/internal/node/config"
+	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -17,8 +18,8 @@ var start = time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
 
 func uuid(i int) string { return inventory.MadeUpUUID("node", i) }
 
-// inventory has the given XIDs on GPU 0, and a slice on GPU 7.
-func inventory(xids ...uint64) inventory.Inventory {
+// machine has the given XIDs on GPU 0, and a slice on GPU 7.
+func machine(xids ...uint64) inventory.Inventory {
 	inv, _ := inventory.File{Name: "two-islands", Node: "node"}.Discover()
 	inv.Devices[7] = inventory.Device{MIG: true, Slices: []inventory.Slice{{UUID: "MIG-a"}}}
 	for _, xid := range xids {
@@ -28,21 +29,21 @@ func inventory(xids ...uint64) inventory.Inventory {
 }
 
 func TestWhichXIDsCount(t *testing.T) {
-	all, some := settings.XIDs{All: true}, settings.XIDs{Numbers: []uint64{13, 48}}
+	all, some := config.XIDs{All: true}, config.XIDs{Numbers: []uint64{13, 48}}
 	for name, test := range map[string]struct {
-		settings settings.Settings
+		settings config.Settings
 		want     []uint64
 	}{
-		"by default":                 {settings.Settings{}, []uint64{48, 79, 999}},
-		"some disabled":              {settings.Settings{DisabledXIDs: some}, []uint64{79, 999}},
-		"all disabled":               {settings.Settings{DisabledXIDs: all}, nil},
-		"all disabled, some enabled": {settings.Settings{DisabledXIDs: all, EnabledXIDs: some}, []uint64{13, 48}},
-		"all enabled":                {settings.Settings{DisabledXIDs: some, EnabledXIDs: all}, []uint64{13, 31, 43, 45, 48, 68, 79, 109, 999}},
+		"by default":                 {config.Settings{}, []uint64{48, 79, 999}},
+		"some disabled":              {config.Settings{DisabledXIDs: some}, []uint64{79, 999}},
+		"all disabled":               {config.Settings{DisabledXIDs: all}, nil},
+		"all disabled, some enabled": {config.Settings{DisabledXIDs: all, EnabledXIDs: some}, []uint64{13, 48}},
+		"all enabled":                {config.Settings{DisabledXIDs: some, EnabledXIDs: all}, []uint64{13, 31, 43, 45, 48, 68, 79, 109, 999}},
 	} {
 		var got []uint64
 		for _, xid := range []uint64{13, 31, 43, 45, 48, 68, 79, 109, 999} {
 			tracker := NewTracker(Record{}, "", time.Minute)
-			if tracker.Observe(start, inventory(xid), test.settings); len(tracker.Outages(inventory())) > 0 {
+			if tracker.Observe(start, machine(xid), test.settings); len(tracker.Outages(machine())) > 0 {
 				got = append(got, xid)
 			}
 		}
@@ -54,25 +55,25 @@ func TestWhichXIDsCount(t *testing.T) {
 
 func TestTheFirstXIDIsTheReasonUntilItIsDisabled(t *testing.T) {
 	tracker := NewTracker(Record{}, "", time.Hour)
-	tracker.Observe(start, inventory(13, 79, 48), settings.Settings{})
-	tracker.Observe(start.Add(time.Second), inventory(119), settings.Settings{})
+	tracker.Observe(start, machine(13, 79, 48), config.Settings{})
+	tracker.Observe(start.Add(time.Second), machine(119), config.Settings{})
 	want := Outage{Cause: inventory.XID, XID: 79, Reason: "XID 79: the GPU has fallen off the bus", Since: start}
-	if diff := cmp.Diff(want, tracker.Outages(inventory())[uuid(0)]); diff != "" {
+	if diff := cmp.Diff(want, tracker.Outages(machine())[uuid(0)]); diff != "" {
 		t.Error(diff)
 	}
-	tracker.Observe(start.Add(2*time.Second), inventory(), settings.Settings{DisabledXIDs: settings.XIDs{Numbers: []uint64{79}}})
-	if outages := tracker.Outages(inventory()); len(outages) > 0 {
+	tracker.Observe(start.Add(2*time.Second), machine(), config.Settings{DisabledXIDs: config.XIDs{Numbers: []uint64{79}}})
+	if outages := tracker.Outages(machine()); len(outages) > 0 {
 		t.Error(outages)
 	}
 }
 
 func TestEachRelapseDoublesTheWait(t *testing.T) {
-	tracker, now, well := NewTracker(Record{}, "", time.Minute), start, inventory()
+	tracker, now, well := NewTracker(Record{}, "", time.Minute), start, machine()
 	outFor := func() (minutes int) {
-		tracker.Observe(now, inventory(48), settings.Settings{})
+		tracker.Observe(now, machine(48), config.Settings{})
 		for ; len(tracker.Outages(well)) > 0 && minutes < 1000; minutes++ {
 			now = now.Add(time.Minute)
-			tracker.Observe(now, well, settings.Settings{})
+			tracker.Observe(now, well, config.Settings{})
 		}
 		return minutes
 	}
@@ -82,7 +83,7 @@ func TestEachRelapseDoublesTheWait(t *testing.T) {
 		tracker = NewTracker(tracker.Record(), "after a reboot", time.Minute)
 	}
 	now = now.Add(25 * time.Hour)
-	tracker.Observe(now, well, settings.Settings{})
+	tracker.Observe(now, well, config.Settings{})
 	if diff := cmp.Diff([]int{1, 2, 4, 8, 16, 32, 64, 64, 1}, append(got, outFor())); diff != "" {
 		t.Error(diff)
 	}
@@ -93,7 +94,7 @@ func TestCordon(t *testing.T) {
 		"": "", "0,5": "0 5", " 1, 2 ;3\n": "1 2 3", `["1",2]`: "1 2", "GPU4 gpu6": "4 6", "5-7": "5 6 7", "7:0": "7:0", "MIG-a": "7:0",
 		strings.ToUpper(uuid(3)): "3", "2,8,GPU-x": `2 names "8,GPU-x"`, "-1": `names "-1"`,
 	} {
-		tracker, inv := NewTracker(Record{}, "", 0), inventory()
+		tracker, inv := NewTracker(Record{}, "", 0), machine()
 		err := tracker.Cordon(start, inv, annotation)
 		_ = tracker.Cordon(start.Add(time.Hour), inv, annotation)
 		var got []string
@@ -112,7 +113,7 @@ func TestCordon(t *testing.T) {
 }
 
 func TestACordonStaysWithItsGPUWhenIndexesShift(t *testing.T) {
-	tracker, inv := NewTracker(Record{}, "", 0), inventory()
+	tracker, inv := NewTracker(Record{}, "", 0), machine()
 	err := tracker.Cordon(start, inv, "5")
 	spec := inv.Topology.Spec()
 	spec.GPUs = append(spec.GPUs[1:], spec.GPUs[0])

@@ -23,23 +23,18 @@ type LinkStatus struct {
 	told bool
 }
 
-// The lines of ibstatus and of "nvidia-smi nvlink -s", with whatever a terminal, a log or a quoted mail puts around them.
+// The lines of ibstatus and "nvidia-smi nvlink -s", with whatever a terminal, a log or a mail puts around them.
+// They are matched after each run of white space has been made one space.
 var (
-	portHeading = regexp.MustCompile(`(?i)Infiniband\s+device\s+\pP?([\w.-]{1,63}?)\pP?\s+port\s+([1-9]\d{0,2})\s+status`)
-	portField   = regexp.MustCompile(`(?i)\b(default gid|base lid|sm lid|phys state|state|rate|link_layer)\s*:\s*([^"|]*)`)
+	portHeading = regexp.MustCompile(`(?i)Infiniband device \pP?([\w.-]{1,63}?)\pP? port ([1-9]\d{0,2}) status`)
+	portLine    = regexp.MustCompile(`(?i)\b(default gid|(?:base|sm) lid|(?:phys )?state|rate|link_layer) ?:([^"|]*)`)
 	gpuHeading  = regexp.MustCompile(`\bGPU\s+(\d{1,2}):\s+(.{1,128}?)\s*\(UUID`)
 	linkLine    = regexp.MustCompile(`(?i)\bLink\s+\d+:\s*(?:(\d{1,4}(?:[.,]\d+)?)\s*GB/s|(?:<|&lt;)inactive)`)
 	noLinksLine = regexp.MustCompile(`(?i)all links are inactive|does not have or support nvlink`)
-	driverError = regexp.MustCompile(`(?:Unable to determine the device handle for|Failed to initialize NVML|NVIDIA-SMI has failed).{0,200}`)
-	decoration  = regexp.MustCompile(`\x1b\[[0-9;]*[A-Za-z]|\p{Cf}|\x00`)
+	driverError = regexp.MustCompile(
+		`(?:Unable to determine the device handle for|Failed to initialize NVML|NVIDIA-SMI has failed).{0,200}`)
+	decoration = regexp.MustCompile(`\x1b\[[0-9;]*[A-Za-z]|\p{Cf}|\x00`)
 )
-
-// captures is what a file holds beside a matrix.
-type captures struct {
-	ports        []topology.NIC
-	links        []LinkStatus
-	driverErrors []string
-}
 
 // portReport is the part of ibstatus's output that is about one port.
 type portReport struct {
@@ -48,8 +43,8 @@ type portReport struct {
 	fields map[string]string
 }
 
-// cutCaptures returns the text with the lines of the two commands blanked. It does so even if they cannot be understood.
-func cutCaptures(text string) (rest string, found captures, err error) {
+// cutCaptures returns the text with the lines of the two commands blanked, even if they cannot be understood.
+func cutCaptures(text string) (rest string, found Capture, err error) {
 	var reports []portReport
 	var port *portReport
 	var gpu *LinkStatus
@@ -58,16 +53,17 @@ func cutCaptures(text string) (rest string, found captures, err error) {
 		line = strings.Join(strings.Fields(decoration.ReplaceAllString(line, "")), " ")
 		if match := portHeading.FindStringSubmatch(line); match != nil {
 			number, _ := strconv.Atoi(match[2])
-			reports = append(reports, portReport{topology.NIC{Name: match[1], Port: number}, i + 1, map[string]string{}})
+			nic := topology.NIC{Name: match[1], Port: number}
+			reports = append(reports, portReport{nic, i + 1, map[string]string{}})
 			port, gpu = &reports[len(reports)-1], nil
 		} else if match := gpuHeading.FindStringSubmatch(line); match != nil {
 			index, _ := strconv.Atoi(match[1])
-			found.links = append(found.links, LinkStatus{GPU: index, Model: match[2]})
+			found.Links = append(found.Links, LinkStatus{GPU: index, Model: match[2]})
 			if linkLine.MatchString(line) {
 				err = fmt.Errorf("line %d: the output of nvidia-smi nvlink -s has lost its line breaks", i+1)
 			}
-			port, gpu = nil, &found.links[len(found.links)-1]
-		} else if match := portField.FindStringSubmatch(line); match != nil && port != nil {
+			port, gpu = nil, &found.Links[len(found.Links)-1]
+		} else if match := portLine.FindStringSubmatch(line); match != nil && port != nil {
 			key := strings.ToLower(match[1])
 			port.fields[key] = cmp.Or(port.fields[key], strings.TrimSpace(match[2]))
 		} else if match := linkLine.FindStringSubmatch(line); match != nil && gpu != nil {
@@ -75,19 +71,20 @@ func cutCaptures(text string) (rest string, found captures, err error) {
 		} else if noLinksLine.MatchString(line) && gpu != nil {
 			gpu.told = true
 		} else {
-			found.driverErrors = append(found.driverErrors, driverError.FindAllString(line, 1)...)
+			found.DriverErrors = append(found.DriverErrors, driverError.FindAllString(line, 1)...)
 			continue
 		}
 		lines[i] = ""
 	}
 	for _, report := range reports {
 		if report.fields["state"] == "" {
-			err = fmt.Errorf("line %d: ibstatus gives no state for %s; the output seems cut off", report.line, report.Name)
+			const cutOff = "line %d: ibstatus gives no state for %s; the output seems cut off"
+			err = fmt.Errorf(cutOff, report.line, report.Name)
 		}
 		setPort(&report.NIC, report.fields["state"], report.fields["rate"], report.fields["link_layer"])
-		found.ports = append(found.ports, report.NIC)
+		found.Ports = append(found.Ports, report.NIC)
 	}
-	found.links = slices.DeleteFunc(found.links, func(s LinkStatus) bool { return !s.told })
+	found.Links = slices.DeleteFunc(found.Links, func(s LinkStatus) bool { return !s.told })
 	return strings.Join(lines, "\n"), found, err
 }
 
@@ -98,7 +95,8 @@ func once[T LinkStatus | topology.NIC](all []T, name func(T) string) (kept []T, 
 		if first, repeated := seen[name(item)]; !repeated {
 			seen[name(item)], kept = item, append(kept, item)
 		} else if !reflect.DeepEqual(first, item) {
-			return nil, fmt.Errorf("%s is described twice, and differently; give each machine a file of its own", name(item))
+			const twice = "%s is described twice, and differently; give each machine a file of its own"
+			return nil, fmt.Errorf(twice, name(item))
 		}
 	}
 	return kept, nil
@@ -114,7 +112,7 @@ func (s *LinkStatus) add(rate string) {
 	}
 }
 
-// withPorts returns the matrix's NICs, each replaced by the ports that ibstatus shows for it. It also returns the ports of no such NIC.
+// withPorts returns the matrix's NICs, each replaced by its ports in ibstatus, and the ports of no such NIC.
 func withPorts(nics, ports []topology.NIC) (merged, others []topology.NIC) {
 	others = slices.Clone(ports)
 	for _, nic := range nics {

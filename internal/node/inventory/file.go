@@ -18,6 +18,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/gpu-islands/gpu-islands/internal/node/notify"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -56,7 +57,8 @@ func Load(name string) (Capture, error) {
 	}
 	file, err := os.Open(name)
 	if errors.Is(err, fs.ErrNotExist) {
-		return Capture{}, fmt.Errorf("%q is neither a file nor a preset (%s)", name, strings.Join(topology.PresetNames(), ", "))
+		presets := strings.Join(topology.PresetNames(), ", ")
+		return Capture{}, fmt.Errorf("%q is neither a file nor a preset (%s)", name, presets)
 	}
 	if err != nil {
 		return Capture{}, err
@@ -68,23 +70,22 @@ func Load(name string) (Capture, error) {
 // Read is [Load] for a stream.
 func Read(input io.Reader, name string) (Capture, error) {
 	// With one byte more than it takes, Parse is the one to refuse a large input.
-	text, err := io.ReadAll(io.LimitReader(input, topology.MaxTextSize+1))
+	decoded := transform.NewReader(input, unicode.BOMOverride(transform.Nop))
+	text, err := io.ReadAll(io.LimitReader(decoded, topology.MaxTextSize+1))
 	if err != nil {
 		return Capture{}, err
 	}
-	var file Capture
-	var beside captures
-	if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text); err == nil && len(text) <= topology.MaxTextSize {
-		var rest string
-		rest, beside, file.Damage = cutCaptures(string(decoded))
-		if rest, file.simulations = cutSimulations(rest); len(beside.ports)+len(beside.links)+len(file.simulations) > 0 {
-			text = []byte(rest)
-		}
+	rest, beside, damage := cutCaptures(string(text))
+	rest, simulations := cutSimulations(rest)
+	file, others := Capture{Damage: damage, simulations: simulations}, len(beside.Ports)+len(beside.Links)
+	if others+len(simulations) > 0 && len(text) <= topology.MaxTextSize {
+		text = []byte(rest)
 	}
 	t, problems, err := topology.Parse(text)
 	if err != nil {
 		file.noMatrix = fmt.Errorf("%s: %w", name, err)
-		if len(beside.ports)+len(beside.links) == 0 && file.Damage == nil || matrixRow.Match(driverError.ReplaceAll(text, nil)) {
+		damagedMatrix := matrixRow.Match(driverError.ReplaceAll(text, nil))
+		if others == 0 && damage == nil || damagedMatrix || len(text) > topology.MaxTextSize {
 			return Capture{}, file.noMatrix
 		}
 	}
@@ -92,7 +93,7 @@ func Read(input io.Reader, name string) (Capture, error) {
 		file.Warnings = append(file.Warnings, fmt.Sprintf("%s: %v", name, problem))
 	}
 	file.Topology = t
-	whole, err := file.With(Capture{Ports: beside.ports, Links: beside.links, DriverErrors: beside.driverErrors})
+	whole, err := file.With(beside)
 	if err = cmp.Or(file.Damage, err); err != nil {
 		file.Damage = fmt.Errorf("%s: %w", name, err)
 		file.Warnings = append(file.Warnings, file.Damage.Error())
@@ -103,7 +104,8 @@ func Read(input io.Reader, name string) (Capture, error) {
 
 // With adds another file of the same machine. That must have no matrix.
 func (c Capture) With(other Capture) (Capture, error) {
-	links, linksErr := once(slices.Concat(c.Links, other.Links), func(s LinkStatus) string { return "GPU" + strconv.Itoa(s.GPU) })
+	gpuName := func(s LinkStatus) string { return "GPU" + strconv.Itoa(s.GPU) }
+	links, linksErr := once(slices.Concat(c.Links, other.Links), gpuName)
 	ports, err := once(slices.Concat(c.Ports, other.Ports), topology.NIC.String)
 	c.Links, c.Ports, c.DriverErrors = links, ports, slices.Concat(c.DriverErrors, other.DriverErrors)
 	if err = cmp.Or(linksErr, err); err == nil && c.Topology != nil {
@@ -122,12 +124,7 @@ type File struct {
 }
 
 // Wait returns when the file is due to be read again.
-func (File) Wait(ctx context.Context) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(pollInterval):
-	}
-}
+func (File) Wait(ctx context.Context) { notify.Sleep(ctx, pollInterval) }
 
 // Discover reads the file anew.
 func (f File) Discover() (Inventory, error) {

@@ -4,6 +4,7 @@ package inventory
 import (
 	"strconv"
 
+	"github.com/gpu-islands/gpu-islands/internal/node/config"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -70,10 +71,17 @@ func (inv Inventory) Parts() (parts []Part) {
 		index := strconv.Itoa(i)
 		parts = append(parts, Part{UUID: inv.Topology.GPU(i).UUID, GPU: i, Index: index})
 		for _, slice := range device.Slices {
-			parts = append(parts, Part{UUID: slice.UUID, GPU: i, Index: index + ":" + strconv.Itoa(slice.Index), Slice: &slice})
+			parts = append(parts, Part{slice.UUID, i, index + ":" + strconv.Itoa(slice.Index), &slice})
 		}
 	}
 	return parts
+}
+
+// CDI is what the CDI specs on disk can give.
+type CDI struct {
+	Features []config.Feature
+	// Missing says for each part that they lack why, by UUID.
+	Missing map[string]string
 }
 
 // Cause is the kind of trouble with a GPU.

@@ -61,8 +61,9 @@ func (r *RDMA) NICs(gpus []topology.GPU) (nics []topology.NIC) {
 	for _, entry := range entries {
 		dir := path.Join(rdmaClass, entry.Name())
 		busID := linkName(sysfs, path.Join(dir, "device"))
-		if !pciAddress.MatchString(busID) || linkName(sysfs, path.Join(pciDevices, busID, "physfn")) != "" ||
-			slices.ContainsFunc(nics, func(nic topology.NIC) bool { return nic.BusID == busID }) || r.managesSwitches(busID) {
+		virtual := linkName(sysfs, path.Join(pciDevices, busID, "physfn")) != ""
+		repeated := slices.ContainsFunc(nics, func(nic topology.NIC) bool { return nic.BusID == busID })
+		if !pciAddress.MatchString(busID) || virtual || repeated || r.managesSwitches(busID) {
 			continue
 		}
 		place := placeOf(sysfs, busID)
@@ -90,10 +91,10 @@ func (r *RDMA) NICs(gpus []topology.GPU) (nics []topology.NIC) {
 
 // setPort takes the kernel's words, such as "4: ACTIVE", "400 Gb/sec (4X NDR)" and "InfiniBand".
 func setPort(nic *topology.NIC, state, rate, linkLayer string) {
-	nic.Fabric = map[string]topology.Fabric{"infiniband": topology.InfiniBand, "ethernet": topology.RoCE}[strings.ToLower(linkLayer)]
-	nic.Down, nic.Mbps = !activeState.MatchString(state), 0
-	var gbps float64
-	if _, err := fmt.Sscan(rate, &gbps); err == nil && !nic.Down && gbps > 0 && gbps < 1e5 { // a port that is down still shows a rate
+	fabrics := map[string]topology.Fabric{"infiniband": topology.InfiniBand, "ethernet": topology.RoCE}
+	nic.Fabric, nic.Down, nic.Mbps = fabrics[strings.ToLower(linkLayer)], !activeState.MatchString(state), 0
+	var gbps float64 // a port that is down still shows a rate
+	if _, err := fmt.Sscan(rate, &gbps); err == nil && !nic.Down && gbps > 0 && gbps < 1e5 {
 		nic.Mbps = int(gbps * 1000)
 	}
 }
@@ -101,5 +102,6 @@ func setPort(nic *topology.NIC, state, rate, linkLayer string) {
 // byNumberedName puts mlx5_2 before mlx5_10.
 func byNumberedName(a, b string) int {
 	const digits = "0123456789"
-	return cmp.Or(strings.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits)), len(a)-len(b), strings.Compare(a, b))
+	stems := strings.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits))
+	return cmp.Or(stems, len(a)-len(b), strings.Compare(a, b))
 }

@@ -25,7 +25,8 @@ type simulation struct {
 // cutSimulations returns the text with those lines blanked.
 func cutSimulations(text string) (rest string, found []simulation) {
 	for _, at := range simulateLine.FindAllStringSubmatchIndex(text, -1) {
-		found = append(found, simulation{line: 1 + strings.Count(text[:at[0]], "\n"), gpu: text[at[2]:at[3]], words: strings.Fields(strings.ToLower(text[at[4]:at[5]]))})
+		line, words := 1+strings.Count(text[:at[0]], "\n"), strings.Fields(strings.ToLower(text[at[4]:at[5]]))
+		found = append(found, simulation{line: line, gpu: text[at[2]:at[3]], words: words})
 	}
 	return simulateLine.ReplaceAllString(text, ""), found
 }
@@ -40,10 +41,11 @@ func (s simulation) apply(spec *topology.Spec, inv *Inventory) error {
 	xid, xidErr := strconv.ParseUint(strings.TrimPrefix(text, "xid "), 10, 16)
 	switch {
 	case text == "lost":
-		inv.Signs, device.Unreachable = append(inv.Signs, Sign{UUID: uuid, Cause: Lost, Detail: "the topology file says so"}), true
+		device.Unreachable = true
+		inv.Signs = append(inv.Signs, Sign{UUID: uuid, Cause: Lost, Detail: "the topology file says so"})
 		cutLinks(spec, i)
 	case text == "needs reset":
-		inv.Signs = append(inv.Signs, Sign{UUID: uuid, Cause: XID, XID: XIDRecoveryAction, Detail: "the topology file asks for a GPU reset"})
+		inv.Signs = append(inv.Signs, Sign{uuid, XID, XIDRecoveryAction, "the topology file asks for a GPU reset"})
 	case len(s.words) == 2 && xidErr == nil:
 		inv.Signs = append(inv.Signs, Sign{UUID: uuid, Cause: XID, XID: xid})
 	case len(s.words) > 0 && s.words[0] == "mig":
@@ -53,11 +55,13 @@ func (s simulation) apply(spec *topology.Spec, inv *Inventory) error {
 				return fmt.Errorf("line %d: %.40q is no MIG profile; use one such as 1g.10gb", s.line, profile)
 			}
 			k := len(device.Slices)
-			device.Slices = append(device.Slices, Slice{UUID: "MIG-" + strings.TrimPrefix(MadeUpUUID(uuid, k), "GPU-"), Index: k, Profile: profile, GPUInstance: k})
+			id := "MIG-" + strings.TrimPrefix(MadeUpUUID(uuid, k), "GPU-")
+			device.Slices = append(device.Slices, Slice{UUID: id, Index: k, Profile: profile, GPUInstance: k})
 		}
 		cutLinks(spec, i)
 	default:
-		return fmt.Errorf("line %d: cannot simulate %.40q: use lost, needs reset, xid NUMBER or mig PROFILES", s.line, text)
+		const choices = "lost, needs reset, xid NUMBER or mig PROFILES"
+		return fmt.Errorf("line %d: cannot simulate %.40q: use %s", s.line, text, choices)
 	}
 	return nil
 }

@@ -50,7 +50,8 @@ type pciPlace struct {
 
 func placeOf(sysfs fs.FS, busID string) (place pciPlace) {
 	target, _ := fs.ReadLink(sysfs, path.Join(pciDevices, busID))
-	place.chain = slices.DeleteFunc(strings.Split(target, "/"), func(name string) bool { return !pciRoot.MatchString(name) && !pciAddress.MatchString(name) })
+	notPCI := func(name string) bool { return !pciRoot.MatchString(name) && !pciAddress.MatchString(name) }
+	place.chain = slices.DeleteFunc(strings.Split(target, "/"), notPCI)
 	place.numa, _ = Affinity(sysfs, busID)
 	return place
 }
@@ -96,7 +97,7 @@ func NarrowLinks(sysfs fs.FS, spec topology.Spec) (links []NarrowLink) {
 		return 0
 	}
 	check := func(device, busID string) {
-		link := NarrowLink{Device: device, Width: lanes(busID, "current_link_width"), MaxWidth: lanes(busID, "max_link_width")}
+		link := NarrowLink{device, lanes(busID, "current_link_width"), lanes(busID, "max_link_width"), 0}
 		if link.Width == 0 || link.Width >= link.MaxWidth {
 			return
 		}

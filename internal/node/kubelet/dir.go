@@ -58,8 +58,8 @@ func (d Dir) answers(ctx context.Context, socket string) bool {
 	return err == nil
 }
 
-// HandOver registers the plugin that has taken a resource's socket once more. When the kubelet's connection to a plugin ends,
-// it drops whichever one it then has for that resource, and a plugin that registered just before ours ended would not notice.
+// HandOver registers the plugin that has taken a resource's socket once more. When the kubelet's connection to a
+// plugin ends, it drops whichever one it then has for that resource, which would not notice.
 func (d Dir) HandOver(ctx context.Context, socket, resource string) error {
 	return d.announce(ctx, socket, resource, nil)
 }

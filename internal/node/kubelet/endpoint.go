@@ -16,6 +16,8 @@ import (
 	"github.com/fsnotify/fsnotify"
 	"google.golang.org/grpc"
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
+
+	"github.com/gpu-islands/gpu-islands/internal/node/notify"
 )
 
 const (
@@ -53,7 +55,7 @@ type session struct {
 }
 
 // Run serves and registers, and does both again whenever the kubelet restarts, until ctx ends.
-// It waits for a kubelet that is not up yet. The error is a [*TakenError] if another process has the socket, or takes it.
+// It waits for a kubelet that is not up yet. The error is a [*TakenError] if another process has the socket.
 func (e Endpoint) Run(ctx context.Context) error {
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
@@ -66,29 +68,30 @@ func (e Endpoint) Run(ctx context.Context) error {
 
 	var current *session
 	defer func() { e.stop(current) }()
-	var lastFailure string
+	var failure notify.Problem
 	for {
 		if current == nil || !e.owns(current) {
 			e.stop(current)
-			if current != nil {
-				time.Sleep(retryInterval) // a plugin that has just removed our socket fails if we listen there before it does
+			if current != nil { // a plugin that has just removed our socket fails if we listen there before it does
+				time.Sleep(retryInterval)
 			}
 			if current, err = e.serve(ctx); err != nil {
 				return err
 			}
 		}
-		wait := checkInterval
-		if err := e.keepRegistered(ctx, current); err == nil {
-			lastFailure = ""
-		} else if wait = retryInterval; err.Error() != lastFailure && ctx.Err() == nil {
-			lastFailure = err.Error()
+		wait, err := checkInterval, e.keepRegistered(ctx, current)
+		if err != nil {
+			wait = retryInterval
+		}
+		if failure.IsNew(err) && ctx.Err() == nil {
 			slog.Warn("waiting for the kubelet", "socket", e.kubelet(), "error", err)
 		}
 		select {
 		case <-ctx.Done():
 			return nil
 		case event := <-watcher.Events:
-			if event.Has(fsnotify.Create) && filepath.Base(event.Name) == filepath.Base(e.kubelet()) && !e.Plugin.Watched() {
+			restarted := event.Has(fsnotify.Create) && filepath.Base(event.Name) == filepath.Base(e.kubelet())
+			if restarted && !e.Plugin.Watched() {
 				current.watchedAt = time.Time{}
 			}
 		case err := <-watcher.Errors:
@@ -149,18 +152,14 @@ func (e Endpoint) keepRegistered(ctx context.Context, s *session) error {
 	if time.Since(s.watchedAt) < hangUpGrace {
 		return nil
 	}
-	if err := e.register(ctx); err != nil {
+	options, err := e.Plugin.GetDevicePluginOptions(ctx, &pluginapi.Empty{})
+	if err != nil {
+		return err
+	}
+	if err := e.announce(ctx, e.Socket, e.Resource, options); err != nil {
 		return err
 	}
 	s.registered, s.watchedAt = true, time.Now()
 	slog.Info("registered with the kubelet", "resource", e.Resource)
 	return nil
-}
-
-func (e Endpoint) register(ctx context.Context) error {
-	options, err := e.Plugin.GetDevicePluginOptions(ctx, &pluginapi.Empty{})
-	if err != nil {
-		return err
-	}
-	return e.announce(ctx, e.Socket, e.Resource, options)
 }

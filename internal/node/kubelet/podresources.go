@@ -9,6 +9,8 @@ import (
 	"google.golang.org/grpc/status"
 	"k8s.io/apimachinery/pkg/types"
 	resourcesapi "k8s.io/kubelet/pkg/apis/podresources/v1"
+
+	"github.com/gpu-islands/gpu-islands/internal/node/notify"
 )
 
 // retryPause is the time in which the kubelet, at 100 calls a second, allows one more.
@@ -54,14 +56,10 @@ func (p PodResources) List(ctx context.Context) (Pods, error) {
 		if err == nil {
 			return podsOf(reply), nil
 		}
-		if code := status.Code(err); code == codes.ResourceExhausted || code == codes.Unavailable {
-			select {
-			case <-time.After(retryPause):
-				continue
-			case <-ctx.Done():
-			}
+		code := status.Code(err)
+		if code != codes.ResourceExhausted && code != codes.Unavailable || !notify.Sleep(ctx, retryPause) {
+			return nil, fmt.Errorf("listing pods at %s: %w", p.Socket, err)
 		}
-		return nil, fmt.Errorf("listing pods at %s: %w", p.Socket, err)
 	}
 }
 
@@ -84,7 +82,7 @@ func podsOf(reply *resourcesapi.ListPodResourcesResponse) Pods {
 		for _, container := range pod.GetContainers() {
 			for _, devices := range container.GetDevices() {
 				for _, id := range devices.GetDeviceIds() {
-					grants = append(grants, Grant{Container: container.GetName(), Resource: devices.GetResourceName(), ID: id})
+					grants = append(grants, Grant{container.GetName(), devices.GetResourceName(), id})
 				}
 			}
 		}

@@ -2,6 +2,7 @@
 package statefile
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,12 +10,17 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
+	"time"
 
 	"github.com/google/renameio/v2"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/node/notify"
 )
+
+const saveRetry = 10 * time.Second
 
 // Content is what a file holds. Check refuses another version of the format, or damage.
 type Content interface{ Check() error }
@@ -28,30 +34,46 @@ func In[T Content](pluginDir, name string) File[T] {
 	return File[T]{filepath.Join(pluginDir, names.Project, name)}
 }
 
-// Read returns the content, or an error.
-func (f File[T]) Read() (content T, err error) {
-	data, err := os.ReadFile(f.Path)
-	if err != nil {
-		return content, err
-	}
-	if err := json.Unmarshal(data, &content); err != nil {
-		return content, err
-	}
-	return content, content.Check()
-}
-
 // Load returns the zero content if the file is missing or unreadable, because the plugin must still serve.
 // An unreadable file is set aside.
-func (f File[T]) Load() (content T) {
-	read, err := f.Read()
+func (f File[T]) Load() (none T) {
+	var content T
+	data, err := os.ReadFile(f.Path)
 	if err == nil {
-		return read
+		err = json.Unmarshal(data, &content)
 	}
-	if !errors.Is(err, fs.ErrNotExist) {
-		aside := f.Path + ".unreadable"
-		slog.Error("cannot read a state file; starting without it", "file", f.Path, "keptAs", aside, "error", errors.Join(err, os.Rename(f.Path, aside)))
+	if err == nil {
+		err = content.Check()
 	}
-	return content
+	if err == nil {
+		return content
+	}
+	if aside := f.Path + ".unreadable"; !errors.Is(err, fs.ErrNotExist) {
+		err = errors.Join(err, os.Rename(f.Path, aside))
+		slog.Error("cannot read a state file; starting without it", "file", f.Path, "keptAs", aside, "error", err)
+	}
+	return none
+}
+
+// KeepSaved writes the file after each change, and once more when ctx ends. So Allocate never waits for a disk.
+func (f File[T]) KeepSaved(ctx context.Context, changes *notify.Signal, content func() T) {
+	var saved T
+	for last := false; !last; {
+		last = ctx.Err() != nil
+		changed, current := changes.Next(), content()
+		if !reflect.DeepEqual(saved, current) {
+			if err := f.Save(current); err != nil {
+				slog.Error("saving a state file", "file", f.Path, "error", err)
+				notify.Sleep(ctx, saveRetry)
+				continue
+			}
+			saved = current
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
 }
 
 // Save replaces the file atomically.

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -17,28 +16,26 @@ import (
 	"tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	settings "github.com/gpu-islands/gpu-islands/internal/node/config"
+	"github.com/gpu-islands/gpu-islands/internal/node/config"
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
-	"github.com/gpu-islands/gpu-islands/internal/node/offer"
 )
 
 // specTime is how long all specs may take. The toolkit searches the driver's files for them.
 const specTime = time.Minute
 
 // WriteSpecs writes the CDI specs for the parts, which must be reachable. Each file is replaced atomically.
-func (s *Source) WriteSpecs(o *offer.Offer, parts []inventory.Part) (offer.CDI, error) {
-	w := specWriter{Source: s, settings: o.Settings, driverRoot: o.Settings.ContainerDriverRoot, devRoot: "/"}
+func (s *Source) WriteSpecs(given config.Settings, channels []string, parts []inventory.Part) (inventory.CDI, error) {
+	w := specWriter{Source: s, settings: given, driverRoot: given.ContainerDriverRoot, devRoot: "/"}
 	if !isDir(w.driverRoot) {
-		w.driverRoot = o.Settings.DriverRoot // outside a container, the plugin sees the host's own paths
+		w.driverRoot = given.DriverRoot // outside a container, the plugin sees the host's own paths
 	}
 	if isDir(filepath.Join(w.driverRoot, "dev")) {
 		w.devRoot = w.driverRoot
 	}
-	channels, features := o.Channels, o.Settings.Features()
-	written, err := within(&s.watchdog, "cdi", specTime, func() (written offer.CDI, err error) {
+	written, err := within(&s.watchdog, "cdi", specTime, func() (written inventory.CDI, err error) {
 		written.Missing, err = w.writeGPUs(parts)
 		err = errors.Join(err, w.writeChannels(channels))
-		for _, feature := range features {
+		for _, feature := range given.Features() {
 			has, featureErr := w.writeFeature(feature)
 			if err = errors.Join(err, featureErr); has {
 				written.Features = append(written.Features, feature)
@@ -47,9 +44,9 @@ func (s *Source) WriteSpecs(o *offer.Offer, parts []inventory.Part) (offer.CDI, 
 		return written, err
 	})
 	if err != nil {
-		return offer.CDI{}, fmt.Errorf("writing CDI specs to %s for the driver at %s: %w", s.host.CDIDir, w.driverRoot, err)
+		err = fmt.Errorf("writing CDI specs to %s for the driver at %s: %w", s.host.CDIDir, w.driverRoot, err)
 	}
-	return written, nil
+	return written, err
 }
 
 func isDir(path string) bool {
@@ -59,7 +56,7 @@ func isDir(path string) bool {
 
 type specWriter struct {
 	*Source
-	settings settings.Settings
+	settings config.Settings
 	// driverRoot and devRoot are as the plugin sees them.
 	driverRoot, devRoot string
 }
@@ -82,8 +79,9 @@ func (l loaded) DeviceGetHandleByUUID(uuid string) (nvml.Device, nvml.Return) {
 
 func (w specWriter) toolkit(mode nvcdi.Mode) (nvcdi.Interface, error) {
 	return nvcdi.New(
-		nvcdi.WithMode(mode), nvcdi.WithNvmlLib(loaded{w.lib, *w.handles.Load()}), nvcdi.WithLogger(toolkitLog{}), nvcdi.WithVendor(names.CDIVendor),
-		nvcdi.WithDriverRoot(w.driverRoot), nvcdi.WithDevRoot(w.devRoot), nvcdi.WithNVIDIACDIHookPath(w.settings.CDIHookPath),
+		nvcdi.WithMode(mode), nvcdi.WithNvmlLib(loaded{w.lib, *w.handles.Load()}), nvcdi.WithLogger(toolkitLog{}),
+		nvcdi.WithDriverRoot(w.driverRoot), nvcdi.WithDevRoot(w.devRoot),
+		nvcdi.WithVendor(names.CDIVendor), nvcdi.WithNVIDIACDIHookPath(w.settings.CDIHookPath),
 		nvcdi.WithFeatureFlags(w.settings.CDIFeatureFlags...), nvcdi.WithDisabledHooks(w.settings.CDIDisabledHooks...))
 }
 
@@ -115,28 +113,25 @@ func (w specWriter) writeGPUs(parts []inventory.Part) (missing map[string]string
 	return missing, w.save("gpu", devices, *common.ContainerEdits)
 }
 
-func (w specWriter) writeChannels(channels []int) error {
+func (w specWriter) writeChannels(channels []string) error {
 	if len(channels) == 0 {
 		return nil
 	}
-	var ids []string
-	for _, channel := range channels {
-		ids = append(ids, strconv.Itoa(channel))
-	}
-	devices, err := w.devices(nvcdi.ModeImex, ids...)
+	devices, err := w.devices(nvcdi.ModeImex, channels...)
 	if err != nil {
 		return err
 	}
 	return w.save("imex-channel", devices, specs.ContainerEdits{})
 }
 
-func (w specWriter) writeFeature(feature settings.Feature) (has bool, err error) {
+func (w specWriter) writeFeature(feature config.Feature) (has bool, err error) {
 	devices, err := w.devices(nvcdi.Mode(feature), "all")
 	if err != nil {
 		return false, err
 	}
 	// CDI refuses a device without edits, and a container that names a missing device does not start.
-	if !slices.ContainsFunc(devices, func(d specs.Device) bool { return len(d.ContainerEdits.DeviceNodes)+len(d.ContainerEdits.Mounts) > 0 }) {
+	hasEdits := func(d specs.Device) bool { return len(d.ContainerEdits.DeviceNodes)+len(d.ContainerEdits.Mounts) > 0 }
+	if !slices.ContainsFunc(devices, hasEdits) {
 		slog.Warn("the host has no devices for a feature that is switched on, so CDI leaves it out", "feature", feature)
 		return false, nil
 	}
@@ -151,13 +146,15 @@ func (w specWriter) devices(mode nvcdi.Mode, ids ...string) ([]specs.Device, err
 	return toolkit.GetDeviceSpecsByID(ids...)
 }
 
-// save uses the file names of NVIDIA's plugin, so that either replaces the other's specs and no device is defined twice.
+// save uses the file names of NVIDIA's plugin, so that each replaces the other's specs and defines no device twice.
 func (w specWriter) save(class string, devices []specs.Device, common specs.ContainerEdits) error {
-	document, err := spec.New(spec.WithVendor(names.CDIVendor), spec.WithClass(class), spec.WithDeviceSpecs(devices), spec.WithEdits(common))
+	document, err := spec.New(spec.WithVendor(names.CDIVendor), spec.WithClass(class),
+		spec.WithDeviceSpecs(devices), spec.WithEdits(common))
 	if err != nil {
 		return err
 	}
-	toHost := root.NewDriverTransformer(root.WithDriverRoot(w.driverRoot), root.WithTargetDriverRoot(w.settings.DriverRoot),
+	toHost := root.NewDriverTransformer(
+		root.WithDriverRoot(w.driverRoot), root.WithTargetDriverRoot(w.settings.DriverRoot),
 		root.WithDevRoot(w.devRoot), root.WithTargetDevRoot(w.settings.DevRoot))
 	if err := toHost.Transform(document.Raw()); err != nil {
 		return err

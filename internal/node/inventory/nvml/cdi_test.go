@@ -15,9 +15,9 @@ import (
 	"tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	settings "github.com/gpu-islands/gpu-islands/internal/node/config"
+	"github.com/gpu-islands/gpu-islands/internal/node/config"
+	"github.com/gpu-islands/gpu-islands/internal/node/deviceplugin"
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
-	"github.com/gpu-islands/gpu-islands/internal/node/offer"
 )
 
 // driverRoot makes a driver's tree with empty libraries, and device nodes that are all /dev/null.
@@ -47,17 +47,17 @@ func TestTheCDILibraryResolvesEveryNameOfAReply(t *testing.T) {
 	s := source(t, m)
 	m.gpus[2].lost = true // the mock has no search by UUID, which fails on a real driver once any GPU is lost
 	inventory := discover(t, s)
-	given := settings.Settings{
-		Lists: []settings.ListStrategy{settings.CDICRI}, GDRCopy: true, GDS: true, IMEXChannels: []int{0},
+	given := config.Settings{
+		Lists: []config.ListStrategy{config.CDICRI}, GDRCopy: true, GDS: true, IMEXChannels: []int{0},
 		DriverRoot: "/run/nvidia/driver", DevRoot: "/", CDIHookPath: "/opt/hook", CDIDisabledHooks: []string{"enable-cuda-compat"},
 		ContainerDriverRoot: driverRoot(t, "nvidiactl", "nvidia0", "nvidia1", "nvidia2", "nvidia3", "gdrdrv", "nvidia-caps-imex-channels/channel0"),
 	}
-	for _, given.IDs = range []settings.IDStrategy{settings.ByUUID, settings.ByIndex} {
-		o, err := offer.New(given, inventory, offer.OnHost(given))
+	for _, given.IDs = range []config.IDStrategy{config.ByUUID, config.ByIndex} {
+		o, err := deviceplugin.NewResources(given, inventory, deviceplugin.OnHost(given))
 		if err != nil {
 			t.Fatal(err)
 		}
-		if o.CDI, err = s.WriteSpecs(o, inventory.Parts()); err != nil || len(o.CDI.Missing) != 1 || !slices.Equal(o.CDI.Features, []settings.Feature{settings.GDRCopy}) {
+		if o.CDI, err = s.WriteSpecs(given, o.Channels, inventory.Parts()); err != nil || len(o.CDI.Missing) != 1 || !slices.Equal(o.CDI.Features, []config.Feature{config.GDRCopy}) {
 			t.Fatalf("%+v, %v", o.CDI, err)
 		}
 		cache, _ := cdi.NewCache(cdi.WithSpecDirs(s.host.CDIDir), cdi.WithAutoRefresh(false))
@@ -66,7 +66,7 @@ func TestTheCDILibraryResolvesEveryNameOfAReply(t *testing.T) {
 		}
 
 		var asked []string
-		for _, device := range o.Reply(o.Resources[names.GPUResource][:1]).GetCdiDevices() {
+		for _, device := range o.Reply(o.Devices[names.GPUResource][:1]).GetCdiDevices() {
 			asked = append(asked, device.GetName())
 		}
 		var nodes []string
@@ -97,7 +97,7 @@ func TestTheCDILibraryResolvesEveryNameOfAReply(t *testing.T) {
 	}
 
 	before, _ := os.ReadFile(filepath.Join(s.host.CDIDir, "k8s.device-plugin.nvidia.com-gpu.json"))
-	_, err := s.WriteSpecs(&offer.Offer{Settings: settings.Settings{ContainerDriverRoot: t.TempDir()}}, inventory.Parts())
+	_, err := s.WriteSpecs(config.Settings{ContainerDriverRoot: t.TempDir()}, nil, inventory.Parts())
 	after, _ := os.ReadFile(filepath.Join(s.host.CDIDir, "k8s.device-plugin.nvidia.com-gpu.json"))
 	if err == nil || !strings.Contains(err.Error(), "for the driver at") || string(before) != string(after) {
 		t.Errorf("without a driver: error %v, and the spec is kept: %v", err, string(before) == string(after))

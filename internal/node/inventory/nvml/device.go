@@ -10,6 +10,7 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"github.com/google/uuid"
+	"golang.org/x/sys/unix"
 
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
@@ -36,14 +37,18 @@ type device struct {
 	domain string
 }
 
+func (d *device) warn(format string, args ...any) {
+	d.warnings = append(d.warnings, fmt.Sprintf(format, args...))
+}
+
 func (s *Source) readDevice(index int) (device, error) {
 	handle, ret := s.lib.DeviceGetHandleByIndex(index)
 	if ret != nvml.SUCCESS {
-		return device{}, fmt.Errorf("opening the GPU: %w", ret)
+		return device{}, failure("opening the GPU", ret)
 	}
 	d := device{handle: handle, direct: map[string]int{}}
 	if d.UUID, ret = handle.GetUUID(); ret != nvml.SUCCESS {
-		return device{}, fmt.Errorf("reading the GPU's UUID: %w", ret)
+		return device{}, failure("reading the GPU's UUID", ret)
 	}
 	if name, ret := handle.GetName(); ret == nvml.SUCCESS {
 		d.Model = name
@@ -65,7 +70,7 @@ func (s *Source) readDevice(index int) (device, error) {
 		return d, err
 	}
 	if err := s.xids.register(handle, d.UUID); err != nil {
-		d.warnings = append(d.warnings, "is not watched for XIDs: "+err.Error())
+		d.warn("is not watched for XIDs: %v", err)
 	}
 	err := s.readState(&d)
 	return d, err
@@ -87,8 +92,8 @@ func (s *Source) readMIG(d *device, minor int) error {
 		return err
 	case err != nil:
 		d.Slices, d.slicesUnread = nil, true
-		d.warnings = append(d.warnings, fmt.Sprintf("has MIG slices that cannot be read, so the last ones stay in use; "+
-			"if that lasts, check that the plugin has CAP_SYS_ADMIN and NVIDIA_MIG_MONITOR_DEVICES=all: %v", err))
+		d.warn("has MIG slices that cannot be read, so the last ones stay in use; "+
+			"if that lasts, check that the plugin has CAP_SYS_ADMIN and NVIDIA_MIG_MONITOR_DEVICES=all: %v", err)
 	}
 	return nil
 }
@@ -98,7 +103,7 @@ func (s *Source) readLinks(d *device) error {
 	for link := range nvml.NVLINK_MAX_LINKS {
 		state, ret := d.handle.GetNvLinkState(link)
 		if ret == nvml.ERROR_GPU_IS_LOST {
-			return fmt.Errorf("reading the GPU's links: %w", ret)
+			return failure("reading the GPU's links", ret)
 		}
 		if ret != nvml.SUCCESS || state != nvml.FEATURE_ENABLED {
 			continue
@@ -120,11 +125,12 @@ func (s *Source) readLinks(d *device) error {
 		d.switched = min(active, s.field(d.handle, nvml.FI_DEV_NVSWITCH_CONNECTED_LINK_COUNT, 0))
 	}
 	// From Hopper on, links stay up in these states and cannot be used.
-	switch s.readFabric(d); {
+	s.readFabric(d)
+	switch d.cutOff = d.MIG || d.unregistered; {
 	case d.MIG:
-		d.cutOff, d.warnings = true, append(d.warnings, "cannot use its NVLinks: MIG mode is on")
+		d.warn("cannot use its NVLinks: MIG mode is on")
 	case d.unregistered:
-		d.cutOff, d.warnings = true, append(d.warnings, "cannot use its NVLinks: it is not registered with the NVSwitch fabric; check that Fabric Manager runs")
+		d.warn("cannot use its NVLinks: it is not registered with the NVSwitch fabric; check that Fabric Manager runs")
 	}
 	return nil
 }
@@ -198,14 +204,8 @@ func (s *Source) readField(handle nvml.Device, id uint32, scope int) (int, nvml.
 
 // busID returns a PCI address as sysfs writes it. NVML pads the domain to 8 digits, and sysfs to 4.
 func busID(pci nvml.PciInfo) string {
-	var text []byte
-	for _, c := range pci.BusId {
-		if c == 0 {
-			break
-		}
-		text = append(text, byte(c))
-	}
-	domain, rest, ok := strings.Cut(strings.ToLower(string(text)), ":")
+	text, _ := binary.Append(nil, binary.LittleEndian, pci.BusId) // an array of chars has a fixed size
+	domain, rest, ok := strings.Cut(strings.ToLower(unix.ByteSliceToString(text)), ":")
 	if !ok {
 		return fmt.Sprintf("%04x:%02x:%02x.0", pci.Domain, pci.Bus, pci.Device)
 	}

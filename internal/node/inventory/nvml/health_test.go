@@ -13,7 +13,7 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
-	settings "github.com/gpu-islands/gpu-islands/internal/node/config"
+	"github.com/gpu-islands/gpu-islands/internal/node/config"
 	"github.com/gpu-islands/gpu-islands/internal/node/health"
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 )
@@ -56,7 +56,7 @@ func (w *ward) restart() {
 
 func (w *ward) observe() {
 	w.last = discover(w.t, w.source)
-	w.tracker.Observe(time.Now(), w.last, settings.Settings{})
+	w.tracker.Observe(time.Now(), w.last, config.Settings{})
 }
 
 func (w *ward) poll() {
@@ -266,7 +266,7 @@ func TestDegradedLinks(t *testing.T) {
 		m, tracker := newMachine(preset("bridged-pairs")), health.NewTracker(health.Record{}, "", quiet)
 		m.eachLink(func(l *mockLink) { l.down = true })
 		inventory := discover(t, source(t, m))
-		if tracker.Observe(time.Now(), inventory, settings.Settings{}); len(tracker.DegradedLinks(inventory))+len(tracker.Outages(inventory)) > 0 {
+		if tracker.Observe(time.Now(), inventory, config.Settings{}); len(tracker.DegradedLinks(inventory))+len(tracker.Outages(inventory)) > 0 {
 			t.Error("cards without bridges count as faulty")
 		}
 	})

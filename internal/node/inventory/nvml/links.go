@@ -1,7 +1,6 @@
 package nvml
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -36,16 +35,17 @@ func (s *Source) readPaths(devices []device) {
 			b := devices[j]
 			key := [2]string{a.UUID, b.UUID}
 			last := s.paths[key]
-			// The PCIe level never changes.
-			if a.Unreachable || b.Unreachable || last.level != topology.Unknown && nvlinks(a, b) == 0 || max(stuck[i], stuck[j]) > 1 || time.Now().After(deadline) {
+			settled := last.level != topology.Unknown && nvlinks(a, b) == 0 // the PCIe level never changes
+			if a.Unreachable || b.Unreachable || settled || max(stuck[i], stuck[j]) > 1 || time.Now().After(deadline) {
 				continue
 			}
-			if answer, err := within(&s.watchdog, a.UUID+b.UUID, answerTime, func() (path, error) { return s.readPath(a, b, last.level), nil }); err == nil {
+			read := func() (path, error) { return s.readPath(a, b, last.level), nil }
+			if answer, err := within(&s.watchdog, a.UUID+b.UUID, answerTime, read); err == nil {
 				s.paths[key] = answer
 				continue
 			}
 			stuck[i], stuck[j] = stuck[i]+1, stuck[j]+1
-			devices[i].warnings = append(devices[i].warnings, fmt.Sprintf("or GPU%d does not answer about the path between them", j))
+			devices[i].warn("or GPU%d does not answer about the path between them", j)
 		}
 	}
 	for i, calls := range stuck {

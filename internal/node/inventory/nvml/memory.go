@@ -45,16 +45,19 @@ func (m memory) Check() error {
 }
 
 func loadMemory(host Host) *memory {
-	m := &memory{Version: memoryVersion, BootID: statefile.BootID(host.Proc), file: statefile.In[memory](host.PluginDir, "gpus.json")}
+	file := statefile.In[memory](host.PluginDir, "gpus.json")
+	m := &memory{Version: memoryVersion, BootID: statefile.BootID(host.Proc), file: file}
 	if stored := m.file.Load(); stored.BootID == m.BootID {
 		m.GPUs = stored.GPUs
 	}
 	return m
 }
 
-var hung = inventory.Sign{Cause: inventory.Hung, Detail: fmt.Sprintf("a call to the driver for this GPU has taken more than %v", answerTime)}
+var hung = inventory.Sign{
+	Cause: inventory.Hung, Detail: "a call to the driver for this GPU has taken more than " + answerTime.String(),
+}
 
-// unreachable stands in for a GPU that does not answer, so that the others keep their indexes. gpu is what it did say.
+// unreachable stands in for a GPU that does not answer, so that the others keep their indexes. gpu is what it said.
 func unreachable(gpu topology.GPU, err error) device {
 	sign := inventory.Sign{Cause: inventory.Lost, Detail: err.Error()}
 	if errors.Is(err, errNoAnswer) {
@@ -70,7 +73,8 @@ func (m *memory) complete(devices []device) []device {
 	})
 	for i := range devices {
 		d := &devices[i]
-		if k := slices.IndexFunc(m.GPUs, func(known identity) bool { return known.UUID == d.UUID }); k >= 0 && d.slicesUnread {
+		isIt := func(known identity) bool { return known.UUID == d.UUID }
+		if k := slices.IndexFunc(m.GPUs, isIt); k >= 0 && d.slicesUnread {
 			d.Slices = m.GPUs[k].Slices
 		}
 		if !d.Unreachable {
@@ -79,8 +83,7 @@ func (m *memory) complete(devices []device) []device {
 		if d.UUID == "" && i < len(m.GPUs) {
 			d.UUID = m.GPUs[i].UUID
 		}
-		k := slices.IndexFunc(missing, func(known identity) bool { return known.UUID == d.UUID })
-		switch {
+		switch k := slices.IndexFunc(missing, isIt); {
 		case k >= 0:
 			d.recall(missing[k])
 			missing = slices.Delete(missing, k, k+1)
@@ -109,7 +112,7 @@ func (m *memory) keep(devices []device) {
 	var gpus []identity
 	for _, d := range devices {
 		d.Unreachable, d.Unverified = false, false
-		gpus = append(gpus, identity{UUID: d.UUID, Model: d.Model, BusID: d.BusID, NUMA: d.NUMA, CPUs: d.CPUs, Device: d.Device})
+		gpus = append(gpus, identity{d.UUID, d.Model, d.BusID, d.NUMA, d.CPUs, d.Device})
 	}
 	if reflect.DeepEqual(gpus, m.GPUs) {
 		return

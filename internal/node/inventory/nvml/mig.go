@@ -34,8 +34,8 @@ func (s *Source) readSlices(d *device, minor int) error {
 		}
 		slice.Index = index
 		instance := fmt.Sprintf("gpu%d/gi%d", minor, slice.GPUInstance)
-		for _, capability := range []string{instance + "/access", fmt.Sprintf("%s/ci%d/access", instance, slice.ComputeInstance)} {
-			if node, ok := nodes[capability]; ok {
+		for _, capability := range []string{instance, fmt.Sprintf("%s/ci%d", instance, slice.ComputeInstance)} {
+			if node, ok := nodes[capability+"/access"]; ok {
 				slice.Nodes = append(slice.Nodes, node)
 			}
 		}
@@ -48,15 +48,17 @@ func (s *Source) readSlice(handle nvml.Device) (inventory.Slice, error) {
 	uuid, uuidRet := handle.GetUUID()
 	gpuInstance, gpuRet := handle.GetGpuInstanceId()
 	computeInstance, computeRet := handle.GetComputeInstanceId()
+	slice := inventory.Slice{UUID: uuid, GPUInstance: gpuInstance, ComputeInstance: computeInstance}
 	mig, err := nvlib.New(s.lib).NewMigDevice(handle)
-	if err := errors.Join(err, failure("reading a UUID", uuidRet), failure("reading a GPU instance", gpuRet), failure("reading a compute instance", computeRet)); err != nil {
-		return inventory.Slice{}, err
+	if err := errors.Join(err, failure("reading a UUID", uuidRet),
+		failure("reading a GPU instance", gpuRet), failure("reading a compute instance", computeRet)); err != nil {
+		return slice, err
 	}
 	profile, err := mig.GetProfile()
-	if err != nil {
-		return inventory.Slice{}, err
+	if err == nil {
+		slice.Profile = profile.String()
 	}
-	return inventory.Slice{UUID: uuid, Profile: profile.String(), GPUInstance: gpuInstance, ComputeInstance: computeInstance}, nil
+	return slice, err
 }
 
 // capabilityNodes reads the driver's table, whose lines are like "gpu0/gi1/ci0/access 13".

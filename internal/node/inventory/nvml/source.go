@@ -17,7 +17,7 @@ import (
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"github.com/NVIDIA/nvidia-container-toolkit/pkg/lookup"
 
-	settings "github.com/gpu-islands/gpu-islands/internal/node/config"
+	"github.com/gpu-islands/gpu-islands/internal/node/config"
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -61,7 +61,8 @@ type Source struct {
 // because a call on a lost GPU may still be blocked in it.
 func Open(host Host, driverRoot string) (*Source, error) {
 	var options []nvml.LibraryOption
-	if found, err := lookup.NewLibraryLocator(lookup.WithRoot(driverRoot), lookup.WithLogger(toolkitLog{})).Locate("libnvidia-ml.so.1"); err == nil {
+	locator := lookup.NewLibraryLocator(lookup.WithRoot(driverRoot), lookup.WithLogger(toolkitLog{}))
+	if found, err := locator.Locate("libnvidia-ml.so.1"); err == nil {
 		options = append(options, nvml.WithLibraryPath(found[0]))
 	}
 	return open(nvml.New(options...), host)
@@ -71,14 +72,17 @@ func open(lib nvml.Interface, host Host) (*Source, error) {
 	// After a failed Init, any other call kills the process in the loader.
 	ret, err := within(&starting, "init", initTime, func() (nvml.Return, error) { return lib.Init(), nil })
 	if err != nil {
-		return nil, fmt.Errorf("%w after %v; a GPU may hang, so check nvidia-smi and the kernel's log on the node", err, initTime)
+		const advice = "a GPU may hang, so check nvidia-smi and the kernel's log on the node"
+		return nil, fmt.Errorf("%w after %v; %s", err, initTime, advice)
 	}
 	family, _ := fs.ReadFile(host.Sys, "devices/soc0/family") // most machines have none
 	switch {
 	case ret == nvml.SUCCESS:
-		return &Source{lib: lib, host: host, rdma: inventory.RDMA{Sys: host.Sys}, xids: newXIDWatch(lib), memory: loadMemory(host), paths: map[[2]string]path{}}, nil
+		s := &Source{lib: lib, host: host, xids: newXIDWatch(lib), memory: loadMemory(host)}
+		s.rdma.Sys, s.paths = host.Sys, map[[2]string]path{}
+		return s, nil
 	case strings.HasPrefix(strings.ToLower(string(family)), "tegra"):
-		return nil, settings.ErrTegra
+		return nil, config.ErrTegra
 	case ret == nvml.ERROR_LIBRARY_NOT_FOUND:
 		return nil, errors.New("no NVIDIA driver found: libnvidia-ml.so.1 cannot be loaded. " +
 			"Install the driver and the NVIDIA Container Toolkit, and run this container under the nvidia runtime " +
@@ -139,14 +143,16 @@ func (s *Source) readDevices() ([]device, error) {
 	case err != nil:
 		count = known // each then speaks for itself
 	case count+known == 0:
-		return nil, errors.New("the driver shows no GPU; check nvidia-smi, and that the container has NVIDIA_VISIBLE_DEVICES=all")
+		return nil, errors.New("the driver shows no GPU; " +
+			"check nvidia-smi, and that the container has NVIDIA_VISIBLE_DEVICES=all")
 	}
 
 	devices := make([]device, count)
 	var readers sync.WaitGroup
 	for i := range devices {
 		readers.Go(func() {
-			d, err := within(&s.watchdog, strconv.Itoa(i), answerTime, func() (device, error) { return s.readDevice(i) })
+			read := func() (device, error) { return s.readDevice(i) }
+			d, err := within(&s.watchdog, strconv.Itoa(i), answerTime, read)
 			if err != nil {
 				d = unreachable(d.GPU, err)
 			}
@@ -155,7 +161,7 @@ func (s *Source) readDevices() ([]device, error) {
 	}
 	readers.Wait()
 	if count > 0 && !slices.ContainsFunc(devices, func(d device) bool { return !info.IsIntegratedGPUName(d.Model) }) {
-		return nil, settings.ErrTegra
+		return nil, config.ErrTegra
 	}
 	return s.memory.complete(devices), nil
 }
@@ -165,4 +171,46 @@ func failure(doing string, ret nvml.Return) error {
 		return nil
 	}
 	return fmt.Errorf("%s: %w", doing, ret)
+}
+
+// surroundings is what is not any one GPU's to tell.
+type surroundings struct {
+	nics        []topology.NIC
+	narrow      []inventory.NarrowLink
+	virtualised []string
+	driver      string
+}
+
+// survey adds the NICs to spec, and to inv what it has for surveys. A NIC's firmware can hang as a GPU's can.
+func (s *Source) survey(devices []device, spec *topology.Spec, inv *inventory.Inventory) {
+	gpus := slices.Clone(spec.GPUs)
+	found, err := within(&s.watchdog, "surroundings", answerTime, func() (found surroundings, _ error) {
+		found.nics = s.rdma.NICs(gpus)
+		found.virtualised = s.rdma.Virtualised(found.nics)
+		found.narrow = inventory.NarrowLinks(s.host.Sys, topology.Spec{GPUs: gpus, NICs: found.nics})
+		found.driver, _ = s.lib.SystemGetDriverVersion() // empty if it fails
+		return found, nil
+	})
+	if err == nil || len(s.last.nics) > 0 && len(s.last.nics[0].Paths) != len(gpus) {
+		s.last = found
+	}
+	if err != nil {
+		const late = "the NICs and PCIe links cannot be read in time, so their last state stays in use"
+		inv.Warnings = append(inv.Warnings, late)
+	}
+	spec.NICs, inv.Virtualised = s.last.nics, s.last.virtualised
+	inv.NarrowPCIe, inv.DriverVersion = s.last.narrow, s.last.driver
+
+	var domains []string
+	for i, d := range devices {
+		if d.unregistered {
+			inv.Unregistered = inv.Unregistered.With(i)
+		}
+		if d.domain != "" && !slices.Contains(domains, d.domain) {
+			domains = append(domains, d.domain)
+		}
+	}
+	if len(domains) == 1 { // a node that is parted between cliques is wholly in none
+		inv.NVLinkDomain = domains[0]
+	}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/NVIDIA/go-nvml/pkg/nvml/mock"
 	"github.com/google/go-cmp/cmp"
 
-	settings "github.com/gpu-islands/gpu-islands/internal/node/config"
+	"github.com/gpu-islands/gpu-islands/internal/node/config"
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -214,13 +214,13 @@ func TestWithoutADriver(t *testing.T) {
 
 func TestTegraIsRefused(t *testing.T) {
 	jetson := &machine{sysfs: fstest.MapFS{"devices/soc0/family": {Data: []byte("Tegra\n")}}}
-	if _, err := open(&mock.Interface{InitFunc: func() nvml.Return { return nvml.ERROR_LIBRARY_NOT_FOUND }}, jetson.host(t)); !errors.Is(err, settings.ErrTegra) {
+	if _, err := open(&mock.Interface{InitFunc: func() nvml.Return { return nvml.ERROR_LIBRARY_NOT_FOUND }}, jetson.host(t)); !errors.Is(err, config.ErrTegra) {
 		t.Errorf("without NVML: %v", err)
 	}
 	m := newMachine(preset("pcie"))
 	m.gpus = m.gpus[:1]
 	m.gpus[0].GetNameFunc = func() (string, nvml.Return) { return "Orin (nvgpu)", nvml.SUCCESS }
-	if _, err := source(t, m).Discover(); !errors.Is(err, settings.ErrTegra) {
+	if _, err := source(t, m).Discover(); !errors.Is(err, config.ErrTegra) {
 		t.Errorf("with NVML: %v", err)
 	}
 }

@@ -8,7 +8,7 @@ import (
 
 var errNoAnswer = errors.New("the driver does not answer")
 
-// watchdog bounds calls into the driver, which cannot be interrupted. It holds the keys of those that have not returned.
+// watchdog bounds calls into the driver, which cannot be interrupted. It holds the keys of those under way.
 type watchdog struct{ running sync.Map }
 
 // within gives up on work after the limit, with errNoAnswer. While abandoned work goes on, more under its key is

@@ -1,0 +1,122 @@
+package deviceplugin
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gpu-islands/gpu-islands/internal/describe"
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/node/ledger"
+	"github.com/gpu-islands/gpu-islands/pkg/allocator"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// choose returns the GPUs for one container: its share of the set that the whole pod is to get.
+// The answer is short if too few GPUs are free.
+func (s *Server) choose(c ledger.Call, a ledger.Admission) []string {
+	state := s.State()
+	t, given, usable := state.Topology, state.Set(c.MustInclude...), state.Usable()&^state.Set(a.HeldByOthers()...)
+	free := state.Set(c.Available...) & usable
+	// A pod that this call may be for is not another.
+	avoid := state.promised(a, func(pod *corev1.Pod) bool { return !slices.Contains(a.Candidates, pod) })
+	if pod := a.Pod; pod != nil {
+		own, reachable, size := state.Set(a.Holder.GPUs...)|given, free, gpupod.GPUs(pod)
+		if s.Aligned() {
+			reachable = usable // under the Topology Manager, a later container may be offered GPUs that this one is not
+		}
+		if handWritten(pod) { // the extender's promises outrank it
+			reachable &^= state.promised(a, func(other *corev1.Pod) bool { return !handWritten(other) })
+		}
+		set := gpupod.PromisedSet(t, gpupod.Promise(pod), size, t.All()&^(reachable|own))
+		if set == 0 || !set.Contains(own) || s.requiresLinked(pod) && !t.Linked(set) {
+			set = state.best(pod, allocator.Request{Free: free, Size: size, MustInclude: own}, avoid)
+		}
+		if share := set & free &^ own; (share | given).Len() >= c.Size {
+			free, avoid = share, 0
+		}
+	}
+	return t.UUIDs(state.best(a.Pod, allocator.Request{Free: free, Size: c.Size, MustInclude: given}, avoid))
+}
+
+// promised returns the GPUs that the matching pods are about to be given.
+func (g GPUs) promised(a ledger.Admission, matches func(*corev1.Pod) bool) (promised topology.Set) {
+	held := g.Set(a.HeldByOthers()...)
+	for pod, uuids := range a.Live {
+		if own, size := g.Set(uuids...), gpupod.GPUs(pod); own.Len() < size && matches(pod) {
+			promised |= gpupod.PromisedSet(g.Topology, gpupod.Promise(pod), size, held&^own)
+		}
+	}
+	return promised
+}
+
+// handWritten reports whether a client has set the pod's promise. The API server notes no manager for a Binding.
+func handWritten(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.GetRawString(), `"f:`+names.GPUsAnnotation+`"`)
+	})
+}
+
+// best runs the allocator. It takes GPUs from avoid only when all the others are not enough.
+func (g GPUs) best(pod *corev1.Pod, request allocator.Request, avoid topology.Set) topology.Set {
+	if spare := request.Free&^avoid | request.MustInclude; spare.Len() >= request.Size {
+		request.Free = spare
+	} else {
+		request.MustInclude = spare
+	}
+	choice, err := g.allocator.Near(rdmaOf(pod)).Choose(request)
+	if err != nil {
+		return request.Free | request.MustInclude
+	}
+	return choice.GPUs
+}
+
+// requiresLinked reports whether the pod's policy is require. A policy that is mistyped is not:
+// the extender turns such a pod away, and one that bypassed it is not worth failing for good.
+func (s *Server) requiresLinked(pod *corev1.Pod) bool {
+	request, _ := gpupod.Request(pod, s.DefaultPolicy)
+	if request.Policy == "" && pod.Annotations[names.PolicyAnnotation] != "" {
+		return false
+	}
+	var label names.Policy
+	if node := s.Node(); node != nil {
+		label = names.Policy(node.Labels[names.PolicyLabel])
+	}
+	policy, _ := request.PolicyOn(label)
+	return policy == names.Require
+}
+
+func (s *Server) needsLinks(pod *corev1.Pod) bool {
+	return gpupod.GPUs(pod) > 1 && s.requiresLinked(pod)
+}
+
+// Admitted tells the user of any surprise in the GPUs that a pod has got. It does not call the ledger.
+func (s *Server) Admitted(pod *corev1.Pod, uuids []string) {
+	const required = "The pod's policy is require, but it runs on "
+	gpus := s.GPUs()
+	t, got, promise := gpus.Topology, gpus.Set(uuids...), gpupod.Promise(pod)
+	if got == 0 { // they are slices or replicas, or another plugin's devices
+		if !s.Observing() && s.needsLinks(pod) {
+			s.Events.WarnPod(pod, names.ReasonSplit, required+"MIG slices or replicas, which are never linked")
+		}
+		return
+	}
+	// The listing shows only a part of what a pod with a larger init container holds.
+	promised, text := gpus.Set(promise...), describe.Set(t, got)
+	if len(promise) > 0 && (!promised.Contains(got) || len(promise) != gpupod.GPUs(pod)) {
+		s.mismatches.Inc()
+		s.Events.WarnPod(pod, names.ReasonPromiseMismatch, "The kubelet gave the pod %s, but its annotation %s names "+
+			"GPUs %s. If the kubelet has a Topology Manager policy, tell the plugin",
+			text, names.GPUsAnnotation, promised)
+	}
+	switch {
+	case !t.Linked(got) && s.requiresLinked(pod):
+		s.Events.WarnPod(pod, names.ReasonSplit, required+"%s. Create it again to get NVLinked GPUs", text)
+	case len(promise) == 0 && t.Quality(got) == topology.Split:
+		const split = "The pod runs on %s. With schedulerName %s, pods wait for NVLinked GPUs"
+		s.Events.WarnPod(pod, names.ReasonSplit, split, text, names.Project)
+	}
+}

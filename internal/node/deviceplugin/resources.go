@@ -1,0 +1,269 @@
+package deviceplugin
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/node/config"
+	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+const replicaSeparator = "::"
+
+// Device is a GPU, a slice, or a replica of either.
+type Device struct {
+	// ID is the kubelet's name for it.
+	ID string
+	inventory.Part
+	nodes []string
+}
+
+// Split returns the UUID of the GPU or slice in a device's ID, and whether the device is a replica.
+func Split(id string) (uuid string, replica bool) {
+	uuid, _, replica = strings.Cut(id, replicaSeparator)
+	return uuid, replica
+}
+
+// Resources are what a node serves. They are not changed once they are in use.
+type Resources struct {
+	Settings config.Settings
+	// Devices holds each resource's devices, in index order.
+	Devices map[string][]Device
+	// Whole holds the GPUs that are served as they are. Only these count as linked.
+	Whole topology.Set
+	// Channels are the IMEX channels that exist.
+	Channels []string
+	// CDI starts as if the specs had everything.
+	CDI      inventory.CDI
+	Warnings []string
+
+	controlNodes []string
+	// forms says how each part is served, by UUID.
+	forms map[string]form
+	// overlaps gives the GPU of each part that is not served because the GPU is cut up differently.
+	overlaps map[string]string
+}
+
+type form struct {
+	resource string
+	replicas bool
+}
+
+// NewResources returns those of an inventory. exists tells whether the host has a device node.
+// With an error, they are those of a node that serves nothing.
+func NewResources(s config.Settings, inv inventory.Inventory, exists func(node string) bool) (*Resources, error) {
+	r := &Resources{Settings: s, Devices: map[string][]Device{}, forms: map[string]form{}}
+	r.CDI.Features, r.overlaps = s.Features(), map[string]string{}
+	if err := checkSingle(s, inv); err != nil {
+		return r, err
+	}
+	if err := r.findNodes(exists); err != nil {
+		return r, err
+	}
+	onlySlices := s.MIG == config.MIGSingle && slices.ContainsFunc(inv.Devices, inMIGMode)
+	unused := maps.Clone(s.TimeSlicing.Replicas)
+	for _, part := range inv.Parts() {
+		gpu := inv.Devices[part.GPU]
+		sliced := gpu.MIG && s.MIG != config.MIGNone
+		if sliced && len(gpu.Slices) == 0 {
+			r.warn("GPU %d is in MIG mode and has no slices, so it is not served", part.GPU)
+		}
+		// A GPU that has never answered is unknown, and must not turn a resource of slices into one of GPUs.
+		if sliced != (part.Slice != nil) || gpu.Node == "" && onlySlices {
+			r.overlaps[part.UUID] = inv.Topology.GPU(part.GPU).UUID
+			continue
+		}
+		delete(unused, r.add(part, gpu))
+	}
+	for _, name := range slices.Sorted(maps.Keys(unused)) {
+		r.warn("ignoring the replicas of %s, since the node has no such resource", name)
+	}
+	return r, nil
+}
+
+func (r *Resources) warn(format string, args ...any) {
+	r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...))
+}
+
+func inMIGMode(d inventory.Device) bool { return d.MIG }
+
+// add serves a part, and returns its resource's name before any renaming.
+func (r *Resources) add(part inventory.Part, gpu inventory.Device) string {
+	name, device := names.GPUResource, Device{ID: part.UUID, Part: part, nodes: []string{gpu.Node}}
+	if part.Slice != nil {
+		device.nodes = append(device.nodes, part.Slice.Nodes...)
+		if r.Settings.MIG == config.MIGMixed {
+			name = names.MIGResourcePrefix + strings.ReplaceAll(part.Slice.Profile, "+", ".")
+		}
+	}
+	replicas := r.Settings.TimeSlicing.Replicas[name]
+	if replicas == 0 {
+		r.Devices[name], r.forms[part.UUID] = append(r.Devices[name], device), form{resource: name}
+		if part.Slice == nil {
+			r.Whole = r.Whole.With(part.GPU)
+		}
+		return name
+	}
+	served := name
+	if r.Settings.TimeSlicing.Rename {
+		served += names.SharedSuffix
+	}
+	r.forms[part.UUID] = form{resource: served, replicas: true}
+	for n := range replicas {
+		device.ID = part.UUID + replicaSeparator + strconv.Itoa(n)
+		r.Devices[served] = append(r.Devices[served], device)
+	}
+	return name
+}
+
+// checkSingle refuses a node on which nvidia.com/gpu would stand for devices of different sizes.
+func checkSingle(s config.Settings, inv inventory.Inventory) error {
+	if s.MIG != config.MIGSingle {
+		return nil
+	}
+	var on, off topology.Set
+	profiles := map[string]bool{}
+	for i, device := range inv.Devices {
+		if device.MIG {
+			on = on.With(i)
+		} else if device.Node != "" {
+			off = off.With(i)
+		}
+		for _, slice := range device.Slices {
+			profiles[slice.Profile] = true
+		}
+	}
+	switch {
+	case on != 0 && off != 0:
+		return fmt.Errorf("the MIG strategy single needs MIG mode on all GPUs or on none, "+
+			"but it is on for %s and off for %s; use the strategy mixed", on, off)
+	case len(profiles) > 1:
+		return fmt.Errorf("the MIG strategy single needs slices of one profile, but there are %s; "+
+			"use the strategy mixed", strings.Join(slices.Sorted(maps.Keys(profiles)), " and "))
+	}
+	return nil
+}
+
+// Names returns the resources' names in order.
+func (r *Resources) Names() []string { return slices.Sorted(maps.Keys(r.Devices)) }
+
+// find returns the devices with these IDs, in index order, and the IDs that the resource does not have.
+func (r *Resources) find(resource string, ids []string) (found []Device, unknown []string) {
+	wanted := make(map[string]bool, len(ids))
+	for _, id := range ids {
+		wanted[id] = true
+	}
+	for _, device := range r.Devices[resource] {
+		if wanted[device.ID] {
+			found = append(found, device)
+			delete(wanted, device.ID)
+		}
+	}
+	return found, slices.Sorted(maps.Keys(wanted))
+}
+
+// serves reports whether a GPU or slice is served, by itself or as replicas.
+func (r *Resources) serves(uuid string) bool { return r.forms[uuid].resource != "" }
+
+// clash returns the UUID of what must not be handed out while a pod has a device that is now served in another form,
+// since the kubelet takes that to be free. Replicas do not clash with replicas, whose pods expect to share.
+func (r *Resources) clash(resource, id string) (uuid string, clashes bool) {
+	uuid, replica := Split(id)
+	if gpu, ok := r.overlaps[uuid]; ok {
+		return gpu, true
+	}
+	now := r.forms[uuid]
+	return uuid, r.serves(uuid) && now != form{resource: resource, replicas: replica} && (!replica || !now.replicas)
+}
+
+// sameDevices reports whether both have the same resources and IDs.
+func (r *Resources) sameDevices(other *Resources) bool {
+	return maps.EqualFunc(r.Devices, other.Devices, func(a, b []Device) bool {
+		return slices.EqualFunc(a, b, func(x, y Device) bool { return x.ID == y.ID })
+	})
+}
+
+// socketOf returns the name of a resource's socket. NVIDIA's plugin uses the same, so each can see the other.
+func socketOf(resource string) string {
+	return "nvidia-" + strings.TrimPrefix(resource, names.ResourcePrefix) + ".sock"
+}
+
+func resourceAt(socket string) string {
+	return names.ResourcePrefix + strings.TrimSuffix(strings.TrimPrefix(socket, "nvidia-"), ".sock")
+}
+
+// isSocket reports whether a plugin for GPUs, slices or replicas would use this name.
+func isSocket(name string) bool {
+	return names.IsDeviceResource(resourceAt(name)) && socketOf(resourceAt(name)) == name
+}
+
+// prefer chooses among slices or replicas, which have no links to go by.
+// The answer includes given, and is short if too few are free.
+func (r *Resources) prefer(resource string, free, given []Device, size int) (ids []string) {
+	for _, device := range given {
+		ids = append(ids, device.ID)
+	}
+	free = slices.DeleteFunc(slices.Clone(free), func(d Device) bool { return slices.Contains(ids, d.ID) })
+	used := map[string]int{}
+	for _, device := range r.Devices[resource] {
+		used[device.UUID]++
+	}
+	for _, device := range free {
+		used[device.UUID]--
+	}
+	for len(ids) < size && len(free) > 0 {
+		best := slices.MinFunc(free, func(a, b Device) int {
+			if r.Settings.SharingPolicy == config.Packed {
+				a, b = b, a
+			}
+			return used[a.UUID] - used[b.UUID]
+		})
+		ids, free = append(ids, best.ID), slices.DeleteFunc(free, func(d Device) bool { return d.ID == best.ID })
+		used[best.UUID]++
+	}
+	return ids
+}
+
+// controlNodes belong to the driver and not to a GPU. Each exists only if its kernel module is loaded.
+var controlNodes = []string{"/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools", "/dev/nvidia-modeset"}
+
+const channelPrefix = "/dev/nvidia-caps-imex-channels/channel"
+
+// OnHost returns a test for device nodes. It looks under the mounted driver root, among those that the
+// container runtime has given to the plugin, and where they are if the plugin runs in no container.
+func OnHost(s config.Settings) func(node string) bool {
+	return func(node string) bool {
+		return slices.ContainsFunc([]string{s.ContainerDriverRoot, "/", s.DevRoot}, func(root string) bool {
+			_, err := os.Stat(filepath.Join(root, node))
+			return err == nil
+		})
+	}
+}
+
+// sameHostNodes reports whether both have found the same device nodes that belong to no GPU.
+func (r *Resources) sameHostNodes(other *Resources) bool {
+	return slices.Equal(r.controlNodes, other.controlNodes) && slices.Equal(r.Channels, other.Channels)
+}
+
+func (r *Resources) findNodes(exists func(string) bool) error {
+	r.controlNodes = slices.DeleteFunc(slices.Clone(controlNodes), func(node string) bool { return !exists(node) })
+	for _, channel := range r.Settings.IMEXChannels {
+		switch node := channelPrefix + strconv.Itoa(channel); {
+		case exists(node):
+			r.Channels = append(r.Channels, strconv.Itoa(channel))
+		case r.Settings.IMEXRequired:
+			const missing = "IMEX channel %d is required, but there is no %s under the driver root at %s"
+			return fmt.Errorf(missing, channel, node, r.Settings.ContainerDriverRoot)
+		default:
+			r.warn("ignoring IMEX channel %d, since there is no %s", channel, node)
+		}
+	}
+	return nil
+}

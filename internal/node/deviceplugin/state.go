@@ -1,0 +1,138 @@
+package deviceplugin
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gpu-islands/gpu-islands/internal/node/health"
+	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
+	"github.com/gpu-islands/gpu-islands/internal/node/kubelet"
+	"github.com/gpu-islands/gpu-islands/internal/node/ledger"
+	"github.com/gpu-islands/gpu-islands/internal/node/notify"
+	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// The causes of outages that are no fault of the GPU. Such an outage has no Since.
+const (
+	// CauseHeld is for a device that a pod got in another form, before the settings or the plugin changed.
+	CauseHeld inventory.Cause = "Held"
+	// CauseNoCDISpec is for one on which no container could start, because CDI does not know it.
+	CauseNoCDISpec inventory.Cause = "NoCDISpec"
+)
+
+// kubeletSettles is how long the node stays closed after a kubelet's restart. Until a kubelet has read its pods, which
+// takes about a second, it counts the GPUs of those that ended meanwhile as held, and fails new pods that need them.
+const kubeletSettles = 3 * time.Second
+
+// Status is how the plugin stands with the kubelet.
+type Status struct {
+	// Observing is true while the GPUs are left to another plugin. rival is set if that is because it has a socket.
+	Observing  bool
+	rival      *kubelet.TakenError
+	PhaseSince time.Time
+	// watchers counts the kubelet's watches of each resource that it has ever watched.
+	watchers map[string]int
+	// closures counts the reasons for which the node is closed to new pods.
+	closures int
+	// settledAt is when the node may open again after the kubelet has come back.
+	settledAt time.Time
+}
+
+// liveStatus guards a Status.
+type liveStatus struct {
+	changes *notify.Signal
+	mu      sync.Mutex
+	status  Status
+}
+
+func (l *liveStatus) get() Status {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	status := l.status
+	status.watchers = maps.Clone(status.watchers)
+	return status
+}
+
+func (l *liveStatus) update(edit func(*Status)) {
+	defer l.changes.Send()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	edit(&l.status)
+}
+
+// watch counts a ListAndWatch call. Any but the first for a resource may come from a kubelet that has restarted.
+func (l *liveStatus) watch(resource string) (end func()) {
+	l.update(func(s *Status) {
+		if _, wasWatched := s.watchers[resource]; wasWatched {
+			s.settledAt = time.Now().Add(kubeletSettles)
+			time.AfterFunc(kubeletSettles, l.changes.Send)
+		}
+		s.watchers[resource], s.PhaseSince = s.watchers[resource]+1, time.Now()
+	})
+	return func() {
+		l.update(func(s *Status) { s.watchers[resource], s.PhaseSince = s.watchers[resource]-1, time.Now() })
+	}
+}
+
+// State is all that the server answers from, as a value.
+type State struct {
+	Status
+	GPUs
+	ledger.Snapshot
+}
+
+// State reads the status first. A phase is entered after its devices and holders are in place, so it is never ahead.
+func (s *Server) State() State {
+	state := State{s.status.get(), s.GPUs(), s.Ledger.Snapshot()}
+	if state.Observing || state.Resources == nil {
+		return state
+	}
+	add := func(uuid string, cause inventory.Cause, reason string) {
+		if _, out := state.Outages[uuid]; !out {
+			state.Outages[uuid] = health.Outage{Cause: cause, Reason: reason}
+		}
+	}
+	for _, grant := range slices.Concat(slices.Collect(maps.Values(state.Grants))...) {
+		if uuid, clashes := state.Resources.clash(grant.Resource, grant.ID); clashes {
+			add(uuid, CauseHeld, "a pod that got it under other settings still runs on it")
+		}
+	}
+	for uuid, why := range state.Resources.CDI.Missing {
+		add(uuid, CauseNoCDISpec, "it has no CDI spec: "+why)
+	}
+	return state
+}
+
+// Phase is what the GPUTopology should say.
+func (s State) Phase() v1alpha1.Phase {
+	switch {
+	case s.Observing:
+		return v1alpha1.PhaseObserving
+	case s.closures > 0:
+		return v1alpha1.PhaseStopping
+	case !s.registered(), time.Now().Before(s.settledAt):
+		return v1alpha1.PhaseRegistering
+	}
+	return v1alpha1.PhaseServing
+}
+
+// registered reports whether the plugin serves, and the kubelet is watching every resource.
+func (s State) registered() bool {
+	unwatched := func(resource string) bool { return s.watchers[resource] == 0 }
+	return !s.Observing && !slices.ContainsFunc(s.Resources.Names(), unwatched)
+}
+
+// Usable returns the whole GPUs that pods may get.
+func (s State) Usable() topology.Set {
+	return s.Resources.Whole &^ s.Set(slices.Collect(maps.Keys(s.Outages))...)
+}
+
+// causes returns why a device is out of service, and why its GPU is.
+func (s State) causes(d Device) [2]inventory.Cause {
+	return [2]inventory.Cause{s.Outages[d.UUID].Cause, s.Outages[s.Topology.GPU(d.GPU).UUID].Cause}
+}
+
+func (s State) outOfService(d Device) bool { return s.causes(d) != [2]inventory.Cause{} }

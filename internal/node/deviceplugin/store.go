@@ -1,0 +1,192 @@
+package deviceplugin
+
+import (
+	"fmt"
+	"log/slog"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/gpu-islands/gpu-islands/internal/describe"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/node/config"
+	"github.com/gpu-islands/gpu-islands/internal/node/health"
+	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
+	"github.com/gpu-islands/gpu-islands/internal/node/notify"
+	"github.com/gpu-islands/gpu-islands/pkg/allocator"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// SpecWriter is a source of GPUs that has a driver, and so can describe them to CDI.
+type SpecWriter interface {
+	WriteSpecs(s config.Settings, channels []string, parts []inventory.Part) (inventory.CDI, error)
+}
+
+// GPUs are a node's GPUs at one moment: what they are, how well they are, and as what they are served.
+type GPUs struct {
+	inventory.Inventory
+	health.Report
+	// Resources is nil until the first discovery.
+	Resources *Resources
+	allocator *allocator.Allocator
+}
+
+// Set returns those of the UUIDs that the node has.
+func (g GPUs) Set(uuids ...string) topology.Set {
+	set, _ := g.Topology.Lookup(uuids)
+	return set
+}
+
+// Store turns discoveries and settings into [GPUs], and keeps the CDI specs in step. Readers never wait for that.
+type Store struct {
+	Health  *health.Monitor
+	Events  *notify.Events
+	Changes *notify.Signal
+
+	// changing is held for the whole of a change, I/O included. Its holder may read current without mu.
+	changing sync.Mutex
+	writer   SpecWriter
+	// specs is nil unless the plugin serves. The other plugin's specs must then be left alone.
+	specs *writtenSpecs
+
+	mu      sync.Mutex
+	current GPUs
+}
+
+// writtenSpecs is what the CDI specs on disk describe.
+type writtenSpecs struct {
+	resources *Resources
+	parts     []inventory.Part
+}
+
+// GPUs returns the present state.
+func (s *Store) GPUs() GPUs {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	gpus := s.current
+	gpus.Report = s.Health.Report()
+	return gpus
+}
+
+// Start takes up the first settings and discovery. writer is nil without a driver.
+func (s *Store) Start(settings config.Settings, found inventory.Inventory, writer SpecWriter) error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	first, err := NewResources(settings, found, OnHost(settings))
+	if err == nil {
+		s.writer = writer
+		s.set(found, first)
+	}
+	return err
+}
+
+// SetInventory takes up a discovery whatever the error, since the hardware is as it is.
+func (s *Store) SetInventory(found inventory.Inventory) error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	settings := s.current.Resources.Settings
+	next, err := NewResources(settings, found, OnHost(settings))
+	defer s.set(found, next)
+	if err != nil {
+		return fmt.Errorf("serving no devices: %w", err)
+	}
+	return s.writeSpecs(next, found)
+}
+
+// configure takes up new settings, unless there is an error. It calls drain before it changes devices that are served.
+func (s *Store) configure(settings config.Settings, drain func() (reopen func())) error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	found := s.current.Inventory
+	next, err := NewResources(settings, found, OnHost(settings))
+	if err != nil {
+		return err
+	}
+	if s.specs != nil {
+		s.specs.resources = nil // a reload writes them anew
+	}
+	if err := s.writeSpecs(next, found); err != nil {
+		return err
+	}
+	if s.specs != nil && !next.sameDevices(s.current.Resources) {
+		defer drain()()
+	}
+	s.set(found, next)
+	return nil
+}
+
+// TakeSpecs writes the CDI specs, now and at each change until leaveSpecs.
+func (s *Store) TakeSpecs() error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	s.specs = &writtenSpecs{}
+	next := *s.current.Resources
+	err := s.writeSpecs(&next, s.current.Inventory)
+	defer s.Changes.Send()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.current.Resources = &next
+	return err
+}
+
+func (s *Store) leaveSpecs() {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	s.specs = nil
+}
+
+// writeSpecs brings the CDI specs up to date for resources that are not in use yet, and notes there what they lack.
+func (s *Store) writeSpecs(next *Resources, found inventory.Inventory) error {
+	if s.writer == nil || s.specs == nil || !next.Settings.AnyCDI() {
+		return nil
+	}
+	parts := slices.DeleteFunc(found.Parts(), func(part inventory.Part) bool {
+		return !next.serves(part.UUID) || found.Devices[part.GPU].Unreachable
+	})
+	added := slices.DeleteFunc(slices.Clone(parts), func(part inventory.Part) bool {
+		return slices.ContainsFunc(s.specs.parts, func(old inventory.Part) bool { return reflect.DeepEqual(old, part) })
+	})
+	if last := s.specs.resources; last != nil {
+		next.CDI.Features = last.CDI.Features
+		if reflect.DeepEqual(last.Settings, next.Settings) && last.sameHostNodes(next) && len(added) == 0 {
+			return nil
+		}
+	}
+	written, err := s.writer.WriteSpecs(next.Settings, next.Channels, parts)
+	if err != nil {
+		next.CDI.Missing = map[string]string{}
+		for _, part := range added {
+			next.CDI.Missing[part.UUID] = err.Error()
+		}
+		return err
+	}
+	parts = slices.DeleteFunc(parts, func(part inventory.Part) bool { return written.Missing[part.UUID] != "" })
+	next.CDI, s.specs = written, &writtenSpecs{next, parts}
+	return nil
+}
+
+// set puts a discovery and its resources to use.
+func (s *Store) set(found inventory.Inventory, resources *Resources) {
+	last, next := s.current, GPUs{Inventory: found, Resources: resources}
+	if t := found.Topology; last.Topology != nil && reflect.DeepEqual(last.Topology.Spec(), t.Spec()) {
+		next.Topology, next.allocator = last.Topology, last.allocator
+	} else {
+		next.allocator = allocator.New(t)
+		slog.Info("discovered GPUs", "count", t.Len(), "model", describe.Models(t), "islands", describe.Islands(t))
+	}
+	for _, warning := range found.Warnings {
+		if !slices.Contains(last.Warnings, warning) {
+			slog.Warn(warning)
+		}
+	}
+	for _, warning := range resources.Warnings {
+		if last.Resources == nil || !slices.Contains(last.Resources.Warnings, warning) {
+			s.Events.Warn(names.ReasonConfigIgnored, warning)
+		}
+	}
+	defer s.Changes.Send()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.current = next
+	s.Health.Observe(next.Inventory, resources.Settings)
+}

@@ -1,0 +1,123 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/node/config"
+	"github.com/gpu-islands/gpu-islands/internal/node/deviceplugin"
+	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
+	"github.com/gpu-islands/gpu-islands/internal/node/notify"
+)
+
+const driverRetry = time.Second
+
+// Source finds the node's GPUs.
+type Source interface {
+	Discover() (inventory.Inventory, error)
+	// Wait returns when the next discovery is due.
+	Wait(ctx context.Context)
+}
+
+// start reads the settings and finds the GPUs. It returns the config file that it has used.
+func (p *Plugin) start(ctx context.Context) (source Source, file config.File, _ error) {
+	sources := p.options.Settings
+	if err := sources.AwaitOperator(ctx, p.options.OperatorDir); err != nil {
+		return nil, file, err
+	}
+	if sources.Dir != "" {
+		slog.Info("reading the node's label to choose a config", "label", names.ConfigLabel)
+		if !p.changes.Await(ctx, func() bool { return p.node.Load() != nil }) {
+			return nil, file, ctx.Err()
+		}
+	}
+	defer p.idle.Store(false)
+	for waiting := new(notify.Problem); ctx.Err() == nil; notify.Sleep(ctx, driverRetry) {
+		file, err := sources.Read(p.configLabel())
+		if err != nil {
+			return nil, file, err
+		}
+		s, warnings, err := sources.Resolve(file)
+		if err != nil {
+			return nil, file, err
+		}
+		if source == nil {
+			source, err = p.options.Open(s)
+		}
+		var found inventory.Inventory
+		if err != nil {
+			source = nil
+		} else if found, err = source.Discover(); err == nil {
+			writer, hasDriver := source.(deviceplugin.SpecWriter)
+			if !hasDriver && s.AnyCDI() {
+				warnings = append(warnings, "a topology file has no driver to describe, "+
+					"so replies name CDI devices that the plugin does not define")
+			}
+			slog.Info("settings", "config", file.Path,
+				"migStrategy", s.MIG, "deviceListStrategy", s.Lists, "deviceIDStrategy", s.IDs)
+			p.warnOfSettings(warnings)
+			return source, file, p.store.Start(s, found, writer)
+		}
+		if s.FailOnInitError || errors.Is(err, config.ErrTegra) {
+			return nil, file, err
+		}
+		if p.idle.Store(true); waiting.IsNew(err) {
+			slog.Warn("idling until there are GPUs, since fail-on-init-error is false", "error", err)
+		}
+	}
+	return nil, file, ctx.Err()
+}
+
+func (p *Plugin) warnOfSettings(warnings []string) {
+	for _, warning := range warnings {
+		p.events.Warn(names.ReasonConfigIgnored, warning)
+	}
+}
+
+func (p *Plugin) configLabel() string {
+	if node := p.lastNode.Load(); node != nil {
+		return node.Labels[names.ConfigLabel]
+	}
+	return ""
+}
+
+// rediscover follows changes to the hardware or the file. After a failure the last good result stays in use.
+func (p *Plugin) rediscover(ctx context.Context, source Source) {
+	var failure notify.Problem
+	for source.Wait(ctx); ctx.Err() == nil; source.Wait(ctx) {
+		found, err := source.Discover()
+		if err != nil {
+			err = fmt.Errorf("keeping the last topology: %w", err)
+		} else {
+			err = p.store.SetInventory(found)
+		}
+		if failure.IsNew(err) {
+			p.events.Warn(names.ReasonDiscoveryFailed, err.Error())
+		}
+	}
+}
+
+// followConfig applies each change of the config file, or of the label that chooses it.
+func (p *Plugin) followConfig(ctx context.Context, applied config.File) {
+	follower := config.Follower{
+		Read:   func() (config.File, error) { return p.options.Settings.Read(p.configLabel()) },
+		Reload: p.options.Reload,
+		Failed: func(err error) { p.events.Warn(names.ReasonConfigInvalid, "Keeping the last settings: "+err.Error()) },
+	}
+	follower.Run(ctx, applied, func(file config.File) error {
+		s, warnings, err := p.options.Settings.Resolve(file)
+		if err == nil {
+			err = p.server.Configure(ctx, s)
+		}
+		if err == nil {
+			p.warnOfSettings(warnings)
+			p.events.Info(names.ReasonConfigApplied, "Applied "+cmp.Or(file.Path, "the settings without a config file"))
+		}
+		return err
+	})
+}

@@ -1,0 +1,89 @@
+package ledger
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/node/kubelet"
+	"github.com/gpu-islands/gpu-islands/internal/node/statefile"
+)
+
+const recordVersion = 1
+
+// Record is what is stored. It can be lost: the kubelet's listing restores all but GPUs held through init containers.
+type Record struct {
+	Version int      `json:"version"`
+	Holders []Holder `json:"holders"`
+}
+
+// Check refuses another version of the format, or damage.
+func (r Record) Check() error {
+	for _, h := range r.Holders {
+		if h.UID == "" || h.Steps < 0 {
+			return fmt.Errorf("the entry for pod %q is damaged", h.Key())
+		}
+	}
+	return statefile.CheckVersion(r.Version, recordVersion)
+}
+
+// Holder is a pod and its GPUs. It is a value: its lists are sorted and never changed in place.
+type Holder struct {
+	UID       types.UID `json:"uid"`
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	GPUs      []string  `json:"gpus"`
+	// Steps counts the containers that have been served.
+	Steps int `json:"steps"`
+	// Reusable are the GPUs of init containers that the kubelet will give to the next container.
+	Reusable []string `json:"reusable,omitempty"`
+	// Listed is true if the kubelet's listing must show a GPU for as long as the pod holds any.
+	Listed bool `json:"listed,omitempty"`
+}
+
+// Key returns the pod's name.
+func (h Holder) Key() types.NamespacedName {
+	return types.NamespacedName{Namespace: h.Namespace, Name: h.Name}
+}
+
+// after returns the holder once the kubelet has given uuids to the container of steps[at].
+func (h Holder) after(steps []gpupod.Step, at int, uuids []string) Holder {
+	h.GPUs, h.Steps = union(h.GPUs, uuids), at+1
+	h.Listed = h.Listed || steps[at].Kind == gpupod.AppContainer
+	switch {
+	case h.Steps == len(steps):
+		h.Reusable = nil
+	case steps[at].Kind == gpupod.InitContainer:
+		h.Reusable = union(h.Reusable, uuids)
+	default:
+		h.Reusable = without(h.Reusable, uuids)
+	}
+	return h
+}
+
+// withListed brings the holder in line with the kubelet's listing, which outranks it.
+func (h Holder) withListed(steps []gpupod.Step, devices kubelet.PodDevices) Holder {
+	differs := func(s gpupod.Step) bool { return len(without(devices[s.Container], h.GPUs)) > 0 }
+	if slices.ContainsFunc(steps[:min(h.Steps, len(steps))], differs) {
+		h = Holder{UID: h.UID, Namespace: h.Namespace, Name: h.Name} // what was noted belongs to another pod
+	}
+	for at := h.Steps; at < len(steps); at++ {
+		if uuids := devices[steps[at].Container]; len(uuids) > 0 {
+			h = h.after(steps, at, uuids)
+		}
+	}
+	return h
+}
+
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+}
+
+func without(a, b []string) []string {
+	return slices.DeleteFunc(slices.Clone(a), func(uuid string) bool { return slices.Contains(b, uuid) })
+}
+
+// common counts the entries of a that are in b.
+func common(a, b []string) int { return len(a) - len(without(a, b)) }

@@ -1,0 +1,203 @@
+// Package ledger knows who holds which GPU, and which pod the kubelet is admitting. It names GPUs by UUID.
+package ledger
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/node/kubelet"
+	"github.com/gpu-islands/gpu-islands/internal/node/notify"
+)
+
+// Ledger joins the watch of the node's pods, the kubelet's calls and the kubelet's listing.
+type Ledger struct {
+	changes  *notify.Signal
+	admitted func(pod *corev1.Pod, uuids []string)
+
+	// mu is never held during I/O.
+	mu sync.Mutex
+	// holders is needed beside the listing, which has no UIDs and leaves out GPUs held through init containers.
+	holders    map[types.UID]Holder
+	pods       map[types.NamespacedName]*corev1.Pod
+	podsSynced bool
+	// listed is what the kubelet has listed for the live pods, in all resources.
+	listed kubelet.Pods
+	// unclaimed are GPUs that went to pods which could not be identified, the last of them at unclaimedAt.
+	unclaimed   []string
+	unclaimedAt time.Time
+	// expected is what GetPreferredAllocation has learnt for the Allocate that follows it.
+	expected Admission
+}
+
+// New goes on from a record. It calls admitted, under its lock, for each pod that has got all its GPUs.
+func New(stored Record, changes *notify.Signal, admitted func(pod *corev1.Pod, uuids []string)) *Ledger {
+	l := &Ledger{changes: changes, admitted: admitted, listed: kubelet.Pods{}}
+	l.holders, l.pods = map[types.UID]Holder{}, map[types.NamespacedName]*corev1.Pod{}
+	for _, h := range stored.Holders {
+		l.holders[h.UID] = h
+	}
+	return l
+}
+
+// edit takes the lock for a change, which done signals.
+func (l *Ledger) edit() (done func()) {
+	l.mu.Lock()
+	return func() {
+		l.mu.Unlock()
+		l.changes.Send()
+	}
+}
+
+// Snapshot is the ledger at one moment.
+type Snapshot struct {
+	// Holders are in the order of their UIDs.
+	Holders []Holder
+	Pods    map[types.NamespacedName]*corev1.Pod
+	// Grants has every GPU, slice and replica that the kubelet's listing or the holders show for a pod.
+	Grants kubelet.Pods
+}
+
+// Snapshot returns a copy.
+func (l *Ledger) Snapshot() Snapshot {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s := Snapshot{Pods: maps.Clone(l.pods), Grants: kubelet.Pods{}}
+	foreign := func(grant kubelet.Grant) bool { return !names.IsDeviceResource(grant.Resource) }
+	for name, grants := range l.listed {
+		s.Grants[name] = slices.DeleteFunc(slices.Clone(grants), foreign)
+	}
+	for _, uid := range slices.Sorted(maps.Keys(l.holders)) {
+		h := l.holders[uid]
+		s.Holders = append(s.Holders, h)
+		for _, id := range h.GPUs {
+			s.Grants[h.Key()] = append(s.Grants[h.Key()], kubelet.Grant{Resource: names.GPUResource, ID: id})
+		}
+	}
+	return s
+}
+
+// Record returns what should be stored.
+func (l *Ledger) Record() Record { return Record{recordVersion, l.Snapshot().Holders} }
+
+// SetPod takes up a new or changed pod.
+func (l *Ledger) SetPod(pod *corev1.Pod) {
+	defer l.edit()()
+	name := client.ObjectKeyFromObject(pod)
+	if !gpupod.Live(pod) && (l.pods[name] == nil || gpupod.Live(l.pods[name])) {
+		l.release(pod)
+	}
+	l.pods[name] = pod
+}
+
+// RemovePod frees the GPUs of a pod that is gone.
+func (l *Ledger) RemovePod(pod *corev1.Pod) {
+	defer l.edit()()
+	delete(l.pods, client.ObjectKeyFromObject(pod))
+	l.release(pod)
+}
+
+func (l *Ledger) release(pod *corev1.Pod) {
+	delete(l.holders, pod.UID)
+	delete(l.listed, client.ObjectKeyFromObject(pod))
+}
+
+// PodsSynced says that the watch has shown all pods. It drops the holders that ended while the plugin was down,
+// and adopts those from before its time.
+func (l *Ledger) PodsSynced() {
+	defer l.edit()()
+	l.podsSynced = true
+	maps.DeleteFunc(l.holders, func(_ types.UID, h Holder) bool { return !l.live(h) })
+	l.noteListing(nil)
+	l.adopt(l.listed)
+}
+
+// Arriving reports whether a pod is bound for which the kubelet has yet to ask for some devices.
+func (l *Ledger) Arriving() bool {
+	return len(l.devicePods(func(pod *corev1.Pod) bool {
+		return !started(pod) && l.holders[pod.UID].Steps < max(len(gpupod.Steps(pod)), 1)
+	})) > 0
+}
+
+// devicePods returns the UIDs of the live pods that ask for devices and match. matches is called under the lock.
+func (l *Ledger) devicePods(matches func(*corev1.Pod) bool) (uids []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, pod := range l.pods {
+		if gpupod.Live(pod) && gpupod.UsesDevices(pod) && matches(pod) {
+			uids = append(uids, string(pod.UID))
+		}
+	}
+	return uids
+}
+
+// started reports whether the kubelet has said that the pod's admission is over.
+func started(pod *corev1.Pod) bool { return pod.Status.StartTime != nil }
+
+func (l *Ledger) live(h Holder) bool {
+	pod := l.pods[h.Key()]
+	return pod != nil && pod.UID == h.UID && gpupod.Live(pod)
+}
+
+// holder returns the pod's entry, which may have no GPUs.
+func (l *Ledger) holder(pod *corev1.Pod) Holder {
+	h := l.holders[pod.UID]
+	h.UID, h.Namespace, h.Name = pod.UID, pod.Namespace, pod.Name
+	return h
+}
+
+func (l *Ledger) record(pod *corev1.Pod, h Holder) {
+	steps, before := len(gpupod.Steps(pod)), l.holders[pod.UID]
+	l.holders[pod.UID], l.unclaimed = h, without(l.unclaimed, h.GPUs)
+	if h.Steps >= steps && (before.Steps != steps || !slices.Equal(before.GPUs, h.GPUs)) {
+		l.admitted(pod, h.GPUs)
+	}
+}
+
+// noteListing keeps a pod until it ends, since a kubelet that has just started lists too few.
+func (l *Ledger) noteListing(pods kubelet.Pods) {
+	maps.Copy(l.listed, pods)
+	maps.DeleteFunc(l.listed, func(name types.NamespacedName, _ []kubelet.Grant) bool {
+		return l.podsSynced && (l.pods[name] == nil || !gpupod.Live(l.pods[name]))
+	})
+}
+
+// adopt takes over what the kubelet lists for pods whose admission is over: those that could not be identified,
+// and those from before the plugin's time. It never frees a GPU, since a listing may be old or partial.
+func (l *Ledger) adopt(pods kubelet.Pods) {
+	for name, devices := range pods.Of(names.GPUResource) {
+		if pod := l.pods[name]; pod != nil && gpupod.Live(pod) && started(pod) && len(devices) > 0 {
+			steps := gpupod.Steps(pod)
+			if h := l.holder(pod).withListed(steps, devices); len(h.GPUs) > 0 {
+				h.Steps, h.Reusable = len(steps), nil
+				l.record(pod, h)
+			}
+		}
+	}
+}
+
+// claim gives the unclaimed GPUs, which no listing shows if they are held through init containers,
+// to the one pod that started then and lacks exactly that many.
+func (l *Ledger) claim() {
+	var lacking []*corev1.Pod
+	for _, pod := range l.pods {
+		startedThen := started(pod) && l.unclaimedAt.Sub(pod.Status.StartTime.Time) < admissionTime
+		if startedThen && gpupod.Live(pod) && len(l.holders[pod.UID].GPUs) < gpupod.GPUs(pod) {
+			lacking = append(lacking, pod)
+		}
+	}
+	if len(lacking) != 1 {
+		return
+	}
+	pod, h := lacking[0], l.holder(lacking[0])
+	if h.GPUs, h.Steps = union(h.GPUs, l.unclaimed), len(gpupod.Steps(pod)); len(h.GPUs) == gpupod.GPUs(pod) {
+		l.record(pod, h)
+	}
+}

@@ -1,0 +1,135 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/node/kubelet"
+)
+
+const (
+	// Patience is how long a call of the kubelet waits for the facts that it lacks. The kubelet sets no deadline,
+	// and admits no other pod meanwhile.
+	Patience = time.Second
+	// QuietTime is how long the kubelet must have made no call before an audit.
+	QuietTime = 500 * time.Millisecond
+	// auditTimeout leaves an admission that comes during an audit time for its own listing.
+	auditTimeout = Patience / 2
+	// maxAuditInterval is where the interval, which doubles while no pod changes, stops.
+	maxAuditInterval = time.Minute
+)
+
+// PodResources is the kubelet's API of that name.
+type PodResources interface {
+	List(ctx context.Context) (kubelet.Pods, error)
+}
+
+// Lister asks the kubelet for its pods, and tells the ledger. It never does so during an Allocate,
+// which could make the kubelet forget that allocation and hand the GPUs out again.
+type Lister struct {
+	ledger *Ledger
+	api    PodResources
+	// turn is held during a listing, so that an audit never runs into an admission.
+	turn chan struct{}
+	// calls counts the kubelet's calls that are under way, or ended less than QuietTime ago.
+	calls atomic.Int32
+}
+
+// NewLister returns a lister that audits once Run is called.
+func NewLister(ledger *Ledger, api PodResources) *Lister {
+	return &Lister{ledger: ledger, api: api, turn: make(chan struct{}, 1)}
+}
+
+// BeginCall keeps audits away during a call of the kubelet, and for QuietTime after it.
+func (l *Lister) BeginCall() (end func()) {
+	l.calls.Add(1)
+	return func() { time.AfterFunc(QuietTime, func() { l.calls.Add(-1) }) }
+}
+
+// ForAdmission is for a preference call. It returns nil if the kubelet does not answer in time.
+func (l *Lister) ForAdmission(ctx context.Context) kubelet.Listing {
+	select {
+	case l.turn <- struct{}{}:
+		defer func() { <-l.turn }()
+	case <-ctx.Done():
+		return nil
+	}
+	return l.list(ctx, Patience).Of(names.GPUResource)
+}
+
+// AuditNow is for moments at which no admission is expected.
+func (l *Lister) AuditNow(ctx context.Context) {
+	l.turn <- struct{}{}
+	defer func() { <-l.turn }()
+	l.audit(ctx)
+}
+
+// Run compares the ledger with the kubelet's listing: soon after a GPU pod has started, and then ever more rarely.
+// observing tells whether another plugin gets the kubelet's calls.
+func (l *Lister) Run(ctx context.Context, observing func() bool) {
+	var pods []string
+	for interval := QuietTime; ctx.Err() == nil; {
+		waiting, cancel := context.WithTimeout(ctx, interval)
+		isNew := l.ledger.changes.Await(waiting, func() bool {
+			before := pods
+			pods = l.ledger.devicePods(started)
+			return common(pods, before) < len(pods)
+		})
+		cancel()
+		interval = min(2*interval, maxAuditInterval)
+		if len(pods) > 0 && (!l.auditIfQuiet(ctx, observing()) || isNew) {
+			interval = QuietTime
+		}
+	}
+}
+
+// auditIfQuiet returns false if an admission may be going on.
+func (l *Lister) auditIfQuiet(ctx context.Context, observing bool) bool {
+	select {
+	case l.turn <- struct{}{}:
+		defer func() { <-l.turn }()
+	default:
+		return false
+	}
+	// Another plugin's calls cannot be seen. So the kubelet is asked only about new pods, while none is on its way.
+	switch {
+	case observing && len(l.ledger.devicePods(l.ledger.unlisted)) == 0:
+	case observing && l.ledger.Arriving(), !observing && l.calls.Load() > 0:
+		return false
+	default:
+		l.audit(ctx)
+	}
+	return true
+}
+
+func (l *Ledger) unlisted(pod *corev1.Pod) bool {
+	_, listed := l.listed[client.ObjectKeyFromObject(pod)]
+	return !listed
+}
+
+// list returns nil if the kubelet does not answer. Its caller holds the turn.
+func (l *Lister) list(ctx context.Context, timeout time.Duration) kubelet.Pods {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	pods, err := l.api.List(ctx)
+	if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
+		slog.Warn("the kubelet's pod-resources API does not answer; check --pod-resources-socket", "error", err)
+	}
+	defer l.ledger.edit()()
+	l.ledger.noteListing(pods)
+	return pods
+}
+
+func (l *Lister) audit(ctx context.Context) {
+	pods := l.list(ctx, auditTimeout)
+	defer l.ledger.edit()()
+	l.ledger.adopt(pods)
+	l.ledger.claim()
+}

@@ -1,0 +1,190 @@
+// Package node joins the parts of the device plugin. Data flows one way: from the inventory and its health, through
+// the ledger and the kubelet's calls, to the publisher. Each part owns its state and its lock.
+package node
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpu-islands/gpu-islands/internal/daemon"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/node/config"
+	"github.com/gpu-islands/gpu-islands/internal/node/deviceplugin"
+	"github.com/gpu-islands/gpu-islands/internal/node/health"
+	"github.com/gpu-islands/gpu-islands/internal/node/ledger"
+	"github.com/gpu-islands/gpu-islands/internal/node/notify"
+	"github.com/gpu-islands/gpu-islands/internal/node/publisher"
+	"github.com/gpu-islands/gpu-islands/internal/node/statefile"
+	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
+)
+
+// Options are what a plugin is told.
+type Options struct {
+	deviceplugin.Options
+	// PodUID is the plugin's own pod, if it runs in one.
+	PodUID       types.UID
+	PodResources ledger.PodResources
+	// Settings are read again whenever their config file changes, and at each signal on Reload.
+	Settings *config.Sources
+	Reload   <-chan os.Signal
+	// OperatorDir, if set, is where the GPU Operator marks the driver as ready.
+	OperatorDir string
+	Open        func(config.Settings) (Source, error)
+	// RecoveryTime is how long a GPU must be well before it is served again.
+	RecoveryTime time.Duration
+	BootID       string
+}
+
+// Plugin serves one node's GPUs.
+type Plugin struct {
+	options Options
+	caches  cache.Cache
+	changes notify.Signal
+	events  notify.Events
+
+	store     *deviceplugin.Store
+	ledger    *ledger.Ledger
+	server    *deviceplugin.Server
+	reporter  *publisher.HealthReporter
+	publisher publisher.Publisher
+
+	healthFile statefile.File[health.Record]
+	ledgerFile statefile.File[ledger.Record]
+
+	// node and published are the API server's objects, or nil. lastNode stays while the Node is gone.
+	node, lastNode atomic.Pointer[corev1.Node]
+	published      atomic.Pointer[v1alpha1.GPUTopology]
+	// idle is true while the plugin waits for GPUs, as it has been told to.
+	wasEnabled, idle atomic.Bool
+}
+
+// New returns a plugin that has read what it stored before: who holds GPUs, and which are faulty.
+func New(o Options, api daemon.API, registry prometheus.Registerer) *Plugin {
+	p := &Plugin{options: o, caches: api.Cache, events: notify.Events{Recorder: api.Events}}
+	p.healthFile = statefile.In[health.Record](o.Dir.Path, "health.json")
+	p.ledgerFile = statefile.In[ledger.Record](o.Dir.Path, "holders.json")
+
+	monitor := health.NewMonitor(health.NewTracker(p.healthFile.Load(), o.BootID, o.RecoveryTime), &p.events)
+	p.store = &deviceplugin.Store{Health: monitor, Events: &p.events, Changes: &p.changes}
+	p.server = deviceplugin.NewServer(o.Options, p.store, registry)
+	p.ledger = ledger.New(p.ledgerFile.Load(), &p.changes, p.server.Admitted)
+	p.server.Ledger, p.server.Lister = p.ledger, ledger.NewLister(p.ledger, o.PodResources)
+	p.server.Node, p.server.Published = p.node.Load, p.published.Load
+	p.reporter = &publisher.HealthReporter{State: p.server.State, Events: &p.events}
+	p.publisher = publisher.Publisher{
+		Options: o.Options, PodUID: o.PodUID, Client: api.Client, Changes: &p.changes,
+		State: p.reporter.Update, Node: p.node.Load, Published: p.published.Load,
+	}
+	registry.MustRegister(prometheus.CollectorFunc(p.reporter.Collect))
+	return p
+}
+
+// Ready returns an error unless the plugin does all that it has been told to.
+func (p *Plugin) Ready() error {
+	if p.idle.Load() {
+		return nil
+	}
+	return p.server.Ready()
+}
+
+// Watched returns the cache settings that a plugin's API connection needs.
+func Watched(nodeName string) map[client.Object]cache.ByObject {
+	named := cache.ByObject{Field: fields.OneTermEqualSelector("metadata.name", nodeName)}
+	return map[client.Object]cache.ByObject{
+		&corev1.Node{}:          named,
+		&v1alpha1.GPUTopology{}: named,
+		&corev1.Pod{}: {
+			Field:     fields.OneTermEqualSelector("spec.nodeName", nodeName),
+			Transform: daemon.Trim(func(pod *corev1.Pod) *corev1.Pod { return pod }), // keeps the managed fields
+		},
+	}
+}
+
+// setNode takes nil for a Node that is gone.
+func (p *Plugin) setNode(node *corev1.Node) {
+	if p.events.SetNode(node); node != nil {
+		p.lastNode.Store(node)
+		p.wasEnabled.CompareAndSwap(false, deviceplugin.Enabled(node))
+		p.store.Health.SetCordon(node.Annotations[names.CordonAnnotation])
+	}
+	p.node.Store(node)
+	p.changes.Send()
+}
+
+func (p *Plugin) setPublished(published *v1alpha1.GPUTopology) {
+	p.published.Store(published)
+	p.changes.Send()
+}
+
+// Run serves the kubelet until ctx ends, and then for as long as pods are on their way to the node.
+// Serving waits for the API server only if a label of the Node decides what to serve.
+func (p *Plugin) Run(ctx context.Context) error {
+	if err := p.options.Dir.Check(); err != nil {
+		return err
+	}
+	nodes, nodesErr := daemon.Watch(ctx, p.caches, &corev1.Node{}, p.setNode, func(*corev1.Node) { p.setNode(nil) })
+	unpublished := func(*v1alpha1.GPUTopology) { p.setPublished(nil) }
+	topologies, topologiesErr := daemon.Watch(ctx, p.caches, &v1alpha1.GPUTopology{}, p.setPublished, unpublished)
+	pods, podsErr := daemon.Watch(ctx, p.caches, &corev1.Pod{}, p.ledger.SetPod, p.ledger.RemovePod)
+	if err := errors.Join(nodesErr, topologiesErr, podsErr); err != nil {
+		return err
+	}
+	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopWatching()
+	vital, failed := errgroup.WithContext(ctx)
+	vital.Go(func() error { return p.caches.Start(watching) })
+
+	source, file, err := p.start(failed)
+	if err != nil {
+		if stopWatching(); failed.Err() != nil {
+			return vital.Wait()
+		}
+		return errors.Join(err, vital.Wait())
+	}
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	// These are not waited for: a call into the driver may take long.
+	go p.rediscover(running, source)
+	go p.followConfig(failed, file)
+	var background sync.WaitGroup
+	background.Go(func() { p.ledgerFile.KeepSaved(running, &p.changes, p.ledger.Record) })
+	background.Go(func() { p.healthFile.KeepSaved(running, &p.changes, p.store.Health.Record) })
+	background.Go(func() { p.server.Lister.Run(running, p.server.Observing) })
+	background.Go(func() { p.reporter.Run(running, &p.changes) })
+	background.Go(func() {
+		if toolscache.WaitForCacheSync(running.Done(), pods) {
+			p.ledger.PodsSynced()
+		}
+		if toolscache.WaitForCacheSync(running.Done(), nodes, topologies) {
+			p.publisher.Run(running)
+		}
+	})
+	vital.Go(func() error { return p.server.Run(running) })
+
+	<-failed.Done()
+	p.server.Drain(running)
+	stop()
+	background.Wait()
+	// No trace is left on a node that the plugin only observed, or whose label an admin has taken off.
+	// After a restart or an upgrade, the GPUTopology stays and keeps the node closed.
+	node := p.node.Load()
+	if node != nil && (!p.server.WantsToServe() || p.wasEnabled.Load() && !deviceplugin.Enabled(node)) {
+		p.server.AwaitGPUsGone(watching)
+		err = p.publisher.Withdraw(watching, node)
+	}
+	stopWatching()
+	return errors.Join(vital.Wait(), err)
+}

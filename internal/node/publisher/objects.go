@@ -1,0 +1,145 @@
+package publisher
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gpu-islands/gpu-islands/internal/describe"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/node/deviceplugin"
+	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+func (p Publisher) status(s deviceplugin.State) v1alpha1.GPUTopologyStatus {
+	t, whole := s.Topology, wholeGPUs(s)
+	entries, unhealthy := unhealthyGPUs(s)
+	status := v1alpha1.GPUTopologyStatus{
+		Phase: s.Phase(), PhaseSince: metav1.NewTime(s.PhaseSince).Rfc3339Copy(), PluginPod: p.PodUID,
+		Warnings: s.Warnings, Shared: sharedGPUs(s, whole), Unhealthy: entries,
+		DriverVersion: s.DriverVersion, NVLinkDomain: s.NVLinkDomain, Unregistered: t.UUIDs(s.Unregistered),
+	}
+	if p.Aligned() {
+		status.TopologyManager = &v1alpha1.TopologyManager{Policy: string(p.NUMAPolicy), Scope: string(p.NUMAScope)}
+	}
+	for _, l := range s.NarrowPCIe {
+		status.NarrowPCIe = append(status.NarrowPCIe, v1alpha1.NarrowLink{
+			Device: l.Device, Width: int32(l.Width), MaxWidth: int32(l.MaxWidth), SlotWidth: int32(l.SlotWidth),
+		})
+	}
+	for _, l := range s.Degraded {
+		ends, was, now := l.GPUs.Indexes(), v1alpha1.Link(l.Was.String()), v1alpha1.Link(l.Now.String())
+		link := v1alpha1.DegradedLink{GPUs: []int32{int32(ends[0]), int32(ends[1])}, Was: was, Now: now}
+		status.DegradedLinks = append(status.DegradedLinks, link)
+	}
+	free := whole &^ unhealthy
+	for _, h := range s.Holders {
+		if held := s.Set(h.GPUs...); held != 0 {
+			holder := v1alpha1.Holder{Namespace: h.Namespace, Name: h.Name, UID: h.UID, GPUs: t.UUIDs(held)}
+			status.Holders, free = append(status.Holders, holder), free&^held
+		}
+	}
+	status.Summary = v1alpha1.Summary{
+		Model:             describe.Models(t),
+		Islands:           describe.Islands(describe.Among(t, whole)),
+		GPUs:              v1alpha1.Count(t.Len()),
+		Free:              v1alpha1.Count(free.Len()),
+		LargestLinkedFree: v1alpha1.Count(t.LargestLinked(free)),
+		Unhealthy:         v1alpha1.Count(unhealthy.Len()),
+	}
+	return status
+}
+
+// wholeGPUs are those that are served as they are. What another plugin's pods hold shows when its settings differ.
+func wholeGPUs(s deviceplugin.State) topology.Set {
+	whole := s.Resources.Whole
+	if !s.Observing {
+		return whole
+	}
+	for _, grants := range s.Grants {
+		for _, grant := range grants {
+			if uuid, replica := deviceplugin.Split(grant.ID); replica {
+				whole &^= s.Set(uuid)
+			}
+		}
+	}
+	for i, device := range s.Devices {
+		if len(device.Slices) > 0 {
+			whole = whole.Without(i)
+		}
+	}
+	return whole
+}
+
+func sharedGPUs(s deviceplugin.State, whole topology.Set) (shared []v1alpha1.SharedGPU) {
+	for i := range (s.Topology.All() &^ whole).All() {
+		gpu := v1alpha1.SharedGPU{UUID: s.Topology.GPU(i).UUID, Devices: map[string]int32{}}
+		for name, devices := range s.Resources.Devices {
+			for _, device := range devices {
+				if device.GPU == i && !s.Resources.Whole.Has(i) { // another plugin's count is not known
+					gpu.Devices[name]++
+				}
+			}
+		}
+		shared = append(shared, gpu)
+	}
+	return shared
+}
+
+func unhealthyGPUs(s deviceplugin.State) (entries []v1alpha1.UnhealthyGPU, gpus topology.Set) {
+	for _, part := range s.Parts() {
+		if outage, out := s.Outages[part.UUID]; out {
+			entry := v1alpha1.UnhealthyGPU{UUID: part.UUID, Reason: outage.Reason, Cause: string(outage.Cause)}
+			if entry.Since = metav1.NewTime(outage.Since).Rfc3339Copy(); part.Slice != nil {
+				entry.SliceOf = s.Topology.GPU(part.GPU).UUID
+			}
+			entries, gpus = append(entries, entry), gpus.With(part.GPU)
+		}
+	}
+	return entries, gpus
+}
+
+// keysOf returns the plugin's labels and annotations for its Node.
+func keysOf(s deviceplugin.State) map[string]string {
+	t, islands := describe.Among(s.Topology, wholeGPUs(s)), [][]int{}
+	for _, island := range t.Islands() {
+		islands = append(islands, island.Indexes())
+	}
+	keys := map[string]string{
+		names.LargestIslandLabel: strconv.Itoa(t.LargestLinked(t.All())),
+		names.InterconnectLabel:  string(t.Interconnect()),
+		names.IslandsAnnotation:  strings.ReplaceAll(fmt.Sprint(islands), " ", ","),
+	}
+	switch infiniBand, roce := len(t.Ports(topology.InfiniBand)) > 0, len(t.Ports(topology.RoCE)) > 0; {
+	case infiniBand && roce:
+		keys[names.FabricLabel] = "mixed"
+	case infiniBand:
+		keys[names.FabricLabel] = string(topology.InfiniBand)
+	case roce:
+		keys[names.FabricLabel] = string(topology.RoCE)
+	}
+	if s.Observing {
+		keys[names.ObservedAnnotation] = "true"
+	}
+	return keys
+}
+
+// withKeys returns a copy of node that has exactly these of the plugin's keys.
+func withKeys(node *corev1.Node, keys map[string]string) *corev1.Node {
+	node = node.DeepCopy()
+	for _, key := range names.PluginLabels {
+		if delete(node.Labels, key); keys[key] != "" {
+			metav1.SetMetaDataLabel(&node.ObjectMeta, key, keys[key])
+		}
+	}
+	for _, key := range names.PluginAnnotations {
+		if delete(node.Annotations, key); keys[key] != "" {
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, key, keys[key])
+		}
+	}
+	return node
+}

@@ -1,0 +1,122 @@
+// Package publisher tells the cluster of the node's state: in its GPUTopology, labels, Events and metrics.
+package publisher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpu-islands/gpu-islands/internal/node/deviceplugin"
+	"github.com/gpu-islands/gpu-islands/internal/node/notify"
+	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
+)
+
+const (
+	apiTimeout = 10 * time.Second
+	// pause follows each round, so that a burst of changes is one write and the watch can show the last.
+	pause      = 50 * time.Millisecond
+	firstRetry = 250 * time.Millisecond
+	lastRetry  = 8 * time.Second
+)
+
+// Publisher is the only part of the plugin that waits for the API server.
+type Publisher struct {
+	deviceplugin.Options
+	// PodUID is the plugin's own pod, if it runs in one.
+	PodUID  types.UID
+	Client  client.Writer
+	Changes *notify.Signal
+	State   func() deviceplugin.State
+	// Node and Published return the API server's objects as last seen, or nil.
+	Node      func() *corev1.Node
+	Published func() *v1alpha1.GPUTopology
+}
+
+// Run keeps the GPUTopology and the Node's keys equal to the plugin's state. It writes only when they differ.
+func (p Publisher) Run(ctx context.Context) {
+	backOff, warnedOfNode := firstRetry, false
+	for {
+		var err error
+		changed, node := p.Changes.Next(), p.Node()
+		if node != nil {
+			state := p.State()
+			err = errors.Join(p.writeTopology(ctx, node, state), p.writeKeys(ctx, node, keysOf(state)))
+		} else if !warnedOfNode {
+			slog.Warn("the cluster has no such Node, so nothing is published; check --node-name", "node", p.NodeName)
+		}
+		warnedOfNode = node == nil
+
+		var retry <-chan time.Time
+		if err == nil {
+			backOff = firstRetry
+		} else if ctx.Err() == nil {
+			// A conflict only means that our watch is behind.
+			if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
+				slog.Error("publishing the node's GPUs", "error", err, "retryIn", backOff)
+			}
+			retry, backOff = time.After(backOff), min(2*backOff, lastRetry)
+		}
+		time.Sleep(pause)
+		select {
+		case <-changed:
+		case <-retry:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (p Publisher) writeTopology(ctx context.Context, node *corev1.Node, state deviceplugin.State) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	published, wanted := p.Published(), &v1alpha1.GPUTopology{}
+	if published != nil {
+		wanted = published.DeepCopy()
+	}
+	wanted.Name, wanted.Spec, wanted.Status = node.Name, v1alpha1.SpecOf(state.Topology), p.status(state)
+	wanted.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}}
+	if published == nil {
+		err = p.Client.Create(ctx, wanted)
+	} else if !equality.Semantic.DeepEqual(published, wanted) {
+		err = p.Client.Update(ctx, wanted)
+	}
+	if err != nil {
+		return fmt.Errorf("writing the GPUTopology: %w", err)
+	}
+	return nil
+}
+
+func (p Publisher) writeKeys(ctx context.Context, node *corev1.Node, keys map[string]string) error {
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	if wanted := withKeys(node, keys); !equality.Semantic.DeepEqual(node.ObjectMeta, wanted.ObjectMeta) {
+		if err := p.Client.Patch(ctx, wanted, client.MergeFrom(node)); err != nil {
+			return fmt.Errorf("labelling the Node: %w", err)
+		}
+	}
+	return nil
+}
+
+// Withdraw removes all that the plugin has published, so that the extender takes the node for another plugin's.
+func (p Publisher) Withdraw(ctx context.Context, node *corev1.Node) error {
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	if err := p.writeKeys(ctx, node, nil); err != nil {
+		return err
+	}
+	published := &v1alpha1.GPUTopology{ObjectMeta: metav1.ObjectMeta{Name: node.Name}}
+	if err := p.Client.Delete(ctx, published); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("deleting the GPUTopology: %w", err)
+	}
+	slog.Info("removed the node's GPUTopology and labels")
+	return nil
+}
