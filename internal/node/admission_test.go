@@ -141,8 +141,10 @@ func TestInitContainersPassTheirGPUsOn(t *testing.T) {
 // A kubelet can forget an allocation, and offer its GPUs again while their pod runs.
 func TestAHeldGPUIsNotHandedOutAgain(t *testing.T) {
 	for name, holder := range map[string]func(*rig){
-		"listed":             func(r *rig) { r.admit(r.bind("holder", 4), all, set(0, 1, 2, 3)) },
-		"through init":       func(r *rig) { r.admit(r.bind("holder", 0, lab.WithInit("init", 4)), all, set(0, 1, 2, 3)) },
+		"listed": func(r *rig) { r.admit(r.bind("holder", 4), all, set(0, 1, 2, 3)) },
+		"through init": func(r *rig) {
+			r.admit(r.bind("holder", 0, lab.WithInit("init", 4)), all, set(0, 1, 2, 3))
+		},
 		"unknown but listed": func(r *rig) { r.list(newPod("holder", 4), set(0, 1, 2, 3)) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -154,7 +156,8 @@ func TestAHeldGPUIsNotHandedOutAgain(t *testing.T) {
 				if got := r.ask(1, set(0, 1, 2, 3), 0); got != 0 {
 					t.Errorf("preferred GPUs %s", got)
 				}
-				if err := r.give(set(2)); err == nil || !strings.Contains(err.Error(), "pod default/holder still holds 2") {
+				err := r.give(set(2))
+				if err == nil || !strings.Contains(err.Error(), "pod default/holder still holds 2") {
 					t.Errorf("error = %v", err)
 				}
 				r.wantEvents(names.ReasonRefused)

@@ -31,7 +31,8 @@ func (d *scriptedDriver) WriteSpecs(config.Settings, []string, []inventory.Part)
 
 func TestOnlyGPUsWithACDISpecAreServed(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		driver := &scriptedDriver{answer: inventory.CDI{Missing: map[string]string{uuids(set(2))[0]: "no minor number"}}}
+		missing := map[string]string{uuids(set(2))[0]: "no minor number"}
+		driver := &scriptedDriver{answer: inventory.CDI{Missing: missing}}
 		r.startWith(config.CDICRI, driver)
 		want := func(wantErr bool, writes int, usable topology.Set) {
 			t.Helper()

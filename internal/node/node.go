@@ -77,8 +77,8 @@ func New(o Options, api daemon.API, registry prometheus.Registerer) *Plugin {
 	p.healthFile = statefile.In[health.Record](o.Dir.Path, "health.json")
 	p.ledgerFile = statefile.In[ledger.Record](o.Dir.Path, "holders.json")
 
-	monitor := health.NewMonitor(health.NewTracker(p.healthFile.Load(), o.BootID, o.RecoveryTime), &p.events)
-	p.store = &deviceplugin.Store{Health: monitor, Events: &p.events, Changes: &p.changes}
+	tracker := health.NewTracker(p.healthFile.Load(), o.BootID, o.RecoveryTime)
+	p.store = &deviceplugin.Store{Health: tracker, Events: &p.events, Changes: &p.changes}
 	p.server = deviceplugin.NewServer(o.Options, p.store, registry)
 	p.ledger = ledger.New(p.ledgerFile.Load(), &p.changes, p.server.Admitted)
 	p.server.Ledger, p.server.Lister = p.ledger, ledger.NewLister(p.ledger, o.PodResources)
@@ -118,7 +118,7 @@ func (p *Plugin) setNode(node *corev1.Node) {
 	if p.events.SetNode(node); node != nil {
 		p.lastNode.Store(node)
 		p.wasEnabled.CompareAndSwap(false, deviceplugin.Enabled(node))
-		p.store.Health.SetCordon(node.Annotations[names.CordonAnnotation])
+		p.store.Health.Cordon(time.Now(), node.Annotations[names.CordonAnnotation])
 	}
 	p.node.Store(node)
 	p.changes.Send()

@@ -32,7 +32,8 @@ func must[T any](value T, err error) T {
 }
 
 func TestThePluginAgreesWithNvidiaSMI(t *testing.T) {
-	ctx, dir := t.Context(), must(os.MkdirTemp("", "gpu-islands-gpu-")) //nolint:usetesting // t.TempDir is too long for the path of a socket
+	//nolint:usetesting // t.TempDir is too long for the path of a socket
+	ctx, dir := t.Context(), must(os.MkdirTemp("", "gpu-islands-gpu-"))
 	defer os.RemoveAll(dir)
 	// A machine without Go or a network can be given the output of make build, and the tools in .tools/bin.
 	programs := lab.ProgramsAt(must(lab.Root()), os.Getenv("GPU_ISLANDS_COMMANDS"))
@@ -44,7 +45,8 @@ func TestThePluginAgreesWithNvidiaSMI(t *testing.T) {
 	must(cluster.StartProject(ctx))
 	specs, config := filepath.Join(dir, "cdi"), filepath.Join(dir, "config.yaml")
 	write := func(text string) { must(0, renameio.WriteFile(config, []byte(text), 0o600)) }
-	const flags = "flags: {migStrategy: single, plugin: {deviceListStrategy: [envvar, cdi-cri], passDeviceSpecs: true}}\n"
+	const flags = "flags: {migStrategy: single, " +
+		"plugin: {deviceListStrategy: [envvar, cdi-cri], passDeviceSpecs: true}}\n"
 	write(flags)
 	node := must(cluster.AddNode(ctx, "node", nil, "--cdi-dir="+specs, "--config-file="+config))
 
@@ -55,10 +57,11 @@ func TestThePluginAgreesWithNvidiaSMI(t *testing.T) {
 
 	pod := lab.Pod("pod", len(uuids))
 	var report v1alpha1.GPUTopology
-	if err := errors.Join(cluster.Client.Create(ctx, pod), cluster.AwaitRunning(ctx, pod), cluster.Client.Get(ctx, client.ObjectKey{Name: "node"}, &report)); err != nil {
-		t.Fatal(err)
-	}
-	if got, want := node.Visible(pod.UID, "main"), strings.Join(uuids, ","); got != want || pod.Annotations[names.GPUsAnnotation] != want {
+	must(0, cluster.Client.Create(ctx, pod))
+	must(0, cluster.AwaitRunning(ctx, pod))
+	must(0, cluster.Client.Get(ctx, client.ObjectKey{Name: "node"}, &report))
+	got, want := node.Visible(pod.UID, "main"), strings.Join(uuids, ",")
+	if got != want || pod.Annotations[names.GPUsAnnotation] != want {
 		t.Errorf("the pod was promised %s and given %s, want %s", pod.Annotations[names.GPUsAnnotation], got, want)
 	}
 
@@ -117,7 +120,8 @@ func checkDevices(t *testing.T, specs string, reply *pluginapi.ContainerAllocate
 	for _, mount := range container.Mounts {
 		must(os.Stat(mount.Source))
 	}
-	if len(reply.GetDevices()) < 2 || !slices.ContainsFunc(container.Mounts, func(m oci.Mount) bool { return strings.Contains(m.Source, "libcuda.so") }) {
+	isCUDA := func(m oci.Mount) bool { return strings.Contains(m.Source, "libcuda.so") }
+	if len(reply.GetDevices()) < 2 || !slices.ContainsFunc(container.Mounts, isCUDA) {
 		t.Errorf("device specs %v, CDI mounts %v", reply.GetDevices(), container.Mounts)
 	}
 	t.Logf("CDI gives %v and %d mounts", injected, len(container.Mounts))

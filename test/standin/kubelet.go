@@ -39,7 +39,9 @@ type Kubelet struct {
 }
 
 // Start creates the Node and serves in dir, until Stop.
-func Start(ctx context.Context, api kubernetes.Interface, name string, labels map[string]string, dir string) (*Kubelet, error) {
+func Start(
+	ctx context.Context, api kubernetes.Interface, name string, labels map[string]string, dir string,
+) (*Kubelet, error) {
 	k := &Kubelet{
 		Name:               name,
 		PluginDir:          filepath.Join(dir, "plugins"),
@@ -48,7 +50,9 @@ func Start(ctx context.Context, api kubernetes.Interface, name string, labels ma
 		pods:               map[types.UID]*admitted{},
 	}
 	capacity := corev1.ResourceList{
-		corev1.ResourceCPU: resource.MustParse("64"), corev1.ResourceMemory: resource.MustParse("512Gi"), corev1.ResourcePods: resource.MustParse("110"),
+		corev1.ResourceCPU:    resource.MustParse("64"),
+		corev1.ResourceMemory: resource.MustParse("512Gi"),
+		corev1.ResourcePods:   resource.MustParse("110"),
 	}
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}},
@@ -81,7 +85,8 @@ func (k *Kubelet) Restart() error {
 	resources, plugins := grpc.NewServer(), grpc.NewServer()
 	resourcesapi.RegisterPodResourcesListerServer(resources, lister{kubelet: k})
 	pluginapi.RegisterRegistrationServer(plugins, registrar{kubelet: k})
-	return errors.Join(err, k.serve(resources, k.PodResourcesSocket), k.serve(plugins, filepath.Join(k.PluginDir, "kubelet.sock")))
+	registration := filepath.Join(k.PluginDir, "kubelet.sock")
+	return errors.Join(err, k.serve(resources, k.PodResourcesSocket), k.serve(plugins, registration))
 }
 
 func (k *Kubelet) serve(server *grpc.Server, socket string) error {

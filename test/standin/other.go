@@ -17,8 +17,8 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/node/kubelet"
 )
 
-// StartOtherPlugin serves the first GPUs of a node's topology file as NVIDIA's plugin would: under their UUIDs, on its socket,
-// which it takes from whoever has it. It registers once, publishes nothing, and has no preference.
+// StartOtherPlugin serves the first GPUs of a node's topology file as NVIDIA's plugin would: under their UUIDs,
+// on its socket, which it takes from whoever has it. It registers once, publishes nothing, and has no preference.
 func StartOtherPlugin(ctx context.Context, pluginDir, node string, gpus int) (stop func(), err error) {
 	const socket = "nvidia-gpu.sock"
 	if err := os.Remove(filepath.Join(pluginDir, socket)); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -51,7 +51,8 @@ func (*otherPlugin) GetDevicePluginOptions(context.Context, *pluginapi.Empty) (*
 func (p *otherPlugin) ListAndWatch(_ *pluginapi.Empty, stream pluginapi.DevicePlugin_ListAndWatchServer) error {
 	list := &pluginapi.ListAndWatchResponse{}
 	for i := range p.gpus {
-		list.Devices = append(list.Devices, &pluginapi.Device{ID: inventory.MadeUpUUID(p.node, i), Health: pluginapi.Healthy})
+		id := inventory.MadeUpUUID(p.node, i)
+		list.Devices = append(list.Devices, &pluginapi.Device{ID: id, Health: pluginapi.Healthy})
 	}
 	if err := stream.Send(list); err != nil {
 		return err
@@ -60,10 +61,13 @@ func (p *otherPlugin) ListAndWatch(_ *pluginapi.Empty, stream pluginapi.DevicePl
 	return nil
 }
 
-func (*otherPlugin) Allocate(_ context.Context, request *pluginapi.AllocateRequest) (*pluginapi.AllocateResponse, error) {
+func (*otherPlugin) Allocate(
+	_ context.Context, request *pluginapi.AllocateRequest,
+) (*pluginapi.AllocateResponse, error) {
 	reply := &pluginapi.AllocateResponse{}
 	for _, container := range request.GetContainerRequests() {
-		envs := map[string]string{"NVIDIA_VISIBLE_DEVICES": strings.Join(container.GetDevicesIds(), ","), "SERVED_BY": "other"}
+		visible := strings.Join(container.GetDevicesIds(), ",")
+		envs := map[string]string{"NVIDIA_VISIBLE_DEVICES": visible, "SERVED_BY": "other"}
 		reply.ContainerResponses = append(reply.ContainerResponses, &pluginapi.ContainerAllocateResponse{Envs: envs})
 	}
 	return reply, nil

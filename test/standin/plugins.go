@@ -40,7 +40,8 @@ func (r registrar) Register(ctx context.Context, request *pluginapi.RegisterRequ
 	if err != nil {
 		return nil, err
 	}
-	plugin := &connection{DevicePluginClient: pluginapi.NewDevicePluginClient(conn), conn: conn, resource: request.GetResourceName()}
+	client := pluginapi.NewDevicePluginClient(conn)
+	plugin := &connection{DevicePluginClient: client, conn: conn, resource: request.GetResourceName()}
 	if plugin.options, err = plugin.GetDevicePluginOptions(ctx, &pluginapi.Empty{}); err != nil {
 		_ = conn.Close()
 		return nil, err
@@ -78,11 +79,13 @@ func (k *Kubelet) setDevices(from *connection, devices []*pluginapi.Device, gone
 			from.healthy = append(from.healthy, device.GetID())
 		}
 	}
-	patch := fmt.Appendf(nil, `{"status":{"capacity":{%[1]q:"%[2]d"},"allocatable":{%[1]q:"%[3]d"}}}`, from.resource, len(devices), len(from.healthy))
+	const counts = `{"status":{"capacity":{%[1]q:"%[2]d"},"allocatable":{%[1]q:"%[3]d"}}}`
+	patch := fmt.Appendf(nil, counts, from.resource, len(devices), len(from.healthy))
 	if gone { // the kubelet keeps the capacity for a while
 		patch = fmt.Appendf(nil, `{"status":{"allocatable":{%q:"0"}}}`, from.resource)
 	}
-	if _, err := k.api.CoreV1().Nodes().Patch(k.life, k.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status"); err != nil && k.life.Err() == nil {
+	_, err := k.api.CoreV1().Nodes().Patch(k.life, k.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+	if err != nil && k.life.Err() == nil {
 		log.Printf("stand-in %s: %v", k.Name, err)
 	}
 }

@@ -62,8 +62,9 @@ func (k *Kubelet) watchPods() {
 		switch {
 		case pod.DeletionTimestamp != nil:
 			k.release(pod.UID)
-			err = k.api.CoreV1().Pods(pod.Namespace).Delete(k.life, pod.Name,
-				metav1.DeleteOptions{GracePeriodSeconds: new(int64), Preconditions: &metav1.Preconditions{UID: &pod.UID}})
+			atOnce := metav1.NewPreconditionDeleteOptions(string(pod.UID))
+			atOnce.GracePeriodSeconds = new(int64)
+			err = k.api.CoreV1().Pods(pod.Namespace).Delete(k.life, pod.Name, *atOnce)
 		case pod.Status.Phase == corev1.PodSucceeded, pod.Status.Phase == corev1.PodFailed:
 			k.release(pod.UID)
 		case !seen.Has(pod.UID):
@@ -74,8 +75,9 @@ func (k *Kubelet) watchPods() {
 			log.Printf("stand-in %s: pod %s: %v", k.Name, pod.Name, err)
 		}
 	}
+	here := fields.OneTermEqualSelector("spec.nodeName", k.Name)
 	_, informer := toolscache.NewInformerWithOptions(toolscache.InformerOptions{
-		ListerWatcher: toolscache.NewListWatchFromClient(k.api.CoreV1().RESTClient(), "pods", "", fields.OneTermEqualSelector("spec.nodeName", k.Name)),
+		ListerWatcher: toolscache.NewListWatchFromClient(k.api.CoreV1().RESTClient(), "pods", "", here),
 		ObjectType:    &corev1.Pod{},
 		Handler:       daemon.Handler(sync, func(pod *corev1.Pod) { k.release(pod.UID) }),
 	})
@@ -104,7 +106,8 @@ func (k *Kubelet) admit(pod *corev1.Pod) corev1.PodStatus {
 		isInit := i < len(pod.Spec.InitContainers)
 		if !isInit {
 			running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: *status.StartTime}}
-			status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{Name: c.Name, Image: c.Image, Ready: true, State: running})
+			container := corev1.ContainerStatus{Name: c.Name, Image: c.Image, Ready: true, State: running}
+			status.ContainerStatuses = append(status.ContainerStatuses, container)
 		}
 		resource, size := deviceRequest(c)
 		if size == 0 {
@@ -123,7 +126,8 @@ func (k *Kubelet) admit(pod *corev1.Pod) corev1.PodStatus {
 		k.mu.Lock()
 		a.given[c.Name] = allocation{resource, ids, reply}
 		k.mu.Unlock()
-		notes = append(notes, fmt.Sprintf("%s: NVIDIA_VISIBLE_DEVICES=%s", c.Name, reply.GetEnvs()[deviceplugin.VisibleDevices]))
+		visible := reply.GetEnvs()[deviceplugin.VisibleDevices]
+		notes = append(notes, fmt.Sprintf("%s: NVIDIA_VISIBLE_DEVICES=%s", c.Name, visible))
 	}
 	status.Message = strings.Join(notes, "; ")
 	status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
@@ -145,7 +149,9 @@ func deviceRequest(c corev1.Container) (resource string, size int) {
 	return "", 0
 }
 
-func (k *Kubelet) allocate(resource string, size int, reusable sets.Set[string]) (ids []string, _ *pluginapi.ContainerAllocateResponse, err error) {
+func (k *Kubelet) allocate(
+	resource string, size int, reusable sets.Set[string],
+) (ids []string, _ *pluginapi.ContainerAllocateResponse, err error) {
 	available := sets.New(k.Devices(resource)...)
 	k.mu.Lock()
 	plugin := k.plugins[resource]
@@ -174,7 +180,8 @@ func (k *Kubelet) allocate(resource string, size int, reusable sets.Set[string])
 	case len(ids) < size && plugin.options.GetGetPreferredAllocationAvailable():
 		reply, err := plugin.GetPreferredAllocation(k.life, &pluginapi.PreferredAllocationRequest{
 			ContainerRequests: []*pluginapi.ContainerPreferredAllocationRequest{{
-				AvailableDeviceIDs: shuffled(available.Union(reusable)), MustIncludeDeviceIDs: ids, AllocationSize: int32(size),
+				AvailableDeviceIDs: shuffled(available.Union(reusable)), MustIncludeDeviceIDs: ids,
+				AllocationSize: int32(size),
 			}},
 		})
 		if err != nil {
@@ -201,7 +208,8 @@ func (k *Kubelet) writeStatus(pod *corev1.Pod, status corev1.PodStatus) error {
 			return err
 		}
 		next := *status.DeepCopy()
-		next.QOSClass, next.Conditions = latest.Status.QOSClass, slices.Concat(latest.Status.Conditions, status.Conditions)
+		next.QOSClass = latest.Status.QOSClass
+		next.Conditions = slices.Concat(latest.Status.Conditions, status.Conditions)
 		latest.Status = next
 		_, err = pods.UpdateStatus(k.life, latest, metav1.UpdateOptions{})
 		return err
@@ -214,13 +222,16 @@ type lister struct {
 }
 
 // List shows the pod that is being admitted, and leaves out plain init containers.
-func (l lister) List(context.Context, *resourcesapi.ListPodResourcesRequest) (*resourcesapi.ListPodResourcesResponse, error) {
+func (l lister) List(
+	context.Context, *resourcesapi.ListPodResourcesRequest,
+) (*resourcesapi.ListPodResourcesResponse, error) {
 	l.kubelet.mu.Lock()
 	defer l.kubelet.mu.Unlock()
 	reply := &resourcesapi.ListPodResourcesResponse{}
 	for _, a := range l.kubelet.pods {
 		pod := &resourcesapi.PodResources{Namespace: a.pod.Namespace, Name: a.pod.Name}
-		sidecars := slices.DeleteFunc(slices.Clone(a.pod.Spec.InitContainers), func(c corev1.Container) bool { return !isSidecar(c) })
+		isPlain := func(c corev1.Container) bool { return !isSidecar(c) }
+		sidecars := slices.DeleteFunc(slices.Clone(a.pod.Spec.InitContainers), isPlain)
 		for _, c := range append(sidecars, a.pod.Spec.Containers...) {
 			container := &resourcesapi.ContainerResources{Name: c.Name}
 			if held, ok := a.given[c.Name]; ok {

@@ -31,8 +31,10 @@ func resolve(flags, env, file string) (Settings, []string, error) {
 func want(t *testing.T, flags, env, file string, edit func(*Settings)) {
 	t.Helper()
 	expected := Settings{
-		MIG: MIGNone, FailOnInitError: true, DriverRoot: "/", DevRoot: "/", ContainerDriverRoot: "/driver-root", Lists: []ListStrategy{EnvVar},
-		IDs: ByUUID, CDIAnnotationPrefix: "cdi.k8s.io/", CDIHookPath: "/usr/bin/nvidia-ctk", SharingPolicy: Distributed,
+		MIG: MIGNone, FailOnInitError: true, DriverRoot: "/", DevRoot: "/", ContainerDriverRoot: "/driver-root",
+		Lists: []ListStrategy{EnvVar},
+		IDs:   ByUUID, CDIAnnotationPrefix: "cdi.k8s.io/", CDIHookPath: "/usr/bin/nvidia-ctk",
+		SharingPolicy: Distributed,
 	}
 	edit(&expected)
 	got, _, err := resolve(flags, env, file)
@@ -46,29 +48,50 @@ func TestEachSettingFromEachSource(t *testing.T) {
 		flags, variables, value, file string
 		edit                          func(*Settings)
 	}{
-		{"mig-strategy", "MIG_STRATEGY", "mixed", "flags: {migStrategy: mixed}", func(s *Settings) { s.MIG = MIGMixed }},
-		{"fail-on-init-error", "FAIL_ON_INIT_ERROR", "false", "flags: {failOnInitError: false}", func(s *Settings) { s.FailOnInitError = false }},
-		{"driver-root nvidia-driver-root", "NVIDIA_DRIVER_ROOT", "/a", "flags: {nvidiaDriverRoot: /a}", func(s *Settings) { s.DriverRoot, s.DevRoot = "/a", "/a" }},
-		{"dev-root nvidia-dev-root", "NVIDIA_DEV_ROOT", "/a", "flags: {nvidiaDevRoot: /a}", func(s *Settings) { s.DevRoot = "/a" }},
-		{"driver-root-ctr-path container-driver-root", "DRIVER_ROOT_CTR_PATH CONTAINER_DRIVER_ROOT", "/a", "flags: {plugin: {containerDriverRoot: /a}}", func(s *Settings) { s.ContainerDriverRoot = "/a" }},
-		{"pass-device-specs", "PASS_DEVICE_SPECS", "true", "flags: {plugin: {passDeviceSpecs: true}}", func(s *Settings) { s.PassDeviceSpecs = true }},
-		{"device-list-strategy", "DEVICE_LIST_STRATEGY", "volume-mounts", "flags: {plugin: {deviceListStrategy: volume-mounts}}", func(s *Settings) { s.Lists = []ListStrategy{VolumeMounts} }},
-		{"device-list-strategy", "DEVICE_LIST_STRATEGY", "cdi-annotations,cdi-cri", "flags: {plugin: {deviceListStrategy: [cdi-annotations, cdi-cri]}}", func(s *Settings) { s.Lists = []ListStrategy{CDIAnnotations, CDICRI} }},
-		{"device-id-strategy", "DEVICE_ID_STRATEGY", "index", "flags: {plugin: {deviceIDStrategy: index}}", func(s *Settings) { s.IDs = ByIndex }},
-		{"cdi-annotation-prefix", "CDI_ANNOTATION_PREFIX", "a/", "flags: {plugin: {cdiAnnotationPrefix: a/}}", func(s *Settings) { s.CDIAnnotationPrefix = "a/" }},
-		{"nvidia-cdi-hook-path nvidia-ctk-path", "NVIDIA_CDI_HOOK_PATH NVIDIA_CTK_PATH", "/a", "flags: {plugin: {nvidiaCTKPath: /a}}", func(s *Settings) { s.CDIHookPath = "/a" }},
+		{"mig-strategy", "MIG_STRATEGY", "mixed", "flags: {migStrategy: mixed}",
+			func(s *Settings) { s.MIG = MIGMixed }},
+		{"fail-on-init-error", "FAIL_ON_INIT_ERROR", "false", "flags: {failOnInitError: false}",
+			func(s *Settings) { s.FailOnInitError = false }},
+		{"driver-root nvidia-driver-root", "NVIDIA_DRIVER_ROOT", "/a", "flags: {nvidiaDriverRoot: /a}",
+			func(s *Settings) { s.DriverRoot, s.DevRoot = "/a", "/a" }},
+		{"dev-root nvidia-dev-root", "NVIDIA_DEV_ROOT", "/a", "flags: {nvidiaDevRoot: /a}",
+			func(s *Settings) { s.DevRoot = "/a" }},
+		{"driver-root-ctr-path container-driver-root", "DRIVER_ROOT_CTR_PATH CONTAINER_DRIVER_ROOT", "/a",
+			"flags: {plugin: {containerDriverRoot: /a}}", func(s *Settings) { s.ContainerDriverRoot = "/a" }},
+		{"pass-device-specs", "PASS_DEVICE_SPECS", "true", "flags: {plugin: {passDeviceSpecs: true}}",
+			func(s *Settings) { s.PassDeviceSpecs = true }},
+		{"device-list-strategy", "DEVICE_LIST_STRATEGY", "volume-mounts",
+			"flags: {plugin: {deviceListStrategy: volume-mounts}}",
+			func(s *Settings) { s.Lists = []ListStrategy{VolumeMounts} }},
+		{"device-list-strategy", "DEVICE_LIST_STRATEGY", "cdi-annotations,cdi-cri",
+			"flags: {plugin: {deviceListStrategy: [cdi-annotations, cdi-cri]}}",
+			func(s *Settings) { s.Lists = []ListStrategy{CDIAnnotations, CDICRI} }},
+		{"device-id-strategy", "DEVICE_ID_STRATEGY", "index", "flags: {plugin: {deviceIDStrategy: index}}",
+			func(s *Settings) { s.IDs = ByIndex }},
+		{"cdi-annotation-prefix", "CDI_ANNOTATION_PREFIX", "a/", "flags: {plugin: {cdiAnnotationPrefix: a/}}",
+			func(s *Settings) { s.CDIAnnotationPrefix = "a/" }},
+		{"nvidia-cdi-hook-path nvidia-ctk-path", "NVIDIA_CDI_HOOK_PATH NVIDIA_CTK_PATH", "/a",
+			"flags: {plugin: {nvidiaCTKPath: /a}}", func(s *Settings) { s.CDIHookPath = "/a" }},
 		{"gds-enabled", "GDS_ENABLED", "1", "flags: {gdsEnabled: true}", func(s *Settings) { s.GDS = true }},
-		{"mofed-enabled", "MOFED_ENABLED", "True", `flags: {mofedEnabled: "true"}`, func(s *Settings) { s.MOFED = true }},
-		{"gdrcopy-enabled", "GDRCOPY_ENABLED", "true", "flags: {gdrcopyEnabled: yes}", func(s *Settings) { s.GDRCopy = true }},
-		{"shared-devices-allocation-policy", "SHARED_DEVICES_ALLOCATION_POLICY", "packed", "flags: {plugin: {sharedDevicesAllocationPolicy: packed}}", func(s *Settings) { s.SharingPolicy = Packed }},
-		{"imex-channel-ids", "IMEX_CHANNEL_IDS", "0", "imex: {channelIDs: [0]}", func(s *Settings) { s.IMEXChannels = []int{0} }},
-		{"imex-required", "IMEX_REQUIRED", "true", "imex: {required: true}", func(s *Settings) { s.IMEXRequired = true }},
-		{"device-discovery-strategy", "DEVICE_DISCOVERY_STRATEGY", "nvml", "flags: {deviceDiscoveryStrategy: nvml}", func(*Settings) {}},
+		{"mofed-enabled", "MOFED_ENABLED", "True", `flags: {mofedEnabled: "true"}`,
+			func(s *Settings) { s.MOFED = true }},
+		{"gdrcopy-enabled", "GDRCOPY_ENABLED", "true", "flags: {gdrcopyEnabled: yes}",
+			func(s *Settings) { s.GDRCopy = true }},
+		{"shared-devices-allocation-policy", "SHARED_DEVICES_ALLOCATION_POLICY", "packed",
+			"flags: {plugin: {sharedDevicesAllocationPolicy: packed}}", func(s *Settings) { s.SharingPolicy = Packed }},
+		{"imex-channel-ids", "IMEX_CHANNEL_IDS", "0", "imex: {channelIDs: [0]}",
+			func(s *Settings) { s.IMEXChannels = []int{0} }},
+		{"imex-required", "IMEX_REQUIRED", "true", "imex: {required: true}",
+			func(s *Settings) { s.IMEXRequired = true }},
+		{"device-discovery-strategy", "DEVICE_DISCOVERY_STRATEGY", "nvml", "flags: {deviceDiscoveryStrategy: nvml}",
+			func(*Settings) {}},
 		{"mps-root", "MPS_ROOT", "/run/nvidia/mps", "flags: {mpsRoot: /run/nvidia/mps}", func(*Settings) {}},
 		{"kubelet-socket", "KUBELET_SOCKET", "/a/k.sock", "", func(s *Settings) { s.KubeletSocket = "/a/k.sock" }},
-		{"cdi-feature-flags", "CDI_FEATURE_FLAGS", "a,b", "", func(s *Settings) { s.CDIFeatureFlags = []string{"a", "b"} }},
+		{"cdi-feature-flags", "CDI_FEATURE_FLAGS", "a,b", "",
+			func(s *Settings) { s.CDIFeatureFlags = []string{"a", "b"} }},
 		{"cdi-disable-hooks", "CDI_DISABLE_HOOKS", "a", "", func(s *Settings) { s.CDIDisabledHooks = []string{"a"} }},
-		{"", "DP_DISABLE_HEALTHCHECKS", "48,,x,79", "", func(s *Settings) { s.DisabledXIDs.Numbers = []uint64{48, 79} }},
+		{"", "DP_DISABLE_HEALTHCHECKS", "48,,x,79", "",
+			func(s *Settings) { s.DisabledXIDs.Numbers = []uint64{48, 79} }},
 		{"", "DP_DISABLE_HEALTHCHECKS", "XIDS", "", func(s *Settings) { s.DisabledXIDs.All = true }},
 		{"", "DP_ENABLE_HEALTHCHECKS", "all", "", func(s *Settings) { s.EnabledXIDs.All = true }},
 	} {
@@ -88,17 +111,32 @@ func TestPrecedence(t *testing.T) {
 	const file = "flags: {migStrategy: mixed, gdsEnabled: true}"
 	want(t, "--mig-strategy=none --gds-enabled=false", "MIG_STRATEGY=single", file, func(*Settings) {})
 	want(t, "", "MIG_STRATEGY=single GDS_ENABLED=", file, func(s *Settings) { s.MIG, s.GDS = MIGSingle, true })
-	want(t, "--gds-enabled --device-list-strategy envvar --device-list-strategy cdi-cri,envvar", "DEVICE_LIST_STRATEGY=volume-mounts", "",
+	want(t, "--gds-enabled --device-list-strategy envvar --device-list-strategy cdi-cri,envvar",
+		"DEVICE_LIST_STRATEGY=volume-mounts", "",
 		func(s *Settings) { s.GDS, s.Lists = true, []ListStrategy{EnvVar, CDICRI} })
 }
 
 func TestAFileAsPeopleSaveIt(t *testing.T) {
-	const clean = "version: v1\nsharing:\n  timeSlicing:\n    renameByDefault: true\n    failRequestsGreaterThanOne: true\n    resources:\n    - name: nvidia.com/gpu\n      replicas: 4\n"
+	const clean = `version: v1
+sharing:
+  timeSlicing:
+    renameByDefault: true
+    failRequestsGreaterThanOne: true
+    resources:
+    - name: nvidia.com/gpu
+      replicas: 4
+`
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
-	const inJSON = "{\n\t\"version\": \"v1\",\n\t\"sharing\": {\"timeSlicing\": {\"renameByDefault\": true, \"failRequestsGreaterThanOne\": true,\n\t\t\"resources\": [{\"name\": \"nvidia.com\\/gpu\", \"replicas\": 4}]}}\n}"
+	const inJSON = `{
+	"version": "v1",
+	"sharing": {"timeSlicing": {"renameByDefault": true, "failRequestsGreaterThanOne": true,
+		"resources": [{"name": "nvidia.com\/gpu", "replicas": 4}]}}
+}`
 	for _, text := range []string{
-		clean, "\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), wide, "# ours\n---\n" + clean + "\n\n---\n", strings.ToLower(clean),
-		strings.TrimPrefix(clean, "version: v1\n"), strings.Replace(clean, "nvidia.com/", "", 1), strings.Replace(clean, "4", `"4"`, 1),
+		clean, "\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), wide, "# ours\n---\n" + clean + "\n\n---\n",
+		strings.ToLower(clean),
+		strings.TrimPrefix(clean, "version: v1\n"), strings.Replace(clean, "nvidia.com/", "", 1),
+		strings.Replace(clean, "4", `"4"`, 1),
 		clean + "  mps: {}\nflags:\nimex: {channelIDs: []}\n", inJSON, "\ufeff" + inJSON,
 	} {
 		want(t, "", "", text, func(s *Settings) {
@@ -144,7 +182,10 @@ func TestWarnings(t *testing.T) {
 flags: {gfd: {oneshot: true}, useNodeFeatureAPI: true, mpsRoot: /mps, gdsEnabled: false, plugin: {migStrategy: mixed}}
 resources: {gpus: []}
 sharing: {timeSlicing: {resources: [{name: gpu, replicas: 2, rename: x, devices: all}]}}`)
-	wanted := []string{"flags.gfd", `unknown key "flags.plugin.migStrategy"`, "flags.useNodeFeatureAPI", "ignoring resources", "[0].devices", "[0].rename", "--gds-enabled outranks", `"4x"`, "MPS root"}
+	wanted := []string{
+		"flags.gfd", `unknown key "flags.plugin.migStrategy"`, "flags.useNodeFeatureAPI", "ignoring resources",
+		"[0].devices", "[0].rename", "--gds-enabled outranks", `"4x"`, "MPS root",
+	}
 	if err != nil || len(got) != len(wanted) {
 		t.Fatalf("%q, %v", got, err)
 	}
@@ -173,7 +214,8 @@ func TestTheLabelChoosesAConfig(t *testing.T) {
 		{"a b default", "", "", "default"},
 		{"a ..data", "", "", "a"},
 		{"a b", "", "", ""},
-		{"a b", "a", "c", `the node's label nvidia.com/device-plugin.config names the config "c", but there are only ["a" "b"]`},
+		{"a b", "a", "c",
+			`the node's label nvidia.com/device-plugin.config names the config "c", but there are only ["a" "b"]`},
 		{"a b", "c", "", `the default config is "c", but there are only ["a" "b"]`},
 	} {
 		files := map[string]string{}
@@ -192,15 +234,21 @@ func TestTheLabelChoosesAConfig(t *testing.T) {
 }
 
 func TestTheOperatorsMarks(t *testing.T) {
-	const roots = "IS_HOST_DRIVER=false\nNVIDIA_DRIVER_ROOT=/run/nvidia/driver\nDRIVER_ROOT_CTR_PATH=/mounted\nNVIDIA_DEV_ROOT=/\n"
+	const roots = "IS_HOST_DRIVER=false\nNVIDIA_DRIVER_ROOT=/run/nvidia/driver\n" +
+		"DRIVER_ROOT_CTR_PATH=/mounted\nNVIDIA_DEV_ROOT=/\n"
 	s, _ := sources("", "NVIDIA_DRIVER_ROOT=/elsewhere")
-	for missing, files := range map[string]map[string]string{"toolkit": {"driver-ready": roots}, "the driver": {"toolkit-ready": ""}} {
+	for missing, files := range map[string]map[string]string{
+		"toolkit":    {"driver-ready": roots},
+		"the driver": {"toolkit-ready": ""},
+	} {
 		if err := s.takeOperatorRoots(folder(t, files)); err == nil || !strings.Contains(err.Error(), missing) {
 			t.Errorf("without %s: %v", missing, err)
 		}
 	}
 	err := s.takeOperatorRoots(folder(t, map[string]string{"driver-ready": roots, "toolkit-ready": ""}))
-	if got, _, _ := s.Resolve(File{}); err != nil || got.DriverRoot != "/run/nvidia/driver" || got.ContainerDriverRoot != "/mounted" || got.DevRoot != "/" {
+	got, _, _ := s.Resolve(File{})
+	if err != nil || got.DriverRoot != "/run/nvidia/driver" || got.ContainerDriverRoot != "/mounted" ||
+		got.DevRoot != "/" {
 		t.Errorf("%+v, %v", got, err)
 	}
 }

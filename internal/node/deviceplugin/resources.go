@@ -67,6 +67,7 @@ func NewResources(s config.Settings, inv inventory.Inventory, exists func(node s
 	if err := r.findNodes(exists); err != nil {
 		return r, err
 	}
+	inMIGMode := func(d inventory.Device) bool { return d.MIG }
 	onlySlices := s.MIG == config.MIGSingle && slices.ContainsFunc(inv.Devices, inMIGMode)
 	unused := maps.Clone(s.TimeSlicing.Replicas)
 	for _, part := range inv.Parts() {
@@ -91,8 +92,6 @@ func NewResources(s config.Settings, inv inventory.Inventory, exists func(node s
 func (r *Resources) warn(format string, args ...any) {
 	r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...))
 }
-
-func inMIGMode(d inventory.Device) bool { return d.MIG }
 
 // add serves a part, and returns its resource's name before any renaming.
 func (r *Resources) add(part inventory.Part, gpu inventory.Device) string {

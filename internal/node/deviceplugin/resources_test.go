@@ -22,9 +22,10 @@ func machine(gpus ...string) (inv inventory.Inventory) {
 		spec.GPUs = append(spec.GPUs, topology.GPU{UUID: fmt.Sprint("GPU-", i)})
 		device := inventory.Device{Node: fmt.Sprint("/dev/nvidia", 7-i), MIG: layout != "whole"}
 		for k, profile := range strings.Fields(strings.TrimPrefix(layout, "whole")) {
-			device.Slices = append(device.Slices, inventory.Slice{
-				UUID: fmt.Sprintf("MIG-%d%d", i, k), Index: k, Profile: profile, Nodes: []string{fmt.Sprintf("/dev/nvidia-caps/nvidia-cap%d%d", i, k)},
-			})
+			id := fmt.Sprintf("%d%d", i, k)
+			nodes := []string{"/dev/nvidia-caps/nvidia-cap" + id}
+			slice := inventory.Slice{UUID: "MIG-" + id, Index: k, Profile: profile, Nodes: nodes}
+			device.Slices = append(device.Slices, slice)
 		}
 		if layout == "lost" {
 			device = inventory.Device{Unreachable: true}
@@ -40,11 +41,13 @@ func hostWith(nodes ...string) func(string) bool {
 }
 
 func sliced(mig config.MIGStrategy, rename bool, resource string) config.Settings {
-	return config.Settings{MIG: mig, TimeSlicing: config.TimeSlicing{Rename: rename, Replicas: map[string]int{names.ResourcePrefix + resource: 2}}}
+	replicas := map[string]int{names.ResourcePrefix + resource: 2}
+	return config.Settings{MIG: mig, TimeSlicing: config.TimeSlicing{Rename: rename, Replicas: replicas}}
 }
 
 func TestResources(t *testing.T) {
-	none, single, mixed := config.Settings{MIG: config.MIGNone}, config.Settings{MIG: config.MIGSingle}, config.Settings{MIG: config.MIGMixed}
+	none, single := config.Settings{MIG: config.MIGNone}, config.Settings{MIG: config.MIGSingle}
+	mixed := config.Settings{MIG: config.MIGMixed}
 	for _, test := range []struct {
 		settings config.Settings
 		machine  inventory.Inventory
@@ -53,17 +56,29 @@ func TestResources(t *testing.T) {
 		{none, machine("whole", "1g.5gb"), "whole 0,1; nvidia-gpu.sock: GPU-0 GPU-1"},
 		{single, machine("whole", "whole"), "whole 0,1; nvidia-gpu.sock: GPU-0 GPU-1"},
 		{single, machine("1g.5gb 1g.5gb", "lost", "1g.5gb"), "whole none; nvidia-gpu.sock: MIG-00 MIG-01 MIG-20"},
-		{single, machine("1g.5gb", "whole"), "whole none; the MIG strategy single needs MIG mode on all GPUs or on none, but it is on for 0 and off for 1; use the strategy mixed"},
-		{single, machine("1g.5gb", "2g.10gb"), "whole none; the MIG strategy single needs slices of one profile, but there are 1g.5gb and 2g.10gb; use the strategy mixed"},
-		{mixed, machine("whole", "1g.5gb+me 2g.10gb", "whole"), "whole 0,2; nvidia-gpu.sock: GPU-0 GPU-2; nvidia-mig-1g.5gb.me.sock: MIG-10; nvidia-mig-2g.10gb.sock: MIG-11"},
-		{mixed, machine("whole", ""), "whole 0; nvidia-gpu.sock: GPU-0; GPU 1 is in MIG mode and has no slices, so it is not served"},
-		{sliced(config.MIGNone, false, "gpu"), machine("whole", "whole"), "whole none; nvidia-gpu.sock: GPU-0::0 GPU-0::1 GPU-1::0 GPU-1::1"},
-		{sliced(config.MIGSingle, true, "gpu"), machine("1g.5gb"), "whole none; nvidia-gpu.shared.sock: MIG-00::0 MIG-00::1"},
-		{sliced(config.MIGMixed, true, "mig-1g.5gb"), machine("whole", "1g.5gb"), "whole 0; nvidia-gpu.sock: GPU-0; nvidia-mig-1g.5gb.shared.sock: MIG-10::0 MIG-10::1"},
-		{sliced(config.MIGMixed, false, "mig-1g.5gb"), machine("whole"), "whole 0; nvidia-gpu.sock: GPU-0; ignoring the replicas of nvidia.com/mig-1g.5gb, since the node has no such resource"},
-		{config.Settings{IMEXChannels: []int{0}}, machine("whole"), "whole 0; nvidia-gpu.sock: GPU-0; ignoring IMEX channel 0, since there is no /dev/nvidia-caps-imex-channels/channel0"},
+		{single, machine("1g.5gb", "whole"),
+			"whole none; the MIG strategy single needs MIG mode on all GPUs or on none, " +
+				"but it is on for 0 and off for 1; use the strategy mixed"},
+		{single, machine("1g.5gb", "2g.10gb"), "whole none; the MIG strategy single needs slices of one profile, " +
+			"but there are 1g.5gb and 2g.10gb; use the strategy mixed"},
+		{mixed, machine("whole", "1g.5gb+me 2g.10gb", "whole"),
+			"whole 0,2; nvidia-gpu.sock: GPU-0 GPU-2; " +
+				"nvidia-mig-1g.5gb.me.sock: MIG-10; nvidia-mig-2g.10gb.sock: MIG-11"},
+		{mixed, machine("whole", ""),
+			"whole 0; nvidia-gpu.sock: GPU-0; GPU 1 is in MIG mode and has no slices, so it is not served"},
+		{sliced(config.MIGNone, false, "gpu"), machine("whole", "whole"),
+			"whole none; nvidia-gpu.sock: GPU-0::0 GPU-0::1 GPU-1::0 GPU-1::1"},
+		{sliced(config.MIGSingle, true, "gpu"), machine("1g.5gb"),
+			"whole none; nvidia-gpu.shared.sock: MIG-00::0 MIG-00::1"},
+		{sliced(config.MIGMixed, true, "mig-1g.5gb"), machine("whole", "1g.5gb"),
+			"whole 0; nvidia-gpu.sock: GPU-0; nvidia-mig-1g.5gb.shared.sock: MIG-10::0 MIG-10::1"},
+		{sliced(config.MIGMixed, false, "mig-1g.5gb"), machine("whole"), "whole 0; nvidia-gpu.sock: GPU-0; " +
+			"ignoring the replicas of nvidia.com/mig-1g.5gb, since the node has no such resource"},
+		{config.Settings{IMEXChannels: []int{0}}, machine("whole"), "whole 0; nvidia-gpu.sock: GPU-0; " +
+			"ignoring IMEX channel 0, since there is no /dev/nvidia-caps-imex-channels/channel0"},
 		{config.Settings{IMEXChannels: []int{0}, IMEXRequired: true, ContainerDriverRoot: "/r"}, machine("whole"),
-			"whole none; IMEX channel 0 is required, but there is no /dev/nvidia-caps-imex-channels/channel0 under the driver root at /r"},
+			"whole none; IMEX channel 0 is required, " +
+				"but there is no /dev/nvidia-caps-imex-channels/channel0 under the driver root at /r"},
 	} {
 		r, err := NewResources(test.settings, test.machine, hostWith())
 		got := []string{"whole " + r.Whole.String()}
@@ -92,7 +107,8 @@ func TestResources(t *testing.T) {
 
 func TestReplies(t *testing.T) {
 	lists := func(strategies ...config.ListStrategy) config.Settings {
-		return config.Settings{MIG: config.MIGNone, Lists: strategies, CDIAnnotationPrefix: "cdi.k8s.io/", DevRoot: "/root"}
+		return config.Settings{MIG: config.MIGNone, Lists: strategies, CDIAnnotationPrefix: "cdi.k8s.io/",
+			DevRoot: "/root"}
 	}
 	with := func(s config.Settings, edit func(*config.Settings)) config.Settings {
 		edit(&s)
@@ -101,33 +117,47 @@ func TestReplies(t *testing.T) {
 	everything := func(s *config.Settings) {
 		s.GDS, s.MOFED, s.GDRCopy, s.PassDeviceSpecs, s.IMEXChannels = true, true, true, true, []int{0}
 	}
-	const features, vendor = "NVIDIA_GDRCOPY=enabled NVIDIA_GDS=enabled NVIDIA_MOFED=enabled", "k8s.device-plugin.nvidia.com/"
-	const control, channel = "rw:/root/dev/nvidiactl:/dev/nvidiactl rw:/root/dev/nvidia-uvm:/dev/nvidia-uvm", "/dev/nvidia-caps-imex-channels/channel0"
+	combined, replicas := lists(config.CDICRI, config.VolumeMounts, config.EnvVar), sliced("", false, "gpu").TimeSlicing
+	const features = "NVIDIA_GDRCOPY=enabled NVIDIA_GDS=enabled NVIDIA_MOFED=enabled"
+	const vendor = "k8s.device-plugin.nvidia.com/"
+	const control = "rw:/root/dev/nvidiactl:/dev/nvidiactl rw:/root/dev/nvidia-uvm:/dev/nvidia-uvm"
+	const channel = "/dev/nvidia-caps-imex-channels/channel0"
 	const gpu0, root = "rw:/root/dev/nvidia7:/dev/nvidia7", "/var/run/nvidia-container-devices"
 	for name, test := range map[string]struct {
 		settings  config.Settings
 		ids, want string
 	}{
-		"envvar":   {lists(config.EnvVar), "GPU-1 GPU-0", "NVIDIA_VISIBLE_DEVICES=GPU-0,GPU-1"},
-		"by index": {with(lists(config.EnvVar), func(s *config.Settings) { s.IDs = config.ByIndex }), "GPU-1", "NVIDIA_VISIBLE_DEVICES=1"},
+		"envvar": {lists(config.EnvVar), "GPU-1 GPU-0", "NVIDIA_VISIBLE_DEVICES=GPU-0,GPU-1"},
+		"by index": {with(lists(config.EnvVar), func(s *config.Settings) { s.IDs = config.ByIndex }), "GPU-1",
+			"NVIDIA_VISIBLE_DEVICES=1"},
 		"envvar with everything": {with(lists(config.EnvVar), everything), "GPU-0",
-			"NVIDIA_GDRCOPY=enabled NVIDIA_GDS=enabled NVIDIA_IMEX_CHANNELS=0 NVIDIA_MOFED=enabled NVIDIA_VISIBLE_DEVICES=GPU-0 " + control + " " + gpu0 + " rw:/root" + channel + ":" + channel},
-		"volume-mounts": {with(lists(config.VolumeMounts), func(s *config.Settings) { s.IMEXChannels = []int{0} }), "GPU-0",
+			"NVIDIA_GDRCOPY=enabled NVIDIA_GDS=enabled NVIDIA_IMEX_CHANNELS=0 NVIDIA_MOFED=enabled " +
+				"NVIDIA_VISIBLE_DEVICES=GPU-0 " + control + " " + gpu0 + " rw:/root" + channel + ":" + channel},
+		"volume-mounts": {with(lists(config.VolumeMounts), func(s *config.Settings) { s.IMEXChannels = []int{0} }),
+			"GPU-0",
 			"NVIDIA_VISIBLE_DEVICES=" + root + " /dev/null:" + root + "/GPU-0 /dev/null:" + root + "/imex/0"},
-		"cdi-annotations": {lists(config.CDIAnnotations), "GPU-0 GPU-1", "cdi.k8s.io/nvidia-device-plugin=" + vendor + "gpu=GPU-0," + vendor + "gpu=GPU-1"},
-		"another prefix":  {with(lists(config.CDIAnnotations), func(s *config.Settings) { s.CDIAnnotationPrefix = "a.b/" }), "GPU-0", "a.b/nvidia-device-plugin=" + vendor + "gpu=GPU-0"},
+		"cdi-annotations": {lists(config.CDIAnnotations), "GPU-0 GPU-1",
+			"cdi.k8s.io/nvidia-device-plugin=" + vendor + "gpu=GPU-0," + vendor + "gpu=GPU-1"},
+		"another prefix": {with(lists(config.CDIAnnotations),
+			func(s *config.Settings) { s.CDIAnnotationPrefix = "a.b/" }), "GPU-0",
+			"a.b/nvidia-device-plugin=" + vendor + "gpu=GPU-0"},
 		"cdi-cri with everything has no device specs": {with(lists(config.CDICRI), everything), "GPU-0",
-			features + " " + vendor + "gpu=GPU-0 " + vendor + "imex-channel=0 " + vendor + "gdrcopy=all " + vendor + "gds=all " + vendor + "mofed=all"},
-		"strategies combine": {with(lists(config.CDICRI, config.VolumeMounts, config.EnvVar), func(s *config.Settings) { s.PassDeviceSpecs = true }), "GPU-0",
-			"NVIDIA_VISIBLE_DEVICES=" + root + " /dev/null:" + root + "/GPU-0 " + vendor + "gpu=GPU-0 " + control + " " + gpu0},
-		"replicas": {with(lists(config.EnvVar), func(s *config.Settings) { s.TimeSlicing = sliced("", false, "gpu").TimeSlicing }),
+			features + " " + vendor + "gpu=GPU-0 " + vendor + "imex-channel=0 " +
+				vendor + "gdrcopy=all " + vendor + "gds=all " + vendor + "mofed=all"},
+		"strategies combine": {with(combined, func(s *config.Settings) { s.PassDeviceSpecs = true }), "GPU-0",
+			"NVIDIA_VISIBLE_DEVICES=" + root + " /dev/null:" + root + "/GPU-0 " +
+				vendor + "gpu=GPU-0 " + control + " " + gpu0},
+		"replicas": {with(lists(config.EnvVar), func(s *config.Settings) { s.TimeSlicing = replicas }),
 			"GPU-0::1 GPU-1::0 GPU-0::0", "NVIDIA_VISIBLE_DEVICES=GPU-0,GPU-1"},
 		"slices": {with(lists(config.EnvVar), func(s *config.Settings) {
 			s.MIG, s.IDs, s.PassDeviceSpecs = config.MIGSingle, config.ByIndex, true
 		}), "MIG-01 MIG-00",
-			"NVIDIA_VISIBLE_DEVICES=0:0,0:1 " + control + " " + gpu0 + " rw:/root/dev/nvidia-caps/nvidia-cap00:/dev/nvidia-caps/nvidia-cap00 rw:/root/dev/nvidia-caps/nvidia-cap01:/dev/nvidia-caps/nvidia-cap01"},
+			"NVIDIA_VISIBLE_DEVICES=0:0,0:1 " + control + " " + gpu0 +
+				" rw:/root/dev/nvidia-caps/nvidia-cap00:/dev/nvidia-caps/nvidia-cap00" +
+				" rw:/root/dev/nvidia-caps/nvidia-cap01:/dev/nvidia-caps/nvidia-cap01"},
 	} {
-		r, err := NewResources(test.settings, machine("1g.5gb 1g.5gb", "1g.5gb"), hostWith("/dev/nvidiactl", "/dev/nvidia-uvm", channel))
+		host := hostWith("/dev/nvidiactl", "/dev/nvidia-uvm", channel)
+		r, err := NewResources(test.settings, machine("1g.5gb 1g.5gb", "1g.5gb"), host)
 		devices, unknown := r.find(names.GPUResource, strings.Fields(test.ids))
 		if err != nil || len(unknown) > 0 {
 			t.Fatalf("%s: %v, unknown %v", name, err, unknown)
@@ -173,7 +203,8 @@ func TestWhichReplicas(t *testing.T) {
 		r, _ := NewResources(s, machine("whole", "whole", "whole"), hostWith())
 		free, _ := r.find(names.GPUResource, prefixed("GPU-", strings.Fields(test.free)))
 		given, _ := r.find(names.GPUResource, prefixed("GPU-", strings.Fields(test.given)))
-		if got := r.prefer(names.GPUResource, free, given, 2); !slices.Equal(got, prefixed("GPU-", strings.Fields(test.want))) {
+		got := r.prefer(names.GPUResource, free, given, 2)
+		if !slices.Equal(got, prefixed("GPU-", strings.Fields(test.want))) {
 			t.Errorf("%+v: got %v", test, got)
 		}
 	}

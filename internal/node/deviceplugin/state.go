@@ -57,9 +57,7 @@ func (l *liveStatus) get() Status {
 }
 
 func (l *liveStatus) update(edit func(*Status)) {
-	defer l.changes.Send()
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	defer l.changes.Edit(&l.mu)()
 	edit(&l.status)
 }
 

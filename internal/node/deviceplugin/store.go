@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -39,7 +40,7 @@ func (g GPUs) Set(uuids ...string) topology.Set {
 
 // Store turns discoveries and settings into [GPUs], and keeps the CDI specs in step. Readers never wait for that.
 type Store struct {
-	Health  *health.Monitor
+	Health  *health.Tracker
 	Events  *notify.Events
 	Changes *notify.Signal
 
@@ -122,9 +123,7 @@ func (s *Store) TakeSpecs() error {
 	s.specs = &writtenSpecs{}
 	next := *s.current.Resources
 	err := s.writeSpecs(&next, s.current.Inventory)
-	defer s.Changes.Send()
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	defer s.Changes.Edit(&s.mu)()
 	s.current.Resources = &next
 	return err
 }
@@ -184,9 +183,7 @@ func (s *Store) set(found inventory.Inventory, resources *Resources) {
 			s.Events.Warn(names.ReasonConfigIgnored, warning)
 		}
 	}
-	defer s.Changes.Send()
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	defer s.Changes.Edit(&s.mu)()
 	s.current = next
-	s.Health.Observe(next.Inventory, resources.Settings)
+	s.Health.Observe(time.Now(), next.Inventory, resources.Settings)
 }

@@ -3,7 +3,6 @@ package health
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,17 +19,20 @@ const Cordoned inventory.Cause = v1alpha1.CauseCordoned
 
 const cordonReason = "the node's annotation " + names.CordonAnnotation + " names it"
 
-// LastCordon returns the annotation as last seen, which holds until the Node can be read.
-func (t *Tracker) LastCordon() string {
-	return strings.Join(slices.Sorted(maps.Keys(t.record.Cordon)), ",")
+// Cordon takes up the node's annotation.
+func (t *Tracker) Cordon(now time.Time, annotation string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.cordon = annotation; t.inventory.Topology != nil {
+		t.badCordon = t.applyCordon(now)
+	}
 }
 
-// Cordon takes up the node's annotation. The error names the entries that match nothing; the others still apply.
-func (t *Tracker) Cordon(now time.Time, inv inventory.Inventory, annotation string) error {
-	entries, cordoned, parts := map[string][]string{}, map[string]time.Time{}, inv.Parts()
+func (t *Tracker) applyCordon(now time.Time) error {
+	entries, cordoned, parts := map[string][]string{}, map[string]time.Time{}, t.inventory.Parts()
 	var unknown []string
 	separates := func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,;[]"'`, r) }
-	for _, entry := range strings.FieldsFunc(annotation, separates) {
+	for _, entry := range strings.FieldsFunc(t.cordon, separates) {
 		// Indexes shift when the driver drops a GPU, so an entry keeps the parts that it first named.
 		uuids := t.record.Cordon[entry]
 		if !slices.ContainsFunc(parts, func(part inventory.Part) bool { return slices.Contains(uuids, part.UUID) }) {
@@ -51,7 +53,7 @@ func (t *Tracker) Cordon(now time.Time, inv inventory.Inventory, annotation stri
 	t.record.Cordon, t.record.CordonedAt = entries, cordoned
 	if len(unknown) > 0 {
 		const format = "the annotation %s names %.200q, which the node does not have; use indexes from %s, or UUIDs"
-		return fmt.Errorf(format, names.CordonAnnotation, strings.Join(unknown, ","), inv.Topology.All())
+		return fmt.Errorf(format, names.CordonAnnotation, strings.Join(unknown, ","), t.inventory.Topology.All())
 	}
 	return nil
 }

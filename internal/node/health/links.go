@@ -29,13 +29,3 @@ func pairs(inv inventory.Inventory) (found []pair) {
 	}
 	return found
 }
-
-// DegradedLinks returns them in the order of their GPUs.
-func (t *Tracker) DegradedLinks(inv inventory.Inventory) (links []DegradedLink) {
-	for _, p := range pairs(inv) {
-		if widest := min(t.record.Widest[p.key], topology.MaxLinks); p.link.Count < widest {
-			links = append(links, DegradedLink{GPUs: p.gpus, Was: topology.NV(widest), Now: p.link})
-		}
-	}
-	return links
-}

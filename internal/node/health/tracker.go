@@ -1,14 +1,17 @@
-// Package health decides which GPUs are out of service, and when they come back.
+// Package health decides which GPUs are out of service, and when they come back. It has no I/O and no clock.
 package health
 
 import (
 	"maps"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/node/config"
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 	"github.com/gpu-islands/gpu-islands/internal/node/statefile"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 const (
@@ -52,10 +55,16 @@ type Record struct {
 // Check refuses another version of the format.
 func (r Record) Check() error { return statefile.CheckVersion(r.Version, recordVersion) }
 
-// Tracker follows one node. It has no I/O and no clock, and is not safe for concurrent use.
+// Tracker follows one node.
 type Tracker struct {
+	quiet time.Duration
+
+	mu     sync.Mutex
 	record Record
-	quiet  time.Duration
+	// inventory is the last discovery, and cordon the node's annotation as last seen.
+	inventory inventory.Inventory
+	cordon    string
+	badCordon error
 	// lastSign is not stored: XIDs are lost while the plugin is down, so the quiet time starts again with it.
 	lastSign map[string]time.Time
 }
@@ -66,6 +75,7 @@ func NewTracker(record Record, bootID string, quiet time.Duration) *Tracker {
 		Version: recordVersion, BootID: bootID, Cordon: record.Cordon,
 		Faults: map[string]history{}, CordonedAt: map[string]time.Time{}, Widest: map[string]int{},
 	}}
+	t.cordon = strings.Join(slices.Sorted(maps.Keys(record.Cordon)), ",") // until the Node can be read
 	maps.Copy(t.record.Faults, record.Faults)
 	maps.Copy(t.record.CordonedAt, record.CordonedAt)
 	if record.BootID == bootID {
@@ -76,6 +86,8 @@ func NewTracker(record Record, bootID string, quiet time.Duration) *Tracker {
 
 // Record returns a copy of what should be stored.
 func (t *Tracker) Record() Record {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	r := t.record
 	r.Faults, r.CordonedAt, r.Widest = maps.Clone(r.Faults), maps.Clone(r.CordonedAt), maps.Clone(r.Widest)
 	return r
@@ -83,6 +95,10 @@ func (t *Tracker) Record() Record {
 
 // Observe takes up a discovery.
 func (t *Tracker) Observe(now time.Time, inv inventory.Inventory, s config.Settings) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.inventory = inv
+	t.badCordon = t.applyCordon(now)
 	// A GPU's first sign gives the reason. One that is lost or hangs has no other but raised XIDs, which come last.
 	signed := map[string]bool{}
 	for _, sign := range inv.Signs {
@@ -135,15 +151,32 @@ func (t *Tracker) note(now time.Time, sign inventory.Sign) {
 	t.record.Faults[sign.UUID] = h
 }
 
-// Outages returns the parts that are faulty or cordoned, by UUID. A fault outranks a cordon.
-func (t *Tracker) Outages(inv inventory.Inventory) map[string]Outage {
-	outages := map[string]Outage{}
-	for _, part := range inv.Parts() {
+// Report is a node's health at its last discovery. It is its reader's own.
+type Report struct {
+	// Outages holds the GPUs and slices that are out of service, by UUID. A fault outranks a cordon.
+	Outages map[string]Outage
+	// Degraded is in the order of the GPUs.
+	Degraded []DegradedLink
+	// BadCordon names the entries of the cordon that match nothing. The others still apply.
+	BadCordon error
+}
+
+// Report is empty before the first discovery.
+func (t *Tracker) Report() Report {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := Report{Outages: map[string]Outage{}, BadCordon: t.badCordon}
+	for _, part := range t.inventory.Parts() {
 		if h, ok := t.record.Faults[part.UUID]; ok && h.RecoveredAt.IsZero() {
-			outages[part.UUID] = h.Outage
+			r.Outages[part.UUID] = h.Outage
 		} else if since, ok := t.record.CordonedAt[part.UUID]; ok {
-			outages[part.UUID] = Outage{Cause: Cordoned, Reason: cordonReason, Since: since}
+			r.Outages[part.UUID] = Outage{Cause: Cordoned, Reason: cordonReason, Since: since}
 		}
 	}
-	return outages
+	for _, p := range pairs(t.inventory) {
+		if widest := min(t.record.Widest[p.key], topology.MaxLinks); p.link.Count < widest {
+			r.Degraded = append(r.Degraded, DegradedLink{GPUs: p.gpus, Was: topology.NV(widest), Now: p.link})
+		}
+	}
+	return r
 }

@@ -2,7 +2,6 @@ package health
 
 import (
 	"encoding/json"
-	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -29,6 +28,7 @@ func machine(xids ...uint64) inventory.Inventory {
 }
 
 func TestWhichXIDsCount(t *testing.T) {
+	every := []uint64{13, 31, 43, 45, 48, 68, 79, 109, 999}
 	all, some := config.XIDs{All: true}, config.XIDs{Numbers: []uint64{13, 48}}
 	for name, test := range map[string]struct {
 		settings config.Settings
@@ -38,12 +38,12 @@ func TestWhichXIDsCount(t *testing.T) {
 		"some disabled":              {config.Settings{DisabledXIDs: some}, []uint64{79, 999}},
 		"all disabled":               {config.Settings{DisabledXIDs: all}, nil},
 		"all disabled, some enabled": {config.Settings{DisabledXIDs: all, EnabledXIDs: some}, []uint64{13, 48}},
-		"all enabled":                {config.Settings{DisabledXIDs: some, EnabledXIDs: all}, []uint64{13, 31, 43, 45, 48, 68, 79, 109, 999}},
+		"all enabled":                {config.Settings{DisabledXIDs: some, EnabledXIDs: all}, every},
 	} {
 		var got []uint64
-		for _, xid := range []uint64{13, 31, 43, 45, 48, 68, 79, 109, 999} {
+		for _, xid := range every {
 			tracker := NewTracker(Record{}, "", time.Minute)
-			if tracker.Observe(start, machine(xid), test.settings); len(tracker.Outages(machine())) > 0 {
+			if tracker.Observe(start, machine(xid), test.settings); len(tracker.Report().Outages) > 0 {
 				got = append(got, xid)
 			}
 		}
@@ -58,11 +58,12 @@ func TestTheFirstXIDIsTheReasonUntilItIsDisabled(t *testing.T) {
 	tracker.Observe(start, machine(13, 79, 48), config.Settings{})
 	tracker.Observe(start.Add(time.Second), machine(119), config.Settings{})
 	want := Outage{Cause: inventory.XID, XID: 79, Reason: "XID 79: the GPU has fallen off the bus", Since: start}
-	if diff := cmp.Diff(want, tracker.Outages(machine())[uuid(0)]); diff != "" {
+	if diff := cmp.Diff(want, tracker.Report().Outages[uuid(0)]); diff != "" {
 		t.Error(diff)
 	}
-	tracker.Observe(start.Add(2*time.Second), machine(), config.Settings{DisabledXIDs: config.XIDs{Numbers: []uint64{79}}})
-	if outages := tracker.Outages(machine()); len(outages) > 0 {
+	without79 := config.Settings{DisabledXIDs: config.XIDs{Numbers: []uint64{79}}}
+	tracker.Observe(start.Add(2*time.Second), machine(), without79)
+	if outages := tracker.Report().Outages; len(outages) > 0 {
 		t.Error(outages)
 	}
 }
@@ -71,7 +72,7 @@ func TestEachRelapseDoublesTheWait(t *testing.T) {
 	tracker, now, well := NewTracker(Record{}, "", time.Minute), start, machine()
 	outFor := func() (minutes int) {
 		tracker.Observe(now, machine(48), config.Settings{})
-		for ; len(tracker.Outages(well)) > 0 && minutes < 1000; minutes++ {
+		for ; len(tracker.Report().Outages) > 0 && minutes < 1000; minutes++ {
 			now = now.Add(time.Minute)
 			tracker.Observe(now, well, config.Settings{})
 		}
@@ -91,15 +92,18 @@ func TestEachRelapseDoublesTheWait(t *testing.T) {
 
 func TestCordon(t *testing.T) {
 	for annotation, want := range map[string]string{
-		"": "", "0,5": "0 5", " 1, 2 ;3\n": "1 2 3", `["1",2]`: "1 2", "GPU4 gpu6": "4 6", "5-7": "5 6 7", "7:0": "7:0", "MIG-a": "7:0",
+		"": "", "0,5": "0 5", " 1, 2 ;3\n": "1 2 3", `["1",2]`: "1 2", "GPU4 gpu6": "4 6", "5-7": "5 6 7",
+		"7:0": "7:0", "MIG-a": "7:0",
 		strings.ToUpper(uuid(3)): "3", "2,8,GPU-x": `2 names "8,GPU-x"`, "-1": `names "-1"`,
 	} {
 		tracker, inv := NewTracker(Record{}, "", 0), machine()
-		err := tracker.Cordon(start, inv, annotation)
-		_ = tracker.Cordon(start.Add(time.Hour), inv, annotation)
+		tracker.Cordon(start, annotation) // the Node can come before the first discovery
+		tracker.Observe(start, inv, config.Settings{})
+		tracker.Cordon(start.Add(time.Hour), annotation)
+		err := tracker.Report().BadCordon
 		var got []string
 		for _, part := range inv.Parts() {
-			if outage := tracker.Outages(inv)[part.UUID]; outage.Cause == Cordoned && outage.Since.Equal(start) {
+			if outage := tracker.Report().Outages[part.UUID]; outage.Cause == Cordoned && outage.Since.Equal(start) {
 				got = append(got, part.Index)
 			}
 		}
@@ -114,18 +118,24 @@ func TestCordon(t *testing.T) {
 
 func TestACordonStaysWithItsGPUWhenIndexesShift(t *testing.T) {
 	tracker, inv := NewTracker(Record{}, "", 0), machine()
-	err := tracker.Cordon(start, inv, "5")
+	tracker.Observe(start, inv, config.Settings{})
+	tracker.Cordon(start, "5")
 	spec := inv.Topology.Spec()
 	spec.GPUs = append(spec.GPUs[1:], spec.GPUs[0])
 	inv.Topology, _ = topology.New(spec)
-	if err := errors.Join(err, tracker.Cordon(start, inv, tracker.LastCordon())); err != nil || len(tracker.Outages(inv)) != 1 || tracker.Outages(inv)[uuid(5)].Cause != Cordoned {
-		t.Error(err, tracker.Outages(inv))
+	tracker = NewTracker(tracker.Record(), "", 0) // restarted, and the Node has not been read yet
+	tracker.Observe(start, inv, config.Settings{})
+	err := tracker.Report().BadCordon
+	if outages := tracker.Report().Outages; err != nil || len(outages) != 1 || outages[uuid(5)].Cause != Cordoned {
+		t.Error(err, tracker.Report().Outages)
 	}
 }
 
 func TestVersion1OpensWhole(t *testing.T) {
-	const stored = `{"version":1,"faults":{"GPU-a":{"cause":"XID","xid":79,"reason":"r","since":"2026-01-02T03:04:05Z","relapses":2,"recoveredAt":"2026-01-03T03:04:05Z"}},` +
-		`"cordon":{"1":["GPU-b"]},"cordonedAt":{"GPU-b":"2026-01-02T03:04:05Z"},"bootID":"b","widest":{"GPU-a,GPU-b":18}}`
+	const stored = `{"version":1,"faults":{"GPU-a":{"cause":"XID","xid":79,"reason":"r",` +
+		`"since":"2026-01-02T03:04:05Z","relapses":2,"recoveredAt":"2026-01-03T03:04:05Z"}},` +
+		`"cordon":{"1":["GPU-b"]},"cordonedAt":{"GPU-b":"2026-01-02T03:04:05Z"},` +
+		`"bootID":"b","widest":{"GPU-a,GPU-b":18}}`
 	var record Record
 	if err := json.Unmarshal([]byte(stored), &record); err != nil || record.Check() != nil {
 		t.Fatal(err, record.Check())

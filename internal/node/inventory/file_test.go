@@ -27,7 +27,8 @@ func TestAFileOutranksThePresetOfItsName(t *testing.T) {
 	}
 	write(t, "pcie", "GPU0 CPU Affinity\nGPU0 X oops\n")
 	file, err := source.Discover()
-	if err != nil || file.Topology.Len() != 1 || len(file.Warnings) != 1 || !strings.HasPrefix(file.Warnings[0], "pcie: line 2") {
+	if err != nil || file.Topology.Len() != 1 || len(file.Warnings) != 1 ||
+		!strings.HasPrefix(file.Warnings[0], "pcie: line 2") {
 		t.Fatalf("got %+v, %v", file, err)
 	}
 	if file.Topology.GPU(0).UUID != preset.Topology.GPU(0).UUID {
@@ -60,7 +61,9 @@ func TestLoadExplainsFailures(t *testing.T) {
 func TestSimulatedFaults(t *testing.T) {
 	t.Chdir(t.TempDir())
 	const matrix = "GPU0 GPU1 GPU2\nGPU0 X NV2 NV2\nGPU1 NV2 X NV2\nGPU2 NV2 NV2 X\n"
-	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(matrix + "simulate GPU1 xid 79\r\n")
+	const choices = "use lost, needs reset, xid NUMBER or mig PROFILES"
+	utf16 := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
+	wide, _ := utf16.NewEncoder().String(matrix + "simulate GPU1 xid 79\r\n")
 	for text, want := range map[string]string{
 		matrix + "simulate GPU1 xid 79": "[0-2] XID 79",
 		wide:                            "[0-2] XID 79",
@@ -69,7 +72,7 @@ func TestSimulatedFaults(t *testing.T) {
 		matrix + "simulate GPU0 needs reset\n":        "[0-2] XID 154",
 		matrix + "simulate GPU2 mig 1g.5gb 1g.5gb+me": "[0,1] 2:0 2:1",
 		matrix + "simulate GPU3 lost":                 "file: line 5: the matrix has no GPU3",
-		matrix + "\nsimulate GPU0 fire":               `file: line 6: cannot simulate "fire": use lost, needs reset, xid NUMBER or mig PROFILES`,
+		matrix + "\nsimulate GPU0 fire":               `file: line 6: cannot simulate "fire": ` + choices,
 		matrix + "simulate GPU0 mig big":              `file: line 5: "big" is no MIG profile; use one such as 1g.10gb`,
 	} {
 		write(t, "file", text)

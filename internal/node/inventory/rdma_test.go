@@ -28,7 +28,8 @@ func (s *sysfs) write(dir string, attributes ...string) {
 }
 
 func (s *sysfs) link(from, to string) {
-	s.MapFS[from] = &fstest.MapFile{Mode: fs.ModeSymlink, Data: []byte(strings.Repeat("../", strings.Count(from, "/")) + to)}
+	target := strings.Repeat("../", strings.Count(from, "/")) + to
+	s.MapFS[from] = &fstest.MapFile{Mode: fs.ModeSymlink, Data: []byte(target)}
 }
 
 // device takes the buses on the way from a host bridge, and returns the device's folder.
@@ -64,7 +65,8 @@ func (s *sysfs) want(t *testing.T, want ...string) {
 	t.Helper()
 	var got []string
 	for _, nic := range (&inventory.RDMA{Sys: s.MapFS}).NICs(s.gpus) {
-		got = append(got, fmt.Sprintf("%s %s %d down=%t %v %v", nic, nic.Fabric, nic.Mbps, nic.Down, nic.NUMA, nic.Paths))
+		text := fmt.Sprintf("%s %s %d down=%t %v %v", nic, nic.Fabric, nic.Mbps, nic.Down, nic.NUMA, nic.Paths)
+		got = append(got, text)
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got:\n%s\nwant:\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
@@ -84,11 +86,13 @@ func TestEightRails(t *testing.T) {
 		// The last GPU has a second switch between it and its NIC.
 		below := []string{bus(2, "00.0"), bus(3, "00.0"), bus(4, "00.0"), bus(5, "00.0")}[:2+i/7*2]
 		s.gpu(s.device(i/4, slices.Concat(above, below)...))
-		s.rdma(s.device(i/4, append(above, bus(2, "01.0"), bus(6, "00.0"))...), "mlx5_core", fmt.Sprint("mlx5_", number), state, ndr, "InfiniBand")
+		device := s.device(i/4, append(above, bus(2, "01.0"), bus(6, "00.0"))...)
+		s.rdma(device, "mlx5_core", fmt.Sprint("mlx5_", number), state, ndr, "InfiniBand")
 	}
 	s.rdma(s.device(0, "10:02.0", "1a:00.0"), "mlx5_core", "mlx5_1", active, "100 Gb/sec (2X HDR)", "Ethernet")
 	s.rdma("devices/pci0000:10/0000:10:02.0/0000:1a:00.0", "mlx5_core", "smi0", active, ndr, "InfiniBand")
-	s.write(s.rdma(s.device(0, "10:03.0", "1b:00.0"), "mlx5_core", "mlx5_2", active, ndr, "InfiniBand"), "vpd", "\x82\x00SMDL=SW_MNG")
+	manager := s.rdma(s.device(0, "10:03.0", "1b:00.0"), "mlx5_core", "mlx5_2", active, ndr, "InfiniBand")
+	s.write(manager, "vpd", "\x82\x00SMDL=SW_MNG")
 	s.want(t,
 		"mlx5_0 infiniband 400000 down=false [0] [NODE PIX NODE NODE SYS SYS SYS SYS]",
 		"mlx5_1 roce 100000 down=false [0] [PHB NODE NODE NODE SYS SYS SYS SYS]",
@@ -111,7 +115,8 @@ func TestABondWithVirtualFunctions(t *testing.T) {
 	s.rdma("devices/virtual/net/eth0", "none", "rxe0", port...)
 	s.want(t, "mlx5_bond_0 roce 200000 down=false [0] [PHB]")
 	s.write(first, "sriov_numvfs", "1")
-	if rdma := (&inventory.RDMA{Sys: s.MapFS}); !slices.Equal(rdma.Virtualised(rdma.NICs(s.gpus)), []string{"mlx5_bond_0"}) {
+	rdma := &inventory.RDMA{Sys: s.MapFS}
+	if !slices.Equal(rdma.Virtualised(rdma.NICs(s.gpus)), []string{"mlx5_bond_0"}) {
 		t.Error("the bond's virtual function is not noticed")
 	}
 }
@@ -121,9 +126,12 @@ func TestAVirtualMachineWithoutNUMA(t *testing.T) {
 	s := newSysfs()
 	s.gpu(s.device(-1, "00:06.0"))
 	s.gpu(s.device(-1, "80:06.0"))
-	s.rdma(s.device(-1, "00:07.0"), "mlx4_core", "mlx4_0", active, "2.5 Gb/sec (1X SDR)", "InfiniBand", down, "10 Gb/sec (4X)", "Ethernet")
-	s.write(s.rdma(s.device(-1, "00:08.0"), "cxgb4", "cxgb4_0", active, "40 Gb/sec (4X QDR)", "Ethernet")+"/infiniband/cxgb4_0", "node_type", "4: RNIC")
-	s.want(t, "cxgb4_0  40000 down=false [] [PHB ?]", "mlx4_0 infiniband 2500 down=false [] [PHB ?]", "mlx4_0:2 roce 0 down=true [] [PHB ?]")
+	s.rdma(s.device(-1, "00:07.0"), "mlx4_core", "mlx4_0", active, "2.5 Gb/sec (1X SDR)", "InfiniBand", down,
+		"10 Gb/sec (4X)", "Ethernet")
+	iWARP := s.rdma(s.device(-1, "00:08.0"), "cxgb4", "cxgb4_0", active, "40 Gb/sec (4X QDR)", "Ethernet")
+	s.write(iWARP+"/infiniband/cxgb4_0", "node_type", "4: RNIC")
+	s.want(t, "cxgb4_0  40000 down=false [] [PHB ?]", "mlx4_0 infiniband 2500 down=false [] [PHB ?]",
+		"mlx4_0:2 roce 0 down=true [] [PHB ?]")
 }
 
 func TestNoRDMAAndNarrowLinks(t *testing.T) {
@@ -134,7 +142,10 @@ func TestNoRDMAAndNarrowLinks(t *testing.T) {
 	s.write(inSmallSlot, "current_link_width", "8", "../max_link_width", "8")
 	s.write(s.gpu(s.device(0, "10:04.0")), "current_link_width", "0", "max_link_width", "255")
 	s.want(t)
-	want := []inventory.NarrowLink{{Device: "GPU1", Width: 4, MaxWidth: 16, SlotWidth: 16}, {Device: "GPU2", Width: 8, MaxWidth: 16, SlotWidth: 8}}
+	want := []inventory.NarrowLink{
+		{Device: "GPU1", Width: 4, MaxWidth: 16, SlotWidth: 16},
+		{Device: "GPU2", Width: 8, MaxWidth: 16, SlotWidth: 8},
+	}
 	if got := inventory.NarrowLinks(s.MapFS, topology.Spec{GPUs: s.gpus}); !slices.Equal(got, want) {
 		t.Errorf("got %+v", got)
 	}

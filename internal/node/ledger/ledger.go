@@ -47,14 +47,7 @@ func New(stored Record, changes *notify.Signal, admitted func(pod *corev1.Pod, u
 	return l
 }
 
-// edit takes the lock for a change, which done signals.
-func (l *Ledger) edit() (done func()) {
-	l.mu.Lock()
-	return func() {
-		l.mu.Unlock()
-		l.changes.Send()
-	}
-}
+func (l *Ledger) edit() (done func()) { return l.changes.Edit(&l.mu) }
 
 // Snapshot is the ledger at one moment.
 type Snapshot struct {

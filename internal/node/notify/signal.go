@@ -33,6 +33,15 @@ func (s *Signal) Send() {
 	}
 }
 
+// Edit takes a part's lock for a change. done releases it, and sends the signal.
+func (s *Signal) Edit(lock sync.Locker) (done func()) {
+	lock.Lock()
+	return func() {
+		lock.Unlock()
+		s.Send()
+	}
+}
+
 // Await calls done now and after each change, until it is true or ctx ends.
 func (s *Signal) Await(ctx context.Context, done func() bool) bool {
 	for next := s.Next(); !done(); next = s.Next() {

@@ -25,8 +25,9 @@ type HealthReporter struct {
 	State  func() deviceplugin.State
 	Events *notify.Events
 
-	mu   sync.Mutex
-	last health.Report
+	mu        sync.Mutex
+	last      health.Report
+	badCordon notify.Problem
 }
 
 // Run calls Update at each change, also while the API server is down.
@@ -42,6 +43,9 @@ func (r *HealthReporter) Update() deviceplugin.State {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s := r.State()
+	if r.badCordon.IsNew(s.BadCordon) {
+		r.Events.Warn(names.ReasonConfigInvalid, s.BadCordon.Error())
+	}
 	for _, part := range s.Parts() {
 		last, outage := r.last.Outages[part.UUID], s.Outages[part.UUID]
 		if outage.Cause != "" && outage.Since.IsZero() {

@@ -24,9 +24,10 @@ import (
 func driverRoot(t *testing.T, nodes ...string) string {
 	t.Helper()
 	root := t.TempDir()
-	err := errors.Join(os.MkdirAll(filepath.Join(root, "usr/lib64"), 0o750), os.MkdirAll(filepath.Join(root, "dev/nvidia-caps-imex-channels"), 0o750))
+	libraries, channels := filepath.Join(root, "usr/lib64"), filepath.Join(root, "dev/nvidia-caps-imex-channels")
+	err := errors.Join(os.MkdirAll(libraries, 0o750), os.MkdirAll(channels, 0o750))
 	for _, library := range []string{"libcuda.so.580.1.2", "libnvidia-ml.so.580.1.2"} {
-		err = errors.Join(err, os.WriteFile(filepath.Join(root, "usr/lib64", library), nil, 0o600))
+		err = errors.Join(err, os.WriteFile(filepath.Join(libraries, library), nil, 0o600))
 	}
 	for _, node := range nodes {
 		err = errors.Join(err, unix.Mknod(filepath.Join(root, "dev", node), unix.S_IFCHR|0o666, int(unix.Mkdev(1, 3))))
@@ -49,15 +50,18 @@ func TestTheCDILibraryResolvesEveryNameOfAReply(t *testing.T) {
 	inventory := discover(t, s)
 	given := config.Settings{
 		Lists: []config.ListStrategy{config.CDICRI}, GDRCopy: true, GDS: true, IMEXChannels: []int{0},
-		DriverRoot: "/run/nvidia/driver", DevRoot: "/", CDIHookPath: "/opt/hook", CDIDisabledHooks: []string{"enable-cuda-compat"},
-		ContainerDriverRoot: driverRoot(t, "nvidiactl", "nvidia0", "nvidia1", "nvidia2", "nvidia3", "gdrdrv", "nvidia-caps-imex-channels/channel0"),
+		DriverRoot: "/run/nvidia/driver", DevRoot: "/", CDIHookPath: "/opt/hook",
+		CDIDisabledHooks: []string{"enable-cuda-compat"},
+		ContainerDriverRoot: driverRoot(t, "nvidiactl", "nvidia0", "nvidia1", "nvidia2", "nvidia3", "gdrdrv",
+			"nvidia-caps-imex-channels/channel0"),
 	}
 	for _, given.IDs = range []config.IDStrategy{config.ByUUID, config.ByIndex} {
 		o, err := deviceplugin.NewResources(given, inventory, deviceplugin.OnHost(given))
 		if err != nil {
 			t.Fatal(err)
 		}
-		if o.CDI, err = s.WriteSpecs(given, o.Channels, inventory.Parts()); err != nil || len(o.CDI.Missing) != 1 || !slices.Equal(o.CDI.Features, []config.Feature{config.GDRCopy}) {
+		o.CDI, err = s.WriteSpecs(given, o.Channels, inventory.Parts())
+		if err != nil || len(o.CDI.Missing) != 1 || !slices.Equal(o.CDI.Features, []config.Feature{config.GDRCopy}) {
 			t.Fatalf("%+v, %v", o.CDI, err)
 		}
 		cache, _ := cdi.NewCache(cdi.WithSpecDirs(s.host.CDIDir), cdi.WithAutoRefresh(false))
@@ -75,15 +79,19 @@ func TestTheCDILibraryResolvesEveryNameOfAReply(t *testing.T) {
 				nodes = append(nodes, node.HostPath)
 			}
 		}
-		if diff := cmp.Diff([]string{"/dev/nvidia3", "/dev/nvidia-caps-imex-channels/channel0", "/dev/gdrdrv"}, nodes); diff != "" {
+		want := []string{"/dev/nvidia3", "/dev/nvidia-caps-imex-channels/channel0", "/dev/gdrdrv"}
+		if diff := cmp.Diff(want, nodes); diff != "" {
 			t.Error(diff)
 		}
 		common := cache.GetDevice(asked[0]).GetSpec().ContainerEdits
-		if !slices.ContainsFunc(common.Mounts, func(m *specs.Mount) bool { return m.HostPath == "/run/nvidia/driver/usr/lib64/libcuda.so.580.1.2" }) || len(common.Hooks) == 0 {
+		const cuda = "/run/nvidia/driver/usr/lib64/libcuda.so.580.1.2"
+		isCUDA := func(m *specs.Mount) bool { return m.HostPath == cuda }
+		if !slices.ContainsFunc(common.Mounts, isCUDA) || len(common.Hooks) == 0 {
 			t.Errorf("%+v", common)
 		}
 		for _, hook := range common.Hooks {
-			if args := strings.Join(hook.Args, " "); hook.Path != "/opt/hook" || strings.Contains(args, "enable-cuda-compat") {
+			args := strings.Join(hook.Args, " ")
+			if hook.Path != "/opt/hook" || strings.Contains(args, "enable-cuda-compat") {
 				t.Errorf("hook %s %s", hook.Path, args)
 			}
 		}

@@ -34,7 +34,8 @@ type ward struct {
 func inWard(t *testing.T, name string, test func(*testing.T, *ward)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		w := &ward{machine: newMachine(preset(name)), t: t, stop: func() {}, tracker: health.NewTracker(health.Record{}, "", quiet)}
+		tracker := health.NewTracker(health.Record{}, "", quiet)
+		w := &ward{machine: newMachine(preset(name)), t: t, stop: func() {}, tracker: tracker}
 		w.restart()
 		defer w.halt()
 		test(t, w)
@@ -72,15 +73,17 @@ func (w *ward) pollFor(duration time.Duration) {
 
 func (w *ward) raise(gpu int, xid uint64, gpuInstance uint32) {
 	w.events <- event{EventData: nvml.EventData{
-		Device: w.gpus[gpu].Device, EventType: nvml.EventTypeXidCriticalError, EventData: xid, GpuInstanceId: gpuInstance, ComputeInstanceId: noInstance,
+		Device: w.gpus[gpu].Device, EventType: nvml.EventTypeXidCriticalError, EventData: xid,
+		GpuInstanceId: gpuInstance, ComputeInstanceId: noInstance,
 	}}
 }
 
 // wantOut takes the UUID that is out of service and words of its reason, or nothing.
 func (w *ward) wantOut(want ...string) {
 	w.t.Helper()
-	outages := w.tracker.Outages(w.last)
-	if got := slices.Collect(maps.Keys(outages)); !slices.Equal(got, want[:len(want)/2]) || len(want) > 0 && !strings.Contains(outages[want[0]].Reason, want[1]) {
+	outages := w.tracker.Report().Outages
+	wrongReason := len(want) > 0 && !strings.Contains(outages[want[0]].Reason, want[1])
+	if got := slices.Collect(maps.Keys(outages)); !slices.Equal(got, want[:len(want)/2]) || wrongReason {
 		w.t.Fatalf("out of service: %v, want %q", outages, want)
 	}
 }
@@ -95,7 +98,7 @@ func TestAGPUThatHangsIsUnhealthyAlone(t *testing.T) {
 		},
 		"only in calls about pairs": func(m *machine, release chan struct{}) {
 			for _, g := range m.gpus {
-				g.GetP2PStatusFunc = func(other nvml.Device, _ nvml.GpuP2PCapsIndex) (nvml.GpuP2PStatus, nvml.Return) {
+				g.GetP2PStatusFunc = func(other nvml.Device, _ nvml.GpuP2PCapsIndex) (p2pStatus, nvml.Return) {
 					if other == m.gpus[2].Device {
 						<-release
 					}
@@ -105,7 +108,7 @@ func TestAGPUThatHangsIsUnhealthyAlone(t *testing.T) {
 		},
 		"first in a call about a pair": func(m *machine, release chan struct{}) {
 			hung := make(chan struct{}, 100)
-			m.gpus[0].GetP2PStatusFunc = func(other nvml.Device, _ nvml.GpuP2PCapsIndex) (nvml.GpuP2PStatus, nvml.Return) {
+			m.gpus[0].GetP2PStatusFunc = func(other nvml.Device, _ nvml.GpuP2PCapsIndex) (p2pStatus, nvml.Return) {
 				if other == m.gpus[2].Device {
 					select {
 					case hung <- struct{}{}:
@@ -137,8 +140,9 @@ func TestAGPUThatHangsIsUnhealthyAlone(t *testing.T) {
 					w.gpus[7].links[k].down = true
 				}
 				w.poll()
-				if islands := fmt.Sprint(w.last.Topology.Islands()); islands != "[0,1,3 4-6]" || time.Since(start) > pollInterval || len(w.gpus[0].GetP2PStatusCalls()) > calls+2 {
-					t.Errorf("islands %s after %v and %d more calls", islands, time.Since(start), len(w.gpus[0].GetP2PStatusCalls())-calls)
+				islands, more := fmt.Sprint(w.last.Topology.Islands()), len(w.gpus[0].GetP2PStatusCalls())-calls
+				if islands != "[0,1,3 4-6]" || time.Since(start) > pollInterval || more > 2 {
+					t.Errorf("islands %s after %v and %d more calls", islands, time.Since(start), more)
 				}
 				close(release)
 				w.pollFor(quiet - 2*pollInterval)
@@ -171,7 +175,8 @@ func TestAnXIDAndTheWayBack(t *testing.T) {
 			field uint32
 			words string
 		}{
-			{nvml.FI_DEV_GET_GPU_RECOVERY_ACTION, "asks for a GPU reset"}, {nvml.FI_DEV_REMAPPED_PENDING, "waits to be remapped"},
+			{nvml.FI_DEV_GET_GPU_RECOVERY_ACTION, "asks for a GPU reset"},
+			{nvml.FI_DEV_REMAPPED_PENDING, "waits to be remapped"},
 			{nvml.FI_DEV_REMAPPED_FAILURE, "needs service"}, {nvml.FI_DEV_RETIRED_PENDING, "waits to be remapped"},
 		} {
 			w.gpus[3].fields[state.field] = 1
@@ -214,14 +219,15 @@ func TestALostGPUKeepsItsIdentityUntilAReboot(t *testing.T) {
 		w.poll()
 		w.gpus[2].lost = true
 		w.restart()
-		if w.wantOut("GPU-2", "LOST"); len(w.last.Devices[2].Slices) != 1 || len(w.tracker.DegradedLinks(w.last)) > 0 {
-			t.Errorf("it is %+v, and the degraded links are %v", w.last.Devices[2], w.tracker.DegradedLinks(w.last))
+		if w.wantOut("GPU-2", "LOST"); len(w.last.Devices[2].Slices) != 1 || len(w.tracker.Report().Degraded) > 0 {
+			t.Errorf("it is %+v, and the degraded links are %v", w.last.Devices[2], w.tracker.Report().Degraded)
 		}
 
 		gone := w.gpus[2]
 		w.gpus = slices.Delete(w.gpus, 2, 3)
 		w.restart()
-		if w.wantOut("GPU-2", "no longer lists it"); w.last.Topology.GPU(2).UUID != "GPU-3" || w.last.Topology.Len() != 8 {
+		w.wantOut("GPU-2", "no longer lists it")
+		if w.last.Topology.GPU(2).UUID != "GPU-3" || w.last.Topology.Len() != 8 {
 			t.Errorf("the GPUs are %v", w.last.Topology.UUIDs(w.last.Topology.All()))
 		}
 
@@ -246,7 +252,7 @@ func TestDegradedLinks(t *testing.T) {
 			t.Helper()
 			w.poll()
 			w.wantOut()
-			links := w.tracker.DegradedLinks(w.last)
+			links := w.tracker.Report().Degraded
 			if len(links) != count || count > 0 && fmt.Sprint(links[0].GPUs, links[0].Was, links[0].Now) != first {
 				t.Errorf("degraded links %v, want %d from %s", links, count, first)
 			}
@@ -266,7 +272,8 @@ func TestDegradedLinks(t *testing.T) {
 		m, tracker := newMachine(preset("bridged-pairs")), health.NewTracker(health.Record{}, "", quiet)
 		m.eachLink(func(l *mockLink) { l.down = true })
 		inventory := discover(t, source(t, m))
-		if tracker.Observe(time.Now(), inventory, config.Settings{}); len(tracker.DegradedLinks(inventory))+len(tracker.Outages(inventory)) > 0 {
+		tracker.Observe(time.Now(), inventory, config.Settings{})
+		if len(tracker.Report().Degraded)+len(tracker.Report().Outages) > 0 {
 			t.Error("cards without bridges count as faulty")
 		}
 	})

@@ -67,15 +67,18 @@ func newMachine(t *topology.Topology) *machine {
 	m := &machine{sysfs: fstest.MapFS{}, proc: fstest.MapFS{}, events: make(chan event)}
 	for i := range t.Len() {
 		g := m.addGPU(t, i)
-		m.sysfs[fmt.Sprintf("bus/pci/devices/0000:%02x:00.0/numa_node", 0x1a+0xb*i)] = &fstest.MapFile{Data: fmt.Appendln(nil, t.GPU(i).NUMA[0])}
+		file := fmt.Sprintf("bus/pci/devices/0000:%02x:00.0/numa_node", 0x1a+0xb*i)
+		m.sysfs[file] = &fstest.MapFile{Data: fmt.Appendln(nil, t.GPU(i).NUMA[0])}
 		if t.Interconnect() == topology.InterconnectNVSwitch {
 			count := t.Link(0, 1).Count
-			g.links = slices.Repeat([]mockLink{{kind: nvml.NVLINK_DEVICE_TYPE_SWITCH, remote: "00000000:C4:00.0"}}, count)
+			toSwitch := mockLink{kind: nvml.NVLINK_DEVICE_TYPE_SWITCH, remote: "00000000:C4:00.0"}
+			g.links = slices.Repeat([]mockLink{toSwitch}, count)
 			g.fields[nvml.FI_DEV_NVSWITCH_CONNECTED_LINK_COUNT] = uint32(count)
 			continue
 		}
 		for j := range t.Len() {
-			g.links = append(g.links, slices.Repeat([]mockLink{{kind: nvml.NVLINK_DEVICE_TYPE_GPU, remote: address(j)}}, t.Link(i, j).Count)...)
+			link := []mockLink{{kind: nvml.NVLINK_DEVICE_TYPE_GPU, remote: address(j)}}
+			g.links = append(g.links, slices.Repeat(link, t.Link(i, j).Count)...)
 		}
 	}
 	return m
@@ -95,10 +98,12 @@ func (m *machine) addGPU(t *topology.Topology, i int) *mockGPU {
 			}
 			return nvml.SUCCESS
 		},
-		GetUUIDFunc:          func() (string, nvml.Return) { return fmt.Sprint("GPU-", i), nvml.SUCCESS },
-		GetNameFunc:          func() (string, nvml.Return) { return t.GPU(i).Model, nvml.SUCCESS },
-		GetPciInfoFunc:       func() (nvml.PciInfo, nvml.Return) { return pciInfo(address(i)), nvml.SUCCESS },
-		GetMigModeFunc:       func() (int, int, nvml.Return) { return nvml.DEVICE_MIG_DISABLE, nvml.DEVICE_MIG_DISABLE, nvml.SUCCESS },
+		GetUUIDFunc:    func() (string, nvml.Return) { return fmt.Sprint("GPU-", i), nvml.SUCCESS },
+		GetNameFunc:    func() (string, nvml.Return) { return t.GPU(i).Model, nvml.SUCCESS },
+		GetPciInfoFunc: func() (nvml.PciInfo, nvml.Return) { return pciInfo(address(i)), nvml.SUCCESS },
+		GetMigModeFunc: func() (int, int, nvml.Return) {
+			return nvml.DEVICE_MIG_DISABLE, nvml.DEVICE_MIG_DISABLE, nvml.SUCCESS
+		},
 		GetGpuFabricInfoFunc: func() (nvml.GpuFabricInfo, nvml.Return) { return nvml.GpuFabricInfo{}, nvml.SUCCESS },
 		GetNvLinkVersionFunc: func(int) (uint32, nvml.Return) { return 0, nvml.ERROR_NOT_SUPPORTED },
 		GetNvLinkStateFunc: func(link int) (nvml.EnableState, nvml.Return) {
@@ -110,7 +115,9 @@ func (m *machine) addGPU(t *topology.Topology, i int) *mockGPU {
 			}
 			return nvml.FEATURE_ENABLED, nvml.SUCCESS
 		},
-		GetNvLinkRemoteDeviceTypeFunc: func(link int) (nvml.IntNvLinkDeviceType, nvml.Return) { return g.links[link].kind, nvml.SUCCESS },
+		GetNvLinkRemoteDeviceTypeFunc: func(link int) (nvml.IntNvLinkDeviceType, nvml.Return) {
+			return g.links[link].kind, nvml.SUCCESS
+		},
 		GetNvLinkRemotePciInfoFunc: func(link int) (nvml.PciInfo, nvml.Return) {
 			if g.links[link].remote == "" {
 				return nvml.PciInfo{}, nvml.ERROR_NOT_SUPPORTED
@@ -199,7 +206,9 @@ func (m *machine) slice(i int, profiles ...int) {
 		nvml.GPU_INSTANCE_PROFILE_3_SLICE:      {nvml.COMPUTE_INSTANCE_PROFILE_3_SLICE, 40192},
 	}
 	g := m.gpus[i]
-	g.GetMigModeFunc = func() (int, int, nvml.Return) { return nvml.DEVICE_MIG_ENABLE, nvml.DEVICE_MIG_ENABLE, nvml.SUCCESS }
+	g.GetMigModeFunc = func() (int, int, nvml.Return) {
+		return nvml.DEVICE_MIG_ENABLE, nvml.DEVICE_MIG_ENABLE, nvml.SUCCESS
+	}
 	g.GetMaxMigDeviceCountFunc = func() (int, nvml.Return) { return 7, nvml.SUCCESS }
 	g.GetMemoryInfoFunc = func() (nvml.Memory, nvml.Return) { return nvml.Memory{Total: 80 * gigabyte}, nvml.SUCCESS }
 	g.GetGpuInstanceProfileInfoFunc = func(profile int) (nvml.GpuInstanceProfileInfo, nvml.Return) {
@@ -225,8 +234,10 @@ func (m *machine) slice(i int, profiles ...int) {
 			return nil, nvml.ERROR_NOT_FOUND
 		}
 		return &mock.Device{
-			IsMigDeviceHandleFunc:                  func() (bool, nvml.Return) { return true, nvml.SUCCESS },
-			GetUUIDFunc:                            func() (string, nvml.Return) { return fmt.Sprintf("MIG-%d-%d", i, k), nvml.SUCCESS },
+			IsMigDeviceHandleFunc: func() (bool, nvml.Return) { return true, nvml.SUCCESS },
+			GetUUIDFunc: func() (string, nvml.Return) {
+				return fmt.Sprintf("MIG-%d-%d", i, k), nvml.SUCCESS
+			},
 			GetGpuInstanceIdFunc:                   func() (int, nvml.Return) { return k + 1, nvml.SUCCESS },
 			GetComputeInstanceIdFunc:               func() (int, nvml.Return) { return 0, nvml.SUCCESS },
 			GetDeviceHandleFromMigDeviceHandleFunc: func() (nvml.Device, nvml.Return) { return g.Device, nvml.SUCCESS },
@@ -236,3 +247,5 @@ func (m *machine) slice(i int, profiles ...int) {
 		}, nvml.SUCCESS
 	}
 }
+
+type p2pStatus = nvml.GpuP2PStatus

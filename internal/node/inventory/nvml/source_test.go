@@ -78,15 +78,18 @@ func TestLinks(t *testing.T) {
 			}
 		}, "[0-7] NV12 300 GB/s", ""},
 		"a driver without the newer functions": {"dgx2", func(m *machine) {
-			m.missing = []string{"nvmlDeviceGetNvLinkRemoteDeviceType", "nvmlDeviceGetGpuFabricInfo", "nvmlDeviceGetMigMode"}
+			m.missing = []string{
+				"nvmlDeviceGetNvLinkRemoteDeviceType", "nvmlDeviceGetGpuFabricInfo", "nvmlDeviceGetMigMode",
+			}
 			for _, g := range m.gpus {
 				g.GetNvLinkRemoteDeviceTypeFunc, g.GetGpuFabricInfoFunc, g.GetMigModeFunc = nil, nil, nil
 			}
 		}, "[0-15] NV6 150 GB/s", ""},
-		"a switch link is down": {"hgx-h100", func(m *machine) { m.gpus[1].links[3].down = true }, "[0-7] NV17 425 GB/s", ""},
+		"a switch link is down": {"hgx-h100", func(m *machine) { m.gpus[1].links[3].down = true },
+			"[0-7] NV17 425 GB/s", ""},
 		"a switch with two partitions": {"hgx-h100", func(m *machine) {
 			for i, g := range m.gpus {
-				g.GetP2PStatusFunc = func(other nvml.Device, index nvml.GpuP2PCapsIndex) (nvml.GpuP2PStatus, nvml.Return) {
+				g.GetP2PStatusFunc = func(other nvml.Device, index nvml.GpuP2PCapsIndex) (p2pStatus, nvml.Return) {
 					if index == nvml.P2P_CAPS_INDEX_NVLINK && m.index(other)/4 != i/4 {
 						return nvml.P2P_STATUS_NOT_SUPPORTED, nvml.SUCCESS
 					}
@@ -94,31 +97,44 @@ func TestLinks(t *testing.T) {
 				}
 			}
 		}, "[0-3 4-7] NV18 450 GB/s", ""},
-		"MIG mode": {"hgx-h100", func(m *machine) { m.slice(0) }, "[1-7] PHB unknown", "GPU0 cannot use its NVLinks: MIG mode is on"},
+		"MIG mode": {"hgx-h100", func(m *machine) { m.slice(0) }, "[1-7] PHB unknown",
+			"GPU0 cannot use its NVLinks: MIG mode is on"},
 		"MIG mode only after a reset": {"hgx-h100", func(m *machine) {
-			m.gpus[0].GetMigModeFunc = func() (int, int, nvml.Return) { return nvml.DEVICE_MIG_DISABLE, nvml.DEVICE_MIG_ENABLE, nvml.SUCCESS }
+			m.gpus[0].GetMigModeFunc = func() (int, int, nvml.Return) {
+				return nvml.DEVICE_MIG_DISABLE, nvml.DEVICE_MIG_ENABLE, nvml.SUCCESS
+			}
 		}, "[0-7] NV18 450 GB/s", ""},
-		"the fabric is registered":    {"hgx-h100", fabric(nvml.GPU_FABRIC_STATE_COMPLETED, nvml.SUCCESS), "[0-7] NV18 450 GB/s", ""},
-		"the fabric is registering":   {"hgx-h100", fabric(nvml.GPU_FABRIC_STATE_IN_PROGRESS, nvml.SUCCESS), "[1-7] PHB unknown", "Fabric Manager"},
-		"the fabric has refused it":   {"hgx-h100", fabric(nvml.GPU_FABRIC_STATE_COMPLETED, nvml.ERROR_UNKNOWN), "[1-7] PHB unknown", "Fabric Manager"},
-		"the ends of a bridge differ": {"bridged-pairs", func(m *machine) { m.gpus[1].links[0].down = true }, "[0,1 2,3 4,5 6,7] NV11 275 GB/s", ""},
-		"cards without bridges":       {"bridged-pairs", func(m *machine) { m.eachLink(func(l *mockLink) { l.down = true }) }, "[] PHB unknown", ""},
+		"the fabric is registered": {"hgx-h100", fabric(nvml.GPU_FABRIC_STATE_COMPLETED, nvml.SUCCESS),
+			"[0-7] NV18 450 GB/s", ""},
+		"the fabric is registering": {"hgx-h100", fabric(nvml.GPU_FABRIC_STATE_IN_PROGRESS, nvml.SUCCESS),
+			"[1-7] PHB unknown", "Fabric Manager"},
+		"the fabric has refused it": {"hgx-h100", fabric(nvml.GPU_FABRIC_STATE_COMPLETED, nvml.ERROR_UNKNOWN),
+			"[1-7] PHB unknown", "Fabric Manager"},
+		"the ends of a bridge differ": {"bridged-pairs", func(m *machine) { m.gpus[1].links[0].down = true },
+			"[0,1 2,3 4,5 6,7] NV11 275 GB/s", ""},
+		"cards without bridges": {"bridged-pairs",
+			func(m *machine) { m.eachLink(func(l *mockLink) { l.down = true }) }, "[] PHB unknown", ""},
 		"a bridge between far slots": {"pcie", func(m *machine) {
 			m.gpus[0].links, m.gpus[7].links = []mockLink{{remote: address(7)}}, []mockLink{{remote: address(0)}}
 		}, "[0,7] PIX unknown", ""},
 		"links to a CPU and to a GPU that is not ours": {"ring4", func(m *machine) {
 			for _, g := range m.gpus {
-				g.links = append(g.links, mockLink{kind: nvml.NVLINK_DEVICE_TYPE_IBMNPU, remote: "00000006:00:00.0"}, mockLink{remote: address(9)})
+				toCPU := mockLink{kind: nvml.NVLINK_DEVICE_TYPE_IBMNPU, remote: "00000006:00:00.0"}
+				g.links = append(g.links, toCPU, mockLink{remote: address(9)})
 			}
 		}, "[0,1 0,2 1,3 2,3] NV2 40 GB/s", ""},
 		"the speed comes from the version": {"bridged-pairs", func(m *machine) {
 			for _, g := range m.gpus {
 				clear(g.fields)
-				g.GetNvLinkVersionFunc = func(int) (uint32, nvml.Return) { return uint32(nvml.NVLINK_VERSION_3_1), nvml.SUCCESS }
+				g.GetNvLinkVersionFunc = func(int) (uint32, nvml.Return) {
+					return uint32(nvml.NVLINK_VERSION_3_1), nvml.SUCCESS
+				}
 			}
 		}, "[0,1 2,3 4,5 6,7] NV12 168 GB/s", ""},
 		"the PCIe level is not supported": {"pcie", func(m *machine) {
-			m.gpus[0].GetTopologyCommonAncestorFunc = func(nvml.Device) (nvml.GpuTopologyLevel, nvml.Return) { return 0, nvml.ERROR_NOT_SUPPORTED }
+			m.gpus[0].GetTopologyCommonAncestorFunc = func(nvml.Device) (nvml.GpuTopologyLevel, nvml.Return) {
+				return 0, nvml.ERROR_NOT_SUPPORTED
+			}
 		}, "[] ? unknown", ""},
 	}
 	for name, test := range tests {
@@ -130,7 +146,8 @@ func TestLinks(t *testing.T) {
 			if got := fmt.Sprint(inventory.Topology.Islands(), link, link.Bandwidth); got != test.want {
 				t.Errorf("got %s, want %s", got, test.want)
 			}
-			if len(inventory.Signs) > 0 || !strings.Contains(warnings, test.warning) || (warnings == "") != (test.warning == "") {
+			warned := strings.Contains(warnings, test.warning) && (warnings == "") == (test.warning == "")
+			if len(inventory.Signs) > 0 || !warned {
 				t.Errorf("faults %v and warnings %q; want only %q", inventory.Signs, warnings, test.warning)
 			}
 		})
@@ -157,10 +174,13 @@ func TestALostGPU(t *testing.T) {
 			}
 			test.lose(m.gpus[2])
 			got := discover(t, s)
-			if islands := fmt.Sprint(got.Topology.Islands()); islands != "[0,1,3 4-7]" || got.Topology.Link(0, 2).Kind != topology.Unknown {
+			islands := fmt.Sprint(got.Topology.Islands())
+			if islands != "[0,1,3 4-7]" || got.Topology.Link(0, 2).Kind != topology.Unknown {
 				t.Errorf("islands %s, link to it %s", islands, got.Topology.Link(0, 2))
 			}
-			if len(got.Signs) != 1 || got.Signs[0].UUID != test.uuid || !strings.Contains(got.Signs[0].Detail, "LOST") || got.Topology.GPU(2).UUID != test.uuid {
+			if len(got.Signs) != 1 || got.Signs[0].UUID != test.uuid || !strings.Contains(got.Signs[0].Detail,
+				"LOST") ||
+				got.Topology.GPU(2).UUID != test.uuid {
 				t.Errorf("signs %v, UUID %s", got.Signs, got.Topology.GPU(2).UUID)
 			}
 		})
@@ -181,9 +201,15 @@ func TestAVirtualMachineThatSupportsNothing(t *testing.T) {
 	g.GetPciInfoFunc = func() (nvml.PciInfo, nvml.Return) { return pciInfo("00000000:00:06.0"), nvml.SUCCESS }
 	g.GetNumaNodeIdFunc = func() (int, nvml.Return) { return 0, nvml.ERROR_NOT_SUPPORTED }
 	g.GetMemoryAffinityFunc = func(int, nvml.AffinityScope) ([]uint, nvml.Return) { return []uint{1}, nvml.SUCCESS }
-	g.GetNvLinkRemoteDeviceTypeFunc = func(int) (nvml.IntNvLinkDeviceType, nvml.Return) { return 0, nvml.ERROR_NOT_SUPPORTED }
-	g.GetNvLinkRemotePciInfoFunc = func(int) (nvml.PciInfo, nvml.Return) { return nvml.PciInfo{}, nvml.ERROR_NOT_SUPPORTED }
-	g.GetTopologyCommonAncestorFunc = func(nvml.Device) (nvml.GpuTopologyLevel, nvml.Return) { return 0, nvml.ERROR_NOT_SUPPORTED }
+	g.GetNvLinkRemoteDeviceTypeFunc = func(int) (nvml.IntNvLinkDeviceType, nvml.Return) {
+		return 0, nvml.ERROR_NOT_SUPPORTED
+	}
+	g.GetNvLinkRemotePciInfoFunc = func(int) (nvml.PciInfo, nvml.Return) {
+		return nvml.PciInfo{}, nvml.ERROR_NOT_SUPPORTED
+	}
+	g.GetTopologyCommonAncestorFunc = func(nvml.Device) (nvml.GpuTopologyLevel, nvml.Return) {
+		return 0, nvml.ERROR_NOT_SUPPORTED
+	}
 
 	got := discover(t, source(t, m))
 	want := topology.Spec{
@@ -203,18 +229,21 @@ func TestWithoutADriver(t *testing.T) {
 		nvml.ERROR_LIB_RM_VERSION_MISMATCH: "reboot",
 	} {
 		// Any call but Init would panic.
-		if _, err := open(&mock.Interface{InitFunc: func() nvml.Return { return ret }}, (&machine{}).host(t)); err == nil || !strings.Contains(err.Error(), remedy) {
+		failing := &mock.Interface{InitFunc: func() nvml.Return { return ret }}
+		if _, err := open(failing, (&machine{}).host(t)); err == nil || !strings.Contains(err.Error(), remedy) {
 			t.Errorf("%v: error = %v, want a remedy with %q", ret, err, remedy)
 		}
 	}
-	if _, err := source(t, &machine{}).Discover(); err == nil || !strings.Contains(err.Error(), "NVIDIA_VISIBLE_DEVICES") {
+	_, err := source(t, &machine{}).Discover()
+	if err == nil || !strings.Contains(err.Error(), "NVIDIA_VISIBLE_DEVICES") {
 		t.Errorf("with no GPU: error = %v", err)
 	}
 }
 
 func TestTegraIsRefused(t *testing.T) {
 	jetson := &machine{sysfs: fstest.MapFS{"devices/soc0/family": {Data: []byte("Tegra\n")}}}
-	if _, err := open(&mock.Interface{InitFunc: func() nvml.Return { return nvml.ERROR_LIBRARY_NOT_FOUND }}, jetson.host(t)); !errors.Is(err, config.ErrTegra) {
+	noLibrary := &mock.Interface{InitFunc: func() nvml.Return { return nvml.ERROR_LIBRARY_NOT_FOUND }}
+	if _, err := open(noLibrary, jetson.host(t)); !errors.Is(err, config.ErrTegra) {
 		t.Errorf("without NVML: %v", err)
 	}
 	m := newMachine(preset("pcie"))
@@ -228,10 +257,12 @@ func TestTegraIsRefused(t *testing.T) {
 func TestSlices(t *testing.T) {
 	m := newMachine(preset("hgx-a100"))
 	m.slice(1, nvml.GPU_INSTANCE_PROFILE_3_SLICE, -1, nvml.GPU_INSTANCE_PROFILE_1_SLICE_REV1)
-	m.proc["driver/nvidia-caps/mig-minors"] = &fstest.MapFile{Data: []byte("config 1\ngpu6/gi1/access 21\ngpu6/gi1/ci0/access 22\ngpu1/gi1/access 9\n")}
+	minors := []byte("config 1\ngpu6/gi1/access 21\ngpu6/gi1/ci0/access 22\ngpu1/gi1/access 9\n")
+	m.proc["driver/nvidia-caps/mig-minors"] = &fstest.MapFile{Data: minors}
 	s := source(t, m)
 	want := inventory.Device{Node: "/dev/nvidia6", MIG: true, Slices: []inventory.Slice{
-		{UUID: "MIG-1-0", Index: 0, Profile: "3g.40gb", GPUInstance: 1, Nodes: []string{"/dev/nvidia-caps/nvidia-cap21", "/dev/nvidia-caps/nvidia-cap22"}},
+		{UUID: "MIG-1-0", Index: 0, Profile: "3g.40gb", GPUInstance: 1,
+			Nodes: []string{"/dev/nvidia-caps/nvidia-cap21", "/dev/nvidia-caps/nvidia-cap22"}},
 		{UUID: "MIG-1-2", Index: 2, Profile: "1g.10gb+me", GPUInstance: 3},
 	}}
 	got := discover(t, s)
@@ -239,8 +270,12 @@ func TestSlices(t *testing.T) {
 		t.Errorf("islands %v\n%s", got.Topology.Islands(), diff)
 	}
 
-	m.gpus[1].GetMigDeviceHandleByIndexFunc = func(int) (nvml.Device, nvml.Return) { return nil, nvml.ERROR_NO_PERMISSION }
-	if got = discover(t, s); len(got.Signs) > 0 || len(got.Devices[1].Slices) != 2 || !strings.Contains(fmt.Sprint(got.Warnings), "CAP_SYS_ADMIN") {
+	m.gpus[1].GetMigDeviceHandleByIndexFunc = func(int) (nvml.Device, nvml.Return) {
+		return nil, nvml.ERROR_NO_PERMISSION
+	}
+	got = discover(t, s)
+	explained := strings.Contains(fmt.Sprint(got.Warnings), "CAP_SYS_ADMIN")
+	if len(got.Signs) > 0 || len(got.Devices[1].Slices) != 2 || !explained {
 		t.Errorf("without permission: signs %v, warnings %v", got.Signs, got.Warnings)
 	}
 }

@@ -18,10 +18,12 @@ func TestTheSurvey(t *testing.T) {
 	} {
 		m.sysfs[name] = &fstest.MapFile{Data: []byte(text)}
 	}
-	m.sysfs["class/infiniband/mlx5_0/device"] = &fstest.MapFile{Mode: fs.ModeSymlink, Data: []byte("../../../0000:01:00.0")}
+	link := &fstest.MapFile{Mode: fs.ModeSymlink, Data: []byte("../../../0000:01:00.0")}
+	m.sysfs["class/infiniband/mlx5_0/device"] = link
 	s := source(t, m)
 	got := discover(t, s)
-	if nics := got.Topology.Ports(topology.AnyFabric); len(nics) != 1 || nics[0].Paths[0] != topology.SYS || nics[0].Paths[7] != topology.NODE ||
+	nics := got.Topology.Ports(topology.AnyFabric)
+	if len(nics) != 1 || nics[0].Paths[0] != topology.SYS || nics[0].Paths[7] != topology.NODE ||
 		len(got.NarrowPCIe) != 1 || got.DriverVersion != "580.1.2" {
 		t.Errorf("got %+v with the NICs %+v", got, nics)
 	}
