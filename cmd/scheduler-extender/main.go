@@ -10,18 +10,13 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
-	"golang.org/x/sync/errgroup"
-	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 
-	"github.com/gpu-islands/gpu-islands/internal/cluster"
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
-	"github.com/gpu-islands/gpu-islands/internal/scheduler/extender"
+	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/uninstall"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/webhook"
 )
@@ -33,10 +28,10 @@ const (
 )
 
 type options struct {
-	extender.Config
-	webhook                                        webhook.Config
-	kubeconfig, address, metricsAddress, hostLease string
-	uninstall                                      bool
+	cache.Config
+	webhook                                                   webhook.Config
+	kubeconfig, namespace, address, metricsAddress, hostLease string
+	uninstall                                                 bool
 }
 
 func main() {
@@ -45,20 +40,31 @@ func main() {
 	}
 	var o options
 	flags := pflag.NewFlagSet("scheduler-extender", pflag.ContinueOnError)
-	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default $KUBECONFIG, ~/.kube/config, or the pod's service account)")
-	flags.StringVar(&o.address, "bind-address", "127.0.0.1:8888", "`address` for kube-scheduler's calls, which must come over loopback")
-	flags.TextVar(&o.Policy, "default-policy", names.Auto, "`policy` where neither pod nor node has one: auto, require or prefer")
-	flags.TextVar(&o.MaxWait, "default-max-wait", names.MaxWait{}, "`duration` after which auto pods stop waiting for a linked set (default no limit)")
-	flags.IntVar(&o.LossWeight, "loss-weight", placement.FullLossWeight, "`percent` to which packing counts among nodes of equal quality")
+	flags.StringVar(&o.kubeconfig, "kubeconfig", "",
+		"kubeconfig `file` (default $KUBECONFIG, ~/.kube/config, or the pod's service account)")
+	flags.StringVar(&o.address, "bind-address", "127.0.0.1:8888",
+		"`address` for kube-scheduler's calls, which must come over loopback")
+	flags.TextVar(&o.Policy, "default-policy", names.Auto,
+		"`policy` where neither pod nor node has one: auto, require or prefer")
+	flags.TextVar(&o.MaxWait, "default-max-wait", names.MaxWait{},
+		"`duration` after which auto pods stop waiting for a linked set (default no limit)")
+	flags.IntVar(&o.LossWeight, "loss-weight", placement.FullLossWeight,
+		"`percent` to which packing counts among nodes of equal quality")
 	flags.Var(names.OneOf(&o.EvictFor, names.EvictForRequire, names.EvictForAuto, names.EvictForNone), "evict-for",
 		"`policy` whose pods evict those of lower priority where GPUs are free but split: require, auto (both) or none")
-	flags.StringSliceVar(&o.FabricLevels, "fabric-levels", nil, "node `labels` that name the switches above a node, the nearest first, for groups of pods")
-	flags.StringVar(&o.Namespace, "namespace", "", "the chart's `namespace`, for the pass-through switch, the webhook and --uninstall")
-	flags.StringVar(&o.hostLease, "scheduler-lease", "", "`namespace/name` of the lease of the cluster's own kube-scheduler; bind only while this host holds it")
+	flags.StringSliceVar(&o.FabricLevels, "fabric-levels", nil,
+		"node `labels` that name the switches above a node, the nearest first, for groups of pods")
+	flags.StringVar(&o.namespace, "namespace", "",
+		"the chart's `namespace`, for the pass-through switch, the webhook and --uninstall")
+	flags.StringVar(&o.hostLease, "scheduler-lease", "",
+		"`namespace/name` of the lease of the cluster's own kube-scheduler; bind only while this host holds it")
 	flags.StringVar(&o.webhook.Address, "webhook-bind-address", "0", "`address` for the admission webhook, or 0 for none")
-	flags.DurationVar(&o.webhook.CertLife, "webhook-cert-life", 365*24*time.Hour, "how long the webhook's certificate is valid; it is replaced after two thirds of that")
-	flags.StringVar(&o.metricsAddress, "metrics-bind-address", ":9411", "`address` for /metrics, /healthz and /readyz, or 0 for none")
-	flags.BoolVar(&o.uninstall, "uninstall", false, "take gpu-islands out of the cluster and exit, as the chart's hook does")
+	flags.DurationVar(&o.webhook.CertLife, "webhook-cert-life", 365*24*time.Hour,
+		"how long the webhook's certificate is valid; it is replaced after two thirds of that")
+	flags.StringVar(&o.metricsAddress, "metrics-bind-address", ":9411",
+		"`address` for /metrics, /healthz and /readyz, or 0 for none")
+	flags.BoolVar(&o.uninstall, "uninstall", false,
+		"take gpu-islands out of the cluster and exit, as the chart's hook does")
 	os.Exit(daemon.Main(flags, "Lands GPU pods on NVLinked sets, as an extender of kube-scheduler.", o.run))
 }
 
@@ -67,16 +73,18 @@ func (o *options) hasWebhook() bool { return o.webhook.Address != "0" }
 // lease returns the one that is watched, if any.
 func (o *options) lease() (name types.NamespacedName, err error) {
 	if o.hostLease == "" {
-		return types.NamespacedName{Namespace: o.Namespace, Name: names.Project}, nil
+		return types.NamespacedName{Namespace: o.namespace, Name: names.Project}, nil
 	}
-	if name.Namespace, name.Name, err = toolscache.SplitMetaNamespaceKey(o.hostLease); err != nil || name.Namespace == "" || name.Name == "" {
-		return name, fmt.Errorf("--scheduler-lease is %q: use a form such as kube-system/kube-scheduler", o.hostLease)
+	name.Namespace, name.Name, err = toolscache.SplitMetaNamespaceKey(o.hostLease)
+	if err != nil || name.Namespace == "" || name.Name == "" {
+		return name, fmt.Errorf("--scheduler-lease is %q: use a form such as kube-system/kube-scheduler",
+			o.hostLease)
 	}
 	return name, nil
 }
 
 func (o *options) run(ctx context.Context) error {
-	if err := cluster.CheckLevels(o.FabricLevels); err != nil {
+	if err := cache.CheckLevels(o.FabricLevels); err != nil {
 		return fmt.Errorf("--fabric-levels: %w", err)
 	}
 	lease, err := o.lease()
@@ -85,7 +93,7 @@ func (o *options) run(ctx context.Context) error {
 		return err
 	case o.LossWeight < 0 || o.LossWeight > placement.FullLossWeight:
 		return fmt.Errorf("--loss-weight is %d: use 0 to %d", o.LossWeight, placement.FullLossWeight)
-	case o.Namespace == "" && (o.hasWebhook() || o.uninstall):
+	case o.namespace == "" && (o.hasWebhook() || o.uninstall):
 		return errors.New("--webhook-bind-address and --uninstall need --namespace")
 	case o.hasWebhook() && o.hostLease != "":
 		return errors.New("with --scheduler-lease, pods need no routing: leave out --webhook-bind-address")
@@ -103,44 +111,5 @@ func (o *options) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return uninstall.Run(ctx, api, o.Namespace)
-}
-
-func (o *options) serve(ctx context.Context, config *rest.Config, leaseName types.NamespacedName) error {
-	watched, needsLease := o.Watched(), o.hasWebhook() || o.hostLease != ""
-	if needsLease {
-		watched[&coordinationv1.Lease{}] = daemon.Only(leaseName)
-	}
-	api, err := daemon.Connect(ctx, config, corev1.EventSource{Component: names.Project + "-extender"}, watched)
-	var lease *daemon.Lease
-	if err == nil && needsLease {
-		lease, err = daemon.WatchLease(ctx, api.Cache)
-	}
-	if err == nil && o.hostLease != "" {
-		o.Leader = lease.Host
-		o.Host, err = os.Hostname()
-	}
-	if err != nil {
-		return err
-	}
-	metrics := daemon.NewRegistry()
-	e := extender.New(o.Config, api, metrics)
-	ready := e.Ready
-
-	group, ctx := errgroup.WithContext(ctx)
-	if o.hasWebhook() {
-		o.webhook.Namespace, o.webhook.PassThrough = o.Namespace, e.PassThrough
-		w := webhook.New(o.webhook, api.Client, lease, metrics)
-		ready = func() error { return errors.Join(e.Ready(), w.Ready()) }
-		group.Go(func() error {
-			if !toolscache.WaitForCacheSync(ctx.Done(), lease.Synced) {
-				return nil
-			}
-			return w.Run(ctx)
-		})
-	}
-	group.Go(func() error { return e.Run(ctx) })
-	group.Go(func() error { return daemon.Serve(ctx, o.address, e.Handler()) })
-	group.Go(func() error { return daemon.ServeMetrics(ctx, o.metricsAddress, metrics, ready) })
-	return group.Wait()
+	return uninstall.Run(ctx, api, o.namespace)
 }

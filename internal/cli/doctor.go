@@ -2,13 +2,17 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/discovery"
 
+	"github.com/gpu-islands/gpu-islands/internal/daemon"
+	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/doctor"
 )
 
@@ -59,7 +63,7 @@ The exit status is 3 if there is a fault. Warnings and notes leave it at 0.`,
 		machines, err := a.readMachines(sources)
 		var findings []doctor.Finding
 		if len(sources) == 0 {
-			machines, findings, err = a.surveyCluster(cmd.Context())
+			machines, findings, err = a.readClusterForDoctor(cmd.Context())
 		}
 		if err != nil {
 			return err
@@ -71,6 +75,19 @@ The exit status is 3 if there is a fault. Warnings and notes leave it at 0.`,
 		return errFaults
 	})
 	return cmd
+}
+
+func (a *app) readClusterForDoctor(ctx context.Context) ([]doctor.Machine, []doctor.Finding, error) {
+	config, err := a.restConfig()
+	if err != nil {
+		return nil, nil, err
+	}
+	api, apiErr := daemon.NewClient(config)
+	server, serverErr := discovery.NewDiscoveryClientForConfig(config)
+	if err := cmp.Or(apiErr, serverErr); err != nil {
+		return nil, nil, err
+	}
+	return doctor.ReadCluster(ctx, api, server)
 }
 
 func (a *app) readMachines(sources []string) (files []doctor.Machine, err error) {
@@ -101,7 +118,7 @@ func (d doctorDoc) print(out *terminal, _ bool) {
 	}
 	var totals []string
 	for _, severity := range doctor.Severities {
-		totals = append(totals, count(d.Count(severity), string(severity)))
+		totals = append(totals, describe.Count(d.Count(severity), string(severity)))
 	}
-	out.line(plain(count(d.Machines, "machine") + ": " + strings.Join(totals, ", ") + "."))
+	out.line(plain(describe.Count(d.Machines, "machine") + ": " + strings.Join(totals, ", ") + "."))
 }

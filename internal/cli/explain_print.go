@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gpu-islands/gpu-islands/internal/describe"
+	"github.com/gpu-islands/gpu-islands/internal/explain"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -16,10 +18,12 @@ const (
 	maxNamed  = 3
 )
 
-func (d *explainDoc) print(out *terminal, wide bool) {
+type explainDoc struct{ *explain.Explanation }
+
+func (d explainDoc) print(out *terminal, wide bool) {
 	subject := cmp.Or(d.Pod, "A pod")
 	if d.Requested > 0 {
-		subject += " asks for " + count(d.Requested, "GPU")
+		subject += " asks for " + describe.Count(d.Requested, "GPU")
 	}
 	if d.Policy != "" {
 		subject += ", with the policy " + string(d.Policy)
@@ -35,9 +39,10 @@ func (d *explainDoc) print(out *terminal, wide bool) {
 			out.table(d.nodeRows())
 		}
 	}
-	if countAccepted(d.Nodes) == 0 {
-		d.printBlockers(out, wide)
+	if d.Accepted() == 0 {
+		d.printList(out, wide, "In the way:", inTheWay)
 	}
+	d.printList(out, wide, "Held for other pods:", heldForOthers)
 	if len(d.Advice) > 0 {
 		out.line()
 		out.line(styled(heading, "What you can do:"))
@@ -46,29 +51,29 @@ func (d *explainDoc) print(out *terminal, wide bool) {
 		}
 	}
 	// If we see no reason to wait, kube-scheduler's words are the only lead.
-	if d.SchedulerMessage != "" && (wide || countAccepted(d.Nodes) > 0) {
+	if d.SchedulerMessage != "" && (wide || d.Accepted() > 0) {
 		out.line()
 		out.line(styled(heading, "kube-scheduler last said: "), plain(d.SchedulerMessage))
 	}
 }
 
-func (v verdictDoc) verdictCell() []cell {
+func verdictCell(v explain.Verdict) []cell {
 	if !v.Accepted {
 		return cells(bad, "refused")
 	}
-	return v.qualityCell()
+	return qualityCell(v.Set)
 }
 
 // shortReason leaves out the remedy in brackets, which the advice gives once for all nodes.
-func (v verdictDoc) shortReason() string {
+func shortReason(v explain.Verdict) string {
 	reason, _, _ := strings.Cut(v.Reason, " (to ")
 	return reason
 }
 
-func (d *explainDoc) nodeRows() [][]cell {
+func (d explainDoc) nodeRows() [][]cell {
 	rows := [][]cell{cells(heading, "NODE", "VERDICT", "SCORE", "REASON")}
 	for _, v := range d.Nodes {
-		score, reason := "", v.shortReason()
+		score, reason := "", shortReason(v)
 		if v.Accepted {
 			score = strconv.FormatInt(v.Score, 10)
 		}
@@ -76,9 +81,9 @@ func (d *explainDoc) nodeRows() [][]cell {
 			reason = "would get " + gpusWord(v.GPUs)
 		}
 		if v.Bottleneck != "" {
-			reason += ", bottleneck " + v.bottleneckText()
+			reason += ", bottleneck " + v.BottleneckText()
 		}
-		rows = append(rows, slices.Concat(cells(normal, v.Name), v.verdictCell(), cells(normal, score, reason)))
+		rows = append(rows, slices.Concat(cells(normal, v.Name), verdictCell(v), cells(normal, score, reason)))
 	}
 	return rows
 }
@@ -90,12 +95,12 @@ func gpusWord(gpus []int) string {
 	return "GPUs " + topology.FormatList(gpus)
 }
 
-func (d *explainDoc) groupRows() [][]cell {
+func (d explainDoc) groupRows() [][]cell {
 	type key struct{ quality, reason string }
 	var order []key
-	members := map[key][]verdictDoc{}
+	members := map[key][]explain.Verdict{}
 	for _, v := range d.Nodes {
-		k := key{v.Quality, v.shortReason()}
+		k := key{v.Quality, shortReason(v)}
 		if members[k] == nil {
 			order = append(order, k)
 		}
@@ -110,31 +115,45 @@ func (d *explainDoc) groupRows() [][]cell {
 		if len(members[k]) > maxNamed {
 			nodes = append(nodes, "...")
 		}
-		rows = append(rows, slices.Concat(
-			cells(normal, strconv.Itoa(len(members[k])), strings.Join(nodes, ", ")), members[k][0].verdictCell(), cells(normal, k.reason)))
+		who := cells(normal, strconv.Itoa(len(members[k])), strings.Join(nodes, ", "))
+		rows = append(rows, slices.Concat(who, verdictCell(members[k][0]), cells(normal, k.reason)))
 	}
 	return rows
 }
 
-func (d *explainDoc) printBlockers(out *terminal, wide bool) {
-	for i, v := range d.Nodes {
+// printList has a line for each node on which list finds something.
+func (d explainDoc) printList(out *terminal, wide bool, title string, list func(explain.Verdict) []string) {
+	listed := 0
+	for _, v := range d.Nodes {
+		items := list(v)
 		switch {
-		case len(v.InTheWay) == 0:
-			return
-		case i == 0:
+		case len(items) == 0:
+			continue
+		case listed == 0:
 			out.line()
-			out.line(styled(heading, "In the way:"))
-		case i == maxNamed && !wide:
+			out.line(styled(heading, title))
+		case listed == maxNamed && !wide:
 			out.line(styled(faint, "  -o wide lists more nodes."))
 			return
 		}
-		var pods []string
-		for _, pod := range v.InTheWay {
-			pods = append(pods, fmt.Sprintf("%s/%s (%s)", pod.Namespace, pod.Name, gpusWord(pod.GPUs)))
-		}
-		if v.Short != "" {
-			pods = append(pods, "and others that use its "+string(v.Short))
-		}
-		out.line(plain("  on " + v.Name + ": " + strings.Join(pods, ", ")))
+		out.line(plain("  on " + v.Name + ": " + strings.Join(items, ", ")))
+		listed++
 	}
+}
+
+func inTheWay(v explain.Verdict) (pods []string) {
+	for _, pod := range v.InTheWay {
+		pods = append(pods, fmt.Sprintf("%s/%s (%s)", pod.Namespace, pod.Name, gpusWord(pod.GPUs)))
+	}
+	if pods != nil && v.Short != "" {
+		pods = append(pods, "and others that use its "+string(v.Short))
+	}
+	return pods
+}
+
+func heldForOthers(v explain.Verdict) (holds []string) {
+	for _, hold := range v.Held {
+		holds = append(holds, gpusWord(hold.GPUs)+" for "+hold.Pod)
+	}
+	return holds
 }

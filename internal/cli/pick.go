@@ -9,8 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gpu-islands/gpu-islands/internal/cluster"
-	"github.com/gpu-islands/gpu-islands/pkg/allocator"
+	"github.com/gpu-islands/gpu-islands/internal/explain"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -53,10 +52,11 @@ CUDA_DEVICE_ORDER=PCI_BUS_ID, so set that too when you use -o ids.`,
 		if absent := busy.gpus &^ t.All(); absent != 0 {
 			return fmt.Errorf("--busy names %s, but %s has only GPUs %s", absent, name, t.All())
 		}
-		doc, err := pick(t, t.All()&^busy.gpus, size)
+		choice, err := explain.Pick(t, t.All()&^busy.gpus, size)
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
+		doc := (*pickDoc)(choice)
 		if output.format == formatIDs {
 			a.printIDs(doc)
 			return nil
@@ -98,53 +98,10 @@ func (f *setFlag) Set(text string) error {
 	return nil
 }
 
-// pickDoc is the allocator's choice.
-type pickDoc struct {
-	setDoc
-	// Left are the GPUs that stay free.
-	Left []int    `json:"left"`
-	Loss int      `json:"loss"`
-	Why  []string `json:"why"`
-}
-
-func pick(t *topology.Topology, free topology.Set, size int) (*pickDoc, error) {
-	a := allocator.New(t)
-	choice, err := a.Choose(allocator.Request{Free: free, Size: size})
-	if err != nil {
-		return nil, err
-	}
-	left := free &^ choice.GPUs
-	doc := &pickDoc{setDoc: newSetDoc(t, choice.GPUs), Left: left.Indexes(), Loss: choice.Loss}
-
-	noLinked := fmt.Sprintf("No %d free GPUs are all NVLinked; the largest linked set that is free has %d.",
-		size, t.LargestLinked(free))
-	narrowest := "The narrowest link is " + doc.bottleneckText() + "."
-	switch {
-	case size == 1:
-		doc.Why = []string{"One GPU needs no link."}
-	case choice.Quality == topology.Linked:
-		doc.Why = []string{"Every pair has NVLink. " + narrowest}
-	case choice.Quality == topology.Connected:
-		doc.Why = []string{noLinked, "These reach each other over NVLink, some through others. " + narrowest}
-	default:
-		doc.Why = []string{noLinked, "No such set is joined by NVLink paths either, so some traffic crosses PCIe. " +
-			"The worst level is " + doc.Bottleneck + "."}
-	}
-	var room []string
-	for _, other := range cluster.PodSizes {
-		if before := a.Capacity(free, other); before > 0 {
-			room = append(room, fmt.Sprintf("%d of %d GPUs (%d before)", a.Capacity(left, other), other, before))
-		}
-	}
-	if left != 0 && len(room) > 0 {
-		doc.Why = append(doc.Why,
-			"Of the choices this good, it costs later jobs least. Linked sets left: "+strings.Join(room, ", ")+".")
-	}
-	return doc, nil
-}
+type pickDoc explain.Choice
 
 func (d *pickDoc) print(out *terminal, wide bool) {
-	out.line(styled(heading, "GPUs "+topology.FormatList(d.GPUs)), plain(": "), d.qualityCell()[0][0])
+	out.line(styled(heading, "GPUs "+topology.FormatList(d.GPUs)), plain(": "), qualityCell(d.Set)[0][0])
 	for _, why := range d.Why {
 		out.line(plain(why))
 	}
@@ -163,7 +120,7 @@ func (a *app) printIDs(doc *pickDoc) {
 	if os.Getenv("CUDA_DEVICE_ORDER") != "PCI_BUS_ID" {
 		a.warn("as CUDA_VISIBLE_DEVICES, this list needs CUDA_DEVICE_ORDER=PCI_BUS_ID")
 	}
-	if doc.quality == topology.Split {
+	if doc.Split() {
 		a.warn("these GPUs are split: some traffic between them crosses PCIe")
 	}
 }

@@ -3,7 +3,6 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"path/filepath"
 	"strings"
 
@@ -117,12 +116,4 @@ func (a *app) warn(warnings ...string) {
 	for _, warning := range warnings {
 		a.diag.line(styled(caution, "warning: "), plain(warning))
 	}
-}
-
-// count writes a number with its noun, as in "1 node" or "2 nodes".
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

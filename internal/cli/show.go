@@ -5,10 +5,13 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+
+	"github.com/gpu-islands/gpu-islands/internal/explain"
 )
 
 func addSourceFlag(cmd *cobra.Command, source *string) {
-	cmd.Flags().StringVarP(source, "filename", "f", "", "output of \"nvidia-smi topo -m\": a `file`, - for standard input, or a preset's name")
+	cmd.Flags().StringVarP(source, "filename", "f", "",
+		"output of \"nvidia-smi topo -m\": a `file`, - for standard input, or a preset's name")
 	completeFlag(cmd, "filename", completeSource)
 }
 
@@ -49,38 +52,41 @@ func (a *app) showCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.outputNode(output.format, newNodeDoc(name, t))
+			return a.outputNode(output.format, explain.Machine(name, t))
 		}
 		if len(args) > 0 {
 			return a.showNode(cmd, args[0], output.format)
 		}
-		s, err := a.readCluster(cmd.Context(), "")
+		cluster, err := a.readCluster(cmd.Context(), "")
 		if err != nil {
 			return err
 		}
-		return a.output(output.format, s.clusterDoc())
+		return a.output(output.format, (*clusterDoc)(cluster.Overview()))
 	})
 	return cmd
 }
 
 func (a *app) showNode(cmd *cobra.Command, name string, f format) error {
-	s, err := a.readCluster(cmd.Context(), name)
+	cluster, err := a.readCluster(cmd.Context(), name)
 	if err != nil {
 		return err
 	}
-	if len(s.nodes) == 0 {
-		return fmt.Errorf("the cluster has no GPU node %q; \"kubectl islands show\" lists them, and -f reads a file or a preset", name)
+	if len(cluster.Nodes) == 0 {
+		return fmt.Errorf(`the cluster has no GPU node %q; "kubectl islands show" lists them, `+
+			"and -f reads a file or a preset", name)
 	}
-	switch doc := s.nodeDoc(s.nodes[0]); {
-	case doc.topology != nil:
-		return a.outputNode(f, doc)
-	case s.View(name).Fault != "":
-		return fmt.Errorf("%s: %s", name, doc.Closed)
+	switch node := cluster.Nodes[0]; {
+	case node.Topology != nil:
+		return a.outputNode(f, cluster.Node(node))
+	case node.Fault != "":
+		return fmt.Errorf("%s: %s", name, node.Closed())
 	}
-	return fmt.Errorf("another device plugin serves %s, so its links are unknown; pass the output of \"nvidia-smi topo -m\" on that node to -f", name)
+	return fmt.Errorf("another device plugin serves %s, so its links are unknown; "+
+		`pass the output of "nvidia-smi topo -m" on that node to -f`, name)
 }
 
-func (a *app) outputNode(f format, doc *nodeDoc) error {
+func (a *app) outputNode(f format, node *explain.Node) error {
+	doc := (*nodeDoc)(node)
 	if f == formatSVG {
 		a.out.write(drawNode(doc))
 		return nil

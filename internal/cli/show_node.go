@@ -8,10 +8,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gpu-islands/gpu-islands/internal/cluster"
 	"github.com/gpu-islands/gpu-islands/internal/describe"
+	"github.com/gpu-islands/gpu-islands/internal/explain"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
+
+type nodeDoc explain.Node
 
 var interconnectWords = map[topology.Interconnect]string{
 	topology.InterconnectNVSwitch: "joined by NVSwitch",
@@ -21,7 +24,7 @@ var interconnectWords = map[topology.Interconnect]string{
 
 // summary is a line such as "8 GPUs joined by NVSwitch, NVIDIA H100".
 func (n *nodeDoc) summary() string {
-	text := strings.TrimSpace(count(len(n.GPUs), "GPU") + " " + interconnectWords[n.Interconnect])
+	text := strings.TrimSpace(describe.Count(len(n.GPUs), "GPU") + " " + interconnectWords[n.Interconnect])
 	if n.Model != "" {
 		text += ", " + n.Model
 	}
@@ -59,7 +62,7 @@ func (n *nodeDoc) matrix() [][]cell {
 		row := []cell{label}
 		for j, link := range links {
 			tone := faint
-			if n.topology.Peers(i).Has(j) {
+			if n.Topology.Peers(i).Has(j) {
 				tone = good
 			}
 			row = append(row, cell{styled(tone, link)})
@@ -67,8 +70,8 @@ func (n *nodeDoc) matrix() [][]cell {
 		rows[0] = append(rows[0], label)
 		rows = append(rows, row)
 	}
-	for _, nic := range n.topology.Spec().NICs {
-		row := append(cells(heading, nic.String()), cells(normal, words(nic.Paths)...)...)
+	for i, nic := range n.Topology.Spec().NICs {
+		row := append(cells(heading, nic.String()), cells(normal, n.NICs[i].Paths...)...)
 		switch fabric := string(nic.Fabric); {
 		case nic.Down:
 			row = append(row, cells(caution, strings.TrimSpace(fabric+" down"))...)
@@ -91,9 +94,9 @@ func linkText(link topology.Link) string {
 
 func (n *nodeDoc) islandRows() [][]cell {
 	rows := [][]cell{cells(heading, "ISLAND", "SIZE", "NARROWEST LINK")}
-	for _, island := range describe.LargestFirst(n.topology) {
-		link, _ := n.topology.Bottleneck(island)
-		rows = append(rows, cells(normal, island.String(), strconv.Itoa(island.Len()), linkText(link)))
+	for _, island := range describe.LargestFirst(n.Topology) {
+		narrowest := explain.SetOf(n.Topology, island).BottleneckText()
+		rows = append(rows, cells(normal, island.String(), strconv.Itoa(island.Len()), narrowest))
 	}
 	return rows
 }
@@ -101,27 +104,27 @@ func (n *nodeDoc) islandRows() [][]cell {
 // column is left out of a table if none of its cells has text.
 type column struct {
 	title string
-	text  func(gpuDoc) string
+	text  func(explain.GPU) string
 }
 
 func (n *nodeDoc) gpuRows(wide bool) [][]cell {
 	columns := []column{
-		{"NUMA", func(g gpuDoc) string { return topology.FormatList(g.NUMA) }},
-		{"CPUS", func(g gpuDoc) string { return g.CPUs }},
-		{"NEAREST NICS", func(g gpuDoc) string { return n.nicText(g.Index, wide) }},
+		{"NUMA", func(g explain.GPU) string { return topology.FormatList(g.NUMA) }},
+		{"CPUS", func(g explain.GPU) string { return g.CPUs }},
+		{"NEAREST NICS", func(g explain.GPU) string { return n.nicText(g.Index, wide) }},
 	}
 	if wide {
 		columns = append(columns,
-			column{"UUID", func(g gpuDoc) string { return g.UUID }},
-			column{"BUS ID", func(g gpuDoc) string { return g.BusID }},
-			column{"MODEL", func(g gpuDoc) string { return g.Model }})
+			column{"UUID", func(g explain.GPU) string { return g.UUID }},
+			column{"BUS ID", func(g explain.GPU) string { return g.BusID }},
+			column{"MODEL", func(g explain.GPU) string { return g.Model }})
 	}
 	columns = append(columns,
-		column{"STATE", func(g gpuDoc) string { return string(g.State) }},
-		column{"POD", gpuDoc.holder},
-		column{"SERVED AS", gpuDoc.devicesText},
-		column{"SINCE", func(g gpuDoc) string { return g.sinceText("") }},
-		column{"REASON", func(g gpuDoc) string { return g.Reason }})
+		column{"STATE", func(g explain.GPU) string { return string(g.State) }},
+		column{"POD", holderText},
+		column{"SERVED AS", devicesText},
+		column{"SINCE", func(g explain.GPU) string { return sinceText(g, "") }},
+		column{"REASON", func(g explain.GPU) string { return g.Reason }})
 
 	rows := [][]cell{cells(heading, "GPU")}
 	for i := range n.GPUs {
@@ -129,7 +132,7 @@ func (n *nodeDoc) gpuRows(wide bool) [][]cell {
 	}
 	for k, c := range columns {
 		// NUMA stays, so that it shows when that is unknown.
-		if k > 0 && !slices.ContainsFunc(n.GPUs, func(g gpuDoc) bool { return c.text(g) != "" }) {
+		if k > 0 && !slices.ContainsFunc(n.GPUs, func(g explain.GPU) bool { return c.text(g) != "" }) {
 			continue
 		}
 		rows[0] = append(rows[0], cells(heading, c.title)...)
@@ -144,14 +147,14 @@ func (n *nodeDoc) gpuRows(wide bool) [][]cell {
 	return rows
 }
 
-func (g gpuDoc) sinceText(prefix string) string {
+func sinceText(g explain.GPU, prefix string) string {
 	if g.Since.IsZero() {
 		return ""
 	}
 	return prefix + g.Since.Format(time.RFC3339)
 }
 
-func (g gpuDoc) devicesText() string {
+func devicesText(g explain.GPU) string {
 	var parts []string
 	for _, resource := range slices.Sorted(maps.Keys(g.Devices)) {
 		parts = append(parts, fmt.Sprintf("%d x %s", g.Devices[resource], resource))
@@ -159,8 +162,8 @@ func (g gpuDoc) devicesText() string {
 	return strings.Join(parts, ", ")
 }
 
-func (g gpuDoc) holder() string {
-	if g.Pod == "" || g.Basis == cluster.Held {
+func holderText(g explain.GPU) string {
+	if g.Pod == "" || g.Basis == placement.Held {
 		return g.Pod
 	}
 	return fmt.Sprintf("%s (%s)", g.Pod, g.Basis)
@@ -168,7 +171,7 @@ func (g gpuDoc) holder() string {
 
 func (n *nodeDoc) nicText(gpu int, all bool) string {
 	const most = 2
-	nics, path := nearestNICs(n.topology, gpu)
+	nics, path := describe.NearestNICs(n.Topology, gpu)
 	switch {
 	case len(nics) == 0:
 		return ""

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/joblog"
 	"github.com/gpu-islands/gpu-islands/internal/simulate"
 )
@@ -43,22 +44,17 @@ func (a *app) readFleet(ctx context.Context, entries []string) (kinds []simulate
 }
 
 func (a *app) clusterKinds(ctx context.Context) ([]simulate.Kind, error) {
-	s, err := a.readCluster(ctx, "")
+	cluster, err := a.readCluster(ctx, "")
 	if err != nil {
 		return nil, fmt.Errorf("%w (to simulate without a cluster, pass --fleet)", err)
 	}
-	var nodes []simulate.ClusterNode
-	for _, node := range s.nodes {
-		view := s.Survey(node.Name)
-		nodes = append(nodes, simulate.ClusterNode{Name: node.Name, Allocator: view.Allocator, Healthy: view.Healthy})
-	}
-	kinds, leftOut := simulate.KindsOf(nodes)
+	kinds, leftOut := simulate.KindsOf(cluster.Nodes)
 	if len(kinds) == 0 {
 		return nil, errors.New("no node has published whole, healthy GPUs: " +
 			"install the plugin, if only with plugin.publishOnly, or pass --fleet")
 	}
 	if leftOut > 0 {
-		a.warn("leaving out " + count(leftOut, "node") + " without a topology or without whole, healthy GPUs")
+		a.warn("leaving out " + describe.Count(leftOut, "node") + " without a topology or without whole, healthy GPUs")
 	}
 	return kinds, nil
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/simulate"
 )
@@ -44,10 +45,10 @@ func (d *simulationDoc) setting() []string {
 	if d.Trace == "" {
 		jobs = fmt.Sprintf("Jobs: %d made up for %.0f%% load with seed %d", d.Jobs, 100*d.Load, d.Seed)
 	}
-	if jobs += ", as " + count(d.Pods, "pod"); d.MaxWait.IsSet {
+	if jobs += ", as " + describe.Count(d.Pods, "pod"); d.MaxWait.IsSet {
 		jobs += ", with max-wait " + d.MaxWait.Limit.String()
 	}
-	size := count(d.Nodes, "node") + " with " + count(d.GPUs, "GPU")
+	size := describe.Count(d.Nodes, "node") + " with " + describe.Count(d.GPUs, "GPU")
 	return []string{fmt.Sprintf("Fleet: %s (%s)", size, strings.Join(kinds, ", ")), jobs}
 }
 
@@ -108,7 +109,7 @@ func (d *simulationDoc) spread() [][]string {
 	if d.LeafSize == 0 {
 		return nil
 	}
-	leaves := "Mean leaves (of " + count(d.LeafSize, "node") + ")"
+	leaves := "Mean leaves (of " + describe.Count(d.LeafSize, "node") + ")"
 	rows := [][]string{{"Policy", "Jobs of several pods", leaves, "Under one leaf"}}
 	for _, r := range d.Results {
 		row := []string{strategyName(r), "0", "", ""}

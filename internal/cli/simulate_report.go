@@ -5,6 +5,7 @@ import (
 	"html/template"
 	"io"
 
+	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/simulate"
 )
 
@@ -42,7 +43,7 @@ func (d *simulationDoc) writeHTML(out io.Writer) error {
 	page.Waits = []chart{all}
 	for i, size := range d.Results[0].Sizes {
 		ofSize := func(r simulate.Result) simulate.Figures { return r.Sizes[i].Figures }
-		wait, quality := d.charts("Pods of "+count(size.GPUs, "GPU"), ofSize)
+		wait, quality := d.charts("Pods of "+describe.Count(size.GPUs, "GPU"), ofSize)
 		if page.Waits = append(page.Waits, wait); size.GPUs > 1 {
 			page.Qualities = append(page.Qualities, quality)
 		}

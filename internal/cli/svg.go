@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gpu-islands/gpu-islands/internal/describe"
+	"github.com/gpu-islands/gpu-islands/internal/explain"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -35,13 +36,13 @@ var (
 )
 
 // stateColours holds a GPU's fill and outline.
-var stateColours = map[gpuState][2]colour{
-	"":             {panelColour, mutedColour},
-	stateFree:      {"#e3f6e8", nvlinkColour},
-	stateBusy:      {"#dbe4f0", "#52606d"},
-	stateShared:    {"#dbe4f0", "#52606d"},
-	stateCordoned:  {"#fdf0d5", "#a66a00"},
-	stateUnhealthy: {"#fde3e1", "#c62828"},
+var stateColours = map[explain.State][2]colour{
+	"":                {panelColour, mutedColour},
+	explain.Free:      {"#e3f6e8", nvlinkColour},
+	explain.Busy:      {"#dbe4f0", "#52606d"},
+	explain.Shared:    {"#dbe4f0", "#52606d"},
+	explain.Cordoned:  {"#fdf0d5", "#a66a00"},
+	explain.Unhealthy: {"#fde3e1", "#c62828"},
 }
 
 type drawing struct {
@@ -58,7 +59,7 @@ type drawing struct {
 type arch struct{ from, to, level int }
 
 func drawNode(node *nodeDoc) string {
-	d := &drawing{node: node, t: node.topology, groups: groups(node.topology), boxes: make([]box, len(node.GPUs))}
+	d := &drawing{node: node, t: node.Topology, groups: describe.Groups(node.Topology), boxes: make([]box, len(node.GPUs))}
 	width := max(d.placeGPUs()+margin, minWidth)
 	d.text(margin, 34, width-2*margin, titleFont, node.Name)
 	d.text(margin, 56, width-2*margin, summaryFont, node.summary())
@@ -208,7 +209,7 @@ func (d *drawing) gpuLines(i int) (lines []string) {
 	if gpu.Reason != "" {
 		lines = append(lines, gpu.Reason)
 	}
-	if nics, path := nearestNICs(d.t, i); len(nics) == 1 {
+	if nics, path := describe.NearestNICs(d.t, i); len(nics) == 1 {
 		lines = append(lines, nics[0], "at "+path.String())
 	} else if len(nics) > 1 {
 		lines = append(lines, nics[0]+" +"+strconv.Itoa(len(nics)-1), "at "+path.String())

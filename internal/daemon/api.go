@@ -67,7 +67,7 @@ func Connect(ctx context.Context, config *rest.Config, source corev1.EventSource
 		DefaultTransform:            cache.TransformStripManagedFields(),
 		DefaultWatchErrorHandler:    explainWatchError,
 		ReaderFailOnMissingInformer: true,
-		NewInformer:                 pagingInformers(watched),
+		NewInformer:                 paging(watched).newInformer,
 	})
 	if err := errors.Join(coreErr, cacheErr); err != nil {
 		return API{}, fmt.Errorf("setting up the API client: %w", err)

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -12,10 +13,14 @@ import (
 
 func TestPagesAreTrimmedAndAWholeListStaysWhole(t *testing.T) {
 	var asked metav1.ListOptions
-	source := &toolscache.ListWatch{ListWithContextFunc: func(_ context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	list := func(_ context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		asked = options
-		return &corev1.PodList{Items: []corev1.Pod{{Spec: corev1.PodSpec{NodeName: "kept", Hostname: "dropped"}}}}, nil
-	}}
+		return &corev1.PodList{
+			ListMeta: metav1.ListMeta{Continue: "more"},
+			Items:    []corev1.Pod{{Spec: corev1.PodSpec{NodeName: "kept", Hostname: "dropped"}}},
+		}, nil
+	}
+	source := &toolscache.ListWatch{ListWithContextFunc: list}
 	trim := Trim(func(pod *corev1.Pod) *corev1.Pod {
 		return &corev1.Pod{Spec: corev1.PodSpec{NodeName: pod.Spec.NodeName}}
 	})
@@ -27,7 +32,9 @@ func TestPagesAreTrimmedAndAWholeListStaysWhole(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if spec := page.(*corev1.PodList).Items[0].Spec; asked != want || spec.NodeName != "kept" || spec.Hostname != "" {
+		list := page.(*internalversion.List)
+		spec := list.Items[0].(*corev1.Pod).Spec
+		if asked != want || spec.NodeName != "kept" || spec.Hostname != "" || list.Continue != "more" {
 			t.Errorf("for %+v it asks %+v, and keeps %+v", given, asked, spec)
 		}
 	}

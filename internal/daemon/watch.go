@@ -3,7 +3,6 @@ package daemon
 import (
 	"context"
 	"fmt"
-	"reflect"
 
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -13,7 +12,10 @@ import (
 // Watch calls set for every object of a kind that is added or changed, and remove for every one
 // that goes, also when another of the same name takes its place. The objects are the cache's own
 // and must not be changed. The result reports whether set has seen all that existed at the start.
-func Watch[T client.Object](ctx context.Context, caches cache.Cache, kind T, set, remove func(T)) (toolscache.InformerSynced, error) {
+// T is the kind's type, or what its [Trim] makes of it.
+func Watch[T client.Object](
+	ctx context.Context, caches cache.Cache, kind client.Object, set, remove func(T),
+) (toolscache.InformerSynced, error) {
 	informer, err := caches.GetInformer(ctx, kind, cache.BlockUntilSynced(false))
 	if err != nil {
 		return nil, fmt.Errorf("watching %T: %w", kind, err)
@@ -59,12 +61,11 @@ func (h handler[T]) OnDelete(deleted any) {
 	}
 }
 
-// Trim returns a cache transform that keeps only what trim returns.
-func Trim[T client.Object](trim func(T) T) toolscache.TransformFunc {
+// Trim returns a cache transform that keeps only what trim returns. It leaves alone what is trimmed already.
+func Trim[Whole, Kept client.Object](trim func(Whole) Kept) toolscache.TransformFunc {
 	return func(received any) (any, error) {
-		if object, ok := received.(T); ok {
-			// In place, because an informer keeps a whole list until it has passed all of it through here.
-			reflect.ValueOf(object).Elem().Set(reflect.ValueOf(trim(object)).Elem())
+		if object, ok := received.(Whole); ok {
+			return trim(object), nil
 		}
 		return received, nil
 	}

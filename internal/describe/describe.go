@@ -75,3 +75,40 @@ func Among(t *topology.Topology, whole topology.Set) *topology.Topology {
 	among, _ := topology.New(spec) // the change keeps it valid
 	return among
 }
+
+// Groups shares the GPUs out for drawing: the largest islands that do not overlap, and each other GPU alone.
+func Groups(t *topology.Topology) (found []topology.Set) {
+	rest := t.All()
+	for _, island := range LargestFirst(t) {
+		if rest.Contains(island) {
+			found, rest = append(found, island), rest&^island
+		}
+	}
+	for i := range rest.All() {
+		found = append(found, topology.SetOf(i))
+	}
+	slices.SortFunc(found, topology.Set.Compare)
+	return found
+}
+
+// NearestNICs returns the NICs that are not down and have the shortest known path to GPU i, and that path.
+func NearestNICs(t *topology.Topology, i int) (nics []string, path topology.LinkKind) {
+	for _, nic := range t.Spec().NICs {
+		switch kind := nic.Paths[i]; {
+		case kind == topology.Unknown, nic.Down:
+		case kind.Distance() < path.Distance():
+			nics, path = []string{nic.String()}, kind
+		case kind == path:
+			nics = append(nics, nic.String())
+		}
+	}
+	return nics, path
+}
+
+// Count is a number with its noun, such as "2 GPUs".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

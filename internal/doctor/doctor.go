@@ -1,4 +1,4 @@
-// Package doctor finds what an admin should know about GPU machines before training on them. It does no I/O.
+// Package doctor finds what an admin should know about GPU machines before training on them.
 package doctor
 
 import (

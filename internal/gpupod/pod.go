@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/fields"
 	resourcehelper "k8s.io/component-helpers/resource"
 
@@ -24,7 +23,8 @@ func GPUs(pod *corev1.Pod) int {
 
 // Live reports whether the pod is bound and has not ended. A terminating pod still holds its GPUs.
 func Live(pod *corev1.Pod) bool {
-	return pod.Spec.NodeName != "" && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
+	phase := pod.Status.Phase
+	return pod.Spec.NodeName != "" && phase != corev1.PodSucceeded && phase != corev1.PodFailed
 }
 
 // Promise returns the UUIDs that the pod's annotation names. Anyone who can edit the pod can write it.
@@ -42,75 +42,49 @@ func PromisedSet(t *topology.Topology, promise []string, size int, heldByOthers 
 	return set
 }
 
-// Unschedulable returns the condition that kube-scheduler writes when it finds no node, if the pod has it.
-func Unschedulable(pod *corev1.Pod) (corev1.PodCondition, bool) {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodScheduled && condition.Reason == corev1.PodReasonUnschedulable {
-			return condition, true
-		}
-	}
-	return corev1.PodCondition{}, false
-}
-
 // NotEnded selects the pods that are pending or running.
 var NotEnded = fields.AndSelectors(
 	fields.OneTermNotEqualSelector("status.phase", string(corev1.PodSucceeded)),
 	fields.OneTermNotEqualSelector("status.phase", string(corev1.PodFailed)),
 )
 
-// Protected reports whether the pod asks not to be evicted.
-func Protected(pod *corev1.Pod) bool {
-	value, marked := pod.Annotations[names.DoNotDisruptAnnotation]
-	return marked && value != "false"
+// Condition returns the zero value if the pod has none of that type.
+func Condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == kind {
+			return condition
+		}
+	}
+	return corev1.PodCondition{}
 }
 
-// IsPlugin reports whether the pod is labelled as the plugin's. It counts only if a GPUTopology names it too.
-func IsPlugin(pod *corev1.Pod) bool {
-	return pod.Labels[names.AppLabel] == names.Project && pod.Labels[names.ComponentLabel] == names.PluginComponent
+// Unschedulable returns the condition that kube-scheduler writes when it finds no node, if the pod has it.
+func Unschedulable(pod *corev1.Pod) (corev1.PodCondition, bool) {
+	if condition := Condition(pod, corev1.PodScheduled); condition.Reason == corev1.PodReasonUnschedulable {
+		return condition, true
+	}
+	return corev1.PodCondition{}, false
+}
+
+// IsComponent reports whether the pod is labelled as that part of the chart.
+func IsComponent(pod *corev1.Pod, component string) bool {
+	return pod.Labels[names.AppLabel] == names.Project && pod.Labels[names.ComponentLabel] == component
 }
 
 // Running reports whether all of the pod's containers run.
 func Running(pod *corev1.Pod) bool {
-	return len(pod.Status.ContainerStatuses) > 0 &&
-		!slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Running == nil })
-}
-
-// Requests returns the pod's requests, with the one place for a pod that it takes up.
-func Requests(pod *corev1.Pod) corev1.ResourceList {
-	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
-	requests[corev1.ResourcePods] = *resource.NewQuantity(1, resource.DecimalSI)
-	return requests
-}
-
-// Subtract takes requests off what is available.
-func Subtract(available, requests corev1.ResourceList) {
-	for name, request := range requests {
-		left := available[name].DeepCopy()
-		left.Sub(request)
-		available[name] = left
-	}
+	stopped := func(c corev1.ContainerStatus) bool { return c.State.Running == nil }
+	return len(pod.Status.ContainerStatuses) > 0 && !slices.ContainsFunc(pod.Status.ContainerStatuses, stopped)
 }
 
 // UsesDevices reports whether the pod asks for GPUs in any form: whole, or as slices or replicas under any name.
 func UsesDevices(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool {
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		for name, limit := range c.Resources.Limits {
 			if names.IsDeviceResource(string(name)) && limit.Sign() > 0 {
 				return true
 			}
 		}
-		return false
-	})
-}
-
-// HostPorts lists the ports that the pod takes on its node.
-func HostPorts(pod *corev1.Pod) (ports []int32) {
-	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		for _, port := range c.Ports {
-			if port.HostPort != 0 {
-				ports = append(ports, port.HostPort)
-			}
-		}
 	}
-	return ports
+	return false
 }

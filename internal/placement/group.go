@@ -16,14 +16,8 @@ type Location struct {
 	Switches [MaxLevels]string
 }
 
-// Site is a location that is cheap to compare. Make one with [unique.Make].
-type Site = unique.Handle[Location]
-
 // A group can share a node, or an area: a domain, or what is below a switch of some level.
-const (
-	areas   = 1 + MaxLevels
-	nowhere = 1 + areas
-)
+const areas = 1 + MaxLevels
 
 // area identifies the nth area around a location. It is zero if that is unknown. A switch is known by
 // its own name and those above it, since names need only differ below one parent.
@@ -36,118 +30,144 @@ func (l Location) area(n int) (area Location) {
 	return area
 }
 
-// Group is what is known of a pod's fellows.
-type Group struct {
-	// Waiting counts the members that have no node yet, the pod among them.
-	Waiting int
-	// Claimed counts, in pods of this one's size, the waiting members of other groups that have begun at each site.
-	Claimed map[Site]int
-	nodes   map[string]bool
-	areas   map[Location]bool
+// group is where the other members of a pod's group are. Terminating pods are no members.
+type group struct {
+	nodes map[*Node]bool
+	areas map[Location]bool
+	// waiting counts the members that have no node yet, the pod among them.
+	waiting int
+	// claimed counts, in pods of this one's size, the waiting members of other groups that have begun at a location.
+	claimed map[unique.Handle[Location]]int
 }
 
-// Add notes a member that has a node, or is being bound to one.
-func (g *Group) Add(node string, site Site) {
-	if g.nodes == nil {
-		g.nodes, g.areas = map[string]bool{}, map[Location]bool{}
+// group returns the zero value for a pod that is in none.
+func (c *Cycle) group() group {
+	if c.Pod.Group == "" {
+		return group{}
 	}
-	g.nodes[node] = true
-	for n := range areas {
-		g.areas[site.Value().area(n)] = true
+	g := group{map[*Node]bool{}, map[Location]bool{}, 1, map[unique.Handle[Location]]int{}}
+	isMember := func(p *Pod) bool { return p.Group != "" && p.ID != c.Pod.ID && !p.Terminating }
+	binding, firstNode := map[PodID]bool{}, map[GroupID]*Node{}
+	for _, n := range c.Snapshot.Nodes {
+		if !n.hasGroups {
+			continue
+		}
+		for _, h := range n.Holders {
+			if h.Basis == Assumed {
+				binding[h.ID] = true
+			}
+			switch {
+			case !isMember(h.Pod):
+			case h.Group == c.Pod.Group:
+				g.add(n)
+			case firstNode[h.Group] == nil:
+				firstNode[h.Group] = n
+			}
+		}
+	}
+	wanted := map[GroupID]int{}
+	for _, p := range c.Snapshot.Pending {
+		switch {
+		case !isMember(p.Pod) || p.Unseen || binding[p.ID]:
+		case p.Group == c.Pod.Group:
+			g.waiting++
+		case firstNode[p.Group] != nil:
+			wanted[p.Group] += p.GPUs
+		}
+	}
+	for other, gpus := range wanted {
+		g.claimed[firstNode[other].location] += (gpus + c.Pod.GPUs - 1) / c.Pod.GPUs
+	}
+	return g
+}
+
+func (g group) add(n *Node) {
+	g.nodes[n] = true
+	for level := range areas {
+		g.areas[n.Location.area(level)] = true
 	}
 	delete(g.areas, Location{})
 }
 
-// Nodes counts the nodes that have members.
-func (g *Group) Nodes() int { return len(g.nodes) }
-
-// Distance is 0 for a member's node, 1 for its domain, 2 for its leaf, and so on.
-func (g *Group) Distance(node string, site Site) int {
-	if g.nodes[node] {
+// distance is 0 for a member's node, 1 for its domain, 2 for its leaf, and so on.
+func (g group) distance(n *Node) int {
+	if g.nodes[n] {
 		return 0
 	}
-	for n := range areas {
-		if g.areas[site.Value().area(n)] {
-			return 1 + n
+	for level := range areas {
+		if g.areas[n.Location.area(level)] {
+			return 1 + level
 		}
 	}
-	return nowhere
+	return 1 + areas
 }
 
-// Standing is how good a node is for a pod's group. Its numbers are compared in order, and the lower is better.
-type Standing [1 + areas + 1 + 3]int32
+// groupScore is how good a node is for a pod's group. Its numbers are compared in order, and the lower is better.
+type groupScore [1 + areas + 1 + 3]int32
 
-func (s *Standing) compare(other *Standing) int {
+func (s *groupScore) compare(other *groupScore) int {
 	if s == other {
 		return 0
 	}
 	return slices.Compare(s[:], other[:])
 }
 
-// Standings ranks the nodes of the best tier; the others get nil. First comes the distance to the nearest member.
-// Then comes how many waiting members could follow, from the widest area down to the node. For the first member,
-// whose fellows may not all exist yet, the most room in its domain or under its leaf then decides.
-func (g *Group) Standings(nodes []string, sites []Site, verdicts []*Verdict) []*Standing {
+// scores rates the nodes of the best tier; the others get nil.
+func (g group) scores(nodes []*Node, verdicts []*Verdict) []*groupScore {
 	best := Split
 	for _, v := range verdicts {
 		best = max(best, v.Tier)
 	}
-	atSite, inArea := map[Site]int{}, map[Location]int{}
+	roomAt := map[unique.Handle[Location]]int{}
 	for i, v := range verdicts {
 		if v.Tier == best {
-			atSite[sites[i]] += v.Room
+			roomAt[nodes[i].location] += v.Room
 		}
 	}
-	for site, pods := range g.Claimed {
-		atSite[site] -= pods
+	for location, pods := range g.claimed {
+		roomAt[location] -= pods
 	}
-	for site, room := range atSite {
-		for n := range areas {
-			inArea[site.Value().area(n)] += room
+	roomIn := map[Location]int{}
+	for location, room := range roomAt {
+		for level := range areas {
+			roomIn[location.Value().area(level)] += room
 		}
 	}
-	delete(inArea, Location{})
+	delete(roomIn, Location{})
 
 	type kind struct {
-		site      Site
+		location  unique.Handle[Location]
 		room      int32
 		hasMember bool
 	}
-	standings, known := make([]*Standing, len(nodes)), map[kind]*Standing{}
+	scores, known := make([]*groupScore, len(nodes)), map[kind]*groupScore{}
 	for i, v := range verdicts {
 		if v.Tier != best {
 			continue
 		}
-		k := kind{sites[i], int32(v.Room), g.nodes[nodes[i]]}
-		if standings[i] = known[k]; standings[i] == nil {
-			standings[i] = g.standing(g.Distance(nodes[i], sites[i]), v.Room, sites[i].Value(), inArea)
-			known[k] = standings[i]
+		k := kind{nodes[i].location, int32(v.Room), g.nodes[nodes[i]]}
+		if scores[i] = known[k]; scores[i] == nil {
+			scores[i] = g.score(nodes[i], v.Room, roomIn)
+			known[k] = scores[i]
 		}
 	}
-	return standings
+	return scores
 }
 
-func (g *Group) standing(distance, onNode int, at Location, inArea map[Location]int) *Standing {
-	s, room := &Standing{int32(distance)}, onNode
-	for n := range areas + 1 {
-		if n > 0 {
-			room = max(room, inArea[at.area(n-1)])
+// score starts with the distance to the nearest member. Then comes how many waiting members could follow, from the
+// widest area down to the node. For the first member, whose fellows may not all exist yet, the most room in its
+// domain or under its leaf then decides.
+func (g group) score(n *Node, onNode int, roomIn map[Location]int) *groupScore {
+	score, room := &groupScore{int32(g.distance(n))}, onNode
+	for level := range areas + 1 {
+		if level > 0 {
+			room = max(room, roomIn[n.Location.area(level-1)])
 		}
-		s[1+areas-n] = -int32(min(room, max(g.Waiting, 1)))
+		score[1+areas-level] = -int32(min(room, g.waiting))
 	}
-	if inDomain := max(inArea[at.area(0)], 0); len(g.nodes) == 0 {
-		copy(s[2+areas:], []int32{-int32(max(inDomain, inArea[at.area(1)], onNode)), -int32(inDomain), -int32(onNode)})
+	if len(g.nodes) == 0 {
+		inDomain, underLeaf := max(roomIn[n.Location.area(0)], 0), roomIn[n.Location.area(1)]
+		copy(score[2+areas:], []int32{-int32(max(inDomain, underLeaf, onNode)), -int32(inDomain), -int32(onNode)})
 	}
-	return s
-}
-
-// room counts how many such pods the node could take one after another, none of a worse quality than the first.
-func (n Node) room(r Request, first Verdict) (pods int) {
-	if r.Alone {
-		return 1
-	}
-	for choice, err := first.Choice, error(nil); err == nil && choice.Quality >= first.Choice.Quality; choice, err = n.Choose(n.Free, r) {
-		pods, n.Free = pods+1, n.Free&^choice.GPUs
-	}
-	return pods
+	return score
 }

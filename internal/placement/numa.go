@@ -29,15 +29,15 @@ type Container struct {
 	PassesOn bool
 }
 
-// Choose returns the best GPUs from free that the kubelet would let the pod have. The node's topology must be known.
-func (n Node) Choose(free topology.Set, r Request) (allocator.Choice, error) {
-	n.Allocator = n.Allocator.Near(r.RDMA)
+// Choose returns the best GPUs from free that the kubelet would let the pod have. The allocator must be known.
+func (d Devices) Choose(free topology.Set, r Request) (allocator.Choice, error) {
+	d.Allocator = d.Allocator.Near(r.RDMA)
 	whole := allocator.Request{Free: free, Size: r.GPUs}
-	if n.NUMA.Policy == "" || free.Len() < r.GPUs {
-		return n.Allocator.Choose(whole)
+	if d.NUMA.Policy == "" || free.Len() < r.GPUs {
+		return d.Allocator.Choose(whole)
 	}
 	containers := r.Containers
-	if n.NUMA.Scope == names.ScopePod || len(containers) == 0 {
+	if d.NUMA.Scope == names.ScopePod || len(containers) == 0 {
 		containers = []Container{{GPUs: r.GPUs}}
 	}
 
@@ -45,7 +45,7 @@ func (n Node) Choose(free topology.Set, r Request) (allocator.Choice, error) {
 	var taken, reusable, firstPool topology.Set
 	samePool := true
 	for i, c := range containers {
-		pool, err := n.pool(free&^taken|reusable, reusable, c.GPUs)
+		pool, err := d.pool(free&^taken|reusable, reusable, c.GPUs)
 		if err != nil {
 			return allocator.Choice{}, err
 		}
@@ -53,7 +53,8 @@ func (n Node) Choose(free topology.Set, r Request) (allocator.Choice, error) {
 			firstPool = pool
 		}
 		samePool = samePool && pool == firstPool
-		choice, err := n.Allocator.Choose(allocator.Request{Free: free & pool, MustInclude: taken, Size: taken.Len() + max(c.GPUs-reusable.Len(), 0)})
+		size := taken.Len() + max(c.GPUs-reusable.Len(), 0)
+		choice, err := d.Allocator.Choose(allocator.Request{Free: free & pool, MustInclude: taken, Size: size})
 		if err != nil {
 			return allocator.Choice{}, err
 		}
@@ -64,21 +65,21 @@ func (n Node) Choose(free topology.Set, r Request) (allocator.Choice, error) {
 	}
 	// Within one pool the plugin has the say, so the set can be chosen as a whole.
 	if samePool {
-		choice, err := n.Allocator.Choose(allocator.Request{Free: free & firstPool, Size: r.GPUs})
+		choice, err := d.Allocator.Choose(allocator.Request{Free: free & firstPool, Size: r.GPUs})
 		if err != nil {
 			return allocator.Choice{}, err
 		}
 		taken = choice.GPUs
 	}
 	whole.MustInclude = taken // the loss is the whole node's
-	return n.Allocator.Choose(whole)
+	return d.Allocator.Choose(whole)
 }
 
 // pool returns all GPUs of the NUMA nodes that the kubelet picks for a request: the fewest that have
 // enough usable ones and all of must, and among those the lowest-numbered.
-func (n Node) pool(usable, must topology.Set, size int) (topology.Set, error) {
-	t := n.Allocator.Topology()
-	nodes := numaNodes(t, n.whole())
+func (d Devices) pool(usable, must topology.Set, size int) (topology.Set, error) {
+	t := d.Allocator.Topology()
+	nodes := numaNodes(t, d.whole())
 	if len(nodes) == 0 || len(nodes) > maxNUMANodes {
 		return t.All(), nil
 	}
@@ -96,13 +97,14 @@ func (n Node) pool(usable, must topology.Set, size int) (topology.Set, error) {
 			best, bestWidth = gpus, width
 		}
 	}
-	if n.NUMA.Policy == names.NUMARestricted && bestWidth > idealWidth || n.NUMA.Policy == names.NUMASingleNode && bestWidth > 1 {
+	policy := d.NUMA.Policy
+	if policy == names.NUMARestricted && bestWidth > idealWidth || policy == names.NUMASingleNode && bestWidth > 1 {
 		return 0, errMisaligned
 	}
 	return best, nil
 }
 
-// NUMANode returns the node that the plugin reports to the kubelet. A list of several says that the GPU's own is not known.
+// NUMANode returns the node that the plugin reports to the kubelet. A list of several means that it is not known.
 func NUMANode(gpu topology.GPU) (id int, known bool) {
 	if len(gpu.NUMA) != 1 {
 		return 0, false

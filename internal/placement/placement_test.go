@@ -1,7 +1,9 @@
 package placement
 
 import (
+	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -10,83 +12,114 @@ import (
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
-func node(preset string, busy ...int) Node {
+func node(preset string, busy ...int) Devices {
 	t, _ := topology.Preset(preset)
-	return Node{Allocator: allocator.New(t), Healthy: t.All(), Free: t.All() &^ topology.SetOf(busy...)}
+	return Devices{Allocator: allocator.New(t), Healthy: t.All(), Free: t.All() &^ topology.SetOf(busy...)}
 }
 
-func labelled(n Node, policy names.Policy) Node {
+func labelled(n Devices, policy names.Policy) Devices {
 	n.Policy = policy
 	return n
 }
 
-func TestJudge(t *testing.T) {
+func TestFit(t *testing.T) {
 	halves := node("two-islands", 0, 1, 4, 5)
 	damaged := node("two-islands", 0, 4)
 	damaged.Healthy = damaged.Free
-	tests := map[string]struct {
-		node      Node
+	const toComeFree, cannotGive = "to come free", "cannot give"
+	four, waits := Request{GPUs: 4}, Request{GPUs: 4, Linkable: true}
+	with := func(r Request, policy names.Policy) Request {
+		r.Policy = policy
+		return r
+	}
+	expired, pinned, strictDefault := waits, waits, Request{GPUs: 4, DefaultPolicy: names.Require}
+	expired.Expired, pinned.Pinned = true, true
+	one, two := Request{GPUs: 1}, Request{GPUs: 2}
+	for name, test := range map[string]struct {
+		node      Devices
 		request   Request
 		tier      Tier
 		reason    string
 		permanent bool
 	}{
-		"an island is free":           {node: node("two-islands", 0), request: Request{GPUs: 4, Policy: names.Require}, tier: Linked},
-		"auto waits":                  {node: halves, request: Request{GPUs: 4, Linkable: true}, reason: "to come free"},
-		"auto waits for another node": {node: node("pcie"), request: Request{GPUs: 4, Linkable: true}, reason: "cannot give", permanent: true},
-		"auto refuses connected too":  {node: node("dgx1-v100", 2, 3, 6, 7), request: Request{GPUs: 4, Linkable: true}, reason: "to come free"},
-		"this node is hope enough":    {node: halves, request: Request{GPUs: 4}, reason: "to come free"},
-		"auto with no hope":           {node: node("bridged-pairs"), request: Request{GPUs: 4}, tier: Split},
-		"auto after max-wait":         {node: halves, request: Request{GPUs: 4, Linkable: true, Expired: true}, tier: Split},
-		"auto takes a whole node":     {node: node("ring4"), request: Request{GPUs: 4, Linkable: true}, tier: Connected},
-		"all healthy is not all":      {node: damaged, request: Request{GPUs: 6, Linkable: true}, reason: "cannot give", permanent: true},
-		"require outlasts max-wait":   {node: halves, request: Request{GPUs: 4, Policy: names.Require, Expired: true}, reason: "to come free"},
-		"require on a whole node":     {node: node("ring4"), request: Request{GPUs: 4, Policy: names.Require}, reason: "cannot give", permanent: true},
-		"prefer":                      {node: halves, request: Request{GPUs: 4, Policy: names.Prefer, Linkable: true}, tier: Split},
+		"an island is free":           {node("two-islands", 0), with(four, names.Require), Linked, "", false},
+		"auto waits":                  {halves, waits, Refused, toComeFree, false},
+		"auto waits for another node": {node("pcie"), waits, Refused, cannotGive, true},
+		"auto refuses connected too":  {node("dgx1-v100", 2, 3, 6, 7), waits, Refused, toComeFree, false},
+		"this node is hope enough":    {halves, four, Refused, toComeFree, false},
+		"auto with no hope":           {node("bridged-pairs"), four, Split, "", false},
+		"auto after max-wait":         {halves, expired, Split, "", false},
+		"auto takes a whole node":     {node("ring4"), waits, Connected, "", false},
+		"all healthy is not all":      {damaged, Request{GPUs: 6, Linkable: true}, Refused, cannotGive, true},
+		"require outlasts max-wait":   {halves, with(expired, names.Require), Refused, toComeFree, false},
+		"require on a whole node":     {node("ring4"), with(four, names.Require), Refused, cannotGive, true},
+		"prefer":                      {halves, with(waits, names.Prefer), Split, "", false},
 
-		"the pod outranks the node":     {node: labelled(halves, names.Require), request: Request{GPUs: 4, Policy: names.Prefer}, tier: Split},
-		"the node outranks the default": {node: labelled(halves, names.Prefer), request: Request{GPUs: 4, DefaultPolicy: names.Require}, tier: Split},
-		"the default applies last":      {node: halves, request: Request{GPUs: 4, DefaultPolicy: names.Require}, reason: "to come free"},
-		"pinned is prefer":              {node: labelled(halves, names.Require), request: Request{GPUs: 4, Pinned: true, Linkable: true}, tier: Split},
-		"pinned, but says require":      {node: halves, request: Request{GPUs: 4, Pinned: true, Policy: names.Require}, reason: "to come free"},
-		"a mistyped label":              {node: labelled(halves, "strict"), request: Request{GPUs: 2}, reason: `label: unknown policy "strict"`, permanent: true},
-		"a mistyped label, one GPU":     {node: labelled(halves, "strict"), request: Request{GPUs: 1}, tier: Linked},
+		"the pod outranks the node":     {labelled(halves, names.Require), with(four, names.Prefer), Split, "", false},
+		"the node outranks the default": {labelled(halves, names.Prefer), strictDefault, Split, "", false},
+		"the default applies last":      {halves, strictDefault, Refused, toComeFree, false},
+		"pinned is prefer":              {labelled(halves, names.Require), pinned, Split, "", false},
+		"pinned, but says require":      {halves, with(pinned, names.Require), Refused, toComeFree, false},
+		"a mistyped label":              {labelled(halves, "x"), two, Refused, `label: unknown policy "x"`, true},
+		"a mistyped label, one GPU":     {labelled(halves, "x"), one, Linked, "", false},
 
-		"too few free":    {node: halves, request: Request{GPUs: 5}, reason: "too few GPUs"},
-		"too few at all":  {node: halves, request: Request{GPUs: 9}, reason: "too few GPUs", permanent: true},
-		"a fault":         {node: Node{Fault: "stopped"}, request: Request{GPUs: 1}, reason: "stopped", permanent: true},
-		"unknown, auto":   {request: Request{GPUs: 4, Linkable: true}, tier: Unknown},
-		"unknown, strict": {request: Request{GPUs: 2, Policy: names.Require}, reason: "another device plugin", permanent: true},
-		"unknown, single": {request: Request{GPUs: 1, Policy: names.Require}, tier: Linked},
-	}
-	for name, test := range tests {
-		got := Judge(test.node, test.request)
-		if got.Tier != test.tier || got.Permanent != test.permanent || !strings.Contains(got.Reason, test.reason) || (got.Reason == "") != (test.reason == "") {
-			t.Errorf("%s: got %+v, want tier %d, reason %q, permanent %v", name, got, test.tier, test.reason, test.permanent)
+		"too few free":    {halves, Request{GPUs: 5}, Refused, "too few GPUs", false},
+		"too few at all":  {halves, Request{GPUs: 9}, Refused, "too few GPUs", true},
+		"a fault":         {Devices{Fault: "stopped"}, one, Refused, "stopped", true},
+		"unknown, auto":   {Devices{}, waits, Unknown, "", false},
+		"unknown, strict": {Devices{}, with(two, names.Require), Refused, "another device plugin", true},
+		"unknown, single": {Devices{}, with(one, names.Require), Linked, "", false},
+		"slices, strict":  {Devices{Shared: 1}, with(two, names.Require), Refused, "MIG slices", true},
+	} {
+		got := test.node.Fit(test.request)
+		saysWhy := strings.Contains(got.Reason, test.reason) && (got.Reason == "") == (test.reason == "")
+		if got.Tier != test.tier || got.Permanent != test.permanent || !saysWhy {
+			t.Errorf("%s: got %+v, want %s, reason %q, permanent %v", name, got, test.tier, test.reason, test.permanent)
 		}
 	}
 }
 
 func TestAReasonDoesNotChangeWithTheFreeGPUs(t *testing.T) {
 	request := Request{GPUs: 4, Linkable: true}
-	if a, b := Judge(node("two-islands", 0, 4), request), Judge(node("two-islands", 1, 2, 7), request); a.Reason != b.Reason {
+	if a, b := node("two-islands", 0, 4).Fit(request), node("two-islands", 1, 2, 7).Fit(request); a.Reason != b.Reason {
 		t.Errorf("kube-scheduler would retry at once: %q, then %q", a.Reason, b.Reason)
 	}
 }
 
-func scores(size, lossWeight int, nodes ...Node) []int64 {
-	var verdicts []*Verdict
-	for _, n := range nodes {
-		verdicts = append(verdicts, new(Judge(n, Request{GPUs: size, Policy: names.Prefer})))
+func scores(size, lossWeight int, all ...Devices) []int64 {
+	s := &Snapshot{Settings: Settings{Policy: names.Prefer, LossWeight: lossWeight}}
+	for _, devices := range all {
+		s.Nodes = append(s.Nodes, NewNode(Node{Devices: devices}))
 	}
-	return Scores(verdicts, nil, lossWeight)
+	cycle := s.Cycle(&Pod{Request: Request{GPUs: size}})
+	return cycle.Score(s.Nodes, cycle.Filter(s.Nodes))
+}
+
+func TestTheBestNodeHasTheHighestScore(t *testing.T) {
+	random, presets := rand.New(rand.NewPCG(1, 1)), []string{"two-islands", "dgx1-v100", "bridged-pairs", "pcie"}
+	for range 200 {
+		s := &Snapshot{Settings: Settings{Policy: names.Prefer, LossWeight: FullLossWeight}}
+		for i := range 6 {
+			devices := node(presets[random.IntN(len(presets))], random.Perm(8)[:random.IntN(8)]...)
+			s.Nodes = append(s.Nodes, NewNode(Node{Name: strconv.Itoa(i), Devices: devices}))
+		}
+		cycle := s.Cycle(&Pod{Request: Request{GPUs: 1 + random.IntN(6)}})
+		verdicts, want := cycle.Filter(s.Nodes), -1
+		scores := cycle.Score(s.Nodes, verdicts)
+		if slices.ContainsFunc(verdicts, (*Verdict).Fits) {
+			want = slices.Index(scores, slices.Max(scores))
+		}
+		if got := cycle.Best(s.Nodes, verdicts); got != want {
+			t.Fatalf("the best is %d, and the scores are %v", got, scores)
+		}
+	}
 }
 
 func TestScores(t *testing.T) {
 	untouched, oneIsland := node("two-islands"), node("two-islands", 0, 1, 2, 3)
 	tests := map[string]struct{ got, want []int64 }{
 		"linked, connected, unknown, split": {
-			scores(4, 100, node("hgx-h100"), node("ring4"), Node{}, node("pcie", 0)), []int64{10, 6, 3, 2},
+			scores(4, 100, node("hgx-h100"), node("ring4"), Devices{}, node("pcie", 0)), []int64{10, 6, 3, 2},
 		},
 		"least loss, then the fuller node": {
 			scores(4, 100, untouched, node("two-islands", 0), oneIsland, oneIsland), []int64{8, 9, 10, 10},
@@ -101,73 +134,14 @@ func TestScores(t *testing.T) {
 			scores(2, 100, node("hgx-h100"), untouched, node("bridged-pairs"), oneIsland, node("bridged-pairs", 0), node("pcie")),
 			[]int64{7, 7, 8, 9, 10, 2},
 		},
-		"an unknown node is as good as any for one GPU": {scores(1, 100, untouched, Node{}, node("pcie", 0)), []int64{9, 10, 10}},
+		"an unknown node is as good as any for one GPU": {scores(1, 100, untouched, Devices{}, node("pcie", 0)), []int64{9, 10, 10}},
 		"a lower weight drops small differences":        {scores(4, 25, untouched, node("two-islands", 0), oneIsland), []int64{9, 10, 10}},
 		"no weight leaves only quality":                 {scores(4, 0, untouched, oneIsland, node("pcie")), []int64{10, 10, 2}},
-		"a refused node":                                {scores(4, 100, Node{Fault: "stopped"}), []int64{0}},
+		"a refused node":                                {scores(4, 100, Devices{Fault: "stopped"}), []int64{0}},
 	}
 	for name, test := range tests {
 		if !slices.Equal(test.got, test.want) {
 			t.Errorf("%s: got %v, want %v", name, test.got, test.want)
-		}
-	}
-}
-
-func TestTheFewestVictims(t *testing.T) {
-	set := topology.SetOf
-	for name, test := range map[string]struct {
-		preset  string
-		request Request
-		held    []topology.Set
-		want    []int
-	}{
-		"one large pod, not two small": {"two-islands", Request{GPUs: 4, Linkable: true}, []topology.Set{set(0), set(1), set(4, 5, 6)}, []int{2}},
-		"any GPUs do for prefer":       {"pcie", Request{GPUs: 4, Policy: names.Prefer}, []topology.Set{set(0), set(1, 2), set(3, 4, 5)}, []int{2}},
-		"a pair across the quads":      {"dgx1-v100", Request{GPUs: 2, Linkable: true}, []topology.Set{set(0, 1, 2), set(3), set(4), set(5), set(6)}, []int{0}},
-		"a pod in both islands":        {"two-islands", Request{GPUs: 4, Linkable: true}, []topology.Set{set(0, 4), set(1), set(5), set(6)}, []int{0, 1}},
-		"it fits now":                  {"two-islands", Request{GPUs: 4}, []topology.Set{set(0)}, nil},
-		"it never fits":                {"pcie", Request{GPUs: 4, Linkable: true}, []topology.Set{set(0)}, nil},
-	} {
-		n := node(test.preset)
-		var eviction Eviction
-		for _, gpus := range test.held {
-			n.Free, eviction.Tenants = n.Free&^gpus, append(eviction.Tenants, Tenant{GPUs: gpus})
-		}
-		if got, _, _ := eviction.Victims(n, test.request); !slices.Equal(got, test.want) {
-			t.Errorf("%s: got %v, want %v", name, got, test.want)
-		}
-	}
-}
-
-func TestTheCheapestVictims(t *testing.T) {
-	set := topology.SetOf
-	for name, test := range map[string]struct {
-		eviction Eviction
-		want     []int
-		cost     Cost
-	}{
-		"lower priority before fewer pods": {
-			Eviction{Tenants: []Tenant{{GPUs: set(0, 1), Priority: 5}, {GPUs: set(4), Priority: 1}, {GPUs: set(5), Priority: 2}}}, []int{1, 2}, Cost{0, 2, 2},
-		},
-		"a budget before priority": {
-			Eviction{Tenants: []Tenant{{GPUs: set(0), Priority: 5}, {GPUs: set(4), Budgets: []int{0}}}, Allowed: []int{0}}, []int{0}, Cost{0, 5, 1},
-		},
-		"a budget that covers one of two": {
-			Eviction{Tenants: []Tenant{{GPUs: set(0), Budgets: []int{0}}, {GPUs: set(1), Budgets: []int{0}}, {GPUs: set(4), Priority: 9}}, Allowed: []int{1}},
-			[]int{2}, Cost{0, 9, 1},
-		},
-		"those who must go anyway count": {
-			Eviction{Tenants: []Tenant{{GPUs: set(0)}, {GPUs: set(4)}}, Complete: func(chosen []int) []int {
-				return slices.Compact(append(slices.Clone(chosen), 1))
-			}}, []int{1}, Cost{0, 0, 1},
-		},
-	} {
-		n := node("two-islands")
-		for _, tenant := range test.eviction.Tenants {
-			n.Free &^= tenant.GPUs
-		}
-		if got, cost, ok := test.eviction.Victims(n, Request{GPUs: 4}); !ok || !slices.Equal(got, test.want) || cost != test.cost {
-			t.Errorf("%s: got %v at %+v, want %v at %+v", name, got, cost, test.want, test.cost)
 		}
 	}
 }
@@ -197,7 +171,7 @@ func TestAlignment(t *testing.T) {
 				request.GPUs += c.GPUs
 			}
 		}
-		if got := Judge(n, request); got.Choice.GPUs.String() != test.want {
+		if got := n.Fit(request); got.Choice.GPUs.String() != test.want {
 			t.Errorf("%s: got %+v, want %s", name, got, test.want)
 		}
 	}

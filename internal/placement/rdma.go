@@ -1,11 +1,6 @@
 package placement
 
-import (
-	"fmt"
-
-	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/pkg/topology"
-)
+import "github.com/gpu-islands/gpu-islands/pkg/topology"
 
 // Ports says which kinds of RDMA port a node is known to have up.
 type Ports struct{ any, infiniBand, roce bool }
@@ -18,12 +13,6 @@ func PortsOf(t *topology.Topology) Ports {
 
 // serve reports whether the node will do for a pod that asks for the fabric, or for none.
 func (p Ports) serve(fabric topology.Fabric) bool {
-	return fabric == "" || fabric == topology.AnyFabric && p.any || fabric == topology.InfiniBand && p.infiniBand || fabric == topology.RoCE && p.roce
-}
-
-func refuseWithoutPort(fabric topology.Fabric) Verdict {
-	return Verdict{
-		Reason:    fmt.Sprintf("no port for %s=%s is known to be up on this node (to run here anyway, remove that annotation)", names.RDMAAnnotation, fabric),
-		Permanent: true,
-	}
+	return fabric == "" || fabric == topology.AnyFabric && p.any ||
+		fabric == topology.InfiniBand && p.infiniBand || fabric == topology.RoCE && p.roce
 }

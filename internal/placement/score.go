@@ -17,70 +17,66 @@ var bands = [...]struct{ bottom, top int64 }{
 	Linked:    {7, 10},
 }
 
-// cost orders the nodes of one tier: the standing with the pod's group, the least loss, then the fuller node.
+// cost orders the nodes of one tier: the score for the pod's group, the least loss, then the fuller node.
 type cost struct {
-	// standing is nil for all nodes of a tier, or for none.
-	standing   *Standing
+	// group is nil for all nodes of a tier, or for none.
+	group      *groupScore
 	loss, left int
 }
 
 func (c cost) compare(other cost) int {
-	if order := c.standing.compare(other.standing); order != 0 {
+	if order := c.group.compare(other.group); order != 0 {
 		return order
 	}
-	if c.loss != other.loss {
-		return c.loss - other.loss
+	return cmp.Or(c.loss-other.loss, c.left-other.left)
+}
+
+// costs returns a function that gives the cost of the ith node.
+func (c *Cycle) costs(nodes []*Node, verdicts []*Verdict) func(i int) cost {
+	var groupScores []*groupScore
+	if c.Pod.Group != "" {
+		groupScores = c.group().scores(nodes, verdicts)
 	}
-	return c.left - other.left
-}
-
-func (v *Verdict) cost(lossWeight int) cost {
-	return cost{loss: v.Choice.Loss * lossWeight / FullLossWeight, left: v.Left * lossWeight / FullLossWeight}
-}
-
-// Compare returns a negative number if v's node ranks before the other's, for a pod without a group.
-// The first of all is one to which [Scores] gives the most.
-func (v *Verdict) Compare(other *Verdict, lossWeight int) int {
-	return cmp.Or(cmp.Compare(other.Tier, v.Tier), v.cost(lossWeight).compare(other.cost(lossWeight)))
-}
-
-// Scores ranks verdicts from 0 to 10. Eleven values cannot keep every node apart, so the scores are
-// relative: each tier has a band, whose top goes to the tier's best nodes, the next value to its
-// second best, and so on down to the band's bottom. standings is nil for a pod without a group.
-//
-// lossWeight, from 0 to [FullLossWeight], scales loss and fullness before they are rounded down.
-// A lower weight makes more nodes equal, and leaves more to kube-scheduler's own scores.
-func Scores(verdicts []*Verdict, standings []*Standing, lossWeight int) []int64 {
-	costOf := func(i int) cost {
-		c := verdicts[i].cost(lossWeight)
-		if standings != nil {
-			c.standing = standings[i]
+	weight := c.Snapshot.LossWeight
+	return func(i int) cost {
+		v := verdicts[i]
+		found := cost{loss: v.Choice.Loss * weight / FullLossWeight, left: v.Left * weight / FullLossWeight}
+		if groupScores != nil {
+			found.group = groupScores[i]
 		}
-		if verdicts[i].Choice.GPUs == 0 {
-			c.loss = math.MaxInt32
+		if v.Choice.GPUs == 0 {
+			found.loss = math.MaxInt32
 		}
-		return c
+		return found
 	}
-	tierBands, anyKnown := bands, false
+}
+
+// Score rates the nodes from 0 to 10, given their verdicts. Eleven values cannot keep every node apart, so the
+// scores are relative: each tier has a band, whose top goes to the tier's best nodes, the next value to its second
+// best, and so on down to the band's bottom.
+func (c *Cycle) Score(nodes []*Node, verdicts []*Verdict) []int64 {
+	costOf, tierBands, anyKnown := c.costs(nodes, verdicts), bands, false
 	var leaders [len(bands)][]cost
 	for i, v := range verdicts {
 		anyKnown = anyKnown || v.Tier > Unknown
 		// Loss neither counts against a node of unknown topology, nor for it.
-		if v.Choice.GPUs != 0 || standings != nil && standings[i] != nil {
-			leaders[v.Tier] = keepLowest(leaders[v.Tier], costOf(i), int(max(bands[v.Tier].top-bands[v.Tier].bottom, 1)))
+		if own := costOf(i); v.Choice.GPUs != 0 || own.group != nil {
+			band := bands[v.Tier]
+			leaders[v.Tier] = keepLowest(leaders[v.Tier], own, int(max(band.top-band.bottom, 1)))
 		}
 	}
-	if standings != nil && !anyKnown {
+	if c.Pod.Group != "" && !anyKnown {
 		tierBands[Unknown].top++ // its band has one value, and no better tier needs the next
 	}
 	scores := make([]int64, len(verdicts))
 	for i, v := range verdicts {
-		if scores[i] = tierBands[v.Tier].top; v.Tier == Refused {
+		if !v.Fits() {
 			continue
 		}
-		c := costOf(i)
+		own := costOf(i)
+		scores[i] = tierBands[v.Tier].top
 		for _, leader := range leaders[v.Tier] {
-			if leader.compare(c) < 0 && (v.Choice.GPUs != 0 || leader.standing.compare(c.standing) < 0) {
+			if leader.compare(own) < 0 && (v.Choice.GPUs != 0 || leader.group.compare(own.group) < 0) {
 				scores[i]--
 			}
 		}
@@ -99,4 +95,22 @@ func keepLowest(costs []cost, c cost, limit int) []cost {
 	}
 	costs = slices.Insert(costs, at, c)
 	return costs[:min(len(costs), limit)]
+}
+
+// Best returns the index of a node to which [Cycle.Score] gives the most, or -1 if none fits.
+// Where kube-scheduler's own scores would decide, it takes the first by name.
+func (c *Cycle) Best(nodes []*Node, verdicts []*Verdict) int {
+	costOf, best := c.costs(nodes, verdicts), -1
+	for i, v := range verdicts {
+		switch {
+		case !v.Fits():
+		case best < 0 || v.Tier > verdicts[best].Tier:
+			best = i
+		case v.Tier == verdicts[best].Tier:
+			if order := costOf(i).compare(costOf(best)); order < 0 || order == 0 && nodes[i].Name < nodes[best].Name {
+				best = i
+			}
+		}
+	}
+	return best
 }

@@ -3,11 +3,10 @@ package simulate
 import (
 	"math/rand/v2"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
-// baseline chooses a node by its count of free GPUs alone, at random among equals, and leaves the GPUs to a [BestEffort].
+// baseline chooses a node by its count of free GPUs alone, at random among equals. A [BestEffort] chooses the GPUs.
 type baseline struct {
 	*nodes
 	packs  bool
@@ -16,10 +15,13 @@ type baseline struct {
 }
 
 func newBaseline(n *nodes, options Options) *baseline {
-	return &baseline{nodes: n, packs: options.Strategy == Packed, random: rand.New(rand.NewPCG(options.Seed, 1)), models: map[*topology.Topology]*BestEffort{}}
+	return &baseline{
+		nodes: n, packs: options.Strategy == Packed,
+		random: rand.New(rand.NewPCG(options.Seed, 1)), models: map[*topology.Topology]*BestEffort{},
+	}
 }
 
-func (b *baseline) place(size int, _ bool, _ *placement.Group) (node int, gpus topology.Set) {
+func (b *baseline) place(_, size int, _ bool) (node int, gpus topology.Set) {
 	var best *state
 	ties := 0
 	for _, s := range b.inUse {

@@ -43,16 +43,14 @@ func (f Fleet) GPUs() (gpus int) {
 	return gpus
 }
 
-// state is the nodes of one kind that have the same GPUs free. A decision looks at each state, and not at each node.
+// state is the nodes of one kind that have the same GPUs free. Most decisions need look at only one of them.
 type state struct {
-	placement.Node
+	placement.Devices
 	// members has a bit for each node of the fleet.
 	members []uint64
 	count   int
 	// at is the state's place among those in use.
 	at int
-	// verdicts holds what is known by a pod's size, before and after its max-wait.
-	verdicts [MaxPodSize + 1][2]*placement.Verdict
 }
 
 // member returns the state's nth node, from 0.
@@ -72,13 +70,14 @@ func (s *state) member(n int) int {
 type nodes struct {
 	of    []*state
 	inUse []*state
-	known map[placement.Node]*state
+	known map[placement.Devices]*state
 }
 
 func newNodes(fleet Fleet) *nodes {
-	n := &nodes{of: make([]*state, len(fleet)), known: map[placement.Node]*state{}}
+	n := &nodes{of: make([]*state, len(fleet)), known: map[placement.Devices]*state{}}
 	for i, node := range fleet {
-		n.enter(i, placement.Node{Allocator: node, Healthy: node.Topology().All(), Free: node.Topology().All()})
+		all := node.Topology().All()
+		n.enter(i, placement.Devices{Allocator: node, Healthy: all, Free: all})
 	}
 	return n
 }
@@ -86,11 +85,11 @@ func newNodes(fleet Fleet) *nodes {
 // maxKnownStates bounds the memory for fleets of large nodes, whose free sets rarely come back.
 const maxKnownStates = 1 << 14
 
-func (n *nodes) enter(node int, view placement.Node) {
-	s := n.known[view]
+func (n *nodes) enter(node int, devices placement.Devices) {
+	s := n.known[devices]
 	if s == nil {
-		s = &state{Node: view, members: make([]uint64, (len(n.of)+63)/64)}
-		n.known[view] = s
+		s = &state{Devices: devices, members: make([]uint64, (len(n.of)+63)/64)}
+		n.known[devices] = s
 	}
 	if s.count++; s.count == 1 {
 		s.at, n.inUse = len(n.inUse), append(n.inUse, s)
@@ -107,10 +106,10 @@ func (n *nodes) setFree(node int, free topology.Set) {
 		last.at, n.inUse[s.at] = s.at, last
 		n.inUse = n.inUse[:len(n.inUse)-1]
 		if len(n.known) > maxKnownStates {
-			delete(n.known, s.Node)
+			delete(n.known, s.Devices)
 		}
 	}
-	view := s.Node
-	view.Free = free
-	n.enter(node, view)
+	devices := s.Devices
+	devices.Free = free
+	n.enter(node, devices)
 }

@@ -5,16 +5,19 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/gpu-islands/gpu-islands/pkg/allocator"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 func TestKindsOfACluster(t *testing.T) {
-	islands, pcie := allocator.New(preset("two-islands")), allocator.New(preset("pcie"))
-	all := islands.Topology().All()
-	kinds, leftOut := KindsOf([]ClusterNode{
-		{"a", islands, all}, {"b", islands, all.Without(0)}, {"c", islands, all},
-		{"d", pcie, topology.SetOf(0, 1)}, {"e", islands, 0}, {Name: "f"},
+	islands, pcie := preset("two-islands"), preset("pcie")
+	node := func(name string, shape *topology.Topology, healthy topology.Set) *placement.Node {
+		return &placement.Node{Name: name, Shape: shape, Devices: placement.Devices{Healthy: healthy}}
+	}
+	all := islands.All()
+	kinds, leftOut := KindsOf([]*placement.Node{
+		node("a", islands, all), node("b", islands, all.Without(0)), node("c", islands, all),
+		node("d", pcie, topology.SetOf(0, 1)), node("e", islands, 0), node("f", nil, 0),
 	})
 	var got []string
 	for _, kind := range kinds {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -47,20 +46,20 @@ type Outcome struct {
 	Started time.Duration
 }
 
-// placer finds a pod's place. It returns no GPUs if there is none now.
+// placer finds the place of a pod, or of anyPod of a size. It returns no GPUs if there is none now.
 type placer interface {
-	place(size int, expired bool, group *placement.Group) (node int, gpus topology.Set)
+	place(pod, size int, expired bool) (node int, gpus topology.Set)
 }
 
 const (
 	never         = time.Duration(math.MaxInt64)
 	progressBatch = 4096
+	anyPod        = -1
 )
 
 type replay struct {
 	*nodes
 	placer
-	leaves   *leaves
 	pods     []Pod
 	outcomes []Outcome
 	maxWait  names.MaxWait
@@ -70,20 +69,17 @@ type replay struct {
 	running endings
 }
 
-// Replay returns an outcome for each pod. Pods are tried in order of arrival, and one that does not fit blocks no other.
+// Replay returns an outcome for each pod. Pods are tried in order of arrival. One that does not fit blocks no other.
 func Replay(fleet Fleet, pods []Pod, options Options) []Outcome {
 	r := &replay{nodes: newNodes(fleet), pods: pods, outcomes: make([]Outcome, len(pods)), maxWait: options.MaxWait}
-	if options.LeafSize > 0 && !options.Strategy.IsBaseline() {
-		r.leaves = newLeaves(len(fleet), options.LeafSize)
-	}
 	if options.Strategy.IsBaseline() {
 		r.placer = newBaseline(r.nodes, options)
 	} else {
-		r.placer = newOurs(r.nodes, r.leaves, names.Policy(options.Strategy))
+		r.placer = newOurs(r, options)
 	}
 	var possible [MaxPodSize + 1]bool
 	for size := 1; size <= MaxPodSize; size++ {
-		_, gpus := r.place(size, r.maxWait.IsSet, nil)
+		_, gpus := r.place(anyPod, size, r.maxWait.IsSet)
 		possible[size] = gpus != 0
 	}
 
@@ -144,12 +140,13 @@ func (r *replay) schedule() {
 			return
 		}
 		pod := r.pods[oldest]
-		node, gpus := r.place(pod.GPUs, r.expired(oldest), r.groupOf(oldest))
+		node, gpus := r.place(oldest, pod.GPUs, r.expired(oldest))
 		if blocked[pod.GPUs] = gpus == 0; gpus == 0 {
 			continue
 		}
 		r.queues[pod.GPUs] = r.queues[pod.GPUs][1:]
-		r.outcomes[oldest] = Outcome{Node: node, GPUs: gpus, Quality: r.of[node].Allocator.Topology().Quality(gpus), Started: r.now}
+		quality := r.of[node].Allocator.Topology().Quality(gpus)
+		r.outcomes[oldest] = Outcome{Node: node, GPUs: gpus, Quality: quality, Started: r.now}
 		r.setFree(node, r.of[node].Free&^gpus)
 		heap.Push(&r.running, ending{later(r.now, pod.Duration), oldest})
 	}

@@ -20,10 +20,12 @@ rules:
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
   - {apiGroups: [""], resources: [nodes, persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [gpu-islands.io], resources: [gputopologies], verbs: [list, watch]}
   {{- if ne .Values.extender.evictFor "none" }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  # A condition shows which node is being cleared for a pod.
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   {{- end }}
   {{- if $webhook }}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [gpu-islands], verbs: [get, update]}

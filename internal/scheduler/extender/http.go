@@ -24,29 +24,32 @@ const maxBody = 128 << 20
 
 type (
 	arguments interface {
-		extenderv1.ExtenderArgs | extenderv1.ExtenderBindingArgs | extenderv1.ExtenderPreemptionArgs
+		extenderv1.ExtenderArgs | bindingArgs | preemptionArgs
 	}
 	result interface {
-		extenderv1.ExtenderFilterResult | extenderv1.HostPriorityList | extenderv1.ExtenderBindingResult | extenderv1.ExtenderPreemptionResult
+		extenderv1.ExtenderFilterResult | extenderv1.HostPriorityList | bindingResult | preemptionResult
 	}
 )
 
 // Handler returns the routes that kube-scheduler calls.
 func (e *Extender) Handler() http.Handler {
 	mux := http.NewServeMux()
-	for name, handler := range map[string]http.Handler{"filter": verb(e.filter), "prioritize": verb(e.prioritize), "bind": verb(e.bind), "preempt": verb(e.preempt)} {
+	for name, handler := range map[string]http.Handler{
+		"filter": verb(e.filter), "prioritize": verb(e.prioritize), "bind": verb(e.bind), "preempt": verb(e.preempt),
+	} {
 		times := e.metrics.verbTimes.WithLabelValues(name)
 		mux.HandleFunc("POST /"+name, func(w http.ResponseWriter, r *http.Request) {
 			// Every verb can lead to a bind or an eviction, and none says who calls.
 			if peer, err := netip.ParseAddrPort(r.RemoteAddr); err != nil || !peer.Addr().IsLoopback() {
-				http.Error(w, names.MessagePrefix+"the extender answers only on loopback; run it beside kube-scheduler", http.StatusForbidden)
+				const why = "the extender answers only on loopback; run it beside kube-scheduler"
+				http.Error(w, names.MessagePrefix+why, http.StatusForbidden)
 				return
 			}
 			defer prometheus.NewTimer(times).ObserveDuration()
 			handler.ServeHTTP(w, r)
 		})
 	}
-	daemon.HandleProbes(mux, e.Ready)
+	daemon.HandleProbes(mux, e.cache.Ready)
 	return mux
 }
 

@@ -1,24 +1,79 @@
 package extender
 
 import (
+	"bytes"
+	"context"
+	"encoding/json"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/record"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
+	"github.com/gpu-islands/gpu-islands/test/fixture"
+	"github.com/gpu-islands/gpu-islands/test/lab"
 )
 
+// rig is an extender whose API server takes only bindings.
+type rig struct {
+	fixture.Cluster
+	*Extender
+	api    *bindings
+	events *record.FakeRecorder
+}
+
+type bindings struct {
+	written []*corev1.Binding
+	err     error
+}
+
+func (b *bindings) create(
+	_ context.Context, _ client.Client, _ string, _, binding client.Object, _ ...client.SubResourceCreateOption,
+) error {
+	b.written = append(b.written, binding.(*corev1.Binding))
+	return b.err
+}
+
+func newRig(t *testing.T, nodes ...string) rig {
+	r := rig{Cluster: fixture.New(t, nodes...), api: &bindings{}, events: record.NewFakeRecorder(10)}
+	api := fake.NewClientBuilder().WithInterceptorFuncs(interceptor.Funcs{SubResourceCreate: r.api.create}).Build()
+	r.Extender = New(r.Cache, daemon.API{Client: api, Events: r.events}, prometheus.NewRegistry())
+	return r
+}
+
+func call[Result result, Args arguments](t *testing.T, r rig, verb string, args Args) (result Result) {
+	t.Helper()
+	body, err := json.Marshal(args)
+	lab.Must(t, err)
+	response := post(t.Context(), r, "127.0.0.1:1", verb, body)
+	if err := json.Unmarshal(response.Body.Bytes(), &result); err != nil || response.Code != http.StatusOK {
+		t.Fatalf("%s: status %d, %v: %s", verb, response.Code, err, response.Body)
+	}
+	return result
+}
+
+func post(ctx context.Context, r rig, peer, verb string, body []byte) *httptest.ResponseRecorder {
+	request := httptest.NewRequestWithContext(ctx, http.MethodPost, "/"+verb, bytes.NewReader(body))
+	request.RemoteAddr = peer
+	response := httptest.NewRecorder()
+	r.Handler().ServeHTTP(response, request)
+	return response
+}
+
 func TestVerbsAnswerOnlyOnLoopback(t *testing.T) {
-	handler := New(Config{}, daemon.API{}, prometheus.NewRegistry()).Handler()
-	for peer, want := range map[string]int{"127.0.0.1:1": http.StatusBadRequest, "[::1]:1": http.StatusBadRequest, "192.0.2.7:1": http.StatusForbidden} {
-		for _, verb := range []string{"/filter", "/prioritize", "/bind", "/preempt"} {
-			request, response := httptest.NewRequestWithContext(t.Context(), http.MethodPost, verb, strings.NewReader("{}")), httptest.NewRecorder()
-			request.RemoteAddr = peer
-			if handler.ServeHTTP(response, request); response.Code != want {
-				t.Errorf("%s from %s: status %d, want %d", verb, peer, response.Code, want)
+	for peer, want := range map[string]int{
+		"127.0.0.1:1": http.StatusBadRequest, "[::1]:1": http.StatusBadRequest, "192.0.2.7:1": http.StatusForbidden,
+	} {
+		for verb := range strings.FieldsSeq("filter prioritize bind preempt") {
+			if got := post(t.Context(), newRig(t), peer, verb, []byte("{}")).Code; got != want {
+				t.Errorf("%s from %s: status %d, want %d", verb, peer, got, want)
 			}
 		}
 	}

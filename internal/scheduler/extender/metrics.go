@@ -2,14 +2,13 @@ package extender
 
 import (
 	"strconv"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/gpu-islands/gpu-islands/internal/cluster"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
 )
 
 type metrics struct {
@@ -18,32 +17,9 @@ type metrics struct {
 	verbTimes  *prometheus.HistogramVec
 }
 
-func newMetrics(e *Extender, registry prometheus.Registerer) metrics {
+func newMetrics(cluster *cache.Cache, registry prometheus.Registerer) metrics {
 	factory := promauto.With(registry)
-	gauge := func(name, help string, labels prometheus.Labels, value func() int) {
-		factory.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, func() float64 { return float64(value()) })
-	}
-	gauge("gpu_islands_reservations", "Pods with GPUs reserved for a bind, or held for them while others are evicted.", nil, e.state.Outstanding)
-	gauge("gpu_islands_pending_pods", "GPU pods that kube-scheduler has asked about and that are not bound yet.", nil, func() int { return len(e.attempts.all()) })
-	gauge("gpu_islands_bypassed_pods", "Pods on nodes that gpu-islands serves whose GPUs the extender did not choose.", nil, e.state.Bypassed)
-	gauge("gpu_islands_waiting_pods", "Pods that would fit, and wait for NVLinked GPUs.", nil, func() int {
-		pods, _ := e.waiting()
-		return pods
-	})
-	gauge("gpu_islands_longest_wait_seconds", "How long the oldest of the pods that wait for NVLinked GPUs has found no node.", nil, func() int {
-		_, longest := e.waiting()
-		return int(longest.Seconds())
-	})
-	gauge("gpu_islands_pass_through", "1 while the extender is switched to pass every pod through.", nil, func() int {
-		if e.PassThrough() {
-			return 1
-		}
-		return 0
-	})
-	for _, size := range cluster.PodSizes {
-		gauge("gpu_islands_free_linked_sets", "Pods of this size that could get NVLinked GPUs now, if no others came.",
-			prometheus.Labels{"size": strconv.Itoa(size)}, func() int { return e.state.FreeLinkedSets(size) })
-	}
+	addGauges(cluster, factory)
 	m := metrics{
 		placements: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "gpu_islands_placements_total",
@@ -69,11 +45,57 @@ func newMetrics(e *Extender, registry prometheus.Registerer) metrics {
 	return m
 }
 
-func (e *Extender) waiting() (pods int, longest time.Duration) {
-	for _, a := range e.attempts.all() {
-		if a.wantsLinks {
-			pods, longest = pods+1, max(longest, time.Since(a.turnedAway))
+func addGauges(cluster *cache.Cache, factory promauto.Factory) {
+	type snapshot = *placement.Snapshot
+	gauge := func(name, help string, labels prometheus.Labels, value func(snapshot) int) {
+		options := prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}
+		factory.NewGaugeFunc(options, func() float64 { return float64(value(cluster.Snapshot())) })
+	}
+	gauge("gpu_islands_reservations", "Pods with GPUs reserved for a bind, or held for them while others are evicted.",
+		nil, func(s snapshot) int { return len(cluster.Binds()) + len(pendingWhere(s, isNominated)) })
+	gauge("gpu_islands_pending_pods", "GPU pods that kube-scheduler has asked about and that are not bound yet.",
+		nil, func(s snapshot) int { return len(pendingWhere(s, wasAskedAbout)) })
+	gauge("gpu_islands_waiting_pods", "Pods that would fit, and wait for NVLinked GPUs.",
+		nil, func(s snapshot) int { return len(pendingWhere(s, waitsForLinks)) })
+	gauge("gpu_islands_longest_wait_seconds",
+		"How long the oldest of the pods that wait for NVLinked GPUs has found no node.", nil, longestWait)
+	gauge("gpu_islands_bypassed_pods", "Pods on nodes that gpu-islands serves whose GPUs the extender did not choose.",
+		nil, bypassed)
+	gauge("gpu_islands_pass_through", "1 while the extender is switched to pass every pod through.",
+		nil, func(s snapshot) int { return map[bool]int{true: 1}[s.PassThrough] })
+	for _, size := range placement.PodSizes {
+		gauge("gpu_islands_free_linked_sets", "Pods of this size that could get NVLinked GPUs now, if no others came.",
+			prometheus.Labels{"size": strconv.Itoa(size)}, func(s snapshot) int { return s.FreeLinkedSets(size) })
+	}
+}
+
+func isNominated(p *placement.Pending) bool   { return p.Nomination.Node != "" }
+func wasAskedAbout(p *placement.Pending) bool { return p.Attempt != nil || p.Inherited }
+func waitsForLinks(p *placement.Pending) bool { return p.Attempt != nil && p.Attempt.Unlinked }
+
+func pendingWhere(s *placement.Snapshot, counts func(*placement.Pending) bool) (pods []*placement.Pending) {
+	for _, p := range s.Pending {
+		if counts(p) {
+			pods = append(pods, p)
 		}
 	}
-	return pods, longest
+	return pods
+}
+
+func longestWait(s *placement.Snapshot) (seconds int) {
+	for _, p := range pendingWhere(s, waitsForLinks) {
+		seconds = max(seconds, int(s.Now.Sub(p.WaitingSince).Seconds()))
+	}
+	return seconds
+}
+
+func bypassed(s *placement.Snapshot) (pods int) {
+	for _, n := range s.Nodes {
+		for _, h := range n.Holders {
+			if h.Bypassed && n.Allocator != nil {
+				pods++
+			}
+		}
+	}
+	return pods
 }

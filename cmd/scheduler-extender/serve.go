@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sync/errgroup"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
+
+	"github.com/gpu-islands/gpu-islands/internal/daemon"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+	"github.com/gpu-islands/gpu-islands/internal/scheduler/controller"
+	"github.com/gpu-islands/gpu-islands/internal/scheduler/extender"
+	"github.com/gpu-islands/gpu-islands/internal/scheduler/webhook"
+)
+
+// serve joins the parts, and runs them until ctx ends or one fails.
+func (o *options) serve(ctx context.Context, config *rest.Config, leaseName types.NamespacedName) error {
+	watched, needsLease := cache.Watched(o.namespace), o.hasWebhook() || o.hostLease != ""
+	if needsLease {
+		watched[&coordinationv1.Lease{}] = daemon.Only(leaseName)
+	}
+	api, err := daemon.Connect(ctx, config, corev1.EventSource{Component: names.Project + "-extender"}, watched)
+	if err != nil {
+		return err
+	}
+	cluster, metrics := cache.New(o.Config), daemon.NewRegistry()
+	var lease *daemon.Lease
+	if err = cluster.Watch(ctx, api.Cache, o.namespace); err == nil && needsLease {
+		lease, err = daemon.WatchLease(ctx, api.Cache)
+	}
+	if err != nil {
+		return err
+	}
+	manager, err := controller.New(config, cluster, api)
+	if err != nil {
+		return err
+	}
+	calls, ready := extender.New(cluster, api, metrics), cluster.Ready
+	if o.hostLease != "" {
+		calls.MayBind = func() error { return leadsHere(lease) }
+	}
+
+	group, ctx := errgroup.WithContext(ctx)
+	if o.hasWebhook() {
+		o.webhook.Namespace, o.webhook.PassThrough = o.namespace, cluster.PassThrough
+		w := webhook.New(o.webhook, api.Client, lease, metrics)
+		ready = func() error { return errors.Join(cluster.Ready(), w.Ready()) }
+		group.Go(func() error {
+			if !toolscache.WaitForCacheSync(ctx.Done(), lease.Synced) {
+				return nil
+			}
+			return w.Run(ctx)
+		})
+	}
+	group.Go(func() error { return api.Cache.Start(ctx) })
+	group.Go(func() error { return manager.Start(ctx) })
+	group.Go(func() error { return daemon.Serve(ctx, o.address, calls.Handler()) })
+	group.Go(func() error { return daemon.ServeMetrics(ctx, o.metricsAddress, metrics, ready) })
+	return group.Wait()
+}
+
+func leadsHere(lease *daemon.Lease) error {
+	host, err := os.Hostname()
+	if leader := lease.Host(); err == nil && leader != host {
+		return fmt.Errorf("the extender on %s does not bind while the scheduler's lease names the host %q", host, leader)
+	}
+	return err
+}

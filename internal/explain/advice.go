@@ -1,0 +1,72 @@
+package explain
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// advice tries the changes that a user could make, and names those that would start the pod.
+func (c *Cluster) advice(cycle *placement.Cycle, verdicts []Verdict) (advice []string) {
+	add := func(format string, values ...any) { advice = append(advice, fmt.Sprintf(format, values...)) }
+	pod := cycle.Pod
+	if pending := c.Snapshot.Pending[pod.ID]; pending != nil && c.Snapshot.Clearing(pending.Nomination) {
+		add("Wait: %s is being cleared for it, and the GPUs that come free there are held for it.", pending.Nomination.Node)
+	} else if slices.ContainsFunc(verdicts, func(v Verdict) bool { return len(v.InTheWay) > 0 && v.Short == "" }) {
+		add("Wait: it starts when the pods in its way on one node have ended.")
+	}
+	if i := slices.IndexFunc(verdicts, func(v Verdict) bool { return v.Short != "" }); i >= 0 {
+		add("Ask for less %s: other pods leave too little of it on %s.", verdicts[i].Short, verdicts[i].Name)
+	}
+
+	if tier := c.bestWith(*pod, func(p *placement.Pod) { p.Policy = names.Prefer }); tier != placement.Refused {
+		how := "pass --policy prefer"
+		if pod.Name != "" {
+			how = fmt.Sprintf("kubectl annotate --overwrite -n %s pod/%s %s=prefer",
+				pod.Namespace, pod.Name, names.PolicyAnnotation)
+		}
+		add("Start now on GPUs whose quality is %s: %s", tier, how)
+		if c.bestWith(*pod, func(p *placement.Pod) { p.MaxWait = names.MaxWait{IsSet: true} }) != placement.Refused {
+			advice = append(advice, maxWaitAdvice(cycle))
+		}
+	}
+
+	for size := min(pod.GPUs-1, topology.MaxGPUs); size > 0; size-- {
+		if c.bestWith(*pod, func(p *placement.Pod) {
+			p.GPUs, p.Containers, p.Policy, p.Requests = size, nil, names.Require, maps.Clone(p.Requests)
+			p.Requests[names.GPUResource] = int64(size)
+		}) == placement.Linked {
+			add("Ask for fewer GPUs: a pod of %d could start linked now.", size)
+			break
+		}
+	}
+	if len(advice) == 0 {
+		add("No policy or smaller number of GPUs would start it now. See each node's reason.")
+	}
+	return advice
+}
+
+// bestWith returns the best tier that a changed copy of the pod would find.
+func (c *Cluster) bestWith(pod placement.Pod, change func(*placement.Pod)) (tier placement.Tier) {
+	change(&pod)
+	for _, verdict := range c.predict(c.Snapshot.Cycle(&pod)) {
+		tier = max(tier, verdict.Tier)
+	}
+	return tier
+}
+
+func maxWaitAdvice(cycle *placement.Cycle) string {
+	switch maxWait, since := cycle.MaxWait(), cycle.Pod.WaitingSince; {
+	case maxWait.IsSet && !since.IsZero():
+		return fmt.Sprintf("Its max-wait of %s runs out at %s. It then takes those GPUs by itself.",
+			maxWait.Limit, since.Add(maxWait.Limit).Format(time.RFC3339))
+	case maxWait.IsSet:
+		return fmt.Sprintf("After its max-wait of %s it takes those GPUs by itself.", maxWait.Limit)
+	}
+	return "Take those GPUs only after a while: set the annotation " + names.MaxWaitAnnotation + ", such as to 30m."
+}

@@ -1,0 +1,173 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/gpu-islands/gpu-islands/internal/describe"
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// Explanation says where a pod can go.
+type Explanation struct {
+	Pod       string       `json:"pod,omitempty"`
+	Requested int          `json:"requested"`
+	Policy    names.Policy `json:"policy,omitempty"`
+	Summary   string       `json:"summary"`
+	// SchedulerMessage is what kube-scheduler last wrote to the pod's status.
+	SchedulerMessage string `json:"schedulerMessage,omitempty"`
+	// Nodes come best first: those that accept by score, then those with the fewest pods in the way.
+	Nodes  []Verdict `json:"nodes"`
+	Advice []string  `json:"advice"`
+}
+
+// Verdict is one node's answer.
+type Verdict struct {
+	Name     string `json:"name"`
+	Accepted bool   `json:"accepted"`
+	Score    int64  `json:"score"`
+	Reason   string `json:"reason,omitempty"`
+	Set
+	// InTheWay are the fewest pods whose end would free GPUs that the pod accepts.
+	InTheWay []Pod `json:"inTheWay,omitempty"`
+	// Short is a resource other than GPUs of which the node would still have too little then.
+	Short placement.ResourceName `json:"short,omitempty"`
+	// Held lists the GPUs that are kept from the pod.
+	Held []Hold `json:"held,omitempty"`
+}
+
+// Hold is GPUs that are kept for a pending pod.
+type Hold struct {
+	Pod  string `json:"pod"`
+	GPUs []int  `json:"gpus"`
+}
+
+// Accepted counts the nodes that take the pod now.
+func (e *Explanation) Accepted() int {
+	return len(slices.DeleteFunc(slices.Clone(e.Nodes), func(v Verdict) bool { return !v.Accepted }))
+}
+
+// Imagined returns a pod that tolerates the taint which keeps other pods off GPU nodes, as real GPU pods do.
+func Imagined(size int, policy names.Policy) *corev1.Pod {
+	gpus := corev1.ResourceList{names.GPUResource: *resource.NewQuantity(int64(size), resource.DecimalSI)}
+	pod := &corev1.Pod{Spec: corev1.PodSpec{
+		SchedulerName: names.Project,
+		Tolerations:   []corev1.Toleration{{Key: names.GPUResource, Operator: corev1.TolerationOpExists}},
+		Containers:    []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: gpus, Limits: gpus}}},
+	}}
+	pod.Annotations = map[string]string{names.PolicyAnnotation: string(policy)}
+	return pod
+}
+
+// Explain asks about each node as kube-scheduler would.
+func (c *Cluster) Explain(object *corev1.Pod) *Explanation {
+	pod := gpupod.Read(object)
+	e := &Explanation{Requested: pod.GPUs, Nodes: []Verdict{}, Advice: []string{}}
+	if pod.Name != "" {
+		e.Pod = pod.Key()
+	}
+	if e.Summary = c.settled(object); e.Summary != "" {
+		return e
+	}
+	unschedulable, _ := gpupod.Unschedulable(object)
+	e.SchedulerMessage = unschedulable.Message
+	if pod.Invalid != "" {
+		e.Summary, e.Advice = "No node takes it until an annotation is corrected.", []string{"Correct the " + pod.Invalid + "."}
+		return e
+	}
+	cycle := c.Snapshot.Cycle(pod)
+	e.Policy, _ = cycle.Request.PolicyOn("") // both the pod's and the default have been checked
+	e.Nodes = c.verdicts(cycle)
+
+	switch accepted := e.Accepted(); {
+	case len(e.Nodes) == 0:
+		e.Summary = "The cluster has no GPU nodes."
+	case accepted > 0:
+		e.Summary = fmt.Sprintf("It fits on %d of %s now.", accepted, describe.Count(len(e.Nodes), "GPU node"))
+	default:
+		e.Summary, e.Advice = "No node takes it now.", c.advice(cycle, e.Nodes)
+	}
+	for _, gate := range object.Spec.SchedulingGates {
+		e.Advice = append(e.Advice, fmt.Sprintf("It is not scheduled until its gate %s is removed.", gate.Name))
+	}
+	if scheduler := object.Spec.SchedulerName; scheduler != names.Project {
+		e.Advice = append(e.Advice, fmt.Sprintf("Its scheduler is %s. Unless that one calls the extender, "+
+			"these verdicts apply only to a new pod with schedulerName %s.", scheduler, names.Project))
+	}
+	return e
+}
+
+var basisWords = map[placement.Basis]string{
+	placement.Held: "holds", placement.Promised: "is promised", placement.Expected: "is expected to get",
+}
+
+// settled describes a pod for which there is nothing to decide. It is empty for any other.
+func (c *Cluster) settled(pod *corev1.Pod) string {
+	n := c.Snapshot.Node(pod.Spec.NodeName)
+	holder, phase := n.Holder(placement.PodID(pod.UID)), pod.Status.Phase
+	switch {
+	case gpupod.GPUs(pod) == 0:
+		return fmt.Sprintf("It asks for no %s, so %s has no say in its placement.", names.GPUResource, names.Project)
+	case phase == corev1.PodSucceeded, phase == corev1.PodFailed:
+		return strings.TrimSpace(fmt.Sprintf("It has ended (%s), and holds no GPUs. %s", phase, pod.Status.Message))
+	case pod.Spec.NodeName == "":
+		return ""
+	case holder.GPUs == 0:
+		return fmt.Sprintf("It is on %s, where its GPUs are not known.", pod.Spec.NodeName)
+	}
+	return fmt.Sprintf("It is on %s, and %s %s.", n.Name, basisWords[holder.Basis], describe.Set(n.Topology, holder.GPUs))
+}
+
+func (c *Cluster) predict(cycle *placement.Cycle) (verdicts []*placement.Verdict) {
+	for _, n := range c.Nodes {
+		verdicts = append(verdicts, cycle.Predict(n))
+	}
+	return verdicts
+}
+
+func (c *Cluster) verdicts(cycle *placement.Cycle) []Verdict {
+	predicted, verdicts := c.predict(cycle), []Verdict{}
+	for i, score := range cycle.Score(c.Nodes, predicted) {
+		n, p := c.Nodes[i], predicted[i]
+		v := Verdict{Name: n.Name, Accepted: p.Fits(), Score: score, Reason: p.Reason, Set: SetOf(n.Topology, p.Choice.GPUs)}
+		switch {
+		case v.Accepted && n.Sliced():
+			v.Quality, v.Reason = placement.Unknown.String(), "the node serves MIG slices or replicas"
+		case v.Accepted && n.Allocator == nil:
+			v.Quality, v.Reason = placement.Unknown.String(), "another device plugin chooses the GPUs"
+		case !v.Accepted && !p.Permanent && n.Allocator != nil:
+			c.addObstacles(&v, cycle, n)
+		}
+		verdicts = append(verdicts, v)
+	}
+	hope := func(v Verdict) int {
+		if v.Accepted {
+			return -int(v.Score)
+		}
+		return cmp.Or(len(v.InTheWay), topology.MaxGPUs+1)
+	}
+	slices.SortStableFunc(verdicts, func(a, b Verdict) int { return hope(a) - hope(b) })
+	return verdicts
+}
+
+func (c *Cluster) addObstacles(v *Verdict, cycle *placement.Cycle, n *placement.Node) {
+	var holders []placement.Holder
+	holders, v.Short = plan.InTheWay(cycle, n)
+	slices.SortFunc(holders, func(a, b placement.Holder) int { return cmp.Compare(a.Key(), b.Key()) })
+	for _, holder := range holders {
+		v.InTheWay = append(v.InTheWay, c.pod(c.pods[holder.ID]))
+	}
+	holds, _ := cycle.HoldsAgainst(n)
+	for _, hold := range holds {
+		v.Held = append(v.Held, Hold{hold.For.Key(), hold.GPUs.Indexes()})
+	}
+}

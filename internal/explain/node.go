@@ -1,0 +1,184 @@
+package explain
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gpu-islands/gpu-islands/internal/describe"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// State is what a GPU of a cluster is doing.
+type State string
+
+// The states.
+const (
+	Free      State = "free"
+	Busy      State = "busy"
+	Unhealthy State = "unhealthy"
+	Cordoned  State = "cordoned"
+	Shared    State = "shared"
+)
+
+// Overview is every GPU node.
+type Overview struct {
+	Nodes []*Node `json:"nodes"`
+	// CouldStartLinked counts, for each size by itself, the pods that could get linked sets now.
+	CouldStartLinked map[int]int `json:"couldStartLinked"`
+}
+
+// Node is one node, from a cluster or from a file.
+type Node struct {
+	Name         string                `json:"name"`
+	Model        string                `json:"model,omitempty"`
+	Interconnect topology.Interconnect `json:"interconnect,omitempty"`
+	// Closed says why the node takes no GPU pods now.
+	Closed string `json:"closed,omitempty"`
+	// Observed is true if another plugin serves the GPUs, and ours only publishes them.
+	Observed bool `json:"observed,omitempty"`
+	// Warnings tell of degraded links, and of what the plugin could not read.
+	Warnings          []string   `json:"warnings,omitempty"`
+	GPUs              []GPU      `json:"gpus"`
+	NICs              []NIC      `json:"nics"`
+	Links             [][]string `json:"links"`
+	Islands           [][]int    `json:"islands"`
+	LargestLinkedFree int        `json:"largestLinkedFree"`
+	// Allocatable is the kubelet's count of GPUs. It is all that is known of another plugin's node.
+	Allocatable int `json:"allocatable,omitempty"`
+
+	// Topology is nil if it is unknown.
+	Topology *topology.Topology `json:"-"`
+}
+
+// GPU is one of a node's.
+type GPU struct {
+	Index int    `json:"index"`
+	UUID  string `json:"uuid,omitempty"`
+	Model string `json:"model,omitempty"`
+	BusID string `json:"busID,omitempty"`
+	NUMA  []int  `json:"numaNodes,omitempty"`
+	CPUs  string `json:"cpus,omitempty"`
+	State State  `json:"state,omitempty"`
+	Pod   string `json:"pod,omitempty"`
+	// Basis says how sure it is that Pod has the GPU.
+	Basis placement.Basis `json:"basis,omitempty"`
+	// Reason says why the GPU, or a slice of it, is out of service, and Since from when.
+	Reason string    `json:"reason,omitempty"`
+	Since  time.Time `json:"since,omitzero"`
+	// Devices counts a shared GPU's slices or replicas in each resource.
+	Devices map[string]int32 `json:"devices,omitempty"`
+}
+
+// NIC is one of a node's ports.
+type NIC struct {
+	Name     string          `json:"name"`
+	Port     int             `json:"port,omitempty"`
+	Fabric   topology.Fabric `json:"fabric,omitempty"`
+	Down     bool            `json:"down,omitempty"`
+	RateMbps int             `json:"rateMbps,omitempty"`
+	NUMA     []int           `json:"numaNodes,omitempty"`
+	// Paths holds the PCIe level to each GPU.
+	Paths []string `json:"paths"`
+}
+
+// Machine describes a node of which only the topology is known, if that.
+func Machine(name string, t *topology.Topology) *Node {
+	n := &Node{Name: name, GPUs: []GPU{}, NICs: []NIC{}, Links: [][]string{}, Islands: [][]int{}, Topology: t}
+	if t == nil {
+		return n
+	}
+	spec := t.Spec()
+	n.Model, n.Interconnect, n.LargestLinkedFree = describe.Models(t), t.Interconnect(), t.LargestLinked(t.All())
+	for i, gpu := range spec.GPUs {
+		n.GPUs = append(n.GPUs, GPU{
+			Index: i, UUID: gpu.UUID, Model: gpu.Model, BusID: gpu.BusID, NUMA: gpu.NUMA, CPUs: gpu.CPUs,
+		})
+		n.Links = append(n.Links, words(spec.Links[i]))
+	}
+	for _, nic := range spec.NICs {
+		n.NICs = append(n.NICs, NIC{nic.Name, nic.Port, nic.Fabric, nic.Down, nic.Mbps, nic.NUMA, words(nic.Paths)})
+	}
+	for _, island := range t.Islands() {
+		n.Islands = append(n.Islands, island.Indexes())
+	}
+	return n
+}
+
+func words[T topology.Link | topology.LinkKind](paths []T) (found []string) {
+	for _, path := range paths {
+		found = append(found, fmt.Sprint(path))
+	}
+	return found
+}
+
+// Overview describes every GPU node.
+func (c *Cluster) Overview() *Overview {
+	overview := &Overview{Nodes: []*Node{}, CouldStartLinked: map[int]int{}}
+	for _, n := range c.Nodes {
+		overview.Nodes = append(overview.Nodes, c.Node(n))
+	}
+	for _, size := range placement.PodSizes {
+		overview.CouldStartLinked[size] = c.Snapshot.FreeLinkedSets(size)
+	}
+	return overview
+}
+
+// Node describes one of the cluster's.
+func (c *Cluster) Node(from *placement.Node) *Node {
+	n := Machine(from.Name, nil)
+	if from.Topology != nil {
+		n = Machine(from.Name, describe.Among(from.Topology, ^from.Shared))
+		n.LargestLinkedFree = n.Topology.LargestLinked(from.Free)
+		for i, links := range from.Topology.Spec().Links {
+			n.GPUs[i].State, n.Links[i] = Free, words(links)
+		}
+		for _, holder := range from.Holders {
+			for i := range holder.GPUs.All() {
+				n.GPUs[i].State, n.GPUs[i].Pod, n.GPUs[i].Basis = Busy, holder.Key(), holder.Basis
+			}
+		}
+		n.addStatus(c.Statuses[n.Name])
+	}
+	n.Closed, n.Allocatable = from.Closed(), int(from.Allocatable[names.GPUResource])
+	return n
+}
+
+// addStatus adds what the plugin says of the GPUs, beyond who holds them.
+func (n *Node) addStatus(status v1alpha1.GPUTopologyStatus) {
+	n.Observed, n.Warnings = status.Phase == v1alpha1.PhaseObserving, slices.Clone(status.Warnings)
+	for _, link := range status.DegradedLinks {
+		warning := fmt.Sprintf("GPU%d to GPU%d was %s and is now %s", link.GPUs[0], link.GPUs[1], link.Was, link.Now)
+		n.Warnings = append(n.Warnings, warning)
+	}
+	for i := range n.GPUs {
+		gpu := &n.GPUs[i]
+		for _, shared := range status.Shared {
+			if shared.UUID == gpu.UUID {
+				gpu.State, gpu.Devices = Shared, shared.Devices
+			}
+		}
+		var reasons []string
+		for _, out := range status.Unhealthy {
+			switch gpu.UUID {
+			case out.SliceOf:
+				reasons = append(reasons, out.UUID+": "+out.Reason)
+			case out.UUID:
+				reasons, gpu.State = append(reasons, out.Reason), Unhealthy
+				if out.Cause == v1alpha1.CauseCordoned {
+					gpu.State = Cordoned
+				}
+			default:
+				continue
+			}
+			if gpu.Since.IsZero() {
+				gpu.Since = out.Since.UTC()
+			}
+		}
+		gpu.Reason = strings.Join(reasons, "; ")
+	}
+}

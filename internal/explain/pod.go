@@ -1,0 +1,94 @@
+package explain
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// Pod is a GPU pod. It has no GPUs until it is bound, or on another plugin's node.
+type Pod struct {
+	Namespace string          `json:"namespace"`
+	Name      string          `json:"name"`
+	Phase     corev1.PodPhase `json:"phase"`
+	Node      string          `json:"node,omitempty"`
+	Requested int             `json:"requested"`
+	Scheduler string          `json:"scheduler"`
+	// Policy is the pod's own annotation.
+	Policy string          `json:"policy,omitempty"`
+	Basis  placement.Basis `json:"basis,omitempty"`
+	Set
+}
+
+// Set is some GPUs, and how well they are joined.
+type Set struct {
+	GPUs    []int  `json:"gpus"`
+	Quality string `json:"quality,omitempty"`
+	// Bottleneck is the narrowest NVLink or, in a split set, the worst PCIe level.
+	Bottleneck     string `json:"bottleneck,omitempty"`
+	BottleneckMBps int    `json:"bottleneckMBps,omitempty"`
+}
+
+// SetOf needs no topology for the empty set.
+func SetOf(t *topology.Topology, gpus topology.Set) Set {
+	set := Set{GPUs: gpus.Indexes()}
+	if gpus != 0 {
+		set.Quality = t.Quality(gpus).String()
+	}
+	if gpus.Len() > 1 {
+		link, _ := t.Bottleneck(gpus)
+		if set.Split() {
+			link = topology.Link{Kind: t.WorstPath(gpus)}
+		}
+		set.Bottleneck, set.BottleneckMBps = link.String(), int(link.Bandwidth)
+	}
+	return set
+}
+
+// Split reports whether some traffic between the GPUs crosses PCIe.
+func (s Set) Split() bool { return s.Quality == topology.Split.String() }
+
+// BottleneckText is the bottleneck with its bandwidth, if that is known.
+func (s Set) BottleneckText() string {
+	switch {
+	case s.Split():
+		return "PCIe (" + s.Bottleneck + ")"
+	case s.BottleneckMBps == 0:
+		return s.Bottleneck
+	}
+	return s.Bottleneck + " (" + topology.Bandwidth(s.BottleneckMBps).String() + ")"
+}
+
+// Pods lists those of a namespace or, if that is empty, all.
+func (c *Cluster) Pods(namespace string) []Pod {
+	pods := []Pod{}
+	for _, pod := range c.pods {
+		if namespace == "" || namespace == pod.Namespace {
+			pods = append(pods, c.pod(pod))
+		}
+	}
+	slices.SortFunc(pods, func(a, b Pod) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	return pods
+}
+
+func (c *Cluster) pod(object *corev1.Pod) Pod {
+	n := c.Snapshot.Node(object.Spec.NodeName)
+	holder := n.Holder(placement.PodID(object.UID))
+	pod := Pod{
+		Namespace: object.Namespace, Name: object.Name, Phase: object.Status.Phase, Node: object.Spec.NodeName,
+		Requested: gpupod.GPUs(object), Scheduler: object.Spec.SchedulerName,
+		Policy: object.Annotations[names.PolicyAnnotation], Set: SetOf(n.Topology, holder.GPUs),
+	}
+	if holder.GPUs != 0 {
+		pod.Basis = holder.Basis
+	}
+	return pod
+}

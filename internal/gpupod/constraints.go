@@ -1,0 +1,122 @@
+package gpupod
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/component-helpers/storage/ephemeral"
+
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+)
+
+// readConstraints adds what the pod demands of its node and its neighbours.
+// As in kube-scheduler, a selector that cannot be parsed matches nothing.
+func readConstraints(object *corev1.Pod, pod *placement.Pod) {
+	for _, c := range slices.Concat(object.Spec.InitContainers, object.Spec.Containers) {
+		for _, port := range c.Ports {
+			if port.HostPort != 0 {
+				pod.HostPorts = append(pod.HostPorts, port.HostPort)
+			}
+		}
+	}
+	for _, volume := range object.Spec.Volumes {
+		switch {
+		case volume.PersistentVolumeClaim != nil:
+			pod.Claims = append(pod.Claims, ClaimID(pod.Namespace, volume.PersistentVolumeClaim.ClaimName))
+		case volume.Ephemeral != nil:
+			pod.Claims = append(pod.Claims, ClaimID(pod.Namespace, ephemeral.VolumeClaimName(object, &volume)))
+		}
+	}
+	affinity := cmp.Or(object.Spec.Affinity, &corev1.Affinity{})
+	if affinity.PodAntiAffinity != nil {
+		pod.Repels = selectorOf(affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
+	}
+	if object.Spec.NodeName != "" {
+		return // the rest matters only to a pod that looks for a node
+	}
+
+	if affinity.PodAffinity != nil {
+		pod.Needs = selectorOf(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
+	}
+	var spreads []*metav1.LabelSelector
+	for _, constraint := range object.Spec.TopologySpreadConstraints {
+		if constraint.WhenUnsatisfiable == corev1.DoNotSchedule {
+			spreads = append(spreads, constraint.LabelSelector)
+		}
+	}
+	pod.Spreads = Selector(spreads...)
+	pod.Unmet = nodeDemands{object.Spec.Tolerations, nodeaffinity.GetRequiredNodeAffinity(object)}.unmetBy
+}
+
+// ClaimID names a PersistentVolumeClaim.
+func ClaimID(namespace, name string) placement.ClaimID {
+	return placement.ClaimID{Namespace: namespace, Name: name}
+}
+
+func selectorOf(terms []corev1.PodAffinityTerm) placement.Selector {
+	var selectors []*metav1.LabelSelector
+	for _, term := range terms {
+		selectors = append(selectors, term.LabelSelector)
+	}
+	return Selector(selectors...)
+}
+
+// Selector picks the pods whose labels match any of the selectors.
+func Selector(selectors ...*metav1.LabelSelector) placement.Selector {
+	var parsed []labels.Selector
+	for _, selector := range selectors {
+		if valid, err := metav1.LabelSelectorAsSelector(selector); err == nil {
+			parsed = append(parsed, valid)
+		}
+	}
+	if parsed == nil {
+		return nil
+	}
+	return func(pod *placement.Pod) bool {
+		return slices.ContainsFunc(parsed, func(s labels.Selector) bool { return s.Matches(labels.Set(pod.Labels)) })
+	}
+}
+
+// NodeSelector picks the nodes that match.
+func NodeSelector(selector *corev1.NodeSelector) placement.NodeSelector {
+	lazy := nodeaffinity.NewLazyErrorNodeSelector(selector)
+	return func(n *placement.Node) bool {
+		matches, _ := lazy.Match(selectable(n))
+		return matches
+	}
+}
+
+// selectable has what a node selector looks at.
+func selectable(n *placement.Node) *corev1.Node {
+	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: n.Labels}}
+}
+
+type nodeDemands struct {
+	tolerations []corev1.Toleration
+	affinity    nodeaffinity.RequiredNodeAffinity
+}
+
+func (d nodeDemands) unmetBy(n *placement.Node) string {
+	repels := func(taint corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule &&
+			!schedulinghelper.TolerationsTolerateTaint(logr.Discard(), d.tolerations, &taint, true)
+	}
+	if n.Cordoned && repels(corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}) {
+		return "the node is cordoned"
+	}
+	for _, t := range n.Taints {
+		if taint := (corev1.Taint{Key: t.Key, Value: t.Value, Effect: corev1.TaintEffect(t.Effect)}); repels(taint) {
+			return "the pod does not tolerate the taint " + taint.ToString()
+		}
+	}
+	if matches, _ := d.affinity.Match(selectable(n)); !matches {
+		return "the pod's node selector or affinity does not match"
+	}
+	return ""
+}

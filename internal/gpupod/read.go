@@ -1,0 +1,126 @@
+package gpupod
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	resourcehelper "k8s.io/component-helpers/resource"
+	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+)
+
+// Read returns all that placement needs to know of a pod.
+func Read(object *corev1.Pod) *placement.Pod {
+	protection, marked := object.Annotations[names.DoNotDisruptAnnotation]
+	pod := &placement.Pod{
+		ID: placement.PodID(object.UID), Namespace: object.Namespace, Name: object.Name, Labels: object.Labels,
+		Started:     cmp.Or(object.Status.StartTime, &object.CreationTimestamp).Time,
+		Terminating: object.DeletionTimestamp != nil,
+		Protected:   marked && protection != "false",
+		Preempts:    object.Spec.PreemptionPolicy == nil || *object.Spec.PreemptionPolicy != corev1.PreemptNever,
+		Requests:    Resources(resourcehelper.PodRequests(object, resourcehelper.PodResourcesOptions{})),
+	}
+	pod.Requests[placement.ResourceName(corev1.ResourcePods)] = 1
+	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
+		pod.Owner = owner.Kind + "/" + owner.Name
+	}
+	if condition, ok := Unschedulable(object); ok && !condition.LastTransitionTime.IsZero() {
+		// It was rounded down, and a wait must not end early.
+		pod.WaitingSince = condition.LastTransitionTime.Add(time.Second)
+	}
+
+	request, requestErr := Request(object, "")
+	maxWait, maxWaitErr := names.ParseMaxWait(object.Annotations[names.MaxWaitAnnotation])
+	pod.Request, pod.MaxWait = request, maxWait
+	if err := cmp.Or(requestErr, inAnnotation(names.MaxWaitAnnotation, maxWaitErr)); err != nil {
+		pod.Invalid = err.Error()
+	}
+	readConstraints(object, pod)
+	// A host port or an anti-affinity is likely to keep a pod's fellows off its node.
+	pod.Alone = pod.Group != "" && (len(pod.HostPorts) > 0 || pod.Repels.Selects(pod))
+	return pod
+}
+
+// Reference returns a Pod that only names the given one, for Events and for calls that write to their argument.
+func Reference(pod *placement.Pod) *corev1.Pod {
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: types.UID(pod.ID)}}
+}
+
+// Request returns what the pod itself says about its GPUs. If an annotation is not valid, the
+// error says so, and the rest of the request is filled in.
+func Request(pod *corev1.Pod, defaultPolicy names.Policy) (placement.Request, error) {
+	request := placement.Request{
+		GPUs: GPUs(pod), Priority: schedulinghelper.PodPriority(pod),
+		DefaultPolicy: defaultPolicy, Pinned: pinnedByKueue(pod), Group: group(pod),
+	}
+	for _, step := range Steps(pod) {
+		container := placement.Container{GPUs: step.GPUs, PassesOn: step.Kind == InitContainer}
+		request.Containers = append(request.Containers, container)
+	}
+	var policyErr, rdmaErr error
+	if text := pod.Annotations[names.PolicyAnnotation]; text != "" {
+		request.Policy, policyErr = names.ParsePolicy(text)
+	}
+	request.RDMA, rdmaErr = names.ParseRDMA(pod.Annotations[names.RDMAAnnotation])
+	return request, cmp.Or(inAnnotation(names.PolicyAnnotation, policyErr), inAnnotation(names.RDMAAnnotation, rdmaErr))
+}
+
+func inAnnotation(key string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("annotation %s: %w", key, err)
+}
+
+// Resources converts a list as kube-scheduler does.
+func Resources(list corev1.ResourceList) placement.Resources {
+	resources := make(placement.Resources, len(list))
+	for name, quantity := range list {
+		amount := quantity.Value()
+		if name == corev1.ResourceCPU {
+			amount = quantity.MilliValue()
+		}
+		resources[placement.ResourceName(name)] = amount
+	}
+	return resources
+}
+
+// pinnedByKueue recognises Kueue's topology-aware scheduling, which gives a pod a host name selector.
+func pinnedByKueue(pod *corev1.Pod) bool {
+	hasKueueKey := func(keys map[string]string) bool {
+		return slices.ContainsFunc(slices.Collect(maps.Keys(keys)), func(key string) bool {
+			return strings.HasPrefix(key, names.KueuePrefix)
+		})
+	}
+	return pod.Spec.NodeSelector[corev1.LabelHostname] != "" && (hasKueueKey(pod.Labels) || hasKueueKey(pod.Annotations))
+}
+
+// group is empty for a pod without one. A name that comes from a workload has a colon, which no label's value has.
+func group(pod *corev1.Pod) placement.GroupID {
+	name := pod.Labels[names.GroupLabel]
+	_, indexed := pod.Annotations[batchv1.JobCompletionIndexAnnotation]
+	switch {
+	case name != "":
+	case pod.Annotations[names.RDMAAnnotation] == "":
+		return ""
+	case pod.Labels[names.LeaderWorkerGroupLabel] != "":
+		name = "leaderworkerset:" + pod.Labels[names.LeaderWorkerGroupLabel]
+	case pod.Labels[names.JobSetLabel] != "":
+		name = "jobset:" + pod.Labels[names.JobSetLabel]
+	case indexed && pod.Labels[batchv1.ControllerUidLabel] != "":
+		name = "job:" + pod.Labels[batchv1.ControllerUidLabel]
+	default:
+		return ""
+	}
+	return placement.GroupID(pod.Namespace + "/" + name)
+}

@@ -1,0 +1,63 @@
+package placement
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/pkg/allocator"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// Binding is the GPUs that are chosen for a pod on the node that kube-scheduler has chosen.
+type Binding struct {
+	Pod  *Pod
+	Node string
+	At   time.Time
+	// Policy is the one that applied.
+	Policy names.Policy
+	// Topology is nil, and Choice empty, on a node where we have no say in the GPUs.
+	Topology *topology.Topology
+	allocator.Choice
+}
+
+const triedAgain = "; the pod will be tried again"
+
+// Bind chooses the GPUs. kube-scheduler scores the next pod before this one is bound, so Bind refuses a node that is
+// worse now than the pod's last attempt said.
+func (c *Cycle) Bind(node string) (*Binding, error) {
+	n := c.Snapshot.Node(node)
+	verdict := c.Verdict(n)
+	if !verdict.Fits() {
+		return nil, errors.New(verdict.Reason)
+	}
+	if pending := c.Snapshot.Pending[c.Pod.ID]; pending != nil && pending.Attempt != nil {
+		if err := c.checkAsOffered(n, node, pending.Attempt); err != nil {
+			return nil, err
+		}
+	}
+	binding := &Binding{Pod: c.Pod, Node: node, At: c.Snapshot.Now, Policy: c.Policy(n), Choice: verdict.Choice}
+	if n.Allocator != nil {
+		binding.Topology = n.Topology
+	}
+	return binding, nil
+}
+
+func (c *Cycle) checkAsOffered(n *Node, name string, attempt *Attempt) error {
+	i, tier := slices.Index(attempt.Nodes, name), c.Verdict(n).Tier
+	if i < 0 || attempt.Refused() {
+		return nil
+	}
+	if tier < attempt.Verdicts[i].Tier {
+		return errors.New("another pod has just taken the GPUs that this node offered" + triedAgain)
+	}
+	group := c.group()
+	isNearer := func(other *Node) bool {
+		return group.distance(other) < group.distance(n) && c.Verdict(other).Tier >= tier
+	}
+	if len(group.nodes) != attempt.GroupNodes && slices.ContainsFunc(c.Snapshot.Lookup(attempt.Nodes), isNearer) {
+		return errors.New("a pod of the same group has just been placed, and another node is nearer to it" + triedAgain)
+	}
+	return nil
+}

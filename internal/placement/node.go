@@ -1,0 +1,137 @@
+package placement
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+	"unique"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/pkg/allocator"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// Node is one node of a snapshot. Make it with [NewNode].
+type Node struct {
+	Name string
+	Devices
+	// Topology is nil if it is unknown. Shape is the same without UUIDs, addresses and names, and shared between nodes.
+	Topology, Shape *topology.Topology
+	Location        Location
+	// Holders are the pods that ask for GPUs, the youngest first. Others are the rest.
+	Holders, Others []Holder
+	// Nominees are the pods for which others here are making room.
+	Nominees []*Pending
+
+	Labels             map[string]string
+	Taints             []Taint
+	Cordoned, NotReady bool
+	// Spare is what the pods leave of Allocatable.
+	Allocatable, Spare Resources
+	// Capacity is the kubelet's count of GPUs, and PhaseSince the last change of the plugin's phase.
+	Capacity   int
+	PhaseSince time.Time
+
+	// Equal values have one handle, which is cheap to compare.
+	devices  unique.Handle[Devices]
+	location unique.Handle[Location]
+	// These two save most calls from looking at the holders.
+	hasBinds, hasGroups bool
+}
+
+// Devices is all that decides which GPUs a node gives to a request.
+type Devices struct {
+	// Allocator is nil if we have no say in the GPUs: another plugin serves them, or none is served whole.
+	Allocator *allocator.Allocator
+	// Observed is true if our plugin only publishes the GPUs.
+	Observed bool
+	// Fault, if not empty, says why the node can take no GPU pod now, and the remedy.
+	Fault string
+	// Free is the part of Healthy that has no holder.
+	Healthy, Free topology.Set
+	// Shared holds the GPUs that are served as slices or replicas. They are not among the healthy ones.
+	Shared topology.Set
+	// NUMA is empty unless the kubelet narrows the choice.
+	NUMA  Alignment
+	Ports Ports
+	// Policy is the node's policy label as the admin wrote it.
+	Policy names.Policy
+}
+
+// Taint keeps off the pods that do not tolerate it.
+type Taint struct{ Key, Value, Effect string }
+
+// Holder is a pod on a node, with the GPUs that it has or is going to get. They are empty if they are not known.
+type Holder struct {
+	*Pod
+	GPUs  topology.Set
+	Basis Basis
+	// Bypassed is true if the extender did not choose its GPUs.
+	Bypassed bool
+	// Budgets are the disruption budgets that cover it.
+	Budgets []BudgetID
+}
+
+// Basis says how a pod's GPUs are known.
+type Basis string
+
+// The bases, from the surest to the least sure.
+const (
+	// Held GPUs are those that the kubelet has given.
+	Held Basis = "held"
+	// Promised GPUs are those of the pod's annotation.
+	Promised Basis = "promised"
+	// Assumed GPUs are those of a bind in flight.
+	Assumed Basis = "assumed"
+	// Expected GPUs are those that the plugin would choose now for a pod with no valid promise.
+	Expected Basis = "expected"
+)
+
+// NewNode sorts the node's holders and nominees, and fills in Spare.
+func NewNode(n Node) *Node {
+	slices.SortFunc(n.Holders, func(a, b Holder) int {
+		return cmp.Or(b.Started.Compare(a.Started), cmp.Compare(a.ID, b.ID))
+	})
+	slices.SortFunc(n.Nominees, func(a, b *Pending) int {
+		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.ID, b.ID))
+	})
+	n.devices, n.location = unique.Make(n.Devices), unique.Make(n.Location)
+	n.hasBinds = slices.ContainsFunc(n.Holders, func(h Holder) bool { return h.Basis == Assumed })
+	n.hasGroups = slices.ContainsFunc(n.Holders, func(h Holder) bool { return h.Group != "" })
+	if n.Spare = maps.Clone(n.Allocatable); n.Spare != nil {
+		for _, pod := range slices.Concat(n.Holders, n.Others) {
+			n.Spare.Subtract(pod.Requests)
+		}
+	}
+	return &n
+}
+
+// Holder returns a pod's place among the holders. It is the zero value if the pod has none.
+func (n *Node) Holder(pod PodID) Holder {
+	if i := slices.IndexFunc(n.Holders, func(h Holder) bool { return h.ID == pod }); i >= 0 {
+		return n.Holders[i]
+	}
+	return Holder{}
+}
+
+// Closed says why the node takes no GPU pods now. It is empty if it does.
+func (n *Node) Closed() string {
+	switch {
+	case n.NotReady:
+		return "the node is not ready"
+	case n.Fault == "" && n.Cordoned:
+		return "the node is cordoned"
+	}
+	return n.Fault
+}
+
+// terminating returns the GPUs that are about to come free.
+func (n *Node) terminating() (gpus topology.Set) {
+	for _, h := range n.Holders {
+		if h.Terminating {
+			gpus |= h.GPUs
+		}
+	}
+	return gpus
+}

@@ -1,0 +1,94 @@
+package placement
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+type (
+	// PodID is a pod's UID.
+	PodID string
+	// GroupID names a group of pods, uniquely in the cluster.
+	GroupID string
+	// ClaimID names a PersistentVolumeClaim.
+	ClaimID struct{ Namespace, Name string }
+	// BudgetID is a PodDisruptionBudget's namespace and name.
+	BudgetID string
+	// Selector picks pods. A nil one picks none.
+	Selector func(*Pod) bool
+	// NodeSelector picks nodes.
+	NodeSelector func(*Node) bool
+)
+
+// Selects reports whether the selector picks the pod.
+func (s Selector) Selects(pod *Pod) bool { return s != nil && s(pod) }
+
+// Pod is what placement knows of one pod.
+type Pod struct {
+	ID              PodID
+	Namespace, Name string
+	Labels          map[string]string
+	// Owner is the kind and name of its controller, such as "Job/train". It is empty if there is none.
+	Owner string
+	Request
+	// Invalid, if not empty, names the annotation that is wrong, and says why.
+	Invalid string
+	MaxWait names.MaxWait
+	// WaitingSince is when the pod first found no node. It is zero if that has not happened.
+	WaitingSince time.Time
+	// Started is when its kubelet took the pod on or, before that, when it was created.
+	Started time.Time
+	// Protected is true if it asks not to be evicted, and Preempts if others may be evicted for it.
+	Terminating, Protected, Preempts bool
+
+	// Requests has all resources, the GPUs and the pod's own place on a node among them.
+	Requests  Resources
+	HostPorts []int32
+	Claims    []ClaimID
+	// Needs picks the pods of its required affinity, Repels those of its required anti-affinity,
+	// and Spreads those that its hard spread constraints count.
+	Needs, Repels, Spreads Selector
+	// Unmet, if set, says which of its tolerations, node selector and node affinity rule a node out.
+	Unmet func(*Node) string
+}
+
+// Key returns the namespace and name.
+func (p *Pod) Key() string { return p.Namespace + "/" + p.Name }
+
+// Request is what decides which of a node's GPUs a pod gets, if any.
+type Request struct {
+	GPUs int
+	// Containers matter only on a node that aligns each of them. None stands for one with all the GPUs.
+	Containers []Container
+	Priority   int32
+	// Policy, RDMA and Group are empty if the pod has none.
+	Policy names.Policy
+	RDMA   topology.Fabric
+	Group  GroupID
+	// Alone is true if two pods like this one cannot share a node.
+	Alone bool
+	// Pinned is true if Kueue has chosen the pod's node, so that waiting cannot lead to another.
+	Pinned bool
+
+	// The rest depends on the cluster, and is filled in by [Snapshot.Cycle].
+
+	// Expired is true if the pod's max-wait has run out.
+	Expired bool
+	// Linkable is true if [Devices.CouldLink] holds for some node that the pod may run on.
+	Linkable      bool
+	DefaultPolicy names.Policy
+}
+
+// PolicyOn returns the policy that applies to the pod on a node with the given policy label.
+func (r Request) PolicyOn(label names.Policy) (names.Policy, error) {
+	switch {
+	case r.Policy != "":
+		return r.Policy, nil
+	case r.Pinned:
+		return names.Prefer, nil
+	}
+	return names.ParsePolicy(string(cmp.Or(label, r.DefaultPolicy, names.Auto)))
+}

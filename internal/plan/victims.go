@@ -1,0 +1,74 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+)
+
+// MayEvict reports whether the extender may pick victim for pod. One that the pod needs beside it would die in vain.
+func MayEvict(pod, victim *placement.Pod) bool {
+	return victim.Priority < pod.Priority && !victim.Protected && !pod.Needs.Selects(victim)
+}
+
+// evicting prepares the search among those pods of a node that may go.
+func evicting(c *placement.Cycle, n *placement.Node, mayGo func(placement.Holder) bool) search {
+	s := search{cycle: c, devices: c.Prospect(n)}
+	for _, h := range slices.Concat(n.Holders, n.Others) {
+		if h.Terminating {
+			// Its GPUs are part of the prospect already, unless they are held for another.
+			h.GPUs, h.Budgets = 0, nil
+		}
+		if mayGo(h) {
+			s.candidates = append(s.candidates, h)
+		}
+	}
+	return s
+}
+
+func evictable(c *placement.Cycle, h placement.Holder) bool {
+	return h.Request.GPUs > 0 && h.Basis != placement.Assumed && MayEvict(c.Pod, h.Pod)
+}
+
+// RequireWouldEvict returns a test for the nodes on which an auto pod evicts nobody, but would with require.
+func RequireWouldEvict(c *placement.Cycle) func(*placement.Node) bool {
+	strict := c.WithPolicy(names.Require)
+	return func(n *placement.Node) bool {
+		return c.Snapshot.EvictFor == names.EvictForRequire && c.Policy(n) == names.Auto && couldEvict(strict, n)
+	}
+}
+
+// couldEvict reports whether the pod would fit on a node if all that may be evicted for it left.
+func couldEvict(c *placement.Cycle, n *placement.Node) bool {
+	mayGo := func(h placement.Holder) bool { return evictable(c, h) }
+	if !c.Pod.Preempts || !c.Snapshot.EvictFor.Covers(c.Policy(n)) || !slices.ContainsFunc(n.Holders, mayGo) {
+		return false
+	}
+	s := evicting(c, n, mayGo)
+	return s.fitsWithout(s.candidates)
+}
+
+// InTheWay returns the fewest pods after whose end the pod would get GPUs on a node, whoever they are.
+// short is a resource other than GPUs of which the node would still have too little then.
+func InTheWay(c *placement.Cycle, n *placement.Node) (pods []placement.Holder, short placement.ResourceName) {
+	s := search{cycle: c, devices: c.Devices(n), fewest: true}
+	_, held := c.HoldsAgainst(n)
+	for _, h := range n.Holders {
+		h.GPUs &^= held
+		s.candidates = append(s.candidates, h)
+	}
+	pods, _, _ = s.run()
+	return pods, shortWithout(c.Pod, n, pods)
+}
+
+// shortWithout returns a resource other than GPUs of which a node has too little for the pod once the victims are gone.
+func shortWithout(pod *placement.Pod, n *placement.Node, victims []placement.Holder) placement.ResourceName {
+	spare := placement.Resources{}
+	maps.Copy(spare, n.Spare)
+	for _, victim := range victims {
+		spare.Add(victim.Requests)
+	}
+	return pod.Requests.Short(spare, names.GPUResource)
+}

@@ -1,0 +1,74 @@
+package cache
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/pkg/allocator"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// assign lists the node's pods, and shares its GPUs out among them: what the kubelet has given, then the promises,
+// then the binds in flight, and last what the plugin is going to choose for the rest.
+func (parts nodeParts) assign(n *placement.Node) {
+	var taken topology.Set
+	for _, id := range slices.Sorted(maps.Keys(parts.pods)) {
+		p := parts.pods[id]
+		h := placement.Holder{Pod: p.pod, Bypassed: len(p.promise) == 0}
+		if p.pod.GPUs == 0 {
+			n.Others = append(n.Others, h)
+			continue
+		}
+		if n.Topology != nil && parts.topology.held[id] != 0 {
+			h.GPUs, h.Basis = parts.topology.held[id], placement.Held
+		}
+		n.Holders, taken = append(n.Holders, h), taken|h.GPUs
+	}
+
+	// Another plugin follows neither our promises nor our allocator.
+	var unplaced []int
+	for i, h := range n.Holders {
+		if n.Allocator == nil || h.GPUs.Len() >= h.Request.GPUs {
+			continue
+		}
+		promised := gpupod.PromisedSet(n.Topology, parts.pods[h.ID].promise, h.Request.GPUs, taken&^h.GPUs)
+		if promised == 0 || !promised.Contains(h.GPUs) {
+			unplaced = append(unplaced, i)
+			continue
+		}
+		n.Holders[i].GPUs, n.Holders[i].Basis = promised, placement.Promised
+		taken |= promised
+	}
+	n.Free = n.Healthy &^ taken
+	parts.assume(n)
+
+	// The plugin runs the same allocator. A pod that does not fit is taken to get all that is left.
+	for _, i := range unplaced {
+		h := &n.Holders[i]
+		request := allocator.Request{Free: n.Free, Size: h.Request.GPUs, MustInclude: h.GPUs}
+		h.GPUs, h.Basis = n.Free|h.GPUs, placement.Expected
+		if choice, err := n.Allocator.Near(h.RDMA).Choose(request); err == nil {
+			h.GPUs = choice.GPUs
+		}
+		n.Free &^= h.GPUs
+	}
+}
+
+// assume adds a holder for each pod that is being bound.
+func (parts nodeParts) assume(n *placement.Node) {
+	for _, binding := range parts.binds {
+		i := slices.IndexFunc(n.Holders, func(h placement.Holder) bool {
+			return h.ID == binding.Pod.ID && h.Basis == placement.Assumed
+		})
+		if i < 0 {
+			i, n.Holders = len(n.Holders), append(n.Holders, placement.Holder{Pod: binding.Pod, Basis: placement.Assumed})
+		}
+		// The topology may have been replaced since, and only UUIDs stay the same.
+		if binding.Topology != nil && n.Topology != nil {
+			gpus := parts.topology.lookup(binding.Topology.UUIDs(binding.GPUs)...) & n.Free
+			n.Holders[i].GPUs, n.Free = n.Holders[i].GPUs|gpus, n.Free&^gpus
+		}
+	}
+}

@@ -1,0 +1,71 @@
+package cache
+
+import (
+	"slices"
+
+	policyv1 "k8s.io/api/policy/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+)
+
+type budget struct {
+	*policyv1.PodDisruptionBudget
+	selector placement.Selector
+}
+
+func (b *budget) covers(pod *placement.Pod) bool {
+	return b != nil && b.Namespace == pod.Namespace && b.selector.Selects(pod)
+}
+
+func budgetID(object *policyv1.PodDisruptionBudget) placement.BudgetID {
+	return placement.BudgetID(client.ObjectKeyFromObject(object).String())
+}
+
+// SetBudget adds or replaces a PodDisruptionBudget.
+func (c *Cache) SetBudget(object *policyv1.PodDisruptionBudget) {
+	defer c.change()()
+	old, next := c.budgets[budgetID(object)], &budget{object, gpupod.Selector(object.Spec.Selector)}
+	c.budgets[budgetID(object)], c.last.Budgets = next, nil
+	if old == nil || old.Generation != next.Generation {
+		c.markCovered(old, next)
+	}
+}
+
+// RemoveBudget forgets a PodDisruptionBudget.
+func (c *Cache) RemoveBudget(object *policyv1.PodDisruptionBudget) {
+	defer c.change()()
+	c.markCovered(c.budgets[budgetID(object)], nil)
+	delete(c.budgets, budgetID(object))
+	c.last.Budgets = nil
+}
+
+// markCovered marks the nodes with a pod that only one of two versions of a budget covers.
+func (c *Cache) markCovered(old, next *budget) {
+	for name, n := range c.nodes {
+		for _, p := range n.pods {
+			if old.covers(p.pod) != next.covers(p.pod) {
+				c.stale[name] = true
+			}
+		}
+	}
+}
+
+func (c *Cache) budgetsOf(pod *placement.Pod) (ids []placement.BudgetID) {
+	for id, b := range c.budgets {
+		if b.covers(pod) {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+func (c *Cache) allowedDisruptions() map[placement.BudgetID]int {
+	allowed := make(map[placement.BudgetID]int, len(c.budgets))
+	for id, b := range c.budgets {
+		allowed[id] = int(b.Status.DisruptionsAllowed)
+	}
+	return allowed
+}

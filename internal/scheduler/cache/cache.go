@@ -1,0 +1,112 @@
+// Package cache turns Kubernetes objects into snapshots. It adds what no object shows yet: kube-scheduler's last
+// call for each pending pod, and the binds in flight. It decides nothing.
+package cache
+
+import (
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+)
+
+// Cache is safe for concurrent use.
+type Cache struct {
+	// levels are the node labels that name switches.
+	levels []string
+	// synced report whether the watches have shown all that existed at their start.
+	synced        []func() bool
+	budgetsSynced func() bool
+
+	mu       sync.Mutex
+	onChange func()
+	nodes    map[string]*nodeParts
+	shapes   shapes
+	pending  map[placement.PodID]*placement.Pending
+	// statuses holds the last watched version of each pending pod.
+	statuses map[placement.PodID]*Pod
+	binds    map[placement.PodID][]*placement.Binding
+	budgets  map[placement.BudgetID]*budget
+	// claims gives each bound claim's volume, and volumes each volume's required node affinity.
+	claims  map[placement.ClaimID]string
+	volumes map[string]placement.NodeSelector
+
+	// last is the latest snapshot. The next one makes only the stale nodes anew, and the maps that were set to nil.
+	last  placement.Snapshot
+	stale map[string]bool
+}
+
+// New returns an empty cluster.
+func New(config Config) *Cache {
+	return &Cache{
+		levels:        config.FabricLevels,
+		budgetsSynced: func() bool { return true },
+		onChange:      func() {},
+		nodes:         map[string]*nodeParts{},
+		shapes:        shapes{},
+		pending:       map[placement.PodID]*placement.Pending{},
+		statuses:      map[placement.PodID]*Pod{},
+		binds:         map[placement.PodID][]*placement.Binding{},
+		budgets:       map[placement.BudgetID]*budget{},
+		claims:        map[placement.ClaimID]string{},
+		volumes:       map[string]placement.NodeSelector{},
+		last:          placement.Snapshot{Settings: config.Settings},
+		stale:         map[string]bool{},
+	}
+}
+
+// OnChange has notify called after every change. It must not block, or call the cache.
+func (c *Cache) OnChange(notify func()) {
+	defer c.change()()
+	c.onChange = notify
+}
+
+// change locks the cache, and returns the function that ends the change.
+func (c *Cache) change() (done func()) {
+	c.mu.Lock()
+	return func() {
+		c.onChange()
+		c.mu.Unlock()
+	}
+}
+
+// Snapshot returns the cluster as it is now. That costs a copy of one pointer for each node and pending pod, if any
+// has changed since the last.
+func (c *Cache) Snapshot() *placement.Snapshot {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.snapshot()
+}
+
+func (c *Cache) snapshot() *placement.Snapshot {
+	if len(c.stale) > 0 {
+		changed := make(map[string]*placement.Node, len(c.stale))
+		for name := range c.stale {
+			if changed[name] = c.build(name); changed[name] == nil {
+				delete(c.nodes, name)
+			}
+		}
+		c.last, c.stale = c.last.WithNodes(changed), map[string]bool{}
+	}
+	if c.last.Pending == nil {
+		c.last.Pending = maps.Clone(c.pending)
+	}
+	if c.last.Volumes == nil {
+		c.last.Volumes = c.reachOfClaims()
+	}
+	if c.last.Budgets == nil && c.budgetsSynced() {
+		c.last.Budgets = c.allowedDisruptions()
+	}
+	snapshot := c.last
+	snapshot.Now = time.Now()
+	return &snapshot
+}
+
+// edit returns the parts of a node that are about to be changed.
+func (c *Cache) edit(name string) *nodeParts {
+	if c.nodes[name] == nil {
+		c.nodes[name] = &nodeParts{pods: map[placement.PodID]*Pod{}}
+	}
+	c.stale[name] = true
+	return c.nodes[name]
+}

@@ -1,0 +1,77 @@
+package cache
+
+import (
+	"fmt"
+	"log/slog"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+)
+
+// Config is the extender's settings.
+type Config struct {
+	placement.Settings
+	// FabricLevels are the node labels that name the switches above a node, the nearest first.
+	// They must pass [CheckLevels].
+	FabricLevels []string
+}
+
+// ParseConfig reads the ConfigMap in which the chart publishes the extender's settings.
+func ParseConfig(published *corev1.ConfigMap) (config Config, err error) {
+	data := published.Data
+	config.PassThrough = PassesThrough(published)
+	if config.Policy, err = names.ParsePolicy(data["policy"]); err != nil {
+		return config, err
+	}
+	if config.MaxWait, err = names.ParseMaxWait(data["maxWait"]); err != nil {
+		return config, err
+	}
+	if config.LossWeight, err = strconv.Atoi(data["lossWeight"]); err != nil {
+		return config, fmt.Errorf("lossWeight: %w", err)
+	}
+	config.FabricLevels = strings.FieldsFunc(data["fabricLevels"], func(r rune) bool { return r == ',' })
+	if err := CheckLevels(config.FabricLevels); err != nil {
+		return config, fmt.Errorf("fabricLevels: %w", err)
+	}
+	return config, nil
+}
+
+// CheckLevels says what is wrong with a list of the node labels that name switches.
+func CheckLevels(labels []string) error {
+	if len(labels) > placement.MaxLevels {
+		return fmt.Errorf("%d labels are given, and %d are the most", len(labels), placement.MaxLevels)
+	}
+	for _, label := range labels {
+		if len(validation.IsQualifiedName(label)) > 0 {
+			return fmt.Errorf("%.80q is not a label's key, such as example.com/leaf", label)
+		}
+	}
+	return nil
+}
+
+// PassesThrough reads the switch on that ConfigMap.
+func PassesThrough(published *corev1.ConfigMap) bool {
+	on, _ := strconv.ParseBool(published.Annotations[names.PassThroughAnnotation]) // anything else is off
+	return on
+}
+
+// SetSwitch follows the switch on that ConfigMap.
+func (c *Cache) SetSwitch(published *corev1.ConfigMap) {
+	defer c.change()()
+	if on := PassesThrough(published); on != c.last.PassThrough {
+		c.last.PassThrough = on
+		slog.Warn("the pass-through switch has changed", "on", on)
+	}
+}
+
+// PassThrough reports whether an admin has switched placement off.
+func (c *Cache) PassThrough() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.last.PassThrough
+}

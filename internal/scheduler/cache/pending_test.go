@@ -1,0 +1,94 @@
+package cache_test
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
+	"github.com/gpu-islands/gpu-islands/test/fixture"
+	"github.com/gpu-islands/gpu-islands/test/lab"
+)
+
+func wantFreeFor(t *testing.T, c fixture.Cluster, pod string, priority int32, want string) {
+	t.Helper()
+	cycle := c.Cycle(fixture.Pod(pod, 1, fixture.Priority(priority)))
+	if got := cycle.Devices(cycle.Snapshot.Node("node")).Free.String(); got != want {
+		t.Errorf("%s of priority %d finds GPUs %s free, want %s", pod, priority, got, want)
+	}
+}
+
+func nominatedByUs(pod *corev1.Pod) {
+	pod.Status.Conditions = []corev1.PodCondition{
+		{Type: names.NominatedCondition, Message: "node", LastTransitionTime: metav1.Now()},
+	}
+}
+
+func TestANomineesSetIsHeld(t *testing.T) {
+	c, victim, nominee := fixture.New(t, "node"), bound("victim", 2, 4, 5), fixture.Pod("nominee", 4, fixture.Priority(10))
+	c.Add(bound("stays", 2, 0, 1), victim, nominee)
+	nominee.Status.NominatedNodeName = "node"
+	c.Add(nominee)
+	wantFreeFor(t, c, "equal", 10, "none") // it is not known yet which half is being completed
+
+	fixture.Terminating(victim)
+	c.Add(victim)
+	wantFreeFor(t, c, "equal", 10, "2,3")
+	wantFreeFor(t, c, "higher", 11, "2,3,6,7")
+
+	c.Remove(victim)
+	wantFreeFor(t, c, "lower", 0, "2,3")
+	wantFreeFor(t, c, "nominee", 10, "2-7")
+
+	nominee.Status.NominatedNodeName = ""
+	c.Add(nominee)
+	wantFreeFor(t, c, "lower", 0, "2-7")
+
+	nominatedByUs(nominee)
+	c.Add(nominee, nominee)
+	wantFreeFor(t, c, "lower", 0, "2,3")
+	nominee.Status.Conditions = nil
+	c.Add(nominee)
+	wantFreeFor(t, c, "lower", 0, "2-7")
+}
+
+func TestANominationWhoseSetIsGoneHoldsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, nominee := fixture.New(t, "node"), fixture.Pod("nominee", 4)
+		c.Add(bound("in-both-islands", 2, 0, 4), nominee)
+		nominee.Status.NominatedNodeName = "node"
+		c.Add(nominee)
+		wantFreeFor(t, c, "other", 0, "none")
+		time.Sleep(5 * time.Second)
+		c.Add(nominee)
+		wantFreeFor(t, c, "other", 0, "1-3,5-7")
+	})
+}
+
+func TestAHoldClosesANodeWithATopologyManager(t *testing.T) {
+	c, topology := fixture.New(t), islands(t)
+	topology.Status.TopologyManager = &v1alpha1.TopologyManager{Policy: "best-effort", Scope: "pod"}
+	c.AddNode(fixture.Node("node"), topology)
+	c.Add(fixture.Pod("nominee", 4, nominatedByUs))
+	wantFreeFor(t, c, "other", 0, "none")
+	wantFreeFor(t, c, "nominee", 0, "0-7")
+}
+
+func TestMaxWaitRunsFromTheFirstRefusal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, pod := fixture.New(t, "node"), fixture.Pod("pod", 4, lab.Annotated(names.MaxWaitAnnotation, "1m"))
+		c.Add(bound("in-both-islands", 2, 0, 4), pod)
+		time.Sleep(time.Hour)
+		for _, want := range []bool{false, false, true} {
+			if got := c.Ask(pod, "node")[0].Fits(); got != want {
+				t.Errorf("fits = %v, want %v", got, want)
+			}
+			c.Add(pod)
+			time.Sleep(30 * time.Second)
+		}
+	})
+}

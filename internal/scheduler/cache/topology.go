@@ -1,0 +1,116 @@
+package cache
+
+import (
+	"fmt"
+	"log/slog"
+	"maps"
+	"time"
+	"weak"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/pkg/allocator"
+	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// Topology is what is kept of a GPUTopology.
+type Topology struct {
+	identity
+	// owner is the UID of its Node, if it names one.
+	owner      types.UID
+	phase      v1alpha1.Phase
+	phaseSince time.Time
+	pluginPod  placement.PodID
+	domain     string
+
+	// If topology is nil, invalid says why, and the rest is empty.
+	topology *topology.Topology
+	invalid  error
+	devices  placement.Devices
+	held     map[placement.PodID]topology.Set
+}
+
+// TopologyOf reads a GPUTopology.
+func TopologyOf(object *v1alpha1.GPUTopology) *Topology {
+	status := object.Status
+	t := &Topology{
+		identity: identify(object.ObjectMeta), phase: status.Phase, phaseSince: status.PhaseSince.Time,
+		pluginPod: placement.PodID(status.PluginPod), domain: status.NVLinkDomain,
+	}
+	for _, owner := range object.OwnerReferences {
+		if owner.Kind == "Node" {
+			t.owner = owner.UID
+		}
+	}
+	if t.topology, t.invalid = object.Spec.Topology(); t.invalid != nil {
+		return t
+	}
+
+	t.devices = placement.Devices{
+		Healthy: t.topology.All(), Ports: placement.PortsOf(t.topology), Observed: t.phase == v1alpha1.PhaseObserving,
+	}
+	if manager := status.TopologyManager; manager != nil {
+		t.devices.NUMA.Policy, t.devices.NUMA.Scope = names.NUMAPolicy(manager.Policy), names.NUMAScope(manager.Scope)
+	}
+	for _, gpu := range status.Unhealthy {
+		t.devices.Healthy &^= t.lookup(gpu.UUID)
+	}
+	for _, gpu := range status.Shared {
+		t.devices.Shared |= t.lookup(gpu.UUID)
+	}
+	t.devices.Healthy &^= t.devices.Shared
+	t.held = make(map[placement.PodID]topology.Set, len(status.Holders))
+	for _, holder := range status.Holders {
+		t.held[placement.PodID(holder.UID)] |= t.lookup(holder.GPUs...)
+	}
+	return t
+}
+
+func (t *Topology) lookup(uuids ...string) topology.Set {
+	known, _ := t.topology.Lookup(uuids)
+	return known
+}
+
+// SetTopology adds or replaces a GPUTopology. An invalid one closes its node to GPU pods.
+func (c *Cache) SetTopology(t *Topology) {
+	defer c.change()()
+	n := c.edit(t.Name)
+	if n.topology, n.allocator = t, nil; t.invalid != nil {
+		slog.Error("invalid GPUTopology; its node gets no GPU pods", "node", t.Name, "error", t.invalid)
+		return
+	}
+	n.allocator = c.shapes.allocatorFor(t.topology)
+}
+
+// RemoveTopology forgets a GPUTopology.
+func (c *Cache) RemoveTopology(t *Topology) {
+	defer c.change()()
+	n := c.edit(t.Name)
+	n.topology, n.allocator = nil, nil
+}
+
+// shapes lets nodes that are built alike share an allocator, and so its answers. One that no node uses is let go.
+type shapes map[string]weak.Pointer[allocator.Allocator]
+
+// allocatorFor returns one whose topology is t without what names a single machine, such as UUIDs.
+func (s shapes) allocatorFor(t *topology.Topology) *allocator.Allocator {
+	spec := t.Spec()
+	for i := range spec.NICs {
+		spec.NICs[i].Name, spec.NICs[i].BusID = "", ""
+	}
+	for i, gpu := range spec.GPUs {
+		spec.GPUs[i] = topology.GPU{Model: gpu.Model, NUMA: gpu.NUMA, LinkSpeed: gpu.LinkSpeed}
+	}
+	key := fmt.Sprintf("%#v", spec)
+	if known := s[key].Value(); known != nil {
+		return known
+	}
+	shape, _ := topology.New(spec) // it is as valid without the names
+	maps.DeleteFunc(s, func(_ string, a weak.Pointer[allocator.Allocator]) bool { return a.Value() == nil })
+	made := allocator.New(shape)
+	s[key] = weak.Make(made)
+	return made
+}

@@ -1,0 +1,47 @@
+package cache
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+)
+
+// SetClaim adds or replaces a PersistentVolumeClaim.
+func (c *Cache) SetClaim(claim *corev1.PersistentVolumeClaim) {
+	defer c.change()()
+	c.claims[gpupod.ClaimID(claim.Namespace, claim.Name)], c.last.Volumes = claim.Spec.VolumeName, nil
+}
+
+// RemoveClaim forgets a PersistentVolumeClaim.
+func (c *Cache) RemoveClaim(claim *corev1.PersistentVolumeClaim) {
+	defer c.change()()
+	delete(c.claims, gpupod.ClaimID(claim.Namespace, claim.Name))
+	c.last.Volumes = nil
+}
+
+// SetVolume adds or replaces a PersistentVolume.
+func (c *Cache) SetVolume(volume *corev1.PersistentVolume) {
+	defer c.change()()
+	c.volumes[volume.Name], c.last.Volumes = nil, nil
+	if affinity := volume.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
+		c.volumes[volume.Name] = gpupod.NodeSelector(affinity.Required)
+	}
+}
+
+// RemoveVolume forgets a PersistentVolume.
+func (c *Cache) RemoveVolume(volume *corev1.PersistentVolume) {
+	defer c.change()()
+	delete(c.volumes, volume.Name)
+	c.last.Volumes = nil
+}
+
+func (c *Cache) reachOfClaims() map[placement.ClaimID]placement.NodeSelector {
+	reach := map[placement.ClaimID]placement.NodeSelector{}
+	for claim, volume := range c.claims {
+		if selector := c.volumes[volume]; selector != nil {
+			reach[claim] = selector
+		}
+	}
+	return reach
+}

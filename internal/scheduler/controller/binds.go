@@ -1,0 +1,43 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+)
+
+const (
+	// bindOutcomeTime is when a bind can no longer succeed. The API server ends a request after a minute.
+	bindOutcomeTime = 70 * time.Second
+	settleInterval  = 5 * time.Second
+)
+
+// settleBind ends a bind whose outcome the watch has not shown. It asks the API server first,
+// because a watch that is far behind must not cause a second promise of the same GPUs.
+func (a *actions) settleBind(ctx context.Context, binding *placement.Binding) (reconcile.Result, error) {
+	pod, err := a.reread(ctx, binding.Pod)
+	if err == nil && (pod == nil || !gpupod.Live(pod)) {
+		a.cache.Expire(binding.Pod.ID, binding.At)
+	}
+	return reconcile.Result{}, err
+}
+
+// reread returns nil for a pod that is gone, or replaced by another of its name.
+func (a *actions) reread(ctx context.Context, pod *placement.Pod) (*corev1.Pod, error) {
+	current := &corev1.Pod{}
+	err := a.api.Client.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: pod.Name}, current)
+	if client.IgnoreNotFound(err) != nil {
+		return nil, fmt.Errorf("reading %s: %w", pod.Key(), err)
+	}
+	if placement.PodID(current.UID) != pod.ID {
+		return nil, nil
+	}
+	return current, nil
+}

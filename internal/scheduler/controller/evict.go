@@ -1,0 +1,107 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/plan"
+)
+
+// evict holds the node for the pod, checks the plan against the API server, and only then has the victims go.
+func (a *actions) evict(ctx context.Context, pod placement.PodID) (reconcile.Result, error) {
+	eviction, planned := a.plan.Load().Evictions[pod]
+	if !planned || !a.nominate(eviction.For, eviction.Node) {
+		return reconcile.Result{}, nil
+	}
+	err := a.check(ctx, eviction)
+	if err == nil {
+		err = a.evictVictims(ctx, eviction)
+	}
+	if err != nil {
+		a.cache.Update(pod, func(p *placement.Pending) {
+			if p.Nomination = (placement.Nomination{}); len(p.Immune) == len(eviction.For.Immune) {
+				p.EvictionFailed = time.Now() // or else the next plan has other victims
+			}
+		})
+		return reconcile.Result{}, fmt.Errorf("evicting for %s: %w", eviction.For.Key(), err)
+	}
+	// The hold stands in memory either way.
+	if err := a.publish(ctx, eviction.For.Pod, eviction.Node); err != nil {
+		slog.Warn("explain will not show a hold", "error", err)
+	}
+	return reconcile.Result{}, nil
+}
+
+// check makes sure that every victim may go, that the pod still waits, and that a set would still come free.
+func (a *actions) check(ctx context.Context, e plan.Eviction) error {
+	for _, victim := range e.Victims {
+		current, err := a.reread(ctx, victim.Pod)
+		if err != nil {
+			return err
+		}
+		if current != nil && !plan.MayEvict(e.For.Pod, gpupod.Read(current)) {
+			return fmt.Errorf("%s may no longer be evicted", victim.Key())
+		}
+		if err := a.evictPod(ctx, victim.Pod, metav1.DryRunAll); err != nil {
+			// A spent budget may be filled again, and a later plan will see whether it is.
+			if _, answered := errors.AsType[*apierrors.StatusError](err); answered && !apierrors.IsTooManyRequests(err) {
+				a.cache.Update(e.For.ID, func(p *placement.Pending) { p.Immune = append(slices.Clip(p.Immune), victim.ID) })
+			}
+			return err
+		}
+	}
+	pod, err := a.reread(ctx, e.For.Pod)
+	if err != nil {
+		return err
+	}
+	if pod == nil || pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil || !e.Frees(a.cache.Snapshot()) {
+		return errors.New("the pod or the node has changed since the plan was made")
+	}
+	return nil
+}
+
+func (a *actions) evictVictims(ctx context.Context, e plan.Eviction) (err error) {
+	purpose := fmt.Sprintf("to free %d NVLinked GPUs on %s", e.For.GPUs, e.Node)
+	var evicted []string
+	for _, victim := range e.Victims {
+		if err = a.evictPod(ctx, victim.Pod); err != nil {
+			break
+		}
+		evicted = append(evicted, victim.Key())
+		a.api.Events.Eventf(gpupod.Reference(victim.Pod), corev1.EventTypeWarning, names.ReasonEvicted,
+			"Evicted %s for pod %s, which has a higher priority", purpose, e.For.Key())
+	}
+	if len(evicted) > 0 {
+		a.cache.Update(e.For.ID, func(p *placement.Pending) { p.Evictions++ })
+		a.api.Events.Eventf(gpupod.Reference(e.For.Pod), corev1.EventTypeNormal, names.ReasonEvicting,
+			"Evicted %s %s", strings.Join(evicted, ", "), purpose)
+	}
+	return err
+}
+
+func (a *actions) evictPod(ctx context.Context, victim *placement.Pod, dryRun ...string) error {
+	pod := gpupod.Reference(victim)
+	eviction := &policyv1.Eviction{
+		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+		DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}, DryRun: dryRun},
+	}
+	if err := a.api.Client.SubResource("eviction").Create(ctx, pod, eviction); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("evicting %s: %w", victim.Key(), err)
+	}
+	return nil
+}

@@ -1,0 +1,68 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+)
+
+// nominate holds a set on the node for the pod, unless kube-scheduler has been at the pod since the plan was made.
+func (a *actions) nominate(planned *placement.Pending, node string) (done bool) {
+	a.cache.Update(planned.ID, func(p *placement.Pending) {
+		if done = p.Attempt == planned.Attempt && p.Nomination == planned.Nomination && !p.Preempting; done {
+			now := time.Now()
+			p.Nomination = placement.Nomination{Node: node, Since: now, Until: now.Add(placement.NominationLife)}
+		}
+	})
+	return done
+}
+
+func (a *actions) renew(planned *placement.Pending) {
+	a.cache.Update(planned.ID, func(p *placement.Pending) {
+		if p.Nomination == planned.Nomination {
+			p.Nomination.Until = time.Now().Add(placement.NominationLife)
+		}
+	})
+}
+
+func (a *actions) endNomination(planned *placement.Pending) {
+	a.cache.Update(planned.ID, func(p *placement.Pending) {
+		if p.Nomination == planned.Nomination {
+			p.Nomination = placement.Nomination{}
+			a.withdrawals.Add(p.Pod)
+		}
+	})
+}
+
+// publish writes a nomination to the pod's status, where explain and the next extender find it.
+// A user who may edit the pod cannot forge it there.
+func (a *actions) publish(ctx context.Context, pod *placement.Pod, node string) error {
+	return a.patchCondition(ctx, pod, fmt.Sprintf(`"status":"True","reason":%q,"message":%q,"lastTransitionTime":%q`,
+		names.ReasonEvicting, node, time.Now().UTC().Format(time.RFC3339)))
+}
+
+// withdraw takes an ended nomination out of the pod's status.
+func (a *actions) withdraw(ctx context.Context, pod *placement.Pod) (reconcile.Result, error) {
+	if pending := a.cache.Snapshot().Pending[pod.ID]; pending == nil || pending.Nomination.Ours() {
+		return reconcile.Result{}, nil
+	}
+	return reconcile.Result{}, a.patchCondition(ctx, pod, `"$patch":"delete"`)
+}
+
+func (a *actions) patchCondition(ctx context.Context, pod *placement.Pod, fields string) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":{"conditions":[{"type":%q,%s}]}}`,
+		pod.ID, names.NominatedCondition, fields)
+	err := a.api.Client.Status().Patch(ctx, gpupod.Reference(pod), client.RawPatch(types.StrategicMergePatchType, patch))
+	if client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("writing the nomination of %s: %w", pod.Key(), err)
+	}
+	return nil
+}

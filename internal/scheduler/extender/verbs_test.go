@@ -1,0 +1,129 @@
+package extender
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	extenderv1 "k8s.io/kube-scheduler/extender/v1"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/test/fixture"
+	"github.com/gpu-islands/gpu-islands/test/lab"
+)
+
+func filter(t *testing.T, r rig, pod *corev1.Pod, nodes ...string) extenderv1.ExtenderFilterResult {
+	t.Helper()
+	return call[extenderv1.ExtenderFilterResult](t, r, "filter", extenderv1.ExtenderArgs{Pod: pod, NodeNames: &nodes})
+}
+
+func bind(t *testing.T, r rig, pod *corev1.Pod, node string) string {
+	t.Helper()
+	args := bindingArgs{PodNamespace: pod.Namespace, PodName: pod.Name, PodUID: pod.UID, Node: node}
+	return call[bindingResult](t, r, "bind", args).Error
+}
+
+func TestFilterSaysWhichRefusalsPreemptionCouldLift(t *testing.T) {
+	r := newRig(t, "free", "broken")
+	r.AddNode(fixture.Node("pcie"), fixture.Topology(t, "pcie", "pcie"))
+	r.Add(fixture.Holder("in-both", "broken", []int{0, 4}))
+	for priority, hinted := range map[int32]bool{0: false, 1: true} {
+		got := filter(t, r, fixture.Pod("pod", 4, fixture.Priority(priority)), "pcie", "free", "broken", "unheard-of")
+		if !slices.Equal(*got.NodeNames, []string{"free", "unheard-of"}) ||
+			!strings.Contains(got.FailedAndUnresolvableNodes["pcie"], "cannot give") ||
+			!strings.Contains(got.FailedNodes["broken"], "to come free") ||
+			strings.HasSuffix(got.FailedNodes["broken"], requireWouldEvict) != hinted {
+			t.Errorf("priority %d: got %+v", priority, got)
+		}
+	}
+}
+
+func TestFilterGivesEveryReasonOnlyIfNoNodeFits(t *testing.T) {
+	r := newRig(t, "free")
+	var closed []string
+	for i := range 100 {
+		node := fixture.Node(fmt.Sprint("closed-", i))
+		node.Labels[names.EnabledLabel] = "true"
+		r.AddNode(node, nil)
+		closed = append(closed, node.Name)
+	}
+	for want, nodes := range map[int][]string{100: closed, maxNeedlessReasons: append(closed, "free")} {
+		if got := len(filter(t, r, fixture.Pod("pod", 1), nodes...).FailedAndUnresolvableNodes); got != want {
+			t.Errorf("it gives %d reasons, want %d", got, want)
+		}
+	}
+}
+
+func TestPrioritizePacks(t *testing.T) {
+	r, nodes := newRig(t, "empty", "half"), []string{"empty", "half"}
+	r.Add(fixture.Holder("a", "half", []int{0, 1, 2, 3}))
+	args := extenderv1.ExtenderArgs{Pod: fixture.Pod("pod", 4), NodeNames: &nodes}
+	want := extenderv1.HostPriorityList{{Host: "empty", Score: 9}, {Host: "half", Score: 10}}
+	if got := call[extenderv1.HostPriorityList](t, r, "prioritize", args); !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestBindWritesThePromise(t *testing.T) {
+	r, pod := newRig(t, "node"), fixture.Pod("pod", 2)
+	filter(t, r, pod, "node")
+	if refusal := bind(t, r, pod, "node"); refusal != "" {
+		t.Fatal(refusal)
+	}
+	got, want := r.api.written[0], fixture.Holder("pod", "node", []int{0, 1}).Annotations[names.GPUsAnnotation]
+	if got.UID != pod.UID || got.Target.Name != "node" || got.Annotations[names.GPUsAnnotation] != want {
+		t.Errorf("got %+v, want the GPUs %s", got, want)
+	}
+	if event := <-r.events.Events; !strings.HasPrefix(event, "Normal GPUsAssigned Assigned GPUs 0,1 (linked") {
+		t.Errorf("the Event is %q", event)
+	}
+}
+
+func TestOnlyABindThatSurelyFailedFreesItsGPUs(t *testing.T) {
+	for err, free := range map[error]int{
+		apierrors.NewBadRequest("no"): 8, apierrors.NewTimeoutError("slow", 1): 4, errors.New("connection lost"): 4,
+	} {
+		r, pod := newRig(t, "node"), fixture.Pod("pod", 4)
+		r.api.err = err
+		filter(t, r, pod, "node")
+		if refusal := bind(t, r, pod, "node"); refusal == "" || r.Snapshot().Node("node").Free.Len() != free {
+			t.Errorf("after %q, GPUs %s are free", refusal, r.Snapshot().Node("node").Free)
+		}
+	}
+}
+
+func TestPassThroughPlacesNothing(t *testing.T) {
+	r, pod := newRig(t, "node"), fixture.Pod("pod", 9)
+	r.Add(pod)
+	filter(t, r, pod, "node")
+	r.SetSwitch(&corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{names.PassThroughAnnotation: "true"}},
+	})
+	if got := filter(t, r, pod, "node"); len(*got.NodeNames) != 1 || r.Snapshot().Pending["pod"].Attempt != nil {
+		t.Errorf("got %+v, and the pod is %+v", got, r.Snapshot().Pending["pod"])
+	}
+}
+
+func TestPreemptGivesWayToTheControllersEviction(t *testing.T) {
+	r, pod := newRig(t, "node"), fixture.Pod("pod", 4, fixture.Priority(1), lab.WithPolicy(names.Require))
+	r.Add(pod, fixture.Holder("a", "node", []int{0, 1}), fixture.Holder("b", "node", []int{4, 5}),
+		fixture.Holder("c", "node", []int{6}))
+	args := preemptionArgs{Pod: pod, NodeNameToMetaVictims: map[string]*extenderv1.MetaVictims{
+		"node": {Pods: []*extenderv1.MetaPod{{UID: "c"}}},
+	}}
+	got := call[preemptionResult](t, r, "preempt", args).NodeNameToMetaVictims["node"]
+	if len(got.Pods) != 1 || got.Pods[0].UID != "a" || !r.Snapshot().Pending["pod"].Preempting {
+		t.Errorf("got %+v, and the pod is %+v", got.Pods, r.Snapshot().Pending["pod"])
+	}
+	r.Update("pod", func(p *placement.Pending) { p.Nomination = placement.Nomination{Node: "other", Until: time.Now()} })
+	if got := call[preemptionResult](t, r, "preempt", args).NodeNameToMetaVictims; len(got) > 0 {
+		t.Errorf("while another node is being cleared, it gives %v", got)
+	}
+}
