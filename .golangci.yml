@@ -13,6 +13,7 @@ linters:
     - exhaustive
     - gocognit
     - gocritic
+    - lll
     - misspell
     - modernize
     - nolintlint
@@ -25,6 +26,9 @@ linters:
       default-signifies-exhaustive: true
     gocognit:
       min-complexity: 35
+    lll:
+      line-length: 120
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -32,13 +36,20 @@ linters:
     depguard:
       rules:
         pure:
-          files: ["**/pkg/topology/*", "**/pkg/allocator/*", "**/internal/names/*", "**/internal/placement/*", "!$test"]
+          files:
+            - "**/pkg/topology/*"
+            - "**/pkg/allocator/*"
+            - "**/internal/names/*"
+            - "**/internal/placement/*"
+            - "**/internal/plan/*"
+            - "!$test"
           list-mode: strict
           allow:
             - $gostd
             - github.com/gpu-islands/gpu-islands/pkg/topology
             - github.com/gpu-islands/gpu-islands/pkg/allocator
             - github.com/gpu-islands/gpu-islands/internal/names
+            - github.com/gpu-islands/gpu-islands/internal/placement
           deny:
             - {pkg: os, desc: these packages do no I/O}
             - {pkg: net, desc: these packages do no I/O}
@@ -47,12 +58,41 @@ linters:
           list-mode: lax
           deny:
             - {pkg: github.com/gpu-islands/gpu-islands/internal, desc: pkg comes before internal}
-        middle:
-          files: ["**/internal/node/inventory/**", "**/internal/node/statefile/*", "**/internal/node/config/*", "**/internal/node/health/*", "**/internal/node/offer/*", "**/internal/node/kubelet/*", "**/internal/daemon/*", "**/internal/simulate/*", "**/internal/doctor/*", "**/internal/cluster/*"]
+        node:
+          files: ["**/internal/node/**", "**/cmd/device-plugin/*"]
           list-mode: lax
           deny:
-            - {pkg: github.com/gpu-islands/gpu-islands/internal/node/plugin, desc: it comes later in the order}
-            - {pkg: github.com/gpu-islands/gpu-islands/internal/scheduler/extender, desc: it comes later in the order}
+            - {pkg: github.com/gpu-islands/gpu-islands/internal/scheduler, desc: the two programs share only what lies outside both}
+            - {pkg: github.com/gpu-islands/gpu-islands/internal/plan, desc: the two programs share only what lies outside both}
+        scheduler:
+          files: ["**/internal/scheduler/**", "**/cmd/scheduler-extender/*"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/gpu-islands/gpu-islands/internal/node, desc: the two programs share only what lies outside both}
+        shared:
+          files: ["**/internal/daemon/*", "**/internal/describe/*", "**/internal/gpupod/*"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/gpu-islands/gpu-islands/internal/node, desc: both programs use these}
+            - {pkg: github.com/gpu-islands/gpu-islands/internal/scheduler, desc: both programs use these}
+        cache:
+          files: ["**/internal/scheduler/cache/*"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/gpu-islands/gpu-islands/internal/plan, desc: the cache decides nothing}
+        inventory:
+          files: ["**/internal/node/config/*", "**/internal/node/inventory/*", "**/internal/node/health/*", "**/internal/node/kubelet/*", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/gpu-islands/gpu-islands/internal/node/ledger, desc: data flows one way}
+            - {pkg: github.com/gpu-islands/gpu-islands/internal/node/deviceplugin, desc: data flows one way}
+            - {pkg: github.com/gpu-islands/gpu-islands/internal/node/publisher, desc: data flows one way}
+        admission:
+          files: ["**/internal/node/ledger/*", "**/internal/node/deviceplugin/*", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/gpu-islands/gpu-islands/internal/node/publisher, desc: data flows one way}
+            - {pkg: github.com/gpu-islands/gpu-islands/internal/daemon, desc: admission never waits for the API server}
         last:
           files: ["$all", "!**/internal/cli/*", "!**/cmd/kubectl-islands/*"]
           list-mode: lax
@@ -72,6 +112,8 @@ linters:
             - {pkg: github.com/gpu-islands/gpu-islands/internal/node/inventory/nvml, desc: only the plugin may need cgo}
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - {linters: [lll], source: "^\\s*// \\+kubebuilder:"} # a marker cannot be wrapped
 
 formatters:
   enable: [gofmt, goimports]

@@ -58,7 +58,8 @@ func main() {
 		"the chart's `namespace`, for the pass-through switch, the webhook and --uninstall")
 	flags.StringVar(&o.hostLease, "scheduler-lease", "",
 		"`namespace/name` of the lease of the cluster's own kube-scheduler; bind only while this host holds it")
-	flags.StringVar(&o.webhook.Address, "webhook-bind-address", "0", "`address` for the admission webhook, or 0 for none")
+	flags.StringVar(&o.webhook.Address, "webhook-bind-address", "0",
+		"`address` for the admission webhook, or 0 for none")
 	flags.DurationVar(&o.webhook.CertLife, "webhook-cert-life", 365*24*time.Hour,
 		"how long the webhook's certificate is valid; it is replaced after two thirds of that")
 	flags.StringVar(&o.metricsAddress, "metrics-bind-address", ":9411",

@@ -69,8 +69,9 @@ func (o *options) serve(ctx context.Context, config *rest.Config, leaseName type
 
 func leadsHere(lease *daemon.Lease) error {
 	host, err := os.Hostname()
-	if leader := lease.Host(); err == nil && leader != host {
-		return fmt.Errorf("the extender on %s does not bind while the scheduler's lease names the host %q", host, leader)
+	leader := lease.Host()
+	if err != nil || leader == host {
+		return err
 	}
-	return err
+	return fmt.Errorf("the extender on %s does not bind while the scheduler's lease names the host %q", host, leader)
 }

@@ -59,7 +59,8 @@ type drawing struct {
 type arch struct{ from, to, level int }
 
 func drawNode(node *nodeDoc) string {
-	d := &drawing{node: node, t: node.Topology, groups: describe.Groups(node.Topology), boxes: make([]box, len(node.GPUs))}
+	t := node.Topology
+	d := &drawing{node: node, t: t, groups: describe.Groups(t), boxes: make([]box, t.Len())}
 	width := max(d.placeGPUs()+margin, minWidth)
 	d.text(margin, 34, width-2*margin, titleFont, node.Name)
 	d.text(margin, 56, width-2*margin, summaryFont, node.summary())

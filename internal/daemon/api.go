@@ -36,6 +36,9 @@ type API struct {
 	Events record.EventRecorder
 }
 
+// Watched holds the settings of each kind that is watched.
+type Watched map[client.Object]cache.ByObject
+
 // LoadConfig reads the given kubeconfig or, if that is empty, the usual one or the pod's own account.
 func LoadConfig(kubeconfig string) (*rest.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
@@ -53,7 +56,7 @@ func LoadConfig(kubeconfig string) (*rest.Config, error) {
 
 // Connect prepares the clients. It makes no request, so it also succeeds while the API server is down.
 // Events are sent until ctx ends.
-func Connect(ctx context.Context, config *rest.Config, source corev1.EventSource, watched map[client.Object]cache.ByObject) (API, error) {
+func Connect(ctx context.Context, config *rest.Config, source corev1.EventSource, watched Watched) (API, error) {
 	direct, err := NewClient(config)
 	if err != nil {
 		return API{}, err
@@ -67,7 +70,7 @@ func Connect(ctx context.Context, config *rest.Config, source corev1.EventSource
 		DefaultTransform:            cache.TransformStripManagedFields(),
 		DefaultWatchErrorHandler:    explainWatchError,
 		ReaderFailOnMissingInformer: true,
-		NewInformer:                 paging(watched).newInformer,
+		NewInformer:                 watched.newInformer,
 	})
 	if err := errors.Join(coreErr, cacheErr); err != nil {
 		return API{}, fmt.Errorf("setting up the API client: %w", err)
@@ -80,8 +83,9 @@ func Connect(ctx context.Context, config *rest.Config, source corev1.EventSource
 // NewClient returns a client for the kinds that the project uses.
 func NewClient(config *rest.Config) (client.Client, error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), policyv1.AddToScheme(scheme), appsv1.AddToScheme(scheme),
-		coordinationv1.AddToScheme(scheme), registrationv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, policyv1.AddToScheme, appsv1.AddToScheme,
+		coordinationv1.AddToScheme, registrationv1.AddToScheme, v1alpha1.AddToScheme)
+	if err := kinds.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
 	direct, err := client.New(config, client.Options{Scheme: scheme, Mapper: staticMapper()})
@@ -112,7 +116,8 @@ func staticMapper() meta.RESTMapper {
 
 func explainWatchError(ctx context.Context, reflector *toolscache.Reflector, err error) {
 	if apierrors.IsNotFound(err) {
-		slog.Error("the GPUTopology CRD is not installed; install the chart, or run: kubectl apply -f config/crd/", "error", err)
+		slog.Error("the GPUTopology CRD is not installed; install the chart, or run: kubectl apply -f config/crd/",
+			"error", err)
 		return
 	}
 	toolscache.DefaultWatchErrorHandler(ctx, reflector, err)

@@ -18,6 +18,8 @@ const (
 	readTimeout     = 30 * time.Second
 	writeTimeout    = time.Minute
 	shutdownTimeout = 10 * time.Second
+	// idle outlasts the idle timeout of Go's clients, so that none posts to a connection that is being closed.
+	idle = 5 * time.Minute
 )
 
 // Serve answers HTTP on address until ctx ends, and then lets requests in flight finish.
@@ -27,8 +29,7 @@ func Serve(ctx context.Context, address string, handler http.Handler) error {
 		return err
 	}
 	slog.Info("listening", "address", listener.Addr().String())
-	// The idle timeout outlasts that of Go's clients, so that none posts to a connection that is being closed.
-	server := &http.Server{Handler: handler, ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: 5 * time.Minute}
+	server := &http.Server{Handler: handler, ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idle}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {
@@ -47,7 +48,8 @@ func Serve(ctx context.Context, address string, handler http.Handler) error {
 // NewRegistry returns a registry with the Go runtime's and the process's metrics.
 func NewRegistry() *prometheus.Registry {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collectors.NewGoCollector())
+	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return registry
 }
 

@@ -22,7 +22,8 @@ const (
 
 // Only returns the cache settings for watching one namespaced object.
 func Only(name types.NamespacedName) cache.ByObject {
-	return cache.ByObject{Namespaces: map[string]cache.Config{name.Namespace: {}}, Field: fields.OneTermEqualSelector("metadata.name", name.Name)}
+	named := fields.OneTermEqualSelector("metadata.name", name.Name)
+	return cache.ByObject{Namespaces: map[string]cache.Config{name.Namespace: {}}, Field: named}
 }
 
 // Lease follows the lease of a kube-scheduler.
@@ -35,7 +36,8 @@ type Lease struct {
 func WatchLease(ctx context.Context, caches cache.Cache) (l *Lease, err error) {
 	l = &Lease{}
 	l.Synced, err = Watch(ctx, caches, &coordinationv1.Lease{},
-		func(lease *coordinationv1.Lease) { l.spec.Store(&lease.Spec) }, func(*coordinationv1.Lease) { l.spec.Store(nil) })
+		func(lease *coordinationv1.Lease) { l.spec.Store(&lease.Spec) },
+		func(*coordinationv1.Lease) { l.spec.Store(nil) })
 	return l, err
 }
 
@@ -47,7 +49,8 @@ func Fresh(spec *coordinationv1.LeaseSpec) bool {
 	if spec == nil || spec.RenewTime == nil || spec.LeaseDurationSeconds == nil {
 		return false
 	}
-	return time.Since(spec.RenewTime.Time) < max(time.Duration(*spec.LeaseDurationSeconds)*time.Second, leastLeaseTime)+failoverTime
+	lasts := max(time.Duration(*spec.LeaseDurationSeconds)*time.Second, leastLeaseTime)
+	return time.Since(spec.RenewTime.Time) < lasts+failoverTime
 }
 
 // Host returns the host name of the last leader, which is empty if there is none.

@@ -10,15 +10,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	toolscache "k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// paging makes informers that trim each page of a list as it arrives. Where the API server cannot stream a list, a
+// newInformer makes one that trims each page of a list as it arrives. Where the API server cannot stream a list, a
 // plain one holds all objects whole before it trims any, which takes several times the memory of the cache.
-type paging map[client.Object]cache.ByObject
-
-func (watched paging) newInformer(
+func (watched Watched) newInformer(
 	source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers,
 ) toolscache.SharedIndexInformer {
 	for object, settings := range watched {

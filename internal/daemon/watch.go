@@ -29,35 +29,22 @@ func Watch[T client.Object](
 
 // Handler adapts the functions of [Watch] to client-go's untyped interface.
 func Handler[T client.Object](set, remove func(T)) toolscache.ResourceEventHandler {
-	return handler[T]{set, remove}
-}
-
-type handler[T client.Object] struct{ set, remove func(T) }
-
-func (h handler[T]) OnAdd(added any, _ bool) {
-	if object, ok := added.(T); ok {
-		h.set(object)
-	}
-}
-
-func (h handler[T]) OnUpdate(before, after any) {
-	old, oldOK := before.(T)
-	object, ok := after.(T)
-	if !oldOK || !ok {
-		return
-	}
-	if old.GetUID() != object.GetUID() {
-		h.remove(old)
-	}
-	h.set(object)
-}
-
-func (h handler[T]) OnDelete(deleted any) {
-	if tombstone, ok := deleted.(toolscache.DeletedFinalStateUnknown); ok {
-		deleted = tombstone.Obj
-	}
-	if object, ok := deleted.(T); ok {
-		h.remove(object)
+	return toolscache.ResourceEventHandlerFuncs{
+		AddFunc: func(added any) { set(added.(T)) },
+		UpdateFunc: func(before, after any) {
+			if before.(T).GetUID() != after.(T).GetUID() {
+				remove(before.(T))
+			}
+			set(after.(T))
+		},
+		DeleteFunc: func(deleted any) {
+			if tombstone, ok := deleted.(toolscache.DeletedFinalStateUnknown); ok {
+				deleted = tombstone.Obj
+			}
+			if object, ok := deleted.(T); ok {
+				remove(object)
+			}
+		},
 	}
 }
 

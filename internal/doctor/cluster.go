@@ -68,7 +68,8 @@ func (f *findings) checkSplitPods(n *placement.Node) {
 		}
 		severity, remedy := Warning, "Create it again with "+require+", to have it wait for NVLinked GPUs."
 		if n.Topology.LargestLinked(n.Topology.All()) < h.GPUs.Len() {
-			severity, remedy = Note, "This node cannot link so many GPUs. With "+require+", a pod waits for one that can."
+			severity = Note
+			remedy = "This node cannot link so many GPUs. With " + require + ", a pod waits for one that can."
 		}
 		f.add(severity, SplitPods, fmt.Sprintf("pod %s runs on %s", h.Key(), describe.Set(n.Topology, h.GPUs)), remedy)
 	}
@@ -85,7 +86,7 @@ func (f *findings) checkScheduler(ctx context.Context, api client.Client, pods [
 		return nil, nil
 	}
 	defaults := &installed[0]
-	kubectl := "kubectl -n " + defaults.Namespace
+	own, kubectl := defaults.Namespace, "kubectl -n "+defaults.Namespace
 	if cache.PassesThrough(defaults) {
 		f.add(Warning, Scheduler, "the pass-through switch is on, so pods are placed without regard to NVLink",
 			fmt.Sprintf("%s annotate configmap %s %s-", kubectl, defaults.Name, names.PassThroughAnnotation))
@@ -97,7 +98,7 @@ func (f *findings) checkScheduler(ctx context.Context, api client.Client, pods [
 		return nil, explain.ReadError("the scheduler's lease", err)
 	}
 	ready := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
-		return pod.Namespace != defaults.Namespace || gpupod.Condition(pod, corev1.PodReady).Status != corev1.ConditionTrue
+		return gpupod.Condition(pod, corev1.PodReady).Status != corev1.ConditionTrue || pod.Namespace != own
 	})
 	// The cluster's own scheduler renews its lease with or without the extender.
 	if !daemon.Fresh(&lease.Spec) || name != names.Project && len(ready) == 0 {

@@ -14,7 +14,11 @@ func TestSchedulerSkew(t *testing.T) {
 		"kube-scheduler:v1.35.0":            Fault,
 		"host:5000/kube-scheduler":          Note,
 	} {
-		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "extender"}, {Name: "kube-scheduler", Image: image}}}}
+		pod := &corev1.Pod{
+			Spec: corev1.PodSpec{
+				Containers: []corev1.Container{{Name: "extender"}, {Name: "kube-scheduler", Image: image}},
+			},
+		}
 		if got, message := skew(pod, "v1.34.3-eks-abc123"); got != want {
 			t.Errorf("%s: got %q (%s), want %q", image, got, message, want)
 		}

@@ -16,7 +16,7 @@ func (c *Cluster) advice(cycle *placement.Cycle, verdicts []Verdict) (advice []s
 	add := func(format string, values ...any) { advice = append(advice, fmt.Sprintf(format, values...)) }
 	pod := cycle.Pod
 	if pending := c.Snapshot.Pending[pod.ID]; pending != nil && c.Snapshot.Clearing(pending.Nomination) {
-		add("Wait: %s is being cleared for it, and the GPUs that come free there are held for it.", pending.Nomination.Node)
+		add("Wait: %s is being cleared for it, and its GPUs are held as they come free.", pending.Nomination.Node)
 	} else if slices.ContainsFunc(verdicts, func(v Verdict) bool { return len(v.InTheWay) > 0 && v.Short == "" }) {
 		add("Wait: it starts when the pods in its way on one node have ended.")
 	}

@@ -148,11 +148,13 @@ func (c *Cluster) ReadPod(ctx context.Context, name client.ObjectKey) (*corev1.P
 	return pod, nil
 }
 
+const theConfigMap = "the ConfigMap " + names.DefaultsConfigMap
+
 // Installations returns the ConfigMap that each installation of the chart has.
 func Installations(ctx context.Context, api client.Client) ([]corev1.ConfigMap, error) {
 	var found corev1.ConfigMapList
 	if err := api.List(ctx, &found, client.MatchingFields{"metadata.name": names.DefaultsConfigMap}); err != nil {
-		return nil, ReadError("the ConfigMap "+names.DefaultsConfigMap, err)
+		return nil, ReadError(theConfigMap, err)
 	}
 	return found.Items, nil
 }
@@ -161,7 +163,7 @@ func Installations(ctx context.Context, api client.Client) ([]corev1.ConfigMap, 
 func ReadConfig(ctx context.Context, api client.Client) (config cache.Config, warning string) {
 	found, err := Installations(ctx, api)
 	if err == nil && len(found) != 1 {
-		err = ReadError("the ConfigMap "+names.DefaultsConfigMap, fmt.Errorf("the cluster has %d of that name", len(found)))
+		err = ReadError(theConfigMap, fmt.Errorf("the cluster has %d of that name", len(found)))
 	}
 	if err == nil {
 		config, err = cache.ParseConfig(&found[0])

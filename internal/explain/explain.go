@@ -81,7 +81,8 @@ func (c *Cluster) Explain(object *corev1.Pod) *Explanation {
 	unschedulable, _ := gpupod.Unschedulable(object)
 	e.SchedulerMessage = unschedulable.Message
 	if pod.Invalid != "" {
-		e.Summary, e.Advice = "No node takes it until an annotation is corrected.", []string{"Correct the " + pod.Invalid + "."}
+		e.Summary = "No node takes it until an annotation is corrected."
+		e.Advice = []string{"Correct the " + pod.Invalid + "."}
 		return e
 	}
 	cycle := c.Snapshot.Cycle(pod)
@@ -106,7 +107,7 @@ func (c *Cluster) Explain(object *corev1.Pod) *Explanation {
 	return e
 }
 
-var basisWords = map[placement.Basis]string{
+var verbs = map[placement.Basis]string{
 	placement.Held: "holds", placement.Promised: "is promised", placement.Expected: "is expected to get",
 }
 
@@ -124,7 +125,7 @@ func (c *Cluster) settled(pod *corev1.Pod) string {
 	case holder.GPUs == 0:
 		return fmt.Sprintf("It is on %s, where its GPUs are not known.", pod.Spec.NodeName)
 	}
-	return fmt.Sprintf("It is on %s, and %s %s.", n.Name, basisWords[holder.Basis], describe.Set(n.Topology, holder.GPUs))
+	return fmt.Sprintf("It is on %s, and %s %s.", n.Name, verbs[holder.Basis], describe.Set(n.Topology, holder.GPUs))
 }
 
 func (c *Cluster) predict(cycle *placement.Cycle) (verdicts []*placement.Verdict) {
@@ -138,8 +139,8 @@ func (c *Cluster) verdicts(cycle *placement.Cycle) []Verdict {
 	predicted, verdicts := c.predict(cycle), []Verdict{}
 	for i, score := range cycle.Score(c.Nodes, predicted) {
 		n, p := c.Nodes[i], predicted[i]
-		v := Verdict{Name: n.Name, Accepted: p.Fits(), Score: score, Reason: p.Reason, Set: SetOf(n.Topology, p.Choice.GPUs)}
-		switch {
+		v := Verdict{Name: n.Name, Accepted: p.Fits(), Score: score, Reason: p.Reason}
+		switch v.Set = SetOf(n.Topology, p.Choice.GPUs); {
 		case v.Accepted && n.Sliced():
 			v.Quality, v.Reason = placement.Unknown.String(), "the node serves MIG slices or replicas"
 		case v.Accepted && n.Allocator == nil:

@@ -97,12 +97,11 @@ func Resources(list corev1.ResourceList) placement.Resources {
 
 // pinnedByKueue recognises Kueue's topology-aware scheduling, which gives a pod a host name selector.
 func pinnedByKueue(pod *corev1.Pod) bool {
-	hasKueueKey := func(keys map[string]string) bool {
-		return slices.ContainsFunc(slices.Collect(maps.Keys(keys)), func(key string) bool {
-			return strings.HasPrefix(key, names.KueuePrefix)
-		})
+	if pod.Spec.NodeSelector[corev1.LabelHostname] == "" {
+		return false
 	}
-	return pod.Spec.NodeSelector[corev1.LabelHostname] != "" && (hasKueueKey(pod.Labels) || hasKueueKey(pod.Annotations))
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(pod.Labels)), maps.Keys(pod.Annotations))
+	return slices.ContainsFunc(keys, func(key string) bool { return strings.HasPrefix(key, names.KueuePrefix) })
 }
 
 // group is empty for a pod without one. A name that comes from a workload has a colon, which no label's value has.

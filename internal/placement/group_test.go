@@ -21,7 +21,25 @@ func at(d Devices, where string) located     { return located{d, where, false} }
 func member(d Devices, where string) located { return located{d, where, true} }
 
 func TestWhereAMemberGoes(t *testing.T) {
-	empty, half, full := node("two-islands"), node("two-islands", 0, 1, 2, 3), node("two-islands", 0, 1, 2, 3, 4, 5, 6, 7)
+	empty, half, full := node(
+		"two-islands",
+	), node(
+		"two-islands",
+		0,
+		1,
+		2,
+		3,
+	), node(
+		"two-islands",
+		0,
+		1,
+		2,
+		3,
+		4,
+		5,
+		6,
+		7,
+	)
 	for name, test := range map[string]struct {
 		waiting int
 		nodes   []located
@@ -61,13 +79,16 @@ func TestWhereAMemberGoes(t *testing.T) {
 			1, []located{at(half, "d/a/x"), at(half, "/b/x"), at(half, "/b/x")}, []int{1, 2},
 		},
 		"room must be linked": {
-			2, []located{at(node("two-islands", 0), "/a/x"), at(node("pcie"), "/a/x"), at(half, "/b/x"), at(half, "/b/x")}, []int{2, 3},
+			2,
+			[]located{at(node("two-islands", 0), "/a/x"), at(node("pcie"), "/a/x"), at(half, "/b/x"), at(half, "/b/x")},
+			[]int{2, 3},
 		},
 		"overflow together": {
 			2, []located{member(full, "/a/x"), at(half, "/b/x"), at(half, "/c/x"), at(half, "/c/x")}, []int{2, 3},
 		},
 		"other plugins' nodes": {
-			1, []located{member(full, "/a/x"), at(Devices{}, "/b/x"), at(Devices{}, "/a/x"), at(node("pcie"), "/a/x")}, []int{2},
+			1, []located{member(full, "/a/x"), at(Devices{}, "/b/x"), at(Devices{}, "/a/x"), at(node("pcie"), "/a/x")},
+			[]int{2},
 		},
 	} {
 		request := Request{GPUs: 4, Policy: names.Prefer, Group: "g"}
@@ -107,10 +128,14 @@ func TestRDMANeedsAPort(t *testing.T) {
 		want   Tier
 	}{
 		{roce, topology.AnyFabric, Linked}, {roce, topology.RoCE, Linked}, {roce, topology.InfiniBand, Refused},
-		{node("two-islands"), topology.AnyFabric, Refused}, {Devices{}, topology.AnyFabric, Refused}, {Devices{Ports: roce.Ports}, topology.RoCE, Unknown},
+		{node("two-islands"), topology.AnyFabric, Refused}, {Devices{}, topology.AnyFabric, Refused},
+		{Devices{Ports: roce.Ports}, topology.RoCE, Unknown},
 	} {
 		request := Request{GPUs: 2, RDMA: test.fabric}
-		if got := test.node.Fit(request); got.Tier != test.want || got.Permanent != (test.want == Refused) || test.node.CouldLink(request) != (test.want == Linked) {
+		if got := test.node.Fit(
+			request,
+		); got.Tier != test.want || got.Permanent != (test.want == Refused) ||
+			test.node.CouldLink(request) != (test.want == Linked) {
 			t.Errorf("%+v: got %+v", test, got)
 		}
 	}

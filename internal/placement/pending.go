@@ -49,6 +49,11 @@ type Nomination struct {
 	Until time.Time
 }
 
+// Nominate returns one of the extender's own, which lasts for [NominationLife] from now.
+func Nominate(node string, since, now time.Time) Nomination {
+	return Nomination{node, since, now.Add(NominationLife)}
+}
+
 // Ours reports whether the extender chose the node.
 func (n Nomination) Ours() bool { return !n.Until.IsZero() }
 

@@ -131,13 +131,31 @@ func TestScores(t *testing.T) {
 			scores(1, 100, node("two-islands", 0, 4, 5, 6, 7), node("pcie", 0)), []int64{9, 10},
 		},
 		"the worst linked set still outranks the rest": {
-			scores(2, 100, node("hgx-h100"), untouched, node("bridged-pairs"), oneIsland, node("bridged-pairs", 0), node("pcie")),
+			scores(
+				2,
+				100,
+				node("hgx-h100"),
+				untouched,
+				node("bridged-pairs"),
+				oneIsland,
+				node("bridged-pairs", 0),
+				node("pcie"),
+			),
 			[]int64{7, 7, 8, 9, 10, 2},
 		},
-		"an unknown node is as good as any for one GPU": {scores(1, 100, untouched, Devices{}, node("pcie", 0)), []int64{9, 10, 10}},
-		"a lower weight drops small differences":        {scores(4, 25, untouched, node("two-islands", 0), oneIsland), []int64{9, 10, 10}},
-		"no weight leaves only quality":                 {scores(4, 0, untouched, oneIsland, node("pcie")), []int64{10, 10, 2}},
-		"a refused node":                                {scores(4, 100, Devices{Fault: "stopped"}), []int64{0}},
+		"an unknown node is as good as any for one GPU": {
+			scores(1, 100, untouched, Devices{}, node("pcie", 0)),
+			[]int64{9, 10, 10},
+		},
+		"a lower weight drops small differences": {
+			scores(4, 25, untouched, node("two-islands", 0), oneIsland),
+			[]int64{9, 10, 10},
+		},
+		"no weight leaves only quality": {
+			scores(4, 0, untouched, oneIsland, node("pcie")),
+			[]int64{10, 10, 2},
+		},
+		"a refused node": {scores(4, 100, Devices{Fault: "stopped"}), []int64{0}},
 	}
 	for name, test := range tests {
 		if !slices.Equal(test.got, test.want) {
@@ -149,6 +167,9 @@ func TestScores(t *testing.T) {
 // The end-to-end tests check this model against a real kubelet.
 func TestAlignment(t *testing.T) {
 	bestEffort := Alignment{names.NUMABestEffort, names.ScopeContainer}
+	podScope := Alignment{names.NUMABestEffort, names.ScopePod}
+	restricted := Alignment{names.NUMARestricted, names.ScopeContainer}
+	initThenFour := []Container{{GPUs: 1, PassesOn: true}, {GPUs: 4}}
 	for name, test := range map[string]struct {
 		numa       Alignment
 		busy       []int
@@ -158,9 +179,9 @@ func TestAlignment(t *testing.T) {
 		"the lowest NUMA node with room": {bestEffort, []int{4, 5}, []Container{{GPUs: 2}}, "0,1"},
 		"without alignment, the fuller":  {Alignment{}, []int{4, 5}, []Container{{GPUs: 2}}, "6,7"},
 		"each container by itself":       {bestEffort, []int{0, 1}, []Container{{GPUs: 2}, {GPUs: 2}}, "2-5"},
-		"the pod as a whole":             {Alignment{names.NUMABestEffort, names.ScopePod}, []int{0, 1}, []Container{{GPUs: 2}, {GPUs: 2}}, "4-7"},
-		"init ties the next container":   {Alignment{names.NUMARestricted, names.ScopeContainer}, []int{0, 1}, []Container{{GPUs: 1, PassesOn: true}, {GPUs: 4}}, "none"},
-		"restricted allows what must be": {Alignment{names.NUMARestricted, names.ScopeContainer}, nil, []Container{{GPUs: 8}}, "0-7"},
+		"the pod as a whole":             {podScope, []int{0, 1}, []Container{{GPUs: 2}, {GPUs: 2}}, "4-7"},
+		"init ties the next container":   {restricted, []int{0, 1}, initThenFour, "none"},
+		"restricted allows what must be": {restricted, nil, []Container{{GPUs: 8}}, "0-7"},
 	} {
 		n, request := node("hgx-h100", test.busy...), Request{Containers: test.containers}
 		if n.NUMA = test.numa; test.numa.Policy == "" {

@@ -29,7 +29,8 @@ func Make(s *placement.Snapshot) Plan {
 		}
 	}
 	slices.SortFunc(pods, func(a, b *placement.Pending) int {
-		return cmp.Or(cmp.Compare(b.Priority, a.Priority), a.WaitingSince.Compare(b.WaitingSince), cmp.Compare(a.ID, b.ID))
+		longer := a.WaitingSince.Compare(b.WaitingSince)
+		return cmp.Or(cmp.Compare(b.Priority, a.Priority), longer, cmp.Compare(a.ID, b.ID))
 	})
 	for _, pod := range pods {
 		p.add(s.Cycle(pod.Pod), pod)

@@ -52,7 +52,10 @@ func TestAnEvictionNeedsAFreshRefusal(t *testing.T) {
 			wakes   int
 		}{{0, "", 0}, {time.Second, "0", 0}, {4 * time.Second, "", 1}} {
 			time.Sleep(step.after)
-			if p := plan.Make(c.Snapshot()); namesOf(p.Evictions["pod"].Victims) != step.victims || len(p.Wake) != step.wakes {
+			if p := plan.Make(
+				c.Snapshot(),
+			); namesOf(p.Evictions["pod"].Victims) != step.victims ||
+				len(p.Wake) != step.wakes {
 				t.Errorf("%+v: got %+v", step, p)
 			}
 		}

@@ -15,14 +15,15 @@ const maxSteps = 1 << 16
 // harm is the cost of some victims.
 type harm struct {
 	// violations counts the victims that a disruption budget would have kept.
-	violations      int
-	highestPriority int32
-	pods            int
+	violations int
+	// priority is the highest of theirs.
+	priority int32
+	pods     int
 }
 
 // compare puts first the fewest broken budgets, then the lowest priority, then the fewest pods.
 func (h harm) compare(other harm) int {
-	return cmp.Or(h.violations-other.violations, cmp.Compare(h.highestPriority, other.highestPriority), h.pods-other.pods)
+	return cmp.Or(h.violations-other.violations, cmp.Compare(h.priority, other.priority), h.pods-other.pods)
 }
 
 // search finds who is in a pod's way on one node.
@@ -72,13 +73,13 @@ func (s *search) fitsWithout(victims []placement.Holder) bool {
 }
 
 func (s *search) harm(victims ...placement.Holder) harm {
-	h := harm{highestPriority: math.MinInt32, pods: len(victims)}
+	h := harm{priority: math.MinInt32, pods: len(victims)}
 	if s.fewest {
 		return h
 	}
 	spent := map[placement.BudgetID]int{}
 	for _, victim := range victims {
-		h.highestPriority = max(h.highestPriority, victim.Priority)
+		h.priority = max(h.priority, victim.Priority)
 		violates := false
 		for _, budget := range victim.Budgets {
 			spent[budget]++

@@ -35,13 +35,22 @@ func job(submitted, duration, gpus int) joblog.Job {
 }
 
 // fragmenting leaves two GPUs of each island free from 10 s to 100 s, and asks for four at 20 s.
-var fragmenting = []joblog.Job{job(0, 100, 2), job(0, 10, 2), job(0, 100, 2), job(0, 10, 2), job(20, 50, 4), job(30, 5, 1), job(30, 5, 5)}
+var fragmenting = []joblog.Job{
+	job(0, 100, 2),
+	job(0, 10, 2),
+	job(0, 100, 2),
+	job(0, 10, 2),
+	job(20, 50, 4),
+	job(30, 5, 1),
+	job(30, 5, 5),
+}
 
 func TestPoliciesOnAFragmentedNode(t *testing.T) {
+	halfAMinute := names.MaxWait{Limit: 30 * time.Second, IsSet: true}
 	for want, options := range map[string]Options{
 		"20s split, 1m10s linked, 1m40s split":  {Strategy: "prefer"},
 		"1m40s linked, 30s linked, 2m30s split": {Strategy: "auto"},
-		"50s split, 30s linked, 1m40s split":    {Strategy: "auto", MaxWait: names.MaxWait{Limit: 30 * time.Second, IsSet: true}},
+		"50s split, 30s linked, 1m40s split":    {Strategy: "auto", MaxWait: halfAMinute},
 		"1m40s linked, 30s linked, never":       {Strategy: "require"},
 	} {
 		var got []string
@@ -58,10 +67,12 @@ func TestPoliciesOnAFragmentedNode(t *testing.T) {
 
 func TestTheFigures(t *testing.T) {
 	got := Compare(fleetOf(1, "two-islands"), Pods(fragmenting), []Strategy{"require"}, Options{})[0]
-	if want := (Figures{Pods: 7, NeverRan: 1, Linked: 1, MeanWaitSeconds: 80.0 / 6, P95WaitSeconds: 80}); got.All != want {
+	want := Figures{Pods: 7, NeverRan: 1, Linked: 1, MeanWaitSeconds: 80.0 / 6, P95WaitSeconds: 80}
+	if got.All != want {
 		t.Errorf("got %+v, want %+v", got.All, want)
 	}
-	if want := (440 + 200 + 5) / (8 * 150.0); math.Abs(got.Utilisation-want) > 1e-9 || got.Partial.Pods != 6 || len(got.Sizes) != 4 {
+	if want := (440 + 200 + 5) / (8 * 150.0); math.Abs(got.Utilisation-want) > 1e-9 || got.Partial.Pods != 6 ||
+		len(got.Sizes) != 4 {
 		t.Errorf("got %+v, want a utilisation of %v", got.Summary, want)
 	}
 }
@@ -69,7 +80,8 @@ func TestTheFigures(t *testing.T) {
 func TestBaselinesSpreadOrPack(t *testing.T) {
 	for strategy, want := range map[Strategy]int{Stock: 3, Packed: 1} {
 		used := map[int]bool{}
-		for _, o := range Replay(fleetOf(3, "pcie"), Pods(slices.Repeat([]joblog.Job{job(0, 9, 2)}, 3)), Options{Strategy: strategy}) {
+		pods := Pods(slices.Repeat([]joblog.Job{job(0, 9, 2)}, 3))
+		for _, o := range Replay(fleetOf(3, "pcie"), pods, Options{Strategy: strategy}) {
 			used[o.Node] = true
 		}
 		if len(used) != want {
@@ -110,7 +122,8 @@ func TestMadeUpJobs(t *testing.T) {
 			}
 		}
 	}
-	if stock, prefer, auto := results[0].Partial.Linked, results[2].Partial.Linked, results[3].Partial.Linked; auto != 1 || 1-prefer > (1-stock)/2 {
+	stock, prefer, auto := results[0].Partial.Linked, results[2].Partial.Linked, results[3].Partial.Linked
+	if auto != 1 || 1-prefer > (1-stock)/2 {
 		t.Errorf("linked: stock %v, prefer %v, auto %v", stock, prefer, auto)
 	}
 }
@@ -118,7 +131,8 @@ func TestMadeUpJobs(t *testing.T) {
 func TestJobsSpanFewerLeavesThanUnderStock(t *testing.T) {
 	pods := Pods([]joblog.Job{job(0, 99, 8), job(1, 99, 32), job(2, 99, 48), job(200, 9, 4)})
 	results := Compare(fleetOf(12, "hgx-h100"), pods, []Strategy{Stock, "auto"}, Options{LeafSize: 4})
-	if stock, auto := *results[0].Spread, *results[1].Spread; auto != (Spread{Jobs: 2, MeanLeaves: 1.5, OneLeaf: 0.5}) || stock.MeanLeaves <= 2 {
+	stock, auto := *results[0].Spread, *results[1].Spread
+	if auto != (Spread{Jobs: 2, MeanLeaves: 1.5, OneLeaf: 0.5}) || stock.MeanLeaves <= 2 {
 		t.Errorf("stock %+v, auto %+v", stock, auto)
 	}
 }

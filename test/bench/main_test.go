@@ -1,5 +1,5 @@
 // Package bench holds the benchmarks of "make bench". Each times ours and what it is set against in one run,
-// for as long as it needs, and reports the ratio. docs/performance.md has the targets.
+// for as long as it needs, and reports the ratio. docs/performance.md has the figures.
 package bench
 
 import (

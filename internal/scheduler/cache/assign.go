@@ -63,7 +63,8 @@ func (parts nodeParts) assume(n *placement.Node) {
 			return h.ID == binding.Pod.ID && h.Basis == placement.Assumed
 		})
 		if i < 0 {
-			i, n.Holders = len(n.Holders), append(n.Holders, placement.Holder{Pod: binding.Pod, Basis: placement.Assumed})
+			i = len(n.Holders)
+			n.Holders = append(n.Holders, placement.Holder{Pod: binding.Pod, Basis: placement.Assumed})
 		}
 		// The topology may have been replaced since, and only UUIDs stay the same.
 		if binding.Topology != nil && n.Topology != nil {

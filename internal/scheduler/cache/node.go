@@ -31,9 +31,9 @@ func NodeOf(object *corev1.Node) *Node {
 		Labels: object.Labels, Cordoned: object.Spec.Unschedulable,
 		Allocatable: gpupod.Resources(object.Status.Allocatable), Capacity: int(capacity.Value()),
 	}
-	for _, taint := range object.Spec.Taints {
-		node.Taints = append(node.Taints, placement.Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)})
-		node.NotReady = node.NotReady || taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable
+	for _, t := range object.Spec.Taints {
+		node.Taints = append(node.Taints, placement.Taint{Key: t.Key, Value: t.Value, Effect: string(t.Effect)})
+		node.NotReady = node.NotReady || t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable
 	}
 	_, published := object.Annotations[names.IslandsAnnotation]
 	served := published && object.Annotations[names.ObservedAnnotation] == ""

@@ -29,7 +29,19 @@ func nominatedByUs(pod *corev1.Pod) {
 }
 
 func TestANomineesSetIsHeld(t *testing.T) {
-	c, victim, nominee := fixture.New(t, "node"), bound("victim", 2, 4, 5), fixture.Pod("nominee", 4, fixture.Priority(10))
+	c, victim, nominee := fixture.New(
+		t,
+		"node",
+	), bound(
+		"victim",
+		2,
+		4,
+		5,
+	), fixture.Pod(
+		"nominee",
+		4,
+		fixture.Priority(10),
+	)
 	c.Add(bound("stays", 2, 0, 1), victim, nominee)
 	nominee.Status.NominatedNodeName = "node"
 	c.Add(nominee)

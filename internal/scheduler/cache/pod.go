@@ -87,7 +87,7 @@ func (c *Cache) setPending(p *Pod) {
 		now, nomination := time.Now(), &pending.Nomination
 		switch {
 		case p.ours != before.ours && p.ours != "":
-			*nomination = placement.Nomination{Node: p.ours, Since: p.oursSince, Until: now.Add(placement.NominationLife)}
+			*nomination = placement.Nominate(p.ours, p.oursSince, now)
 		case p.ours == before.ours && nomination.Ours(): // the status can still show one of theirs that came to nothing
 		case !known:
 			*nomination = placement.Nomination{Node: p.theirs}

@@ -26,14 +26,15 @@ func identify(meta metav1.ObjectMeta) identity {
 }
 
 // Watched returns the informers' settings for [Cache.Watch]. The namespace, if given, has the pass-through switch.
-func Watched(namespace string) map[client.Object]informers.ByObject {
-	watched := map[client.Object]informers.ByObject{
+func Watched(namespace string) daemon.Watched {
+	watched := daemon.Watched{
 		&corev1.Node{}:          {Transform: daemon.Trim(NodeOf)},
 		&v1alpha1.GPUTopology{}: {Transform: daemon.Trim(TopologyOf)},
 		&corev1.Pod{}:           {Transform: daemon.Trim(PodOf), Field: gpupod.NotEnded},
 	}
 	if namespace != "" {
-		watched[&corev1.ConfigMap{}] = daemon.Only(client.ObjectKey{Namespace: namespace, Name: names.DefaultsConfigMap})
+		name := client.ObjectKey{Namespace: namespace, Name: names.DefaultsConfigMap}
+		watched[&corev1.ConfigMap{}] = daemon.Only(name)
 	}
 	return watched
 }

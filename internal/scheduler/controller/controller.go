@@ -106,7 +106,7 @@ func (a *actions) makePlan(context.Context, wholeCluster) (reconcile.Result, err
 	samePod := func(a, b placement.Holder) bool { return a.ID == b.ID }
 	for id, eviction := range next.Evictions {
 		old, planned := last.Evictions[id]
-		if !planned || old.For.Attempt != eviction.For.Attempt || !slices.EqualFunc(old.Victims, eviction.Victims, samePod) {
+		if !planned || old.For != eviction.For || !slices.EqualFunc(old.Victims, eviction.Victims, samePod) {
 			a.evictions.Add(id)
 		}
 	}

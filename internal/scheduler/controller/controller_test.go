@@ -40,7 +40,9 @@ type rig struct {
 func withRig(t *testing.T, refusals map[string]error, pods []*corev1.Pod, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{Cluster: fixture.New(t, "node"), t: t, refusals: refusals}
-		builder := fake.NewClientBuilder().WithInterceptorFuncs(interceptor.Funcs{Patch: r.wake, SubResourceCreate: r.evict})
+		builder := fake.NewClientBuilder().WithInterceptorFuncs(
+			interceptor.Funcs{Patch: r.wake, SubResourceCreate: r.evict},
+		)
 		for _, pod := range pods {
 			r.Add(pod)
 			builder.WithObjects(pod.DeepCopy())
@@ -66,7 +68,13 @@ func (r *rig) note(action string) error {
 	return r.refusals[action]
 }
 
-func (r *rig) wake(_ context.Context, _ client.WithWatch, pod client.Object, _ client.Patch, _ ...client.PatchOption) error {
+func (r *rig) wake(
+	_ context.Context,
+	_ client.WithWatch,
+	pod client.Object,
+	_ client.Patch,
+	_ ...client.PatchOption,
+) error {
 	return r.note("wake " + pod.GetName())
 }
 
@@ -145,10 +153,15 @@ func TestANominationIsPublishedWhileItLasts(t *testing.T) {
 
 func TestAVictimThatIsKeptIsPassedOver(t *testing.T) {
 	pods := fragmented()
-	withRig(t, map[string]error{"try cheap": apierrors.NewInternalError(errors.New("two budgets"))}, pods, func(r *rig) {
-		r.Ask(pods[0], "node")
-		r.after(3*time.Second, "try cheap", "try dear", "evict dear")
-	})
+	withRig(
+		t,
+		map[string]error{"try cheap": apierrors.NewInternalError(errors.New("two budgets"))},
+		pods,
+		func(r *rig) {
+			r.Ask(pods[0], "node")
+			r.after(3*time.Second, "try cheap", "try dear", "evict dear")
+		},
+	)
 }
 
 func TestASpentBudgetIsNotHammered(t *testing.T) {

@@ -57,11 +57,13 @@ func (a *actions) check(ctx context.Context, e plan.Eviction) error {
 		if current != nil && !plan.MayEvict(e.For.Pod, gpupod.Read(current)) {
 			return fmt.Errorf("%s may no longer be evicted", victim.Key())
 		}
-		if err := a.evictPod(ctx, victim.Pod, metav1.DryRunAll); err != nil {
-			// A spent budget may be filled again, and a later plan will see whether it is.
-			if _, answered := errors.AsType[*apierrors.StatusError](err); answered && !apierrors.IsTooManyRequests(err) {
-				a.cache.Update(e.For.ID, func(p *placement.Pending) { p.Immune = append(slices.Clip(p.Immune), victim.ID) })
-			}
+		err = a.evictPod(ctx, victim.Pod, metav1.DryRunAll)
+		// A spent budget may be filled again, and a later plan will see whether it is.
+		if _, answered := errors.AsType[*apierrors.StatusError](err); answered && !apierrors.IsTooManyRequests(err) {
+			immune := append(slices.Clip(e.For.Immune), victim.ID)
+			a.cache.Update(e.For.ID, func(p *placement.Pending) { p.Immune = immune })
+		}
+		if err != nil {
 			return err
 		}
 	}

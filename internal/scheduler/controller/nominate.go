@@ -18,8 +18,7 @@ import (
 func (a *actions) nominate(planned *placement.Pending, node string) (done bool) {
 	a.cache.Update(planned.ID, func(p *placement.Pending) {
 		if done = p.Attempt == planned.Attempt && p.Nomination == planned.Nomination && !p.Preempting; done {
-			now := time.Now()
-			p.Nomination = placement.Nomination{Node: node, Since: now, Until: now.Add(placement.NominationLife)}
+			p.Nomination = placement.Nominate(node, time.Now(), time.Now())
 		}
 	})
 	return done
@@ -60,8 +59,8 @@ func (a *actions) withdraw(ctx context.Context, pod *placement.Pod) (reconcile.R
 func (a *actions) patchCondition(ctx context.Context, pod *placement.Pod, fields string) error {
 	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":{"conditions":[{"type":%q,%s}]}}`,
 		pod.ID, names.NominatedCondition, fields)
-	err := a.api.Client.Status().Patch(ctx, gpupod.Reference(pod), client.RawPatch(types.StrategicMergePatchType, patch))
-	if client.IgnoreNotFound(err) != nil {
+	merge := client.RawPatch(types.StrategicMergePatchType, patch)
+	if err := a.api.Client.Status().Patch(ctx, gpupod.Reference(pod), merge); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("writing the nomination of %s: %w", pod.Key(), err)
 	}
 	return nil

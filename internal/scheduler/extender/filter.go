@@ -27,7 +27,8 @@ func (e *Extender) filter(_ context.Context, args extenderv1.ExtenderArgs) (exte
 		return result, err
 	}
 	if !e.places(args.Pod) {
-		e.cache.Update(placement.PodID(args.Pod.UID), func(p *placement.Pending) { p.Attempt, p.Inherited = nil, false })
+		forget := func(p *placement.Pending) { p.Attempt, p.Inherited = nil, false }
+		e.cache.Update(placement.PodID(args.Pod.UID), forget)
 		result.Nodes, result.NodeNames = args.Nodes, args.NodeNames
 		return result, nil
 	}

@@ -122,7 +122,10 @@ func TestPreemptGivesWayToTheControllersEviction(t *testing.T) {
 	if len(got.Pods) != 1 || got.Pods[0].UID != "a" || !r.Snapshot().Pending["pod"].Preempting {
 		t.Errorf("got %+v, and the pod is %+v", got.Pods, r.Snapshot().Pending["pod"])
 	}
-	r.Update("pod", func(p *placement.Pending) { p.Nomination = placement.Nomination{Node: "other", Until: time.Now()} })
+	r.Update(
+		"pod",
+		func(p *placement.Pending) { p.Nomination = placement.Nomination{Node: "other", Until: time.Now()} },
+	)
 	if got := call[preemptionResult](t, r, "preempt", args).NodeNameToMetaVictims; len(got) > 0 {
 		t.Errorf("while another node is being cleared, it gives %v", got)
 	}
