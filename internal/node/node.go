@@ -14,7 +14,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -34,8 +33,6 @@ import (
 // Options are what a plugin is told.
 type Options struct {
 	deviceplugin.Options
-	// PodUID is the plugin's own pod, if it runs in one.
-	PodUID       types.UID
 	PodResources ledger.PodResources
 	// Settings are read again whenever their config file changes, and at each signal on Reload.
 	Settings *config.Sources
@@ -84,10 +81,7 @@ func New(o Options, api daemon.API, registry prometheus.Registerer) *Plugin {
 	p.server.Ledger, p.server.Lister = p.ledger, ledger.NewLister(p.ledger, o.PodResources)
 	p.server.Node, p.server.Published = p.node.Load, p.published.Load
 	p.reporter = &publisher.HealthReporter{State: p.server.State, Events: &p.events}
-	p.publisher = publisher.Publisher{
-		Options: o.Options, PodUID: o.PodUID, Client: api.Client, Changes: &p.changes,
-		State: p.reporter.Update, Node: p.node.Load, Published: p.published.Load,
-	}
+	p.publisher = publisher.Publisher{Options: o.Options, Client: api.Client, State: p.reporter.Update}
 	registry.MustRegister(prometheus.CollectorFunc(p.reporter.Collect))
 	return p
 }
@@ -169,7 +163,7 @@ func (p *Plugin) Run(ctx context.Context) error {
 			p.ledger.PodsSynced()
 		}
 		if toolscache.WaitForCacheSync(running.Done(), nodes, topologies) {
-			p.publisher.Run(running)
+			p.publisher.Run(running, &p.changes)
 		}
 	})
 	vital.Go(func() error { return p.server.Run(running) })

@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/node/config"
@@ -47,7 +48,9 @@ const (
 
 // Options come from flags.
 type Options struct {
-	NodeName      string
+	NodeName string
+	// PodUID is the plugin's own pod, if it runs in one.
+	PodUID        types.UID
 	Dir           kubelet.Dir
 	PublishOnly   PublishOnly
 	DefaultPolicy names.Policy

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/gpu-islands/gpu-islands/internal/node/health"
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 	"github.com/gpu-islands/gpu-islands/internal/node/kubelet"
@@ -80,11 +82,13 @@ type State struct {
 	Status
 	GPUs
 	ledger.Snapshot
+	Node      *corev1.Node
+	Published *v1alpha1.GPUTopology
 }
 
 // State reads the status first. A phase is entered after its devices and holders are in place, so it is never ahead.
 func (s *Server) State() State {
-	state := State{s.status.get(), s.GPUs(), s.Ledger.Snapshot()}
+	state := State{s.status.get(), s.GPUs(), s.Ledger.Snapshot(), s.Node(), s.Published()}
 	if state.Observing || state.Resources == nil {
 		return state
 	}

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/node/deviceplugin"
@@ -31,29 +30,24 @@ const (
 // Publisher is the only part of the plugin that waits for the API server.
 type Publisher struct {
 	deviceplugin.Options
-	// PodUID is the plugin's own pod, if it runs in one.
-	PodUID  types.UID
-	Client  client.Writer
-	Changes *notify.Signal
-	State   func() deviceplugin.State
-	// Node and Published return the API server's objects as last seen, or nil.
-	Node      func() *corev1.Node
-	Published func() *v1alpha1.GPUTopology
+	Client client.Writer
+	State  func() deviceplugin.State
 }
 
 // Run keeps the GPUTopology and the Node's keys equal to the plugin's state. It writes only when they differ.
-func (p Publisher) Run(ctx context.Context) {
+func (p Publisher) Run(ctx context.Context, changes *notify.Signal) {
 	backOff, warnedOfNode := firstRetry, false
 	for {
 		var err error
-		changed, node := p.Changes.Next(), p.Node()
-		if node != nil {
-			state := p.State()
-			err = errors.Join(p.writeTopology(ctx, node, state), p.writeKeys(ctx, node, keysOf(state)))
+		changed, state := changes.Next(), p.State()
+		if state.Node != nil {
+			round, cancel := context.WithTimeout(ctx, apiTimeout)
+			err = errors.Join(p.writeTopology(round, state), p.writeKeys(round, state.Node, keysOf(state)))
+			cancel()
 		} else if !warnedOfNode {
 			slog.Warn("the cluster has no such Node, so nothing is published; check --node-name", "node", p.NodeName)
 		}
-		warnedOfNode = node == nil
+		warnedOfNode = state.Node == nil
 
 		var retry <-chan time.Time
 		if err == nil {
@@ -75,10 +69,8 @@ func (p Publisher) Run(ctx context.Context) {
 	}
 }
 
-func (p Publisher) writeTopology(ctx context.Context, node *corev1.Node, state deviceplugin.State) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
-	defer cancel()
-	published, wanted := p.Published(), &v1alpha1.GPUTopology{}
+func (p Publisher) writeTopology(ctx context.Context, state deviceplugin.State) (err error) {
+	node, published, wanted := state.Node, state.Published, &v1alpha1.GPUTopology{}
 	if published != nil {
 		wanted = published.DeepCopy()
 	}
@@ -96,8 +88,6 @@ func (p Publisher) writeTopology(ctx context.Context, node *corev1.Node, state d
 }
 
 func (p Publisher) writeKeys(ctx context.Context, node *corev1.Node, keys map[string]string) error {
-	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
-	defer cancel()
 	if wanted := withKeys(node, keys); !equality.Semantic.DeepEqual(node.ObjectMeta, wanted.ObjectMeta) {
 		if err := p.Client.Patch(ctx, wanted, client.MergeFrom(node)); err != nil {
 			return fmt.Errorf("labelling the Node: %w", err)

@@ -89,10 +89,12 @@ func TestPublishesOnlyChangesRetriesAndWithdraws(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		api, state := &memoryAPI{}, twoIslands(t)
 		api.node.Store(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node", Labels: map[string]string{"a": "b"}}})
-		p := Publisher{
-			Client: api, Changes: &notify.Signal{}, Node: api.node.Load, Published: api.published.Load,
-			State: func() deviceplugin.State { return state },
-		}
+		changes := &notify.Signal{}
+		p := Publisher{Client: api, State: func() deviceplugin.State {
+			now := state
+			now.Node, now.Published = api.node.Load(), api.published.Load()
+			return now
+		}}
 		want := func(when string, writes int32) {
 			t.Helper()
 			if time.Sleep(time.Minute); api.writes.Load() != writes {
@@ -100,7 +102,7 @@ func TestPublishesOnlyChangesRetriesAndWithdraws(t *testing.T) {
 			}
 		}
 		api.down.Store(true)
-		go p.Run(t.Context())
+		go p.Run(t.Context(), changes)
 		want("while the API server is down", 0)
 		api.down.Store(false)
 		want("once it is back", 2)
@@ -108,10 +110,10 @@ func TestPublishesOnlyChangesRetriesAndWithdraws(t *testing.T) {
 		if summary.Free != 6 || summary.LargestLinkedFree != 4 || island != "4" {
 			t.Errorf("the summary is %+v, and the label %q", summary, island)
 		}
-		p.Changes.Send()
+		changes.Send()
 		want("without a change", 2)
 		api.published.Store(&v1alpha1.GPUTopology{})
-		p.Changes.Send()
+		changes.Send()
 		want("after an edit", 3)
 
 		err := p.Withdraw(t.Context(), api.node.Load())

@@ -49,8 +49,7 @@ type Source struct {
 	memory   *memory
 	// paths holds the last answers about each pair, by their UUIDs.
 	paths map[[2]string]path
-	// last is what was last read of the machine around the GPUs.
-	last surroundings
+	last  surroundings
 	// rdma is used only under the watchdog, which lets one reading run at a time.
 	rdma inventory.RDMA
 	// handles holds the GPUs and slices that answered the last discovery, by UUID.
@@ -173,7 +172,7 @@ func failure(doing string, ret nvml.Return) error {
 	return fmt.Errorf("%s: %w", doing, ret)
 }
 
-// surroundings is what is not any one GPU's to tell.
+// surroundings is what is read of the machine around the GPUs.
 type surroundings struct {
 	nics        []topology.NIC
 	narrow      []inventory.NarrowLink

@@ -178,9 +178,8 @@ func TestALostGPU(t *testing.T) {
 			if islands != "[0,1,3 4-7]" || got.Topology.Link(0, 2).Kind != topology.Unknown {
 				t.Errorf("islands %s, link to it %s", islands, got.Topology.Link(0, 2))
 			}
-			if len(got.Signs) != 1 || got.Signs[0].UUID != test.uuid || !strings.Contains(got.Signs[0].Detail,
-				"LOST") ||
-				got.Topology.GPU(2).UUID != test.uuid {
+			named := len(got.Signs) == 1 && got.Signs[0].UUID == test.uuid
+			if !named || !strings.Contains(got.Signs[0].Detail, "LOST") || got.Topology.GPU(2).UUID != test.uuid {
 				t.Errorf("signs %v, UUID %s", got.Signs, got.Topology.GPU(2).UUID)
 			}
 		})
