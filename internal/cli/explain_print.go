@@ -152,7 +152,7 @@ func inTheWay(v explain.Verdict) (pods []string) {
 }
 
 func heldForOthers(v explain.Verdict) (holds []string) {
-	for _, hold := range v.Held {
+	for _, hold := range v.Holds {
 		holds = append(holds, gpusWord(hold.GPUs)+" for "+hold.Pod)
 	}
 	return holds

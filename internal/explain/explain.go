@@ -41,8 +41,8 @@ type Verdict struct {
 	InTheWay []Pod `json:"inTheWay,omitempty"`
 	// Short is a resource other than GPUs of which the node would still have too little then.
 	Short placement.ResourceName `json:"short,omitempty"`
-	// Held lists the GPUs that are kept from the pod.
-	Held []Hold `json:"held,omitempty"`
+	// Holds lists the GPUs that are kept from the pod.
+	Holds []Hold `json:"holds,omitempty"`
 }
 
 // Hold is GPUs that are kept for a pending pod.
@@ -169,6 +169,6 @@ func (c *Cluster) addObstacles(v *Verdict, cycle *placement.Cycle, n *placement.
 	}
 	holds, _ := cycle.HoldsAgainst(n)
 	for _, hold := range holds {
-		v.Held = append(v.Held, Hold{hold.For.Key(), hold.GPUs.Indexes()})
+		v.Holds = append(v.Holds, Hold{hold.For.Key(), hold.GPUs.Indexes()})
 	}
 }

@@ -26,11 +26,14 @@ func readConstraints(object *corev1.Pod, pod *placement.Pod) {
 		}
 	}
 	for _, volume := range object.Spec.Volumes {
-		switch {
-		case volume.PersistentVolumeClaim != nil:
-			pod.Claims = append(pod.Claims, ClaimID(pod.Namespace, volume.PersistentVolumeClaim.ClaimName))
-		case volume.Ephemeral != nil:
-			pod.Claims = append(pod.Claims, ClaimID(pod.Namespace, ephemeral.VolumeClaimName(object, &volume)))
+		claim := placement.ClaimID{Namespace: pod.Namespace}
+		if volume.PersistentVolumeClaim != nil {
+			claim.Name = volume.PersistentVolumeClaim.ClaimName
+		} else if volume.Ephemeral != nil {
+			claim.Name = ephemeral.VolumeClaimName(object, &volume)
+		}
+		if claim.Name != "" {
+			pod.Claims = append(pod.Claims, claim)
 		}
 	}
 	affinity := cmp.Or(object.Spec.Affinity, &corev1.Affinity{})
@@ -52,11 +55,6 @@ func readConstraints(object *corev1.Pod, pod *placement.Pod) {
 	}
 	pod.Spreads = Selector(spreads...)
 	pod.Unmet = nodeDemands{object.Spec.Tolerations, nodeaffinity.GetRequiredNodeAffinity(object)}.unmetBy
-}
-
-// ClaimID names a PersistentVolumeClaim.
-func ClaimID(namespace, name string) placement.ClaimID {
-	return placement.ClaimID{Namespace: namespace, Name: name}
 }
 
 func selectorOf(terms []corev1.PodAffinityTerm) placement.Selector {

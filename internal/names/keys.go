@@ -127,3 +127,6 @@ const (
 
 // DoNotDisruptAnnotation is Karpenter's mark for a pod that must not be evicted. The extender honours it.
 const DoNotDisruptAnnotation = "karpenter.sh/do-not-disrupt"
+
+// NominatedCondition says that the extender clears a node for a pod, until that is bound. Its message is the node.
+const NominatedCondition = "gpu-islands.io/Nominated"

@@ -16,9 +16,9 @@ type Pending struct {
 	WaitedForLinks bool
 	// Preempting is true if kube-scheduler has been given victims since the last attempt.
 	Preempting bool
-	// Evictions counts the rounds of victims that have gone for it. Immune are those that the API server kept.
-	Evictions int
-	Immune    []PodID
+	// Rounds counts the times that victims have gone for it. Immune are those that the API server kept.
+	Rounds int
+	Immune []PodID
 	// EvictionFailed is when a round last came to nothing for another reason.
 	EvictionFailed time.Time
 }
@@ -47,11 +47,13 @@ type Nomination struct {
 	Since time.Time
 	// Until is when one of the extender's own lapses. It is zero for one of kube-scheduler's.
 	Until time.Time
+	// Evicting is true while the controller is at work on it.
+	Evicting bool
 }
 
 // Nominate returns one of the extender's own, which lasts for [NominationLife] from now.
 func Nominate(node string, since, now time.Time) Nomination {
-	return Nomination{node, since, now.Add(NominationLife)}
+	return Nomination{Node: node, Since: since, Until: now.Add(NominationLife)}
 }
 
 // Ours reports whether the extender chose the node.
@@ -64,7 +66,7 @@ const (
 	victimsShow = 5 * time.Second
 )
 
-func (s *Snapshot) recent(n Nomination) bool { return s.Now.Sub(n.Since) < victimsShow }
+func (s *Snapshot) recent(n Nomination) bool { return n.Evicting || s.Now.Sub(n.Since) < victimsShow }
 
 // Clearing reports whether victims may be on their way out of a nominated node.
 func (s *Snapshot) Clearing(n Nomination) bool {

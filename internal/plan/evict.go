@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"iter"
 	"slices"
 	"time"
 
@@ -15,8 +16,8 @@ const (
 	freshAttempt = 5 * time.Second
 	// evictionBackOff follows a round that has failed.
 	evictionBackOff = 10 * time.Second
-	// maxEvictions limits the rounds for one pod, since other schedulers know of no hold and can refill its set.
-	maxEvictions = 3
+	// maxRounds limits the rounds for one pod, since other schedulers know of no hold and can refill its set.
+	maxRounds = 3
 )
 
 // Eviction clears a set for a pod. kube-scheduler never preempts on a node where the pod fits by count.
@@ -27,46 +28,50 @@ type Eviction struct {
 	Victims []placement.Holder
 }
 
-// Frees reports whether, in a later snapshot, the pod still fits once the victims have gone.
-func (e Eviction) Frees(s *placement.Snapshot) bool {
+// Frees reports whether, in a later snapshot, the budgets still let the victims go, and the pod then fits.
+func (e *Eviction) Frees(s *placement.Snapshot) bool {
 	isVictim := func(h placement.Holder) bool { return slices.ContainsFunc(e.Victims, is(h.ID)) }
 	search := evicting(s.Cycle(e.For.Pod), s.Node(e.Node), isVictim)
-	return search.fitsWithout(search.candidates)
+	return search.fitsWithout(search.candidates) && search.harm(search.candidates...).violations == 0
 }
 
 func (p *Plan) addEviction(c *placement.Cycle, pod *placement.Pending) {
 	s := c.Snapshot
 	age, backsOff := s.Now.Sub(pod.Attempt.At), s.Now.Sub(pod.EvictionFailed) < evictionBackOff
-	if age < schedulersTurn || backsOff || pod.Preempting || pod.Evictions >= maxEvictions || s.Budgets == nil {
-		return
-	}
-	eviction, found := cheapestEviction(c, pod)
-	for _, other := range p.Evictions {
-		found = found && other.Node != eviction.Node // the next plan sees what the more urgent pod leaves
-	}
 	switch {
-	case found && age < freshAttempt:
-		p.Evictions[pod.ID] = eviction
-	case found:
-		p.Wake[pod.ID] = pod
+	case p.Eviction != nil, age < schedulersTurn, backsOff, pod.Rounds >= maxRounds, s.Budgets == nil:
+	case age >= freshAttempt:
+		for range evictions(c, pod) {
+			p.Wake[pod.ID] = pod
+			break
+		}
+	case !pod.Preempting:
+		var least harm
+		for eviction, cost := range evictions(c, pod) {
+			order := cost.compare(least)
+			if p.Eviction == nil || order < 0 || order == 0 && eviction.Node < p.Eviction.Node {
+				p.Eviction, least = eviction, cost
+			}
+		}
 	}
 }
 
-// cheapestEviction breaks no disruption budget, because the Eviction API would refuse to.
-func cheapestEviction(c *placement.Cycle, pod *placement.Pending) (best Eviction, found bool) {
-	mayGo := func(h placement.Holder) bool { return evictable(c, h) && !slices.Contains(pod.Immune, h.ID) }
-	var least harm
-	for _, n := range c.Snapshot.Lookup(pod.Attempt.Nodes) {
-		if !couldEvict(c, n) {
-			continue
-		}
-		victims, cost, ok := evicting(c, n, mayGo).run()
-		if !ok || cost.violations > 0 {
-			continue
-		}
-		if order := cost.compare(least); !found || order < 0 || order == 0 && n.Name < best.Node {
-			best, least, found = Eviction{pod, n.Name, victims}, cost, true
+// evictions yields the cheapest on each node. None breaks a disruption budget, because the Eviction API would refuse.
+func evictions(c *placement.Cycle, pod *placement.Pending) iter.Seq2[*Eviction, harm] {
+	spent := func(budget placement.BudgetID) bool { return c.Snapshot.Budgets[budget] <= 0 }
+	mayGo := func(h placement.Holder) bool {
+		kept := slices.Contains(pod.Immune, h.ID) || !h.Terminating && slices.ContainsFunc(h.Budgets, spent)
+		return !kept && evictable(c, h)
+	}
+	return func(yield func(*Eviction, harm) bool) {
+		for _, n := range c.Snapshot.Lookup(pod.Attempt.Nodes) {
+			if !couldEvict(c, n, mayGo) {
+				continue
+			}
+			victims, cost, found := evicting(c, n, mayGo).run()
+			if found && cost.violations == 0 && !yield(&Eviction{pod, n.Name, victims}, cost) {
+				return
+			}
 		}
 	}
-	return best, found
 }

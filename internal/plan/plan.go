@@ -13,15 +13,18 @@ import (
 type Plan struct {
 	// Wake holds the pods that kube-scheduler should try again. It parks a refused pod for up to five minutes,
 	// and does not watch GPUTopologies.
-	Wake      map[placement.PodID]*placement.Pending
-	Evictions map[placement.PodID]Eviction
-	// Renew and Withdraw list pods that the extender has nominated.
-	Renew, Withdraw []*placement.Pending
+	Wake map[placement.PodID]*placement.Pending
+	// Eviction is nil if there is none. A plan has one at most, since the next has to see what that leaves.
+	Eviction *Eviction
+	// Nominations holds the next state of those of the extender's own that change. The zero value ends one.
+	Nominations map[*placement.Pending]placement.Nomination
 }
 
 // Make looks at each pending pod, the most urgent first.
 func Make(s *placement.Snapshot) Plan {
-	p := Plan{Wake: map[placement.PodID]*placement.Pending{}, Evictions: map[placement.PodID]Eviction{}}
+	p := Plan{
+		Wake: map[placement.PodID]*placement.Pending{}, Nominations: map[*placement.Pending]placement.Nomination{},
+	}
 	var pods []*placement.Pending
 	for _, pod := range s.Pending {
 		if !pod.Unseen && (pod.Attempt.Refused() || pod.Inherited || pod.Nomination.Ours()) {
@@ -48,18 +51,19 @@ func (p *Plan) add(c *placement.Cycle, pod *placement.Pending) {
 	}
 
 	// A node that is being cleared is seen through, so that a pod has victims on one node at a time.
-	nomination := pod.Nomination
+	nomination, node := pod.Nomination, s.Node(pod.Nomination.Node)
 	clearing := s.Clearing(nomination)
 	switch {
 	case !nomination.Ours():
 		if refused && !fitsNow && !clearing {
 			p.addEviction(c, pod)
 		}
-	case clearing && !c.Verdict(s.Node(nomination.Node)).Fits():
+	case !c.Verdict(node).Fits() && (clearing || new(c.Fit(c.Prospect(node))).Fits()):
 		if nomination.Until.Sub(s.Now) < placement.NominationLife*2/3 {
-			p.Renew = append(p.Renew, pod)
+			nomination.Until = s.Now.Add(placement.NominationLife)
+			p.Nominations[pod] = nomination
 		}
-	case s.Now.After(nomination.Until), !c.Verdict(s.Node(nomination.Node)).Fits():
-		p.Withdraw = append(p.Withdraw, pod)
+	case s.Now.After(nomination.Until), !c.Verdict(node).Fits():
+		p.Nominations[pod] = placement.Nomination{}
 	}
 }

@@ -71,8 +71,8 @@ func TestTheMoreUrgentPodEvictsFirst(t *testing.T) {
 			c.Ask(pod, "node")
 		}
 		time.Sleep(time.Second)
-		if evictions := plan.Make(c.Snapshot()).Evictions; len(evictions) != 1 || evictions["b"].Node != "node" {
-			t.Errorf("got %+v", evictions)
+		if eviction := plan.Make(c.Snapshot()).Eviction; eviction.For.Name != "b" {
+			t.Errorf("got %+v", eviction)
 		}
 	})
 }
@@ -84,8 +84,12 @@ func TestHowANominationEnds(t *testing.T) {
 		c.Add(victim, on("4"), pod)
 		want := func(when string, renew, withdraw int) {
 			t.Helper()
-			if p := plan.Make(c.Snapshot()); len(p.Renew) != renew || len(p.Withdraw) != withdraw {
-				t.Errorf("%s: got %+v", when, p)
+			got := map[bool]int{}
+			for _, next := range plan.Make(c.Snapshot()).Nominations {
+				got[next.Ours()]++
+			}
+			if got[true] != renew || got[false] != withdraw {
+				t.Errorf("%s: it renews %d and withdraws %d", when, got[true], got[false])
 			}
 		}
 		time.Sleep(20 * time.Second)
@@ -97,5 +101,21 @@ func TestHowANominationEnds(t *testing.T) {
 		c.Remove(on("1"))
 		time.Sleep(11 * time.Second)
 		want("if the pod does not come", 0, 1)
+	})
+}
+
+func TestAnEvictionIsCheckedAgainstLaterBudgets(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, pod, web := fixture.New(t, "node"), urgent("pod", 10), fixture.App("web")
+		c.SetBudget(fixture.Budget("web", 2))
+		c.Add(on("0", web), on("1", web), on("4", fixture.Priority(10)), pod)
+		c.Ask(pod, "node")
+		time.Sleep(time.Second)
+		eviction := plan.Make(c.Snapshot()).Eviction
+		for allowed, want := range map[int32]bool{2: true, 1: false} {
+			if c.SetBudget(fixture.Budget("web", allowed)); eviction.Frees(c.Snapshot()) != want {
+				t.Errorf("with %d allowed, it does not say %v", allowed, want)
+			}
+		}
 	})
 }

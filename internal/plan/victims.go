@@ -35,14 +35,14 @@ func evictable(c *placement.Cycle, h placement.Holder) bool {
 // RequireWouldEvict returns a test for the nodes on which an auto pod evicts nobody, but would with require.
 func RequireWouldEvict(c *placement.Cycle) func(*placement.Node) bool {
 	strict := c.WithPolicy(names.Require)
+	mayGo := func(h placement.Holder) bool { return evictable(c, h) }
 	return func(n *placement.Node) bool {
-		return c.Snapshot.EvictFor == names.EvictForRequire && c.Policy(n) == names.Auto && couldEvict(strict, n)
+		return c.Snapshot.EvictFor == names.EvictForRequire && c.Policy(n) == names.Auto && couldEvict(strict, n, mayGo)
 	}
 }
 
-// couldEvict reports whether the pod would fit on a node if all that may be evicted for it left.
-func couldEvict(c *placement.Cycle, n *placement.Node) bool {
-	mayGo := func(h placement.Holder) bool { return evictable(c, h) }
+// couldEvict reports whether the pod would fit on a node if all that may go left.
+func couldEvict(c *placement.Cycle, n *placement.Node, mayGo func(placement.Holder) bool) bool {
 	if !c.Pod.Preempts || !c.Snapshot.EvictFor.Covers(c.Policy(n)) || !slices.ContainsFunc(n.Holders, mayGo) {
 		return false
 	}

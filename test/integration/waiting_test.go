@@ -47,6 +47,7 @@ func TestAChangeOfHealthWakesAWaitingPod(t *testing.T) {
 
 			pod := submit(t, 4, lab.On(node.Name), lab.WithPolicy(names.Require))
 			wantTurnedAway(t, pod, "which this node cannot give")
+			must(t, cluster.AwaitParked(t.Context(), pod))
 			meanwhile(func() {
 				report.Status.Unhealthy = nil
 				must(t, cluster.Client.Update(t.Context(), report))

@@ -202,6 +202,24 @@ func (c *Cluster) AwaitTurnedAway(ctx context.Context, pod *corev1.Pod, words st
 	return reason, err
 }
 
+// AwaitParked waits until kube-scheduler has tried the pod as it is now, and found nothing new to write.
+// Each write to a pod that an extender refused is followed by another try.
+func (c *Cluster) AwaitParked(ctx context.Context, pod *corev1.Pod) error {
+	return Until(ctx, func() error {
+		if err := c.Client.Get(ctx, client.ObjectKeyFromObject(pod), pod); err != nil {
+			return err
+		}
+		var events corev1.EventList
+		err := c.Client.List(ctx, &events, client.MatchingFields{
+			"involvedObject.uid": string(pod.UID), "involvedObject.resourceVersion": pod.ResourceVersion,
+		})
+		if err == nil && len(events.Items) == 0 {
+			err = fmt.Errorf("kube-scheduler has not tried %s since it last changed", pod.Name)
+		}
+		return err
+	})
+}
+
 // Remove deletes pods, and waits until they are gone.
 func (c *Cluster) Remove(ctx context.Context, pods ...*corev1.Pod) error {
 	for _, pod := range pods {

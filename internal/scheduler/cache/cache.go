@@ -23,10 +23,10 @@ type Cache struct {
 	nodes    map[string]*nodeParts
 	shapes   shapes
 	pending  map[placement.PodID]*placement.Pending
-	// statuses holds the last watched version of each pending pod.
-	statuses map[placement.PodID]*Pod
-	binds    map[placement.PodID][]*placement.Binding
-	budgets  map[placement.BudgetID]*budget
+	// watched holds the last watched version of each pending pod.
+	watched map[placement.PodID]*Pod
+	binds   map[placement.PodID][]*placement.Binding
+	budgets map[placement.BudgetID]*budget
 	// claims gives each bound claim's volume, and volumes each volume's required node affinity.
 	claims  map[placement.ClaimID]string
 	volumes map[string]placement.NodeSelector
@@ -45,7 +45,7 @@ func New(config Config) *Cache {
 		nodes:         map[string]*nodeParts{},
 		shapes:        shapes{},
 		pending:       map[placement.PodID]*placement.Pending{},
-		statuses:      map[placement.PodID]*Pod{},
+		watched:       map[placement.PodID]*Pod{},
 		binds:         map[placement.PodID][]*placement.Binding{},
 		budgets:       map[placement.BudgetID]*budget{},
 		claims:        map[placement.ClaimID]string{},

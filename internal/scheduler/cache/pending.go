@@ -43,7 +43,7 @@ func (c *Cache) dropPending(id placement.PodID) {
 func (c *Cache) forget(id placement.PodID) {
 	c.dropPending(id)
 	c.setBinds(id, nil)
-	delete(c.statuses, id)
+	delete(c.watched, id)
 }
 
 // Update edits a pod, if it is still pending. No other change comes between what edit reads and what it writes.

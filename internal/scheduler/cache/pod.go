@@ -23,10 +23,9 @@ type Pod struct {
 
 	// refused is true if the status has the extender's words.
 	refused bool
-	// theirs and ours are the nominations in the status, by kube-scheduler and by an extender.
-	theirs    string
-	ours      string
-	oursSince time.Time
+	// byScheduler and byExtender are the nodes that the status nominates. nominatedAt is when the extender did.
+	byScheduler, byExtender string
+	nominatedAt             time.Time
 }
 
 // PodOf reads a Pod.
@@ -34,16 +33,16 @@ func PodOf(object *corev1.Pod) *Pod {
 	unschedulable, _ := gpupod.Unschedulable(object)
 	nominated := gpupod.Condition(object, names.NominatedCondition)
 	return &Pod{
-		identity:   identify(object.ObjectMeta),
-		pod:        gpupod.Read(object),
-		node:       object.Spec.NodeName,
-		promise:    gpupod.Promise(object),
-		live:       gpupod.Live(object),
-		runsPlugin: gpupod.IsComponent(object, names.PluginComponent) && gpupod.Running(object),
-		refused:    strings.Contains(unschedulable.Message, names.MessagePrefix),
-		theirs:     object.Status.NominatedNodeName,
-		ours:       nominated.Message,
-		oursSince:  nominated.LastTransitionTime.Time,
+		identity:    identify(object.ObjectMeta),
+		pod:         gpupod.Read(object),
+		node:        object.Spec.NodeName,
+		promise:     gpupod.Promise(object),
+		live:        gpupod.Live(object),
+		runsPlugin:  gpupod.IsComponent(object, names.PluginComponent) && gpupod.Running(object),
+		refused:     strings.Contains(unschedulable.Message, names.MessagePrefix),
+		byScheduler: object.Status.NominatedNodeName,
+		byExtender:  nominated.Message,
+		nominatedAt: nominated.LastTransitionTime.Time,
 	}
 }
 
@@ -75,8 +74,8 @@ func (c *Cache) removePod(p *Pod) {
 
 // setPending takes over the nominations in the pod's status, which makes them outlive a restart.
 func (c *Cache) setPending(p *Pod) {
-	before, known := c.statuses[p.pod.ID]
-	c.statuses[p.pod.ID] = p
+	before, known := c.watched[p.pod.ID]
+	c.watched[p.pod.ID] = p
 	c.update(p.pod, func(pending *placement.Pending) {
 		pending.Unseen = false
 		if !known {
@@ -86,13 +85,14 @@ func (c *Cache) setPending(p *Pod) {
 
 		now, nomination := time.Now(), &pending.Nomination
 		switch {
-		case p.ours != before.ours && p.ours != "":
-			*nomination = placement.Nominate(p.ours, p.oursSince, now)
-		case p.ours == before.ours && nomination.Ours(): // the status can still show one of theirs that came to nothing
+		case p.byExtender != before.byExtender && p.byExtender != "" && !nomination.Evicting:
+			*nomination = placement.Nominate(p.byExtender, p.nominatedAt, now)
+		case nomination.Ours() && (p.byExtender == before.byExtender || pending.Attempt != nil):
+			// The replica that kube-scheduler calls knows best. One of kube-scheduler's may have come to nothing.
 		case !known:
-			*nomination = placement.Nomination{Node: p.theirs}
-		case nomination.Node != p.theirs || nomination.Ours():
-			*nomination = placement.Nomination{Node: p.theirs, Since: now}
+			*nomination = placement.Nomination{Node: p.byScheduler}
+		case nomination.Node != p.byScheduler || nomination.Ours():
+			*nomination = placement.Nomination{Node: p.byScheduler, Since: now}
 		}
 	})
 }

@@ -2,6 +2,7 @@ package cache
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
@@ -10,13 +11,13 @@ import (
 // SetClaim adds or replaces a PersistentVolumeClaim.
 func (c *Cache) SetClaim(claim *corev1.PersistentVolumeClaim) {
 	defer c.change()()
-	c.claims[gpupod.ClaimID(claim.Namespace, claim.Name)], c.last.Volumes = claim.Spec.VolumeName, nil
+	c.claims[placement.ClaimID(client.ObjectKeyFromObject(claim))], c.last.Volumes = claim.Spec.VolumeName, nil
 }
 
 // RemoveClaim forgets a PersistentVolumeClaim.
 func (c *Cache) RemoveClaim(claim *corev1.PersistentVolumeClaim) {
 	defer c.change()()
-	delete(c.claims, gpupod.ClaimID(claim.Namespace, claim.Name))
+	delete(c.claims, placement.ClaimID(client.ObjectKeyFromObject(claim)))
 	c.last.Volumes = nil
 }
 

@@ -5,7 +5,6 @@ package controller
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -29,6 +28,8 @@ const (
 	// watchLag is how long a pod that kube-scheduler asked about may be absent from our watch.
 	watchLag = time.Minute
 
+	// workers keep a call that hangs for one pod from holding up the others.
+	workers    = 4
 	apiTimeout = 10 * time.Second
 	// An action that fails is tried again after firstRetry, and then ever more rarely.
 	firstRetry, lastRetry = time.Second, time.Minute
@@ -36,7 +37,7 @@ const (
 
 type queue[Key comparable] = workqueue.TypedRateLimitingInterface[Key]
 
-// wholeCluster is the one key of the queue that plans.
+// wholeCluster is the one key of the queues that plan and evict.
 type wholeCluster struct{}
 
 type actions struct {
@@ -46,7 +47,7 @@ type actions struct {
 	plan atomic.Pointer[plan.Plan]
 
 	wakes       queue[wake]
-	evictions   queue[placement.PodID]
+	evictions   queue[wholeCluster]
 	withdrawals queue[*placement.Pod]
 	binds       queue[*placement.Binding]
 }
@@ -79,15 +80,16 @@ func addQueue[Key comparable](m manager.Manager, name string, q *queue[Key], wor
 	backOff := workqueue.NewTypedItemExponentialFailureRateLimiter[Key](firstRetry, lastRetry)
 	*q = workqueue.NewTypedRateLimitingQueue(backOff)
 	_, err := controller.NewTyped(name, m, controller.TypedOptions[Key]{
-		Reconciler:            work,
-		ReconciliationTimeout: apiTimeout,
-		SkipNameValidation:    new(true), // the names need only differ within one manager
-		NewQueue:              func(string, workqueue.TypedRateLimiter[Key]) queue[Key] { return *q },
+		Reconciler:              work,
+		MaxConcurrentReconciles: workers,
+		ReconciliationTimeout:   apiTimeout,
+		SkipNameValidation:      new(true), // the names need only differ within one manager
+		NewQueue:                func(string, workqueue.TypedRateLimiter[Key]) queue[Key] { return *q },
 	})
 	return err
 }
 
-// makePlan queues what is new in a plan. What is not new is queued already, or backs off.
+// makePlan queues a plan's actions. A wake-up that the last plan had too is queued already, or backs off.
 func (a *actions) makePlan(context.Context, wholeCluster) (reconcile.Result, error) {
 	again := reconcile.Result{RequeueAfter: replanAfter}
 	if a.cache.Ready() != nil {
@@ -103,18 +105,11 @@ func (a *actions) makePlan(context.Context, wholeCluster) (reconcile.Result, err
 			a.wakes.Add(wake{pod: id, after: pod.Attempt})
 		}
 	}
-	samePod := func(a, b placement.Holder) bool { return a.ID == b.ID }
-	for id, eviction := range next.Evictions {
-		old, planned := last.Evictions[id]
-		if !planned || old.For != eviction.For || !slices.EqualFunc(old.Victims, eviction.Victims, samePod) {
-			a.evictions.Add(id)
-		}
+	if next.Eviction != nil {
+		a.evictions.Add(wholeCluster{})
 	}
-	for _, pod := range next.Renew {
-		a.renew(pod)
-	}
-	for _, pod := range next.Withdraw {
-		a.endNomination(pod)
+	for pod, nomination := range next.Nominations {
+		a.setNomination(pod, nomination)
 	}
 	for _, binding := range a.cache.Binds() {
 		if snapshot.Now.Sub(binding.At) > bindOutcomeTime {

@@ -30,6 +30,8 @@ type rig struct {
 	fixture.Cluster
 	t   *testing.T
 	api client.Client
+	// latency is how long each action takes.
+	latency time.Duration
 
 	mu      sync.Mutex
 	actions []string
@@ -62,6 +64,7 @@ func withRig(t *testing.T, refusals map[string]error, pods []*corev1.Pod, test f
 }
 
 func (r *rig) note(action string) error {
+	defer time.Sleep(r.latency)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.actions = append(r.actions, action)
@@ -148,6 +151,20 @@ func TestANominationIsPublishedWhileItLasts(t *testing.T) {
 		if r.published(pods[0]) != "" || r.Snapshot().Pending["urgent"].Nomination.Node != "" {
 			t.Error("the nomination lasts, although the pod has not come")
 		}
+	})
+}
+
+func TestASlowEvictionKeepsItsHoldAndIsNotRepeated(t *testing.T) {
+	pods := fragmented()
+	withRig(t, nil, pods, func(r *rig) {
+		r.latency = 4500 * time.Millisecond
+		r.Ask(pods[0], "node")
+		r.after(9*time.Second, "try cheap", "evict cheap")
+		if r.Ask(fixture.Pod("small", 1), "node")[0].Fits() {
+			t.Error("nothing is held")
+		}
+		r.Ask(pods[0], "node")
+		r.after(5 * time.Second)
 	})
 }
 

@@ -23,32 +23,46 @@ import (
 )
 
 // evict holds the node for the pod, checks the plan against the API server, and only then has the victims go.
-func (a *actions) evict(ctx context.Context, pod placement.PodID) (reconcile.Result, error) {
-	eviction, planned := a.plan.Load().Evictions[pod]
-	if !planned || !a.nominate(eviction.For, eviction.Node) {
+func (a *actions) evict(ctx context.Context, _ wholeCluster) (reconcile.Result, error) {
+	e := a.plan.Load().Eviction
+	if e == nil || !a.begin(e) {
 		return reconcile.Result{}, nil
 	}
-	err := a.check(ctx, eviction)
+	err := a.check(ctx, e)
 	if err == nil {
-		err = a.evictVictims(ctx, eviction)
+		err = a.evictVictims(ctx, e)
+	}
+	a.cache.Update(e.For.ID, func(p *placement.Pending) {
+		if p.Nomination = placement.Nominate(e.Node, time.Now(), time.Now()); err == nil {
+			return
+		}
+		if p.Nomination = (placement.Nomination{}); len(p.Immune) == len(e.For.Immune) {
+			p.EvictionFailed = time.Now() // or else the next plan has other victims
+		}
+	})
+	if err == nil {
+		err = a.publish(ctx, e.For.Pod, e.Node) // the hold stands without that, but explain does not show it
 	}
 	if err != nil {
-		a.cache.Update(pod, func(p *placement.Pending) {
-			if p.Nomination = (placement.Nomination{}); len(p.Immune) == len(eviction.For.Immune) {
-				p.EvictionFailed = time.Now() // or else the next plan has other victims
-			}
-		})
-		return reconcile.Result{}, fmt.Errorf("evicting for %s: %w", eviction.For.Key(), err)
-	}
-	// The hold stands in memory either way.
-	if err := a.publish(ctx, eviction.For.Pod, eviction.Node); err != nil {
-		slog.Warn("explain will not show a hold", "error", err)
+		slog.Warn("evicting for a pod", "pod", e.For.Key(), "error", err)
 	}
 	return reconcile.Result{}, nil
 }
 
+// begin nominates the node, unless anything has happened to the pod since the plan was made.
+func (a *actions) begin(e *plan.Eviction) (begun bool) {
+	a.cache.Update(e.For.ID, func(p *placement.Pending) {
+		retried := p.EvictionFailed != e.For.EvictionFailed || len(p.Immune) != len(e.For.Immune)
+		if begun = p.Nomination == e.For.Nomination && p.Attempt == e.For.Attempt && !p.Preempting && !retried; begun {
+			p.Nomination = placement.Nominate(e.Node, time.Now(), time.Now())
+			p.Nomination.Evicting = true
+		}
+	})
+	return begun
+}
+
 // check makes sure that every victim may go, that the pod still waits, and that a set would still come free.
-func (a *actions) check(ctx context.Context, e plan.Eviction) error {
+func (a *actions) check(ctx context.Context, e *plan.Eviction) error {
 	for _, victim := range e.Victims {
 		current, err := a.reread(ctx, victim.Pod)
 		if err != nil {
@@ -77,7 +91,7 @@ func (a *actions) check(ctx context.Context, e plan.Eviction) error {
 	return nil
 }
 
-func (a *actions) evictVictims(ctx context.Context, e plan.Eviction) (err error) {
+func (a *actions) evictVictims(ctx context.Context, e *plan.Eviction) (err error) {
 	purpose := fmt.Sprintf("to free %d NVLinked GPUs on %s", e.For.GPUs, e.Node)
 	var evicted []string
 	for _, victim := range e.Victims {
@@ -89,7 +103,7 @@ func (a *actions) evictVictims(ctx context.Context, e plan.Eviction) (err error)
 			"Evicted %s for pod %s, which has a higher priority", purpose, e.For.Key())
 	}
 	if len(evicted) > 0 {
-		a.cache.Update(e.For.ID, func(p *placement.Pending) { p.Evictions++ })
+		a.cache.Update(e.For.ID, func(p *placement.Pending) { p.Rounds++ })
 		a.api.Events.Eventf(gpupod.Reference(e.For.Pod), corev1.EventTypeNormal, names.ReasonEvicting,
 			"Evicted %s %s", strings.Join(evicted, ", "), purpose)
 	}

@@ -14,28 +14,14 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
 
-// nominate holds a set on the node for the pod, unless kube-scheduler has been at the pod since the plan was made.
-func (a *actions) nominate(planned *placement.Pending, node string) (done bool) {
+// setNomination replaces the one that a plan has seen, unless it has changed since.
+func (a *actions) setNomination(planned *placement.Pending, next placement.Nomination) {
 	a.cache.Update(planned.ID, func(p *placement.Pending) {
-		if done = p.Attempt == planned.Attempt && p.Nomination == planned.Nomination && !p.Preempting; done {
-			p.Nomination = placement.Nominate(node, time.Now(), time.Now())
+		if p.Nomination != planned.Nomination {
+			return
 		}
-	})
-	return done
-}
-
-func (a *actions) renew(planned *placement.Pending) {
-	a.cache.Update(planned.ID, func(p *placement.Pending) {
-		if p.Nomination == planned.Nomination {
-			p.Nomination.Until = time.Now().Add(placement.NominationLife)
-		}
-	})
-}
-
-func (a *actions) endNomination(planned *placement.Pending) {
-	a.cache.Update(planned.ID, func(p *placement.Pending) {
-		if p.Nomination == planned.Nomination {
-			p.Nomination = placement.Nomination{}
+		// A replica that kube-scheduler does not call leaves the pod's status to the one that it does.
+		if p.Nomination = next; next.Node == "" && p.Attempt != nil {
 			a.withdrawals.Add(p.Pod)
 		}
 	})
