@@ -81,7 +81,7 @@ linters:
           deny:
             - {pkg: github.com/gpu-islands/gpu-islands/internal/plan, desc: the cache decides nothing}
         inventory:
-          files: ["**/internal/node/config/*", "**/internal/node/inventory/*", "**/internal/node/health/*", "**/internal/node/kubelet/*", "!$test"]
+          files: ["**/internal/node/config/*", "**/internal/node/inventory/**", "**/internal/node/health/*", "**/internal/node/kubelet/*", "!$test"]
           list-mode: lax
           deny:
             - {pkg: github.com/gpu-islands/gpu-islands/internal/node/ledger, desc: data flows one way}

@@ -9,7 +9,7 @@ export GORACE ?= atexit_sleep_ms=0
 # none, and a release's CGO_ENABLED=0. They leave vet, which would read those libraries once for each set, to lint.
 GO_TEST = go test -count=1 -vet=off
 COMPILE = go list -deps -export -f '{{""}}'
-QUICK = ./cmd/... ./internal/... ./pkg/... ./test/lab ./test/standin
+QUICK = ./cmd/... ./internal/... ./pkg/... ./test/docs ./test/lab ./test/standin
 RACED = ./test/integration ./test/cli
 CONTROLLER_GEN = go tool -modfile=hack/tools/go.mod controller-gen
 GENERATED = config/crd charts/gpu-islands/files pkg/apis docs/dgx1-v100.svg

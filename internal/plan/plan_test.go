@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"cmp"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -52,10 +53,8 @@ func TestAnEvictionNeedsAFreshRefusal(t *testing.T) {
 			wakes   int
 		}{{0, "", 0}, {time.Second, "0", 0}, {4 * time.Second, "", 1}} {
 			time.Sleep(step.after)
-			if p := plan.Make(
-				c.Snapshot(),
-			); namesOf(p.Evictions["pod"].Victims) != step.victims ||
-				len(p.Wake) != step.wakes {
+			p := plan.Make(c.Snapshot())
+			if namesOf(cmp.Or(p.Eviction, &plan.Eviction{}).Victims) != step.victims || len(p.Wake) != step.wakes {
 				t.Errorf("%+v: got %+v", step, p)
 			}
 		}

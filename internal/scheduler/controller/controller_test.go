@@ -15,7 +15,6 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
@@ -42,7 +41,7 @@ type rig struct {
 func withRig(t *testing.T, refusals map[string]error, pods []*corev1.Pod, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{Cluster: fixture.New(t, "node"), t: t, refusals: refusals}
-		builder := fake.NewClientBuilder().WithInterceptorFuncs(
+		builder := fixture.Client().WithInterceptorFuncs(
 			interceptor.Funcs{Patch: r.wake, SubResourceCreate: r.evict},
 		)
 		for _, pod := range pods {

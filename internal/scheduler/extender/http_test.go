@@ -13,7 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/record"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
@@ -43,7 +42,7 @@ func (b *bindings) create(
 
 func newRig(t *testing.T, nodes ...string) rig {
 	r := rig{Cluster: fixture.New(t, nodes...), api: &bindings{}, events: record.NewFakeRecorder(10)}
-	api := fake.NewClientBuilder().WithInterceptorFuncs(interceptor.Funcs{SubResourceCreate: r.api.create}).Build()
+	api := fixture.Client().WithInterceptorFuncs(interceptor.Funcs{SubResourceCreate: r.api.create}).Build()
 	r.Extender = New(r.Cache, daemon.API{Client: api, Events: r.events}, prometheus.NewRegistry())
 	return r
 }

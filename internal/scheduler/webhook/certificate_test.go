@@ -13,10 +13,10 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/test/fixture"
 )
 
 const (
@@ -37,7 +37,7 @@ func installed(secretData map[string][]byte) client.WithWatch {
 		},
 	}
 	registration.Name = names.Project
-	return fake.NewClientBuilder().WithObjects(secret, registration).Build()
+	return fixture.Client().WithObjects(secret, registration).Build()
 }
 
 // startReplica needs a synctest bubble. It returns after the time that a first certificate may take.
