@@ -69,23 +69,26 @@ func Load(name string) (Capture, error) {
 
 // Read is [Load] for a stream.
 func Read(input io.Reader, name string) (Capture, error) {
-	// With one byte more than it takes, Parse is the one to refuse a large input.
 	decoded := transform.NewReader(input, unicode.BOMOverride(transform.Nop))
 	text, err := io.ReadAll(io.LimitReader(decoded, topology.MaxTextSize+1))
 	if err != nil {
 		return Capture{}, err
 	}
+	if len(text) > topology.MaxTextSize {
+		_, _, refusal := topology.Parse(text)
+		return Capture{}, fmt.Errorf("%s: %w", name, refusal)
+	}
 	rest, beside, damage := cutCaptures(string(text))
 	rest, simulations := cutSimulations(rest)
 	file, others := Capture{Damage: damage, simulations: simulations}, len(beside.Ports)+len(beside.Links)
-	if others+len(simulations) > 0 && len(text) <= topology.MaxTextSize {
+	if others+len(simulations) > 0 {
 		text = []byte(rest)
 	}
 	t, problems, err := topology.Parse(text)
 	if err != nil {
 		file.noMatrix = fmt.Errorf("%s: %w", name, err)
 		damagedMatrix := matrixRow.Match(driverError.ReplaceAll(text, nil))
-		if others == 0 && damage == nil || damagedMatrix || len(text) > topology.MaxTextSize {
+		if others == 0 && damage == nil || damagedMatrix {
 			return Capture{}, file.noMatrix
 		}
 	}
