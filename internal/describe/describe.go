@@ -2,6 +2,7 @@
 package describe
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,14 +27,16 @@ func Set(t *topology.Topology, set topology.Set) string {
 }
 
 // Models names the node's GPU models.
-func Models(t *topology.Topology) string {
-	var models []string
+func Models(t *topology.Topology) string { return strings.Join(ModelList(t), ", ") }
+
+// ModelList has each model once.
+func ModelList(t *topology.Topology) (models []string) {
 	for i := range t.Len() {
 		if model := t.GPU(i).Model; model != "" && !slices.Contains(models, model) {
 			models = append(models, model)
 		}
 	}
-	return strings.Join(models, ", ")
+	return models
 }
 
 // LargestFirst returns the node's islands by falling size.
@@ -45,19 +48,20 @@ func LargestFirst(t *topology.Topology) []topology.Set {
 
 // Islands lists the largest islands, as many as fit in a column.
 func Islands(t *topology.Topology) string {
+	var islands []string
+	for _, island := range LargestFirst(t) {
+		islands = append(islands, "["+island.String()+"]")
+	}
+	return cmp.Or(strings.Join(Shorten(islands, "and %d more"), " "), "none")
+}
+
+// Shorten keeps the start of a long list, and counts the rest in the given format.
+func Shorten(items []string, rest string) []string {
 	const most = 8
-	islands := LargestFirst(t)
-	if len(islands) == 0 {
-		return "none"
+	if len(items) <= most {
+		return items
 	}
-	var parts []string
-	for _, island := range islands[:min(len(islands), most)] {
-		parts = append(parts, "["+island.String()+"]")
-	}
-	if more := len(islands) - len(parts); more > 0 {
-		parts = append(parts, fmt.Sprintf("and %d more", more))
-	}
-	return strings.Join(parts, " ")
+	return append(items[:most:most], fmt.Sprintf(rest, len(items)-most))
 }
 
 // Among returns the topology without the NVLinks of GPUs that are not served whole, since those never count as linked.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 )
@@ -52,13 +53,11 @@ func (f *findings) checkStatus(m Machine) {
 	}
 }
 
-func (m Machine) models() (models []string) {
-	for i := 0; m.Topology != nil && i < m.Topology.Len(); i++ {
-		if model := m.Topology.GPU(i).Model; model != "" && !slices.Contains(models, model) {
-			models = append(models, model)
-		}
+func (m Machine) models() []string {
+	if m.Topology == nil {
+		return nil
 	}
-	return models
+	return describe.ModelList(m.Topology)
 }
 
 func (f *findings) checkModels(m Machine) {

@@ -60,7 +60,7 @@ func (p *Plugin) start(ctx context.Context) (source Source, file config.File, _ 
 			}
 			slog.Info("settings", "config", file.Path,
 				"migStrategy", s.MIG, "deviceListStrategy", s.Lists, "deviceIDStrategy", s.IDs)
-			p.warnOfSettings(warnings)
+			p.events.Warn(names.ReasonConfigIgnored, warnings...)
 			return source, file, p.store.Start(s, found, writer)
 		}
 		if s.FailOnInitError || errors.Is(err, config.ErrTegra) {
@@ -71,12 +71,6 @@ func (p *Plugin) start(ctx context.Context) (source Source, file config.File, _ 
 		}
 	}
 	return nil, file, ctx.Err()
-}
-
-func (p *Plugin) warnOfSettings(warnings []string) {
-	for _, warning := range warnings {
-		p.events.Warn(names.ReasonConfigIgnored, warning)
-	}
 }
 
 func (p *Plugin) configLabel() string {
@@ -115,7 +109,7 @@ func (p *Plugin) followConfig(ctx context.Context, applied config.File) {
 			err = p.server.Configure(ctx, s)
 		}
 		if err == nil {
-			p.warnOfSettings(warnings)
+			p.events.Warn(names.ReasonConfigIgnored, warnings...)
 			p.events.Info(names.ReasonConfigApplied, "Applied "+cmp.Or(file.Path, "the settings without a config file"))
 		}
 		return err

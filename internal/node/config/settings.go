@@ -24,8 +24,6 @@ const (
 	CDICRI         ListStrategy = "cdi-cri"
 )
 
-func (l ListStrategy) isCDI() bool { return l == CDIAnnotations || l == CDICRI }
-
 // IDStrategy says how devices are named to the container runtime. The kubelet always knows them by UUID.
 type IDStrategy string
 
@@ -108,7 +106,7 @@ type Settings struct {
 func (s Settings) Uses(strategy ListStrategy) bool { return slices.Contains(s.Lists, strategy) }
 
 // AnyCDI reports whether CDI specs are needed.
-func (s Settings) AnyCDI() bool { return slices.ContainsFunc(s.Lists, ListStrategy.isCDI) }
+func (s Settings) AnyCDI() bool { return s.Uses(CDIAnnotations) || s.Uses(CDICRI) }
 
 // OnlyCDI reports whether every list strategy is one of CDI.
 func (s Settings) OnlyCDI() bool { return !s.Uses(EnvVar) && !s.Uses(VolumeMounts) }

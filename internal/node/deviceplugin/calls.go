@@ -39,11 +39,11 @@ func (plugin) GetDevicePluginOptions(context.Context, *pluginapi.Empty) (*plugin
 	return &pluginapi.DevicePluginOptions{GetPreferredAllocationAvailable: true}, nil
 }
 
-func (p plugin) Watched() bool { return p.status.get().watchers[p.resource] > 0 }
+func (p plugin) Watched() bool { return p.readStatus().watchers[p.resource] > 0 }
 
 // ListAndWatch sends the device list, and again whenever it changes.
 func (p plugin) ListAndWatch(_ *pluginapi.Empty, stream pluginapi.DevicePlugin_ListAndWatchServer) error {
-	defer p.status.watch(p.resource)()
+	defer p.watch(p.resource)()
 	var sent, now State
 	isNew := func() bool {
 		now = p.State()

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/node/config"
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
@@ -128,7 +130,7 @@ func checkSingle(s config.Settings, inv inventory.Inventory) error {
 		return nil
 	}
 	var on, off topology.Set
-	profiles := map[string]bool{}
+	profiles := sets.New[string]()
 	for i, device := range inv.Devices {
 		if device.MIG {
 			on = on.With(i)
@@ -136,7 +138,7 @@ func checkSingle(s config.Settings, inv inventory.Inventory) error {
 			off = off.With(i)
 		}
 		for _, slice := range device.Slices {
-			profiles[slice.Profile] = true
+			profiles.Insert(slice.Profile)
 		}
 	}
 	switch {
@@ -145,7 +147,7 @@ func checkSingle(s config.Settings, inv inventory.Inventory) error {
 			"but it is on for %s and off for %s; use the strategy mixed", on, off)
 	case len(profiles) > 1:
 		return fmt.Errorf("the MIG strategy single needs slices of one profile, but there are %s; "+
-			"use the strategy mixed", strings.Join(slices.Sorted(maps.Keys(profiles)), " and "))
+			"use the strategy mixed", strings.Join(sets.List(profiles), " and "))
 	}
 	return nil
 }
@@ -155,17 +157,14 @@ func (r *Resources) Names() []string { return slices.Sorted(maps.Keys(r.Devices)
 
 // find returns the devices with these IDs, in index order, and the IDs that the resource does not have.
 func (r *Resources) find(resource string, ids []string) (found []Device, unknown []string) {
-	wanted := make(map[string]bool, len(ids))
-	for _, id := range ids {
-		wanted[id] = true
-	}
+	wanted := sets.New(ids...)
 	for _, device := range r.Devices[resource] {
-		if wanted[device.ID] {
+		if wanted.Has(device.ID) {
 			found = append(found, device)
-			delete(wanted, device.ID)
+			wanted.Delete(device.ID)
 		}
 	}
-	return found, slices.Sorted(maps.Keys(wanted))
+	return found, sets.List(wanted)
 }
 
 // serves reports whether a GPU or slice is served, by itself or as replicas.
@@ -244,11 +243,6 @@ func OnHost(s config.Settings) func(node string) bool {
 			return err == nil
 		})
 	}
-}
-
-// sameHostNodes reports whether both have found the same device nodes that belong to no GPU.
-func (r *Resources) sameHostNodes(other *Resources) bool {
-	return slices.Equal(r.controlNodes, other.controlNodes) && slices.Equal(r.Channels, other.Channels)
 }
 
 func (r *Resources) findNodes(exists func(string) bool) error {

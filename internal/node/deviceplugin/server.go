@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -74,7 +75,8 @@ type Server struct {
 	Node      func() *corev1.Node
 	Published func() *v1alpha1.GPUTopology
 
-	status     liveStatus
+	statusMu   sync.Mutex
+	status     Status
 	mismatches prometheus.Counter
 	callTimes  prometheus.Histogram
 }
@@ -84,7 +86,7 @@ func NewServer(options Options, store *Store, registry prometheus.Registerer) *S
 	observing := options.PublishOnly != PublishAndServe
 	status := Status{Observing: observing, PhaseSince: time.Now(), watchers: map[string]int{}}
 	return &Server{
-		Options: options, Store: store, status: liveStatus{changes: store.Changes, status: status},
+		Options: options, Store: store, status: status,
 		mismatches: promauto.With(registry).NewCounter(prometheus.CounterOpts{
 			Name: "gpu_islands_promise_mismatches_total",
 			Help: "Pods to which the kubelet gave other GPUs than the extender had promised.",
@@ -111,7 +113,7 @@ func (s *Server) Ready() error {
 }
 
 // Observing reports whether the GPUs are left to another plugin.
-func (s *Server) Observing() bool { return s.status.get().Observing }
+func (s *Server) Observing() bool { return s.readStatus().Observing }
 
 // Enabled reports whether a node has the label that hands its GPUs to this plugin.
 func Enabled(node *corev1.Node) bool { return node != nil && node.Labels[names.EnabledLabel] == "true" }
@@ -163,7 +165,7 @@ func (s *Server) awaitTurn(ctx context.Context) bool {
 
 // standBy leaves the GPUs to another plugin. rival is nil if that is what the admin wants.
 func (s *Server) standBy(rival *kubelet.TakenError, what string) {
-	s.status.update(func(status *Status) {
+	s.updateStatus(func(status *Status) {
 		if rival != nil && status.rival == nil {
 			const next = ". It only publishes, and serves once that plugin has stopped"
 			s.Events.Warn(names.ReasonDisplaced, what+": "+rival.Error()+next)
@@ -177,7 +179,7 @@ func (s *Server) standBy(rival *kubelet.TakenError, what string) {
 // serve keeps an endpoint for each resource, until serving is no longer wanted.
 func (s *Server) serve(ctx context.Context) error {
 	// Before the kubelet sees the devices, the plugin must know which are held, and have written their CDI specs.
-	s.status.update(func(status *Status) { status.Observing, status.rival, status.PhaseSince = false, nil, time.Now() })
+	s.updateStatus(func(status *Status) { status.Observing, status.rival, status.PhaseSince = false, nil, time.Now() })
 	s.Lister.AuditNow(ctx)
 	if err := s.TakeSpecs(); err != nil {
 		return err
@@ -265,7 +267,7 @@ func (s *Server) Configure(ctx context.Context, settings config.Settings) error 
 func (s *Server) Drain(ctx context.Context) (reopen func()) {
 	ctx, cancel := context.WithTimeout(ctx, drainTime)
 	defer cancel()
-	s.status.update(func(status *Status) {
+	s.updateStatus(func(status *Status) {
 		if status.closures++; !status.Observing {
 			status.PhaseSince = time.Now()
 		}
@@ -281,7 +283,7 @@ func (s *Server) Drain(ctx context.Context) (reopen func()) {
 		time.Sleep(replyGrace)
 	}
 	return func() {
-		s.status.update(func(status *Status) { status.closures, status.PhaseSince = status.closures-1, time.Now() })
+		s.updateStatus(func(status *Status) { status.closures, status.PhaseSince = status.closures-1, time.Now() })
 	}
 }
 

@@ -3,7 +3,6 @@ package deviceplugin
 import (
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,7 +11,6 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 	"github.com/gpu-islands/gpu-islands/internal/node/kubelet"
 	"github.com/gpu-islands/gpu-islands/internal/node/ledger"
-	"github.com/gpu-islands/gpu-islands/internal/node/notify"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -43,38 +41,32 @@ type Status struct {
 	settledAt time.Time
 }
 
-// liveStatus guards a Status.
-type liveStatus struct {
-	changes *notify.Signal
-	mu      sync.Mutex
-	status  Status
-}
-
-func (l *liveStatus) get() Status {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	status := l.status
+func (s *Server) readStatus() Status {
+	s.statusMu.Lock()
+	defer s.statusMu.Unlock()
+	status := s.status
 	status.watchers = maps.Clone(status.watchers)
 	return status
 }
 
-func (l *liveStatus) update(edit func(*Status)) {
-	defer l.changes.Edit(&l.mu)()
-	edit(&l.status)
+func (s *Server) updateStatus(edit func(*Status)) {
+	defer s.Changes.Edit(&s.statusMu)()
+	edit(&s.status)
 }
 
 // watch counts a ListAndWatch call. Any but the first for a resource may come from a kubelet that has restarted.
-func (l *liveStatus) watch(resource string) (end func()) {
-	l.update(func(s *Status) {
-		if _, wasWatched := s.watchers[resource]; wasWatched {
-			s.settledAt = time.Now().Add(kubeletSettles)
-			time.AfterFunc(kubeletSettles, l.changes.Send)
-		}
-		s.watchers[resource], s.PhaseSince = s.watchers[resource]+1, time.Now()
-	})
-	return func() {
-		l.update(func(s *Status) { s.watchers[resource], s.PhaseSince = s.watchers[resource]-1, time.Now() })
+func (s *Server) watch(resource string) (end func()) {
+	count := func(status *Status, change int) {
+		status.watchers[resource], status.PhaseSince = status.watchers[resource]+change, time.Now()
 	}
+	s.updateStatus(func(status *Status) {
+		if _, wasWatched := status.watchers[resource]; wasWatched {
+			status.settledAt = time.Now().Add(kubeletSettles)
+			time.AfterFunc(kubeletSettles, s.Changes.Send)
+		}
+		count(status, 1)
+	})
+	return func() { s.updateStatus(func(status *Status) { count(status, -1) }) }
 }
 
 // State is all that the server answers from, as a value.
@@ -88,7 +80,7 @@ type State struct {
 
 // State reads the status first. A phase is entered after its devices and holders are in place, so it is never ahead.
 func (s *Server) State() State {
-	state := State{s.status.get(), s.GPUs(), s.Ledger.Snapshot(), s.Node(), s.Published()}
+	state := State{s.readStatus(), s.GPUs(), s.Ledger.Snapshot(), s.Node(), s.Published()}
 	if state.Observing || state.Resources == nil {
 		return state
 	}

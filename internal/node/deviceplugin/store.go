@@ -147,7 +147,8 @@ func (s *Store) writeSpecs(next *Resources, found inventory.Inventory) error {
 	})
 	if last := s.specs.resources; last != nil {
 		next.CDI.Features = last.CDI.Features
-		if reflect.DeepEqual(last.Settings, next.Settings) && last.sameHostNodes(next) && len(added) == 0 {
+		sameNodes := slices.Equal(last.controlNodes, next.controlNodes) && slices.Equal(last.Channels, next.Channels)
+		if reflect.DeepEqual(last.Settings, next.Settings) && sameNodes && len(added) == 0 {
 			return nil
 		}
 	}

@@ -43,7 +43,7 @@ type portReport struct {
 	fields map[string]string
 }
 
-// cutCaptures returns the text with the lines of the two commands blanked, even if they cannot be understood.
+// cutCaptures returns the text with simulations and the two commands' lines blanked, even if they cannot be understood.
 func cutCaptures(text string) (rest string, found Capture, err error) {
 	var reports []portReport
 	var port *portReport
@@ -70,6 +70,9 @@ func cutCaptures(text string) (rest string, found Capture, err error) {
 			gpu.add(match[1])
 		} else if noLinksLine.MatchString(line) && gpu != nil {
 			gpu.told = true
+		} else if match := simulateLine.FindStringSubmatch(lines[i]); match != nil {
+			words := strings.Fields(strings.ToLower(match[2]))
+			found.simulations = append(found.simulations, simulation{line: i + 1, gpu: match[1], words: words})
 		} else {
 			found.DriverErrors = append(found.DriverErrors, driverError.FindAllString(line, 1)...)
 			continue

@@ -79,9 +79,8 @@ func Read(input io.Reader, name string) (Capture, error) {
 		return Capture{}, fmt.Errorf("%s: %w", name, refusal)
 	}
 	rest, beside, damage := cutCaptures(string(text))
-	rest, simulations := cutSimulations(rest)
-	file, others := Capture{Damage: damage, simulations: simulations}, len(beside.Ports)+len(beside.Links)
-	if others+len(simulations) > 0 {
+	file, others := Capture{Damage: damage, simulations: beside.simulations}, len(beside.Ports)+len(beside.Links)
+	if others+len(file.simulations) > 0 {
 		text = []byte(rest)
 	}
 	t, problems, err := topology.Parse(text)

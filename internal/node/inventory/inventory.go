@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/gpu-islands/gpu-islands/internal/node/config"
+	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -26,7 +27,7 @@ type Inventory struct {
 	Unregistered topology.Set
 	// Virtualised names the NICs that have virtual functions.
 	Virtualised []string
-	NarrowPCIe  []NarrowLink
+	NarrowPCIe  []v1alpha1.NarrowLink
 }
 
 // Device is what serving a GPU needs beyond its topology.

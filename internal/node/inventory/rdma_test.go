@@ -10,6 +10,7 @@ import (
 	"testing/fstest"
 
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
+	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -142,7 +143,7 @@ func TestNoRDMAAndNarrowLinks(t *testing.T) {
 	s.write(inSmallSlot, "current_link_width", "8", "../max_link_width", "8")
 	s.write(s.gpu(s.device(0, "10:04.0")), "current_link_width", "0", "max_link_width", "255")
 	s.want(t)
-	want := []inventory.NarrowLink{
+	want := []v1alpha1.NarrowLink{
 		{Device: "GPU1", Width: 4, MaxWidth: 16, SlotWidth: 16},
 		{Device: "GPU2", Width: 8, MaxWidth: 16, SlotWidth: 8},
 	}

@@ -11,7 +11,7 @@ import (
 
 // simulateLine is what a topology file says in place of the driver, such as "simulate GPU2 xid 79".
 var (
-	simulateLine = regexp.MustCompile(`(?im)^[ \t]*simulate[ \t]+GPU[ \t]*(\d+)\b:?(.*)$`)
+	simulateLine = regexp.MustCompile(`(?i)^[ \t]*simulate[ \t]+GPU[ \t]*(\d+)\b:?(.*)$`)
 	profileName  = regexp.MustCompile(`^(\d+c\.)?\d+g\.\d+gb([+-][a-z.]+)?$`)
 )
 
@@ -20,15 +20,6 @@ type simulation struct {
 	line  int
 	gpu   string
 	words []string
-}
-
-// cutSimulations returns the text with those lines blanked.
-func cutSimulations(text string) (rest string, found []simulation) {
-	for _, at := range simulateLine.FindAllStringSubmatchIndex(text, -1) {
-		line, words := 1+strings.Count(text[:at[0]], "\n"), strings.Fields(strings.ToLower(text[at[4]:at[5]]))
-		found = append(found, simulation{line: line, gpu: text[at[2]:at[3]], words: words})
-	}
-	return simulateLine.ReplaceAllString(text, ""), found
 }
 
 // apply changes the spec's links and the inventory's devices and signs.

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -78,29 +79,21 @@ func (p pciPlace) pathTo(other pciPlace) topology.LinkKind {
 	return topology.Unknown
 }
 
-// NarrowLink is a PCIe link that has fewer lanes than its device could use.
-type NarrowLink struct {
-	// Device is a name such as GPU3 or mlx5_0.
-	Device          string
-	Width, MaxWidth int
-	// SlotWidth is the most that the port above the device has, or zero if that is unknown.
-	SlotWidth int
-}
-
 // NarrowLinks looks at the GPUs and NICs. It leaves speeds aside, which drop whenever a device is idle.
-func NarrowLinks(sysfs fs.FS, spec topology.Spec) (links []NarrowLink) {
-	lanes := func(busID, name string) int {
+func NarrowLinks(sysfs fs.FS, spec topology.Spec) (links []v1alpha1.NarrowLink) {
+	lanes := func(busID, name string) int32 {
 		// A function without a link of its own shows 0, 63 or 255.
 		if n, _ := strconv.Atoi(attribute(sysfs, pciDevices, busID, name)); n <= 32 {
-			return n
+			return int32(n)
 		}
 		return 0
 	}
 	check := func(device, busID string) {
-		link := NarrowLink{device, lanes(busID, "current_link_width"), lanes(busID, "max_link_width"), 0}
-		if link.Width == 0 || link.Width >= link.MaxWidth {
+		width, most := lanes(busID, "current_link_width"), lanes(busID, "max_link_width")
+		if width == 0 || width >= most {
 			return
 		}
+		link := v1alpha1.NarrowLink{Device: device, Width: width, MaxWidth: most}
 		if chain := placeOf(sysfs, busID).chain; len(chain) > 1 {
 			link.SlotWidth = lanes(chain[len(chain)-2], "max_link_width")
 		}

@@ -28,10 +28,12 @@ func (e *Events) WarnPod(pod *corev1.Pod, reason, format string, args ...any) {
 	e.Recorder.Eventf(pod, corev1.EventTypeWarning, reason, format, args...)
 }
 
-// Warn logs a message, and makes it a Warning of the Node.
-func (e *Events) Warn(reason, message string) {
-	slog.Warn(message, "reason", reason)
-	e.send(event{corev1.EventTypeWarning, reason, message})
+// Warn logs each message, and makes it a Warning of the Node.
+func (e *Events) Warn(reason string, messages ...string) {
+	for _, message := range messages {
+		slog.Warn(message, "reason", reason)
+		e.send(event{corev1.EventTypeWarning, reason, message})
+	}
 }
 
 // Info is [Events.Warn] for a Normal Event.

@@ -119,15 +119,11 @@ func (r *HealthReporter) tellLinks(s deviceplugin.State) {
 }
 
 func linksText(links []health.DegradedLink) string {
-	const most = 8
 	var parts []string
-	for _, link := range links[:min(len(links), most)] {
+	for _, link := range links {
 		parts = append(parts, fmt.Sprintf("GPUs %s went from %s to %s", link.GPUs, link.Was, link.Now))
 	}
-	if more := len(links) - len(parts); more > 0 {
-		parts = append(parts, fmt.Sprintf("and %d more pairs", more))
-	}
-	return strings.Join(parts, "; ")
+	return strings.Join(describe.Shorten(parts, "and %d more pairs"), "; ")
 }
 
 var (

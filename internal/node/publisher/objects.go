@@ -20,16 +20,11 @@ func (p Publisher) status(s deviceplugin.State) v1alpha1.GPUTopologyStatus {
 	entries, unhealthy := unhealthyGPUs(s)
 	status := v1alpha1.GPUTopologyStatus{
 		Phase: s.Phase(), PhaseSince: metav1.NewTime(s.PhaseSince).Rfc3339Copy(), PluginPod: p.PodUID,
-		Warnings: s.Warnings, Shared: sharedGPUs(s, whole), Unhealthy: entries,
+		Warnings: s.Warnings, Shared: sharedGPUs(s, whole), Unhealthy: entries, NarrowPCIe: s.NarrowPCIe,
 		DriverVersion: s.DriverVersion, NVLinkDomain: s.NVLinkDomain, Unregistered: t.UUIDs(s.Unregistered),
 	}
 	if p.Aligned() {
 		status.TopologyManager = &v1alpha1.TopologyManager{Policy: string(p.NUMAPolicy), Scope: string(p.NUMAScope)}
-	}
-	for _, l := range s.NarrowPCIe {
-		status.NarrowPCIe = append(status.NarrowPCIe, v1alpha1.NarrowLink{
-			Device: l.Device, Width: int32(l.Width), MaxWidth: int32(l.MaxWidth), SlotWidth: int32(l.SlotWidth),
-		})
 	}
 	for _, l := range s.Degraded {
 		ends, was, now := l.GPUs.Indexes(), v1alpha1.Link(l.Was.String()), v1alpha1.Link(l.Now.String())

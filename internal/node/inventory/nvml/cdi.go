@@ -34,9 +34,12 @@ func (s *Source) WriteSpecs(given config.Settings, channels []string, parts []in
 	}
 	written, err := within(&s.watchdog, "cdi", specTime, func() (written inventory.CDI, err error) {
 		written.Missing, err = w.writeGPUs(parts)
-		err = errors.Join(err, w.writeChannels(channels))
+		if len(channels) > 0 {
+			_, channelsErr := w.writeClass("imex-channel", nvcdi.ModeImex, channels...)
+			err = errors.Join(err, channelsErr)
+		}
 		for _, feature := range given.Features() {
-			has, featureErr := w.writeFeature(feature)
+			has, featureErr := w.writeClass(string(feature), nvcdi.Mode(feature), "all")
 			if err = errors.Join(err, featureErr); has {
 				written.Features = append(written.Features, feature)
 			}
@@ -113,37 +116,23 @@ func (w specWriter) writeGPUs(parts []inventory.Part) (missing map[string]string
 	return missing, w.save("gpu", devices, *common.ContainerEdits)
 }
 
-func (w specWriter) writeChannels(channels []string) error {
-	if len(channels) == 0 {
-		return nil
-	}
-	devices, err := w.devices(nvcdi.ModeImex, channels...)
+// writeClass writes the spec for IMEX channels or a feature, and reports whether the host has any such device.
+func (w specWriter) writeClass(class string, mode nvcdi.Mode, ids ...string) (has bool, err error) {
+	toolkit, err := w.toolkit(mode)
 	if err != nil {
-		return err
+		return false, err
 	}
-	return w.save("imex-channel", devices, specs.ContainerEdits{})
-}
-
-func (w specWriter) writeFeature(feature config.Feature) (has bool, err error) {
-	devices, err := w.devices(nvcdi.Mode(feature), "all")
+	devices, err := toolkit.GetDeviceSpecsByID(ids...)
 	if err != nil {
 		return false, err
 	}
 	// CDI refuses a device without edits, and a container that names a missing device does not start.
 	hasEdits := func(d specs.Device) bool { return len(d.ContainerEdits.DeviceNodes)+len(d.ContainerEdits.Mounts) > 0 }
 	if !slices.ContainsFunc(devices, hasEdits) {
-		slog.Warn("the host has no devices for a feature that is switched on, so CDI leaves it out", "feature", feature)
+		slog.Warn("the host has no devices for a feature that is switched on, so CDI leaves it out", "feature", class)
 		return false, nil
 	}
-	return true, w.save(string(feature), devices, specs.ContainerEdits{})
-}
-
-func (w specWriter) devices(mode nvcdi.Mode, ids ...string) ([]specs.Device, error) {
-	toolkit, err := w.toolkit(mode)
-	if err != nil {
-		return nil, err
-	}
-	return toolkit.GetDeviceSpecsByID(ids...)
+	return true, w.save(class, devices, specs.ContainerEdits{})
 }
 
 // save uses the file names of NVIDIA's plugin, so that each replaces the other's specs and defines no device twice.

@@ -122,7 +122,8 @@ func (s *Source) readLinks(d *device) error {
 	}
 	if d.switched == 0 {
 		// The remote type may be unknown, or its function missing. The count may include links that are down.
-		d.switched = min(active, s.field(d.handle, nvml.FI_DEV_NVSWITCH_CONNECTED_LINK_COUNT, 0))
+		count, _ := s.readField(d.handle, nvml.FI_DEV_NVSWITCH_CONNECTED_LINK_COUNT, 0)
+		d.switched = min(active, count)
 	}
 	// From Hopper on, links stay up in these states and cannot be used.
 	s.readFabric(d)
@@ -169,10 +170,10 @@ var versionSpeeds = map[nvml.NvlinkVersion]topology.Bandwidth{
 }
 
 func (s *Source) linkSpeed(handle nvml.Device, link int) topology.Bandwidth {
-	if speed := s.field(handle, nvml.FI_DEV_NVLINK_GET_SPEED, link); speed > 0 {
+	if speed, _ := s.readField(handle, nvml.FI_DEV_NVLINK_GET_SPEED, link); speed > 0 {
 		return topology.Bandwidth(speed)
 	}
-	if speed := s.field(handle, nvml.FI_DEV_NVLINK_SPEED_MBPS_COMMON, 0); speed > 0 {
+	if speed, _ := s.readField(handle, nvml.FI_DEV_NVLINK_SPEED_MBPS_COMMON, 0); speed > 0 {
 		return topology.Bandwidth(speed)
 	}
 	if version, ret := handle.GetNvLinkVersion(link); ret == nvml.SUCCESS {
@@ -181,13 +182,7 @@ func (s *Source) linkSpeed(handle nvml.Device, link int) topology.Bandwidth {
 	return 0
 }
 
-// field returns a whole-number field, or zero if there is none.
-func (s *Source) field(handle nvml.Device, id uint32, scope int) int {
-	value, _ := s.readField(handle, id, scope)
-	return value
-}
-
-// readField also says why there is none. The call can succeed while its entry fails.
+// readField returns a whole-number field, or zero and why there is none. The call can succeed while its entry fails.
 func (s *Source) readField(handle nvml.Device, id uint32, scope int) (int, nvml.Return) {
 	if !s.has("nvmlDeviceGetFieldValues") {
 		return 0, nvml.ERROR_NOT_SUPPORTED

@@ -25,7 +25,7 @@ const (
 
 // xidWatch collects the XIDs that the driver raises.
 type xidWatch struct {
-	// set is nil if the driver has no events, and failure then says why.
+	// failure says why there is no set, if the driver has no events.
 	set     nvml.EventSet
 	failure error
 	listen  sync.Once
@@ -38,12 +38,9 @@ type xidWatch struct {
 }
 
 func newXIDWatch(lib nvml.Interface) *xidWatch {
-	w := &xidWatch{raised: make(chan struct{}, 1), uuids: map[nvml.Device]string{}}
 	set, ret := lib.EventSetCreate()
-	if w.failure = failure("creating an event set", ret); w.failure == nil {
-		w.set = set
-	}
-	return w
+	err := failure("creating an event set", ret)
+	return &xidWatch{set: set, failure: err, raised: make(chan struct{}, 1), uuids: map[nvml.Device]string{}}
 }
 
 // register does nothing for a GPU that is registered already.
@@ -66,7 +63,7 @@ func (w *xidWatch) register(handle nvml.Device, uuid string) error {
 
 // Wait returns when the next discovery is due. The first call's context bounds the watch for XIDs.
 func (s *Source) Wait(ctx context.Context) {
-	if s.xids.set != nil {
+	if s.xids.failure == nil {
 		s.xids.listen.Do(func() { go s.xids.collect(ctx) })
 	}
 	time.Sleep(leastInterval)

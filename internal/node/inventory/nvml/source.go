@@ -19,6 +19,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/node/config"
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
+	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -175,7 +176,7 @@ func failure(doing string, ret nvml.Return) error {
 // surroundings is what is read of the machine around the GPUs.
 type surroundings struct {
 	nics        []topology.NIC
-	narrow      []inventory.NarrowLink
+	narrow      []v1alpha1.NarrowLink
 	virtualised []string
 	driver      string
 }

@@ -13,8 +13,7 @@ type watchdog struct{ running sync.Map }
 
 // within gives up on work after the limit, with errNoAnswer. While abandoned work goes on, more under its key is
 // refused at once, so that a GPU that hangs costs one thread and one wait. work must share nothing with its caller.
-func within[T any](w *watchdog, key string, limit time.Duration, work func() (T, error)) (T, error) {
-	var none T
+func within[T any](w *watchdog, key string, limit time.Duration, work func() (T, error)) (none T, _ error) {
 	if _, busy := w.running.LoadOrStore(key, true); busy {
 		return none, errNoAnswer
 	}
