@@ -2,15 +2,115 @@ package inventory
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io"
+	"io/fs"
+	"os"
 	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
+
+// matrixRow tells a damaged matrix from none.
+var matrixRow = regexp.MustCompile(`\bGPU0\b`)
+
+// Capture is a file with the output of "nvidia-smi topo -m", "nvidia-smi nvlink -s" or ibstatus, or of several.
+type Capture struct {
+	// Topology is nil if there is no matrix, and noMatrix then says so.
+	Topology *topology.Topology
+	noMatrix error
+	// Ports are those of ibstatus that the topology does not have.
+	Ports []topology.NIC
+	Links []LinkStatus
+	// DriverErrors are the lines in which nvidia-smi says that it cannot reach the driver or a GPU.
+	DriverErrors []string
+	// Damage says why the other commands' output was left out, if it was. Warnings has it too.
+	Damage error
+	// Warnings start with the file's name, as errors do.
+	Warnings    []string
+	simulations []simulation
+}
+
+// Matrix returns the topology, or why there is none.
+func (c Capture) Matrix() (*topology.Topology, error) { return c.Topology, c.noMatrix }
+
+// Load reads a file. If no file has that name, it returns the preset that does.
+func Load(name string) (Capture, error) {
+	if info, err := os.Stat(name); err != nil || info.IsDir() {
+		if preset, ok := topology.Preset(name); ok {
+			return Capture{Topology: preset}, nil
+		}
+	}
+	file, err := os.Open(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		presets := strings.Join(topology.PresetNames(), ", ")
+		return Capture{}, fmt.Errorf("%q is neither a file nor a preset (%s)", name, presets)
+	}
+	if err != nil {
+		return Capture{}, err
+	}
+	defer file.Close()
+	return Read(file, name)
+}
+
+// Read is [Load] for a stream.
+func Read(input io.Reader, name string) (Capture, error) {
+	decoded := transform.NewReader(input, unicode.BOMOverride(transform.Nop))
+	text, err := io.ReadAll(io.LimitReader(decoded, topology.MaxTextSize+1))
+	if err != nil {
+		return Capture{}, err
+	}
+	if len(text) > topology.MaxTextSize {
+		_, _, refusal := topology.Parse(text)
+		return Capture{}, fmt.Errorf("%s: %w", name, refusal)
+	}
+	rest, beside, damage := cutCaptures(string(text))
+	file, others := Capture{Damage: damage, simulations: beside.simulations}, len(beside.Ports)+len(beside.Links)
+	if others+len(file.simulations) > 0 {
+		text = []byte(rest)
+	}
+	t, problems, err := topology.Parse(text)
+	if err != nil {
+		file.noMatrix = fmt.Errorf("%s: %w", name, err)
+		damagedMatrix := matrixRow.Match(driverError.ReplaceAll(text, nil))
+		if others == 0 && damage == nil || damagedMatrix {
+			return Capture{}, file.noMatrix
+		}
+	}
+	for _, problem := range problems {
+		file.Warnings = append(file.Warnings, fmt.Sprintf("%s: %v", name, problem))
+	}
+	file.Topology = t
+	whole, err := file.With(beside)
+	if err = cmp.Or(file.Damage, err); err != nil {
+		file.Damage = fmt.Errorf("%s: %w", name, err)
+		file.Warnings = append(file.Warnings, file.Damage.Error())
+		return file, nil
+	}
+	return whole, nil
+}
+
+// With adds another file of the same machine. That must have no matrix.
+func (c Capture) With(other Capture) (Capture, error) {
+	gpuName := func(s LinkStatus) string { return "GPU" + strconv.Itoa(s.GPU) }
+	links, linksErr := once(slices.Concat(c.Links, other.Links), gpuName)
+	ports, err := once(slices.Concat(c.Ports, other.Ports), topology.NIC.String)
+	c.Links, c.Ports, c.DriverErrors = links, ports, slices.Concat(c.DriverErrors, other.DriverErrors)
+	if err = cmp.Or(linksErr, err); err == nil && c.Topology != nil {
+		spec := c.Topology.Spec()
+		spec.NICs, c.Ports = withPorts(spec.NICs, c.Ports)
+		c.Topology, err = topology.New(spec)
+	}
+	return c, err
+}
 
 // LinkStatus is what "nvidia-smi nvlink -s" says of one GPU.
 type LinkStatus struct {

@@ -3,20 +3,13 @@ package inventory
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/google/uuid"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/gpu-islands/gpu-islands/internal/node/notify"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
@@ -24,99 +17,6 @@ import (
 
 // pollInterval is how often a topology file is read.
 const pollInterval = 500 * time.Millisecond
-
-// matrixRow tells a damaged matrix from none.
-var matrixRow = regexp.MustCompile(`\bGPU0\b`)
-
-// Capture is a file with the output of "nvidia-smi topo -m", "nvidia-smi nvlink -s" or ibstatus, or of several.
-type Capture struct {
-	// Topology is nil if there is no matrix, and noMatrix then says so.
-	Topology *topology.Topology
-	noMatrix error
-	// Ports are those of ibstatus that the topology does not have.
-	Ports []topology.NIC
-	Links []LinkStatus
-	// DriverErrors are the lines in which nvidia-smi says that it cannot reach the driver or a GPU.
-	DriverErrors []string
-	// Damage says why the other commands' output was left out, if it was. Warnings has it too.
-	Damage error
-	// Warnings start with the file's name, as errors do.
-	Warnings    []string
-	simulations []simulation
-}
-
-// Matrix returns the topology, or why there is none.
-func (c Capture) Matrix() (*topology.Topology, error) { return c.Topology, c.noMatrix }
-
-// Load reads a file. If no file has that name, it returns the preset that does.
-func Load(name string) (Capture, error) {
-	if info, err := os.Stat(name); err != nil || info.IsDir() {
-		if preset, ok := topology.Preset(name); ok {
-			return Capture{Topology: preset}, nil
-		}
-	}
-	file, err := os.Open(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		presets := strings.Join(topology.PresetNames(), ", ")
-		return Capture{}, fmt.Errorf("%q is neither a file nor a preset (%s)", name, presets)
-	}
-	if err != nil {
-		return Capture{}, err
-	}
-	defer file.Close()
-	return Read(file, name)
-}
-
-// Read is [Load] for a stream.
-func Read(input io.Reader, name string) (Capture, error) {
-	decoded := transform.NewReader(input, unicode.BOMOverride(transform.Nop))
-	text, err := io.ReadAll(io.LimitReader(decoded, topology.MaxTextSize+1))
-	if err != nil {
-		return Capture{}, err
-	}
-	if len(text) > topology.MaxTextSize {
-		_, _, refusal := topology.Parse(text)
-		return Capture{}, fmt.Errorf("%s: %w", name, refusal)
-	}
-	rest, beside, damage := cutCaptures(string(text))
-	file, others := Capture{Damage: damage, simulations: beside.simulations}, len(beside.Ports)+len(beside.Links)
-	if others+len(file.simulations) > 0 {
-		text = []byte(rest)
-	}
-	t, problems, err := topology.Parse(text)
-	if err != nil {
-		file.noMatrix = fmt.Errorf("%s: %w", name, err)
-		damagedMatrix := matrixRow.Match(driverError.ReplaceAll(text, nil))
-		if others == 0 && damage == nil || damagedMatrix {
-			return Capture{}, file.noMatrix
-		}
-	}
-	for _, problem := range problems {
-		file.Warnings = append(file.Warnings, fmt.Sprintf("%s: %v", name, problem))
-	}
-	file.Topology = t
-	whole, err := file.With(beside)
-	if err = cmp.Or(file.Damage, err); err != nil {
-		file.Damage = fmt.Errorf("%s: %w", name, err)
-		file.Warnings = append(file.Warnings, file.Damage.Error())
-		return file, nil
-	}
-	return whole, nil
-}
-
-// With adds another file of the same machine. That must have no matrix.
-func (c Capture) With(other Capture) (Capture, error) {
-	gpuName := func(s LinkStatus) string { return "GPU" + strconv.Itoa(s.GPU) }
-	links, linksErr := once(slices.Concat(c.Links, other.Links), gpuName)
-	ports, err := once(slices.Concat(c.Ports, other.Ports), topology.NIC.String)
-	c.Links, c.Ports, c.DriverErrors = links, ports, slices.Concat(c.DriverErrors, other.DriverErrors)
-	if err = cmp.Or(linksErr, err); err == nil && c.Topology != nil {
-		spec := c.Topology.Spec()
-		spec.NICs, c.Ports = withPorts(spec.NICs, c.Ports)
-		c.Topology, err = topology.New(spec)
-	}
-	return c, err
-}
 
 // File stands in for NVML with a topology file or a preset.
 type File struct {
@@ -151,4 +51,61 @@ func (f File) Discover() (Inventory, error) {
 // MadeUpUUID returns the UUID of a GPU in a topology file. Kubelets checkpoint it, so it must never change.
 func MadeUpUUID(node string, index int) string {
 	return "GPU-" + uuid.NewSHA1(uuid.NameSpaceDNS, []byte(strconv.Itoa(index)+"."+node+".gpu-islands.io")).String()
+}
+
+// simulateLine is what a topology file says in place of the driver, such as "simulate GPU2 xid 79".
+var (
+	simulateLine = regexp.MustCompile(`(?i)^[ \t]*simulate[ \t]+GPU[ \t]*(\d+)\b:?(.*)$`)
+	profileName  = regexp.MustCompile(`^(\d+c\.)?\d+g\.\d+gb([+-][a-z.]+)?$`)
+)
+
+// simulation is one such line.
+type simulation struct {
+	line  int
+	gpu   string
+	words []string
+}
+
+// apply changes the spec's links and the inventory's devices and signs.
+func (s simulation) apply(spec *topology.Spec, inv *Inventory) error {
+	i, err := strconv.Atoi(s.gpu)
+	if err != nil || i >= len(spec.GPUs) {
+		return fmt.Errorf("line %d: the matrix has no GPU%.10s", s.line, s.gpu)
+	}
+	uuid, device, text := spec.GPUs[i].UUID, &inv.Devices[i], strings.Join(s.words, " ")
+	xid, xidErr := strconv.ParseUint(strings.TrimPrefix(text, "xid "), 10, 16)
+	switch {
+	case text == "lost":
+		device.Unreachable = true
+		inv.Signs = append(inv.Signs, Sign{UUID: uuid, Cause: Lost, Detail: "the topology file says so"})
+		cutLinks(spec, i)
+	case text == "needs reset":
+		inv.Signs = append(inv.Signs, Sign{uuid, XID, XIDRecoveryAction, "the topology file asks for a GPU reset"})
+	case len(s.words) == 2 && xidErr == nil:
+		inv.Signs = append(inv.Signs, Sign{UUID: uuid, Cause: XID, XID: xid})
+	case len(s.words) > 0 && s.words[0] == "mig":
+		device.MIG = true
+		for _, profile := range s.words[1:] {
+			if !profileName.MatchString(profile) {
+				return fmt.Errorf("line %d: %.40q is no MIG profile; use one such as 1g.10gb", s.line, profile)
+			}
+			k := len(device.Slices)
+			id := "MIG-" + strings.TrimPrefix(MadeUpUUID(uuid, k), "GPU-")
+			device.Slices = append(device.Slices, Slice{UUID: id, Index: k, Profile: profile, GPUInstance: k})
+		}
+		cutLinks(spec, i)
+	default:
+		const choices = "lost, needs reset, xid NUMBER or mig PROFILES"
+		return fmt.Errorf("line %d: cannot simulate %.40q: use %s", s.line, text, choices)
+	}
+	return nil
+}
+
+// cutLinks takes a GPU's NVLinks away. The file does not tell which PCIe paths are left.
+func cutLinks(spec *topology.Spec, i int) {
+	for j, link := range spec.Links[i] {
+		if link.Kind == topology.NVLink {
+			spec.Links[i][j], spec.Links[j][i] = topology.Link{}, topology.Link{}
+		}
+	}
 }

@@ -214,3 +214,30 @@ func (s *Source) survey(devices []device, spec *topology.Spec, inv *inventory.In
 		inv.NVLinkDomain = domains[0]
 	}
 }
+
+var errNoAnswer = errors.New("the driver does not answer")
+
+// watchdog bounds calls into the driver, which cannot be interrupted. It holds the keys of those under way.
+type watchdog struct{ running sync.Map }
+
+// within gives up on work after the limit, with errNoAnswer. While abandoned work goes on, more under its key is
+// refused at once, so that a GPU that hangs costs one thread and one wait. work must share nothing with its caller.
+func within[T any](w *watchdog, key string, limit time.Duration, work func() (T, error)) (none T, _ error) {
+	if _, busy := w.running.LoadOrStore(key, true); busy {
+		return none, errNoAnswer
+	}
+	var result T
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer w.running.Delete(key)
+		result, err = work()
+	}()
+	select {
+	case <-done:
+		return result, err
+	case <-time.After(limit):
+		return none, errNoAnswer
+	}
+}
