@@ -32,7 +32,7 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
-    # The import order of docs/design.md.
+    # The layout of docs/design.md.
     depguard:
       rules:
         pure:
@@ -97,7 +97,7 @@ linters:
           files: ["$all", "!**/internal/cli/*", "!**/cmd/kubectl-islands/*"]
           list-mode: lax
           deny:
-            - {pkg: github.com/gpu-islands/gpu-islands/internal/cli, desc: it comes last in the order}
+            - {pkg: github.com/gpu-islands/gpu-islands/internal/cli, desc: only the kubectl plugin renders}
         peer:
           files: ["$all", "!$test", "!**/test/peer/*"]
           list-mode: lax

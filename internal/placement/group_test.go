@@ -132,10 +132,8 @@ func TestRDMANeedsAPort(t *testing.T) {
 		{Devices{Ports: roce.Ports}, topology.RoCE, Unknown},
 	} {
 		request := Request{GPUs: 2, RDMA: test.fabric}
-		if got := test.node.Fit(
-			request,
-		); got.Tier != test.want || got.Permanent != (test.want == Refused) ||
-			test.node.CouldLink(request) != (test.want == Linked) {
+		got, couldLink := test.node.Fit(request), test.node.CouldLink(request)
+		if got.Tier != test.want || got.Permanent != (test.want == Refused) || couldLink != (test.want == Linked) {
 			t.Errorf("%+v: got %+v", test, got)
 		}
 	}

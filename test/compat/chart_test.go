@@ -31,6 +31,14 @@ func TestChartValuesKeepTheirEffect(t *testing.T) {
 	wantKept(t, "chart-effects.txt", facts)
 }
 
+// An upgrade fails if a selector changes, and leaves an object behind if its name does.
+func TestChartObjectsKeepTheirSelectors(t *testing.T) {
+	isOther := func(fact string) bool {
+		return !strings.Contains(fact, ".spec.selector.") && !strings.Contains(fact, ".metadata.name = ")
+	}
+	wantKept(t, "chart-selectors.txt", slices.DeleteFunc(render(t), isOther))
+}
+
 func render(t *testing.T, flags ...string) (facts []string) {
 	t.Helper()
 	objects, err := programs.Render(t.Context(), append(flags, "--kube-version=1.34.3")...)

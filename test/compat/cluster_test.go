@@ -228,7 +228,7 @@ func (s *scene) json(t *testing.T) (facts []string) {
 		"simulate --fleet hgx-h100=4 --leaf-size 2 --trace " + trace,
 	} {
 		args := append(strings.Fields(command), "--output=json", "--kubeconfig="+s.Kubeconfig)
-		// doctor exits with 1 for the faults that it finds.
+		// doctor exits with 3 for the faults that it finds.
 		out, err := lab.Output(t.Context(), s.Command("kubectl-islands"), args...)
 		if out == "" {
 			t.Fatalf("%s printed nothing: %v", command, err)

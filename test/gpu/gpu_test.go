@@ -4,7 +4,6 @@
 package gpu
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
