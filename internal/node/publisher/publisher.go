@@ -41,9 +41,7 @@ func (p Publisher) Run(ctx context.Context, changes *notify.Signal) {
 		var err error
 		changed, state := changes.Next(), p.State()
 		if state.Node != nil {
-			round, cancel := context.WithTimeout(ctx, apiTimeout)
-			err = errors.Join(p.writeTopology(round, state), p.writeKeys(round, state.Node, keysOf(state)))
-			cancel()
+			err = errors.Join(p.writeTopology(ctx, state), p.writeKeys(ctx, state.Node, keysOf(state)))
 		} else if !warnedOfNode {
 			slog.Warn("the cluster has no such Node, so nothing is published; check --node-name", "node", p.NodeName)
 		}
@@ -70,6 +68,8 @@ func (p Publisher) Run(ctx context.Context, changes *notify.Signal) {
 }
 
 func (p Publisher) writeTopology(ctx context.Context, state deviceplugin.State) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
 	node, published, wanted := state.Node, state.Published, &v1alpha1.GPUTopology{}
 	if published != nil {
 		wanted = published.DeepCopy()
@@ -88,6 +88,8 @@ func (p Publisher) writeTopology(ctx context.Context, state deviceplugin.State) 
 }
 
 func (p Publisher) writeKeys(ctx context.Context, node *corev1.Node, keys map[string]string) error {
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
 	if wanted := withKeys(node, keys); !equality.Semantic.DeepEqual(node.ObjectMeta, wanted.ObjectMeta) {
 		if err := p.Client.Patch(ctx, wanted, client.MergeFrom(node)); err != nil {
 			return fmt.Errorf("labelling the Node: %w", err)
