@@ -83,6 +83,11 @@ extender:
   lossWeight: 100
   # Whose pods evict those of lower priority where enough GPUs are free, but split: require, auto (both) or none.
   evictFor: require
+  # A waiting pod keeps the GPUs of one set from later pods as they come free. Against pods of lower priority it does
+  # so at once. Against its equals it does so after this time, if links are all that it lacks. "off" for neither.
+  holdAfter: 10m
+  # The percentage of the GPUs that such holds may leave idle, beyond the first.
+  holdLimit: 10
   # The node labels that name the switches above a node, the nearest first, such as
   # [example.com/leaf, example.com/spine]. Pods of one group are kept under as few as possible.
   fabricLevels: []

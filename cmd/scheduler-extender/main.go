@@ -52,6 +52,13 @@ func main() {
 		"`percent` to which packing counts among nodes of equal quality")
 	flags.Var(names.OneOf(&o.EvictFor, names.EvictForRequire, names.EvictForAuto, names.EvictForNone), "evict-for",
 		"`policy` whose pods evict those of lower priority where GPUs are free but split: require, auto (both) or none")
+	flags.TextVar(&o.HoldAfter, "hold-after", placement.DefaultSettings.HoldAfter,
+		"`duration` after which a pod that waits for links holds GPUs against its equals, or off for no holds")
+	flags.IntVar(&o.HoldLimit, "hold-limit", placement.DefaultSettings.HoldLimit,
+		"`percent` of the GPUs that holds may leave idle, beyond the first")
+	flags.StringVar(&o.Scheduler, "scheduler-name", "",
+		"`name` of the scheduler whose pods are in the queue (default gpu-islands; with --scheduler-lease, "+
+			"default-scheduler)")
 	flags.StringSliceVar(&o.FabricLevels, "fabric-levels", nil,
 		"node `labels` that name the switches above a node, the nearest first, for groups of pods")
 	flags.StringVar(&o.namespace, "namespace", "",
@@ -87,6 +94,9 @@ func (o *options) lease() (name types.NamespacedName, err error) {
 func (o *options) run(ctx context.Context) error {
 	if err := cache.CheckLevels(o.FabricLevels); err != nil {
 		return fmt.Errorf("--fabric-levels: %w", err)
+	}
+	if err := names.CheckHoldLimit(o.HoldLimit); err != nil {
+		return fmt.Errorf("--hold-limit: %w", err)
 	}
 	lease, err := o.lease()
 	switch {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +24,7 @@ import (
 
 // serve joins the parts, and runs them until ctx ends or one fails.
 func (o *options) serve(ctx context.Context, config *rest.Config, leaseName types.NamespacedName) error {
-	watched, needsLease := cache.Watched(o.namespace), o.hasWebhook() || o.hostLease != ""
+	watched, needsLease := cache.Watched(o.namespace), leaseName.Namespace != ""
 	if needsLease {
 		watched[&coordinationv1.Lease{}] = daemon.Only(leaseName)
 	}
@@ -31,21 +32,28 @@ func (o *options) serve(ctx context.Context, config *rest.Config, leaseName type
 	if err != nil {
 		return err
 	}
-	cluster, metrics := cache.New(o.Config), daemon.NewRegistry()
-	var lease *daemon.Lease
-	if err = cluster.Watch(ctx, api.Cache, o.namespace); err == nil && needsLease {
+	host, err := os.Hostname()
+	lease := &daemon.Lease{}
+	if err == nil && needsLease {
 		lease, err = daemon.WatchLease(ctx, api.Cache)
 	}
 	if err != nil {
 		return err
 	}
-	manager, err := controller.New(config, cluster, api)
+	if o.Leads = func() bool { return lease.AtWorkOn(host) }; o.hostLease != "" {
+		o.Scheduler = cmp.Or(o.Scheduler, corev1.DefaultSchedulerName)
+	}
+	cluster, metrics := cache.New(o.Config), daemon.NewRegistry()
+	if err := cluster.Watch(ctx, api.Cache, o.namespace); err != nil {
+		return err
+	}
+	plans, err := controller.New(config, cluster, api)
 	if err != nil {
 		return err
 	}
-	calls, ready := extender.New(cluster, api, metrics), cluster.Ready
+	calls, ready := extender.New(cluster, plans.Plan, api, metrics), cluster.Ready
 	if o.hostLease != "" {
-		calls.MayBind = func() error { return leadsHere(lease) }
+		calls.MayBind = func() error { return mayBind(host, lease.Host()) }
 	}
 
 	group, ctx := errgroup.WithContext(ctx)
@@ -61,17 +69,15 @@ func (o *options) serve(ctx context.Context, config *rest.Config, leaseName type
 		})
 	}
 	group.Go(func() error { return api.Cache.Start(ctx) })
-	group.Go(func() error { return manager.Start(ctx) })
+	group.Go(func() error { return plans.Manager.Start(ctx) })
 	group.Go(func() error { return daemon.Serve(ctx, o.address, calls.Handler()) })
 	group.Go(func() error { return daemon.ServeMetrics(ctx, o.metricsAddress, metrics, ready) })
 	return group.Wait()
 }
 
-func leadsHere(lease *daemon.Lease) error {
-	host, err := os.Hostname()
-	leader := lease.Host()
-	if err != nil || leader == host {
-		return err
+func mayBind(host, leader string) error {
+	if leader == host {
+		return nil
 	}
 	return fmt.Errorf("the extender on %s does not bind while the scheduler's lease names the host %q", host, leader)
 }

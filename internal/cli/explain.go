@@ -1,13 +1,10 @@
 package cli
 
 import (
-	"context"
 	"errors"
-	"strings"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/gpu-islands/gpu-islands/internal/explain"
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -17,14 +14,21 @@ func (a *app) explainCommand() *cobra.Command {
 	var size int
 	var policy names.Policy
 	cmd := &cobra.Command{
-		Use:   "explain (POD | --gpus N)",
+		Use:   "explain (POD | KIND/NAME | --gpus N)",
 		Short: "Say where a pod can go, and why it waits",
 		Long: `Give the extender's verdict on each GPU node, for a pod or for a request of N GPUs.
 
 It also checks selectors, taints, volumes and free resources. It does not check
-kube-scheduler's other filters, such as pod affinity, spreading and host ports.`,
+kube-scheduler's other filters, such as pod affinity, spreading and host ports.
+
+If you may read only the pod's namespace, it shows what the schedulers have
+written to the pod: its place in the queue, why it waits, and the remedy.`,
 		Example: `  # Why does this pod wait, and which pods are in its way?
   kubectl islands explain train-0 -n research
+
+  # The same for the first waiting pod of a Deployment or a Job
+  kubectl islands explain deploy/serve
+  kubectl islands explain job/train
 
   # Where could a pod of 4 GPUs start now?
   kubectl islands explain --gpus 4 --policy require`,
@@ -54,33 +58,27 @@ kube-scheduler's other filters, such as pod affinity, spreading and host ports.`
 		if err != nil {
 			return err
 		}
-		config, warning := explain.ReadConfig(ctx, api)
-		cluster, err := explain.Read(ctx, api, config, "")
-		pod := explain.Imagined(size, policy)
-		if err == nil && len(args) > 0 {
-			pod, err = a.readPod(ctx, cluster, args[0])
+		pod, workload := explain.Imagined(size, policy), ""
+		if len(args) > 0 {
+			namespace, _ := a.namespace() // the kubeconfig has been read
+			if pod, workload, err = explain.FindPod(ctx, api, namespace, args[0]); err != nil {
+				return err
+			}
 		}
-		if err != nil {
+		var doc explainDoc
+		switch cluster, warnings, err := explain.ReadPlanned(ctx, api, pod); {
+		case apierrors.IsForbidden(err) && len(args) > 0:
+			doc.Explanation = explain.FromPod(pod)
+			a.warn("you may not read the whole cluster, so this is only what the pod itself says")
+		case err != nil:
 			return err
+		default:
+			if doc.Explanation = cluster.Explain(pod); pod.Spec.NodeName == "" {
+				a.warn(warnings...)
+			}
 		}
-		if warning != "" && pod.Spec.NodeName == "" {
-			a.warn(warning)
-		}
-		return a.output(output.format, explainDoc{cluster.Explain(pod)})
+		doc.Workload = workload
+		return a.output(output.format, doc)
 	})
 	return cmd
-}
-
-// readPod takes a name as kubectl prints it, "pod/NAME", or as this plugin does, "NAMESPACE/NAME".
-func (a *app) readPod(ctx context.Context, cluster *explain.Cluster, name string) (*corev1.Pod, error) {
-	namespace, err := a.namespace()
-	if err != nil {
-		return nil, err
-	}
-	if prefix, rest, ok := strings.Cut(name, "/"); ok {
-		if name = rest; prefix != "pod" && prefix != "pods" {
-			namespace = prefix
-		}
-	}
-	return cluster.ReadPod(ctx, client.ObjectKey{Namespace: namespace, Name: name})
 }

@@ -21,6 +21,9 @@ const (
 type explainDoc struct{ *explain.Explanation }
 
 func (d explainDoc) print(out *terminal, wide bool) {
+	if d.Workload != "" {
+		out.line(plain(d.Workload))
+	}
 	subject := cmp.Or(d.Pod, "A pod")
 	if d.Requested > 0 {
 		subject += " asks for " + describe.Count(d.Requested, "GPU")
@@ -29,6 +32,12 @@ func (d explainDoc) print(out *terminal, wide bool) {
 		subject += ", with the policy " + string(d.Policy)
 	}
 	out.line(styled(heading, subject+". "), plain(d.Summary))
+	if w := d.Queue; w != nil {
+		out.line(plain(fmt.Sprintf("It has place %d in the queue, and waits for %s.", w.Place, w.Needs)))
+		if len(w.Holds) > 0 {
+			out.line(plain("Held for it: " + holdsText(w.Holds) + "."))
+		}
+	}
 
 	if len(d.Nodes) > 0 {
 		out.line()
@@ -50,8 +59,8 @@ func (d explainDoc) print(out *terminal, wide bool) {
 			out.line(plain("  " + advice))
 		}
 	}
-	// If we see no reason to wait, kube-scheduler's words are the only lead.
-	if d.SchedulerMessage != "" && (wide || d.Accepted() > 0) {
+	// If we see no reason to wait, or may not look, kube-scheduler's words are the only lead.
+	if d.SchedulerMessage != "" && (wide || d.Accepted() > 0 || d.Policy == "" && len(d.Advice) == 0) {
 		out.line()
 		out.line(styled(heading, "kube-scheduler last said: "), plain(d.SchedulerMessage))
 	}

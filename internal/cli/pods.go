@@ -14,7 +14,6 @@ import (
 )
 
 func (a *app) podsCommand() *cobra.Command {
-	var allNamespaces bool
 	cmd := &cobra.Command{
 		Use:   "pods",
 		Short: "List GPU pods with their GPUs and how well those are linked",
@@ -26,21 +25,26 @@ func (a *app) podsCommand() *cobra.Command {
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	cmd.Flags().BoolVarP(&allNamespaces, "all-namespaces", "A", false,
-		"list every namespace, as is done anyway without --namespace")
-	output := addFormatFlag(cmd)
+	listed, output := a.addAllNamespacesFlag(cmd), addFormatFlag(cmd)
 	cmd.RunE = a.run(func(cmd *cobra.Command, _ []string) error {
 		cluster, err := a.readCluster(cmd.Context(), "")
 		if err != nil {
 			return err
 		}
-		namespace := *a.kube.Namespace
-		if allNamespaces {
-			namespace = ""
-		}
-		return a.output(output.format, &podsDoc{cluster.Pods(namespace)})
+		return a.output(output.format, &podsDoc{cluster.Pods(listed())})
 	})
 	return cmd
+}
+
+// addAllNamespacesFlag returns a function that gives the namespace to list, which is empty for all.
+func (a *app) addAllNamespacesFlag(cmd *cobra.Command) (listed func() string) {
+	all := cmd.Flags().BoolP("all-namespaces", "A", false, "list every namespace, as is done without --namespace")
+	return func() string {
+		if *all {
+			return ""
+		}
+		return *a.kube.Namespace
+	}
 }
 
 type podsDoc struct {
@@ -49,8 +53,8 @@ type podsDoc struct {
 
 func qualityCell(set explain.Set) []cell {
 	switch {
-	case set.Split():
-		return cells(bad, "split (!)")
+	case set.Split(), set.Quality == explain.Faulty:
+		return cells(bad, set.Quality+" (!)")
 	case set.Quality == topology.Connected.String():
 		return cells(caution, set.Quality)
 	}

@@ -75,7 +75,7 @@ func (a *app) root() *cobra.Command {
 	root.SetErr(a.streams.ErrOut)
 	a.kube = genericclioptions.NewConfigFlags(false)
 	a.kube.AddFlags(root.PersistentFlags())
-	root.AddCommand(a.showCommand(), a.podsCommand(), a.explainCommand())
+	root.AddCommand(a.showCommand(), a.podsCommand(), a.explainCommand(), a.queueCommand())
 	root.AddCommand(a.pickCommand(), a.simulateCommand(), a.doctorCommand())
 
 	root.InitDefaultHelpCmd()

@@ -57,7 +57,11 @@ func (a *app) showCommand() *cobra.Command {
 		if len(args) > 0 {
 			return a.showNode(cmd, args[0], output.format)
 		}
-		cluster, err := a.readCluster(cmd.Context(), "")
+		api, err := a.connect()
+		if err != nil {
+			return err
+		}
+		cluster, _, err := explain.ReadPlanned(cmd.Context(), api)
 		if err != nil {
 			return err
 		}

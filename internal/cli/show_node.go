@@ -122,6 +122,7 @@ func (n *nodeDoc) gpuRows(wide bool) [][]cell {
 	columns = append(columns,
 		column{"STATE", func(g explain.GPU) string { return string(g.State) }},
 		column{"POD", holderText},
+		column{"HELD FOR", func(g explain.GPU) string { return g.HeldFor }},
 		column{"SERVED AS", devicesText},
 		column{"SINCE", func(g explain.GPU) string { return sinceText(g, "") }},
 		column{"REASON", func(g explain.GPU) string { return g.Reason }})

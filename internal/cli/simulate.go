@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/simulate"
 )
 
@@ -66,6 +67,7 @@ kube-scheduler with NVIDIA's plugin. Only GPUs limit a node.`,
 		fleet := simulate.NewFleet(kinds)
 		doc := &simulationDoc{Nodes: len(fleet), GPUs: fleet.GPUs()}
 		doc.Seed, doc.MaxWait, doc.LeafSize = f.options.Seed, f.options.MaxWait, f.options.LeafSize
+		doc.HoldAfter, doc.HoldLimit = f.options.HoldAfter, f.options.HoldLimit
 		for _, kind := range kinds {
 			doc.Fleet = append(doc.Fleet, kindDoc{Name: kind.Name, Nodes: kind.Count, GPUs: kind.Topology.Len()})
 		}
@@ -100,6 +102,10 @@ func (f *simulateFlags) addTo(flags *pflag.FlagSet) {
 		"put each `number` nodes under one switch, group each job's pods, and count the switches that it spans")
 	flags.TextVar(&f.options.MaxWait, "max-wait", names.MaxWait{},
 		"`duration` after which auto pods stop waiting for a linked set (default no limit)")
+	flags.TextVar(&f.options.HoldAfter, "hold-after", placement.DefaultSettings.HoldAfter,
+		"`duration` after which a pod that waits for links holds GPUs, or off for no holds")
+	flags.IntVar(&f.options.HoldLimit, "hold-limit", placement.DefaultSettings.HoldLimit,
+		"`percent` of the GPUs that holds may leave idle, beyond the first")
 	policies := convert[simulate.Strategy]([]names.Policy{names.Auto, names.Prefer, names.Require})
 	flags.Var(names.OneOf(&f.policy, append(policies, simulate.Stock, simulate.Packed)...), "policy",
 		"the one `policy` to set against the baselines, and to write --placements for: "+
@@ -113,6 +119,9 @@ func (f *simulateFlags) check(cmd *cobra.Command) error {
 		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
 			return fmt.Errorf("--%s is empty", name)
 		}
+	}
+	if err := names.CheckHoldLimit(f.options.HoldLimit); err != nil {
+		return fmt.Errorf("--hold-limit: %w", err)
 	}
 	switch changed := cmd.Flags().Changed; {
 	case changed("fleet") && len(f.fleet) == 0:

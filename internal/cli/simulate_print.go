@@ -19,14 +19,16 @@ type simulationDoc struct {
 	Nodes int       `json:"nodes"`
 	GPUs  int       `json:"gpus"`
 	// Trace is empty for made-up jobs, which have a Load.
-	Trace    string            `json:"trace,omitempty"`
-	Load     float64           `json:"load,omitempty"`
-	Seed     uint64            `json:"seed"`
-	MaxWait  names.MaxWait     `json:"maxWait,omitzero"`
-	LeafSize int               `json:"leafSize,omitempty"`
-	Jobs     int               `json:"jobs"`
-	Pods     int               `json:"pods"`
-	Results  []simulate.Result `json:"results"`
+	Trace     string            `json:"trace,omitempty"`
+	Load      float64           `json:"load,omitempty"`
+	Seed      uint64            `json:"seed"`
+	MaxWait   names.MaxWait     `json:"maxWait,omitzero"`
+	HoldAfter names.HoldAfter   `json:"holdAfter"`
+	HoldLimit int               `json:"holdLimit"`
+	LeafSize  int               `json:"leafSize,omitempty"`
+	Jobs      int               `json:"jobs"`
+	Pods      int               `json:"pods"`
+	Results   []simulate.Result `json:"results"`
 }
 
 type kindDoc struct {

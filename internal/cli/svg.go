@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strconv"
@@ -39,6 +40,7 @@ var (
 var stateColours = map[explain.State][2]colour{
 	"":                {panelColour, mutedColour},
 	explain.Free:      {"#e3f6e8", nvlinkColour},
+	explain.Held:      {"#ece3f8", "#6a3fb5"},
 	explain.Busy:      {"#dbe4f0", "#52606d"},
 	explain.Shared:    {"#dbe4f0", "#52606d"},
 	explain.Cordoned:  {"#fdf0d5", "#a66a00"},
@@ -204,7 +206,7 @@ func (d *drawing) gpuLines(i int) (lines []string) {
 	if gpu.State != "" {
 		lines = append(lines, string(gpu.State))
 	}
-	if namespace, name, ok := strings.Cut(gpu.Pod, "/"); ok {
+	if namespace, name, ok := strings.Cut(cmp.Or(gpu.Pod, gpu.HeldFor), "/"); ok {
 		lines = append(lines, namespace+"/", name)
 	}
 	if gpu.Reason != "" {

@@ -62,3 +62,9 @@ func (l *Lease) Host() string {
 	host, _, _ := strings.Cut(*spec.HolderIdentity, "_")
 	return host
 }
+
+// AtWorkOn reports whether the host's kube-scheduler has just renewed the lease. Without a lease, each host is at work.
+func (l *Lease) AtWorkOn(host string) bool {
+	spec := l.spec.Load()
+	return spec == nil || l.Host() == host && spec.RenewTime != nil && time.Since(spec.RenewTime.Time) < 2*failoverTime
+}

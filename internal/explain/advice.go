@@ -8,6 +8,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -19,6 +20,14 @@ func (c *Cluster) advice(cycle *placement.Cycle, verdicts []Verdict) (advice []s
 		add("Wait: %s is being cleared for it, and its GPUs are held as they come free.", pending.Nomination.Node)
 	} else if slices.ContainsFunc(verdicts, func(v Verdict) bool { return len(v.InTheWay) > 0 && v.Short == "" }) {
 		add("Wait: it starts when the pods in its way on one node have ended.")
+	}
+	if slices.ContainsFunc(verdicts, func(v Verdict) bool { return len(v.Holds) > 0 }) {
+		add("Wait, or raise its priority: GPUs are held for pods that are ahead of it.")
+	}
+	wouldEvict := plan.RequireWouldEvict(cycle)
+	hinted := func(n *placement.Node) bool { return cycle.HasRoom(n) && wouldEvict(n) }
+	if i := slices.IndexFunc(c.Nodes, hinted); i >= 0 {
+		add("With %s=require it would evict pods of lower priority on %s.", names.PolicyAnnotation, c.Nodes[i].Name)
 	}
 	if i := slices.IndexFunc(verdicts, func(v Verdict) bool { return v.Short != "" }); i >= 0 {
 		add("Ask for less %s: other pods leave too little of it on %s.", verdicts[i].Short, verdicts[i].Name)
@@ -61,7 +70,7 @@ func (c *Cluster) bestWith(pod placement.Pod, change func(*placement.Pod)) (tier
 }
 
 func maxWaitAdvice(cycle *placement.Cycle) string {
-	switch maxWait, since := cycle.MaxWait(), cycle.Pod.WaitingSince; {
+	switch maxWait, since := cycle.Snapshot.MaxWaitOf(cycle.Pod), cycle.Pod.WaitingSince; {
 	case maxWait.IsSet && !since.IsZero():
 		return fmt.Sprintf("Its max-wait of %s runs out at %s. It then takes those GPUs by itself.",
 			maxWait.Limit, since.Add(maxWait.Limit).Format(time.RFC3339))

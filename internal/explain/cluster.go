@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,6 +16,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 )
@@ -33,6 +35,9 @@ type Cluster struct {
 	cache *cache.Cache
 	// pods are those that ask for GPUs and have not ended.
 	pods map[placement.PodID]*corev1.Pod
+	// exists has the names of the Nodes.
+	exists map[string]bool
+	queue  []plan.Waiter
 }
 
 // ReadError adds the remedy to a failure to read from the cluster.
@@ -65,13 +70,15 @@ func eachPage[T any, List interface {
 // Read reads the named node or, if the name is empty, all of them.
 func Read(ctx context.Context, api client.Client, config cache.Config, node string) (*Cluster, error) {
 	c := &Cluster{
-		Statuses: map[string]v1alpha1.GPUTopologyStatus{},
-		api:      api, cache: cache.New(config), pods: map[placement.PodID]*corev1.Pod{},
+		Statuses: map[string]v1alpha1.GPUTopologyStatus{}, exists: map[string]bool{},
+		api: api, cache: cache.New(config), pods: map[placement.PodID]*corev1.Pod{},
 	}
-	named, pods := fields.Everything(), gpupod.NotEnded
-	if node != "" {
-		named = fields.OneTermEqualSelector("metadata.name", node)
-		pods = fields.AndSelectors(pods, fields.OneTermEqualSelector("spec.nodeName", node))
+	named, pods := fields.Everything(), []fields.Selector{gpupod.NotEnded}
+	if node != "" { // the pods without a node know what is held there
+		on := func(node string) fields.Selector {
+			return fields.AndSelectors(gpupod.NotEnded, fields.OneTermEqualSelector("spec.nodeName", node))
+		}
+		named, pods = fields.OneTermEqualSelector("metadata.name", node), []fields.Selector{on(node), on("")}
 	}
 	switch err := eachPage(ctx, api, named, c.addTopologies); {
 	case apierrors.IsNotFound(err):
@@ -80,26 +87,44 @@ func Read(ctx context.Context, api client.Client, config cache.Config, node stri
 	case err != nil:
 		return nil, ReadError("GPUTopologies", err)
 	}
-	exists := map[string]bool{}
 	if err := eachPage(ctx, api, named, func(page *corev1.NodeList) {
 		for _, node := range page.Items {
-			exists[node.Name] = true
+			c.exists[node.Name] = true
 			c.cache.SetNode(cache.NodeOf(&node))
 		}
 	}); err != nil {
 		return nil, ReadError("nodes", err)
 	}
-	if err := eachPage(ctx, api, pods, c.addPods); err != nil {
-		return nil, ReadError("pods", err)
-	}
-
-	c.Snapshot = c.cache.Snapshot()
-	for _, n := range c.Snapshot.Nodes {
-		if exists[n.Name] && (n.Topology != nil || n.Fault != "" || n.Capacity > 0) {
-			c.Nodes = append(c.Nodes, n)
+	for _, selector := range pods {
+		if err := eachPage(ctx, api, selector, c.addPods); err != nil {
+			return nil, ReadError("pods", err)
 		}
 	}
+	c.takeSnapshot()
 	return c, nil
+}
+
+// ReadPlanned reads the whole cluster with the extender's settings, and comes to its plan.
+// The pods, which need not exist, are those that the plan should expect. It warns of what it had to assume.
+func ReadPlanned(ctx context.Context, api client.Client, expected ...*corev1.Pod) (*Cluster, []string, error) {
+	config, warnings := readConfig(ctx, api)
+	c, err := Read(ctx, api, config, "")
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := c.readVolumes(ctx); err != nil {
+		warnings = append(warnings, fmt.Sprint("assuming that every node reaches every volume: ",
+			ReadError("the volumes of a pending pod", err)))
+	}
+	c.plan(expected)
+	return c, warnings, nil
+}
+
+func (c *Cluster) takeSnapshot() {
+	c.Snapshot = c.cache.Snapshot()
+	c.Nodes = slices.DeleteFunc(slices.Clone(c.Snapshot.Nodes), func(n *placement.Node) bool {
+		return !c.exists[n.Name] || n.Topology == nil && n.Fault == "" && n.Capacity == 0
+	})
 }
 
 func (c *Cluster) addTopologies(page *v1alpha1.GPUTopologyList) {
@@ -111,6 +136,7 @@ func (c *Cluster) addTopologies(page *v1alpha1.GPUTopologyList) {
 
 func (c *Cluster) addPods(page *corev1.PodList) {
 	for _, pod := range page.Items {
+		c.cache.SetPod(cache.PodOf(&pod))
 		pod.ManagedFields = nil
 		if gpupod.GPUs(&pod) > 0 {
 			c.pods[placement.PodID(pod.UID)] = &pod
@@ -118,34 +144,7 @@ func (c *Cluster) addPods(page *corev1.PodList) {
 		if gpupod.IsComponent(&pod, names.SchedulerComponent) {
 			c.Schedulers = append(c.Schedulers, &pod)
 		}
-		c.cache.SetPod(cache.PodOf(&pod))
 	}
-}
-
-// ReadPod also reads the volumes that tie the pod to some nodes.
-func (c *Cluster) ReadPod(ctx context.Context, name client.ObjectKey) (*corev1.Pod, error) {
-	pod := &corev1.Pod{}
-	switch err := c.api.Get(ctx, name, pod); {
-	case apierrors.IsNotFound(err):
-		return nil, fmt.Errorf(`there is no pod %q in the namespace %q; "kubectl islands pods" lists the GPU pods`,
-			name.Name, name.Namespace)
-	case err != nil:
-		return nil, ReadError("the pod", err)
-	}
-	for _, id := range gpupod.Read(pod).Claims {
-		claim, volume := &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{}
-		err := c.api.Get(ctx, client.ObjectKey(id), claim)
-		if err == nil && claim.Spec.VolumeName != "" {
-			err = c.api.Get(ctx, client.ObjectKey{Name: claim.Spec.VolumeName}, volume)
-			c.cache.SetClaim(claim)
-			c.cache.SetVolume(volume)
-		}
-		if client.IgnoreNotFound(err) != nil {
-			return nil, ReadError("the pod's volumes", err)
-		}
-	}
-	c.Snapshot = c.cache.Snapshot()
-	return pod, nil
 }
 
 const theConfigMap = "the ConfigMap " + names.DefaultsConfigMap
@@ -159,8 +158,8 @@ func Installations(ctx context.Context, api client.Client) ([]corev1.ConfigMap, 
 	return found.Items, nil
 }
 
-// ReadConfig returns the extender's settings. If it cannot, it returns the built-in ones and says so.
-func ReadConfig(ctx context.Context, api client.Client) (config cache.Config, warning string) {
+// readConfig returns the extender's settings. If it cannot, it returns the built-in ones and says so.
+func readConfig(ctx context.Context, api client.Client) (config cache.Config, warnings []string) {
 	found, err := Installations(ctx, api)
 	if err == nil && len(found) != 1 {
 		err = ReadError(theConfigMap, fmt.Errorf("the cluster has %d of that name", len(found)))
@@ -170,10 +169,10 @@ func ReadConfig(ctx context.Context, api client.Client) (config cache.Config, wa
 	}
 	switch {
 	case err != nil:
-		builtIn := placement.Settings{Policy: names.Auto, LossWeight: placement.FullLossWeight}
-		return cache.Config{Settings: builtIn}, fmt.Sprintf("assuming the default policy auto and no max-wait: %v", err)
+		warning := fmt.Sprintf("assuming the default policy auto and no max-wait: %v", err)
+		return cache.Config{Settings: placement.DefaultSettings}, []string{warning}
 	case config.PassThrough:
-		return config, "the pass-through switch is on, so the extender applies none of these verdicts"
+		return config, []string{"the pass-through switch is on, so the extender applies none of these verdicts"}
 	}
-	return config, ""
+	return config, nil
 }

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/gpu-islands/gpu-islands/internal/describe"
-	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
@@ -23,6 +21,10 @@ type Explanation struct {
 	Requested int          `json:"requested"`
 	Policy    names.Policy `json:"policy,omitempty"`
 	Summary   string       `json:"summary"`
+	// Workload says of whose pods this is one, if that was asked for.
+	Workload string `json:"workload,omitempty"`
+	// Queue is absent if the pod is not in it.
+	Queue *Waiter `json:"queue,omitempty"`
 	// SchedulerMessage is what kube-scheduler last wrote to the pod's status.
 	SchedulerMessage string `json:"schedulerMessage,omitempty"`
 	// Nodes come best first: those that accept by score, then those with the fewest pods in the way.
@@ -45,12 +47,6 @@ type Verdict struct {
 	Holds []Hold `json:"holds,omitempty"`
 }
 
-// Hold is GPUs that are kept for a pending pod.
-type Hold struct {
-	Pod  string `json:"pod"`
-	GPUs []int  `json:"gpus"`
-}
-
 // Accepted counts the nodes that take the pod now.
 func (e *Explanation) Accepted() int {
 	return len(slices.DeleteFunc(slices.Clone(e.Nodes), func(v Verdict) bool { return !v.Accepted }))
@@ -70,22 +66,15 @@ func Imagined(size int, policy names.Policy) *corev1.Pod {
 
 // Explain asks about each node as kube-scheduler would.
 func (c *Cluster) Explain(object *corev1.Pod) *Explanation {
-	pod := gpupod.Read(object)
-	e := &Explanation{Requested: pod.GPUs, Nodes: []Verdict{}, Advice: []string{}}
-	if pod.Name != "" {
-		e.Pod = pod.Key()
+	e, pod := begin(object)
+	if e.Summary == "" && object.Spec.NodeName != "" {
+		e.Summary = c.whereItIs(object)
 	}
-	if e.Summary = c.settled(object); e.Summary != "" {
+	if e.Summary != "" {
 		return e
 	}
-	unschedulable, _ := gpupod.Unschedulable(object)
-	e.SchedulerMessage = unschedulable.Message
-	if pod.Invalid != "" {
-		e.Summary = "No node takes it until an annotation is corrected."
-		e.Advice = []string{"Correct the " + pod.Invalid + "."}
-		return e
-	}
-	cycle := c.Snapshot.Cycle(pod)
+	cycle := c.cache.Cycle(object)
+	e.Queue = c.waiter(pod)
 	e.Policy, _ = cycle.Request.PolicyOn("") // both the pod's and the default have been checked
 	e.Nodes = c.verdicts(cycle)
 
@@ -97,13 +86,7 @@ func (c *Cluster) Explain(object *corev1.Pod) *Explanation {
 	default:
 		e.Summary, e.Advice = "No node takes it now.", c.advice(cycle, e.Nodes)
 	}
-	for _, gate := range object.Spec.SchedulingGates {
-		e.Advice = append(e.Advice, fmt.Sprintf("It is not scheduled until its gate %s is removed.", gate.Name))
-	}
-	if scheduler := object.Spec.SchedulerName; scheduler != names.Project {
-		e.Advice = append(e.Advice, fmt.Sprintf("Its scheduler is %s. Unless that one calls the extender, "+
-			"these verdicts apply only to a new pod with schedulerName %s.", scheduler, names.Project))
-	}
+	e.Advice = append(e.Advice, obstacles(object)...)
 	return e
 }
 
@@ -111,21 +94,18 @@ var verbs = map[placement.Basis]string{
 	placement.Held: "holds", placement.Promised: "is promised", placement.Expected: "is expected to get",
 }
 
-// settled describes a pod for which there is nothing to decide. It is empty for any other.
-func (c *Cluster) settled(pod *corev1.Pod) string {
+func (c *Cluster) whereItIs(pod *corev1.Pod) string {
 	n := c.Snapshot.Node(pod.Spec.NodeName)
-	holder, phase := n.Holder(placement.PodID(pod.UID)), pod.Status.Phase
-	switch {
-	case gpupod.GPUs(pod) == 0:
-		return fmt.Sprintf("It asks for no %s, so %s has no say in its placement.", names.GPUResource, names.Project)
-	case phase == corev1.PodSucceeded, phase == corev1.PodFailed:
-		return strings.TrimSpace(fmt.Sprintf("It has ended (%s), and holds no GPUs. %s", phase, pod.Status.Message))
-	case pod.Spec.NodeName == "":
-		return ""
-	case holder.GPUs == 0:
+	holder := n.Holder(placement.PodID(pod.UID))
+	if holder.GPUs == 0 {
 		return fmt.Sprintf("It is on %s, where its GPUs are not known.", pod.Spec.NodeName)
 	}
-	return fmt.Sprintf("It is on %s, and %s %s.", n.Name, verbs[holder.Basis], describe.Set(n.Topology, holder.GPUs))
+	gpus := describe.Set(n.Topology, holder.GPUs)
+	if faulty := c.faulty(n) & holder.GPUs; faulty != 0 {
+		gpus = fmt.Sprintf("GPUs %s (faulty: %s out of service; create the pod again to get others)",
+			holder.GPUs, faulty)
+	}
+	return fmt.Sprintf("It is on %s, and %s %s.", n.Name, verbs[holder.Basis], gpus)
 }
 
 func (c *Cluster) predict(cycle *placement.Cycle) (verdicts []*placement.Verdict) {
@@ -167,8 +147,9 @@ func (c *Cluster) addObstacles(v *Verdict, cycle *placement.Cycle, n *placement.
 	for _, holder := range holders {
 		v.InTheWay = append(v.InTheWay, c.pod(c.pods[holder.ID]))
 	}
-	holds, _ := cycle.HoldsAgainst(n)
-	for _, hold := range holds {
-		v.Holds = append(v.Holds, Hold{hold.For.Key(), hold.GPUs.Indexes()})
+	for _, hold := range c.Snapshot.Holds(n) {
+		if hold.GPUs&cycle.Kept(n) != 0 && hold.For.ID != cycle.Pod.ID {
+			v.Holds = append(v.Holds, holdOf(hold, n))
+		}
 	}
 }

@@ -18,7 +18,9 @@ type State string
 
 // The states.
 const (
-	Free      State = "free"
+	Free State = "free"
+	// Held is free, and kept for a waiting pod.
+	Held      State = "held"
 	Busy      State = "busy"
 	Unhealthy State = "unhealthy"
 	Cordoned  State = "cordoned"
@@ -65,6 +67,8 @@ type GPU struct {
 	CPUs  string `json:"cpus,omitempty"`
 	State State  `json:"state,omitempty"`
 	Pod   string `json:"pod,omitempty"`
+	// HeldFor is the waiting pod for which the GPU is kept, now or once it comes free.
+	HeldFor string `json:"heldFor,omitempty"`
 	// Basis says how sure it is that Pod has the GPU.
 	Basis placement.Basis `json:"basis,omitempty"`
 	// Reason says why the GPU, or a slice of it, is out of service, and Since from when.
@@ -133,9 +137,14 @@ func (c *Cluster) Node(from *placement.Node) *Node {
 	n := Machine(from.Name, nil)
 	if from.Topology != nil {
 		n = Machine(from.Name, describe.Among(from.Topology, ^from.Shared))
-		n.LargestLinkedFree = n.Topology.LargestLinked(from.Free)
+		n.LargestLinkedFree = n.Topology.LargestLinked(c.Snapshot.Open(from))
 		for i, links := range from.Topology.Spec().Links {
 			n.GPUs[i].State, n.Links[i] = Free, words(links)
+		}
+		for _, hold := range c.Snapshot.Holds(from) {
+			for i := range hold.GPUs.All() {
+				n.GPUs[i].State, n.GPUs[i].HeldFor = Held, hold.For.Key()
+			}
 		}
 		for _, holder := range from.Holders {
 			for i := range holder.GPUs.All() {

@@ -9,6 +9,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -90,5 +91,22 @@ func (c *Cluster) pod(object *corev1.Pod) Pod {
 	if holder.GPUs != 0 {
 		pod.Basis = holder.Basis
 	}
+	if holder.GPUs&c.faulty(n) != 0 {
+		pod.Set = Set{GPUs: pod.GPUs, Quality: Faulty}
+	}
 	return pod
+}
+
+// Faulty is the quality of a pod's set in which a GPU has a fault.
+const Faulty = "faulty"
+
+// faulty leaves out the GPUs that work, and are only kept from new pods.
+func (c *Cluster) faulty(n *placement.Node) (gpus topology.Set) {
+	for _, out := range c.Statuses[n.Name].Unhealthy {
+		if n.Topology != nil && out.Cause != v1alpha1.CauseCordoned && out.Cause != names.CauseHeld {
+			found, _ := n.Topology.Lookup([]string{out.UUID})
+			gpus |= found
+		}
+	}
+	return gpus
 }

@@ -18,13 +18,7 @@ import (
 // readConstraints adds what the pod demands of its node and its neighbours.
 // As in kube-scheduler, a selector that cannot be parsed matches nothing.
 func readConstraints(object *corev1.Pod, pod *placement.Pod) {
-	for _, c := range slices.Concat(object.Spec.InitContainers, object.Spec.Containers) {
-		for _, port := range c.Ports {
-			if port.HostPort != 0 {
-				pod.HostPorts = append(pod.HostPorts, port.HostPort)
-			}
-		}
-	}
+	pod.HostPorts = hostPorts(object.Spec)
 	for _, volume := range object.Spec.Volumes {
 		claim := placement.ClaimID{Namespace: pod.Namespace}
 		if volume.PersistentVolumeClaim != nil {
@@ -55,6 +49,22 @@ func readConstraints(object *corev1.Pod, pod *placement.Pod) {
 	}
 	pod.Spreads = Selector(spreads...)
 	pod.Unmet = nodeDemands{object.Spec.Tolerations, nodeaffinity.GetRequiredNodeAffinity(object)}.unmetBy
+}
+
+// hostPorts leaves out those of init containers that end, as kube-scheduler does.
+func hostPorts(spec corev1.PodSpec) (taken []placement.HostPort) {
+	for i, c := range slices.Concat(spec.InitContainers, spec.Containers) {
+		sidecar := c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
+		for _, port := range c.Ports {
+			if port.HostIP == "0.0.0.0" {
+				port.HostIP = ""
+			}
+			if protocol := string(port.Protocol); port.HostPort != 0 && (sidecar || i >= len(spec.InitContainers)) {
+				taken = append(taken, placement.HostPort{Protocol: protocol, IP: port.HostIP, Port: port.HostPort})
+			}
+		}
+	}
+	return taken
 }
 
 func selectorOf(terms []corev1.PodAffinityTerm) placement.Selector {

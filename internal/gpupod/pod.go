@@ -3,14 +3,12 @@ package gpupod
 
 import (
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // GPUs returns the pod's effective request: the most GPUs that its containers hold at one time.
@@ -25,21 +23,6 @@ func GPUs(pod *corev1.Pod) int {
 func Live(pod *corev1.Pod) bool {
 	phase := pod.Status.Phase
 	return pod.Spec.NodeName != "" && phase != corev1.PodSucceeded && phase != corev1.PodFailed
-}
-
-// Promise returns the UUIDs that the pod's annotation names. Anyone who can edit the pod can write it.
-func Promise(pod *corev1.Pod) []string {
-	return strings.FieldsFunc(pod.Annotations[names.GPUsAnnotation], func(r rune) bool { return r == ',' || r == ' ' })
-}
-
-// PromisedSet returns the GPUs of a promise to a pod of the given size, or none if the promise is void:
-// its size is wrong, or it names a GPU that is unknown or held by another pod.
-func PromisedSet(t *topology.Topology, promise []string, size int, heldByOthers topology.Set) topology.Set {
-	set, unknown := t.Lookup(promise)
-	if len(unknown) > 0 || set.Len() != size || set&heldByOthers != 0 {
-		return 0
-	}
-	return set
 }
 
 // NotEnded selects the pods that are pending or running.

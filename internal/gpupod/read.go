@@ -2,6 +2,7 @@ package gpupod
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,21 +22,22 @@ import (
 
 // Read returns all that placement needs to know of a pod.
 func Read(object *corev1.Pod) *placement.Pod {
-	protection, marked := object.Annotations[names.DoNotDisruptAnnotation]
 	pod := &placement.Pod{
 		ID: placement.PodID(object.UID), Namespace: object.Namespace, Name: object.Name, Labels: object.Labels,
 		Started:     cmp.Or(object.Status.StartTime, &object.CreationTimestamp).Time,
 		Terminating: object.DeletionTimestamp != nil,
-		Protected:   marked && protection != "false",
 		Preempts:    object.Spec.PreemptionPolicy == nil || *object.Spec.PreemptionPolicy != corev1.PreemptNever,
 		Requests:    Resources(resourcehelper.PodRequests(object, resourcehelper.PodResourcesOptions{})),
 	}
 	pod.Requests[placement.ResourceName(corev1.ResourcePods)] = 1
 	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
-		pod.Owner = owner.Kind + "/" + owner.Name
+		pod.Owner, pod.Endless = owner.Kind+"/"+owner.Name, slices.Contains(endless, owner.Kind)
+	}
+	if pod.ProtectedUntil = protectedUntil(object.Annotations, pod.Started); pod.Terminating {
+		pod.GoneBy = object.DeletionTimestamp.Time
 	}
 	if condition, ok := Unschedulable(object); ok && !condition.LastTransitionTime.IsZero() {
-		// It was rounded down, and a wait must not end early.
+		// It was rounded down, and a wait must not end early. The extender's own record is better, where there is one.
 		pod.WaitingSince = condition.LastTransitionTime.Add(time.Second)
 	}
 
@@ -48,7 +50,45 @@ func Read(object *corev1.Pod) *placement.Pod {
 	readConstraints(object, pod)
 	// A host port or an anti-affinity is likely to keep a pod's fellows off its node.
 	pod.Alone = pod.Group != "" && (len(pod.HostPorts) > 0 || pod.Repels.Selects(pod))
+	if object.Spec.NodeName == "" && pod.GPUs > 0 {
+		pod.Scheduler, pod.Gated = object.Spec.SchedulerName, len(object.Spec.SchedulingGates) > 0
+		pod.Shape = shapeOf(object, pod)
+	}
 	return pod
+}
+
+// endless are the controllers whose pods do not end by themselves.
+var endless = []string{"ReplicaSet", "ReplicationController", "DaemonSet"}
+
+// protectedUntil reads the marks against eviction, each as the project that defines it does.
+func protectedUntil(annotations map[string]string, started time.Time) time.Time {
+	_, prefersNot := annotations[names.PreferNoEvictionAnnotation]
+	_, overridden := annotations[names.EvictAnnotation]
+	safe, disrupt := annotations[names.SafeToEvictAnnotation], annotations[names.DoNotDisruptAnnotation]
+	if prefersNot && !overridden || safe == "false" || safe == "on-completion" || disrupt == "true" {
+		return time.Now().AddDate(100, 0, 0)
+	}
+	if lasts, err := time.ParseDuration(disrupt); err == nil {
+		return started.Add(lasts)
+	}
+	return time.Time{}
+}
+
+// shapeOf sums up what decides where the pod fits, also what only kube-scheduler looks at. It leaves out the claims.
+func shapeOf(object *corev1.Pod, pod *placement.Pod) placement.ShapeID {
+	spec, digest := object.Spec, sha256.New()
+	request := pod.Request
+	request.Group = "" // a group only ranks the nodes that fit
+	fmt.Fprintln(digest, pod.Scheduler, request, pod.MaxWait, pod.Preempts, pod.Requests, pod.HostPorts)
+	constraints := corev1.PodSpec{
+		NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: spec.Tolerations,
+		TopologySpreadConstraints: spec.TopologySpreadConstraints, ResourceClaims: spec.ResourceClaims,
+	}
+	encoded, _ := constraints.Marshal() // it fails only for a nil value
+	if digest.Write(encoded); pod.Needs != nil || pod.Repels != nil || pod.Spreads != nil {
+		fmt.Fprint(digest, pod.Namespace)
+	}
+	return placement.ShapeID(digest.Sum(nil))
 }
 
 // Reference returns a Pod that only names the given one, for Events and for calls that write to their argument.
@@ -67,6 +107,7 @@ func Request(pod *corev1.Pod, defaultPolicy names.Policy) (placement.Request, er
 		container := placement.Container{GPUs: step.GPUs, PassesOn: step.Kind == InitContainer}
 		request.Containers = append(request.Containers, container)
 	}
+	request.Containers = placement.Distinct(request.Containers)
 	var policyErr, rdmaErr error
 	if text := pod.Annotations[names.PolicyAnnotation]; text != "" {
 		request.Policy, policyErr = names.ParsePolicy(text)

@@ -1,10 +1,13 @@
 package gpupod_test
 
 import (
+	"strings"
 	"testing"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -60,6 +63,55 @@ func TestWhichGroupAPodIsIn(t *testing.T) {
 		pod.Labels, pod.Annotations = test.labels, test.annotations
 		if got := gpupod.Read(pod).Group; got != test.want {
 			t.Errorf("%+v: got %q", test, got)
+		}
+	}
+}
+
+func TestTheMarksAgainstEviction(t *testing.T) {
+	for _, test := range []struct {
+		annotations keys
+		want        bool
+	}{
+		{nil, false},
+		{keys{names.DoNotDisruptAnnotation: "true"}, true},
+		{keys{names.DoNotDisruptAnnotation: "2h"}, true},
+		{keys{names.DoNotDisruptAnnotation: "30m"}, false},
+		{keys{names.DoNotDisruptAnnotation: "yes"}, false},
+		{keys{names.SafeToEvictAnnotation: "false"}, true},
+		{keys{names.SafeToEvictAnnotation: "on-completion"}, true},
+		{keys{names.SafeToEvictAnnotation: "true"}, false},
+		{keys{names.PreferNoEvictionAnnotation: ""}, true},
+		{keys{names.PreferNoEvictionAnnotation: "", names.EvictAnnotation: ""}, false},
+		{keys{names.DoNotDisruptAnnotation: "true", names.EvictAnnotation: ""}, true},
+	} {
+		pod := lab.Pod("pod", 1)
+		pod.Annotations, pod.Status.StartTime = test.annotations, new(metav1.NewTime(time.Now().Add(-time.Hour)))
+		if got := time.Now().Before(gpupod.Read(pod).ProtectedUntil); got != test.want {
+			t.Errorf("%v: protected = %v", test.annotations, got)
+		}
+	}
+}
+
+func TestOnlyABindingMakesAPromise(t *testing.T) {
+	edited := lab.Pod("pod", 1, lab.Holding("node", 0))
+	fields := metav1.NewFieldsV1(`{"f:metadata":{"f:annotations":{"f:` + names.GPUsAnnotation + `":{}}}}`)
+	edited.ManagedFields = []metav1.ManagedFieldsEntry{{FieldsV1: fields}}
+	saved := edited.DeepCopy()
+	edited.Spec.SchedulerName = corev1.DefaultSchedulerName
+	huge := lab.Pod("pod", 1, lab.Holding("node"), lab.Annotated(names.GPUsAnnotation, strings.Repeat("x,", 100_000)))
+	for name, test := range map[string]struct {
+		pod             *corev1.Pod
+		promise, wishes int
+	}{
+		"bound":                    {lab.Pod("pod", 1, lab.Holding("node", 0)), 1, 0},
+		"created with its node":    {lab.Pod("pod", 1, lab.Forging("node", 0)), 0, 1},
+		"saved, and bound by ours": {saved, 1, 0},
+		"bound by another":         {edited, 0, 1},
+		"huge":                     {huge, 0, 0},
+	} {
+		if promise, wish := gpupod.Promise(test.pod), gpupod.Wish(test.pod); len(promise) != test.promise ||
+			len(wish) != test.wishes {
+			t.Errorf("%s: %d GPUs are promised, and %d wished for", name, len(promise), len(wish))
 		}
 	}
 }

@@ -79,6 +79,7 @@ const (
 const (
 	CliqueLabel            = "nvidia.com/gpu.clique"
 	JobSetLabel            = "jobset.sigs.k8s.io/jobset-name"
+	LeaderWorkerSetLabel   = "leaderworkerset.sigs.k8s.io/name"
 	LeaderWorkerGroupLabel = "leaderworkerset.sigs.k8s.io/group-key"
 )
 
@@ -87,6 +88,7 @@ const (
 	GPUsAnnotation    = "gpu-islands.io/gpus"
 	QualityAnnotation = "gpu-islands.io/quality"
 	RetryAnnotation   = "gpu-islands.io/retry"
+	QueueAnnotation   = "gpu-islands.io/queue"
 )
 
 // RoutedAnnotation marks a pod whose scheduler the webhook has set.
@@ -125,8 +127,17 @@ const (
 	SchedulerComponent = "scheduler"
 )
 
-// DoNotDisruptAnnotation is Karpenter's mark for a pod that must not be evicted. The extender honours it.
-const DoNotDisruptAnnotation = "karpenter.sh/do-not-disrupt"
+// The marks by which a pod asks Karpenter, Cluster Autoscaler or the descheduler not to evict it. The extender heeds
+// them too. EvictAnnotation overrides the descheduler's.
+const (
+	DoNotDisruptAnnotation     = "karpenter.sh/do-not-disrupt"
+	SafeToEvictAnnotation      = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+	PreferNoEvictionAnnotation = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
+	EvictAnnotation            = "descheduler.alpha.kubernetes.io/evict"
+)
 
-// NominatedCondition says that the extender clears a node for a pod, until that is bound. Its message is the node.
-const NominatedCondition = "gpu-islands.io/Nominated"
+// QueuedCondition is on a pod that has waited. Its message is the extender's record of the wait, as JSON.
+const QueuedCondition = "gpu-islands.io/Queued"
+
+// CauseHeld is why a sound GPU is out of service while pods hold it under earlier settings.
+const CauseHeld = "Held"

@@ -127,7 +127,7 @@ func uuids(gpus topology.Set) (ids []string) {
 }
 
 func promised(gpus ...int) lab.PodOption {
-	return lab.Annotated(names.GPUsAnnotation, strings.Join(uuids(set(gpus...)), ","))
+	return lab.Holding("node", gpus...)
 }
 
 func newPod(name string, gpus int, options ...lab.PodOption) *corev1.Pod {
@@ -156,7 +156,7 @@ func (r *rig) list(pod *corev1.Pod, gpus topology.Set) {
 
 func (r *rig) run(pod *corev1.Pod) {
 	pod = pod.DeepCopy()
-	pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, StartTime: new(metav1.Now())}
+	pod.Status.Phase, pod.Status.StartTime = corev1.PodRunning, new(metav1.Now())
 	r.setPod(pod)
 }
 

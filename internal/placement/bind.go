@@ -33,7 +33,7 @@ func (c *Cycle) Bind(node string) (*Binding, error) {
 		return nil, errors.New(verdict.Reason)
 	}
 	if pending := c.Snapshot.Pending[c.Pod.ID]; pending != nil && pending.Attempt != nil {
-		if err := c.checkAsOffered(n, node, pending.Attempt); err != nil {
+		if err := c.checkAsOffered(n, pending.Attempt); err != nil {
 			return nil, err
 		}
 	}
@@ -44,19 +44,20 @@ func (c *Cycle) Bind(node string) (*Binding, error) {
 	return binding, nil
 }
 
-func (c *Cycle) checkAsOffered(n *Node, name string, attempt *Attempt) error {
-	i, tier := slices.Index(attempt.Nodes, name), c.Verdict(n).Tier
-	if i < 0 || attempt.Refused() {
+func (c *Cycle) checkAsOffered(n *Node, attempt *Attempt) error {
+	offered, _ := attempt.tier(n)
+	tier := c.Verdict(n).Tier
+	if offered == Refused || n == unknownNode {
 		return nil
 	}
-	if tier < attempt.Verdicts[i].Tier {
+	if tier < offered {
 		return errors.New("another pod has just taken the GPUs that this node offered" + triedAgain)
 	}
 	group := c.group()
 	isNearer := func(other *Node) bool {
-		return group.distance(other) < group.distance(n) && c.Verdict(other).Tier >= tier
+		return attempt.Asked(other) && group.distance(other) < group.distance(n) && c.Verdict(other).Tier >= tier
 	}
-	if len(group.nodes) != attempt.GroupNodes && slices.ContainsFunc(c.Snapshot.Lookup(attempt.Nodes), isNearer) {
+	if len(group.nodes) != attempt.groupNodes && slices.ContainsFunc(c.Snapshot.Nodes, isNearer) {
 		return errors.New("a pod of the same group has just been placed, and another node is nearer to it" + triedAgain)
 	}
 	return nil

@@ -2,7 +2,6 @@ package placement
 
 import (
 	"slices"
-	"time"
 	"unique"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -15,6 +14,8 @@ type Cycle struct {
 	// Request is the pod's, with all that depends on the cluster.
 	Request Request
 
+	// behind is true if a waiter is ahead of the pod, and hasTurn if kube-scheduler lets it take its own turn.
+	behind, hasTurn bool
 	// Most of a large cluster's nodes look like some other.
 	verdicts map[unique.Handle[Devices]]*Verdict
 }
@@ -22,13 +23,26 @@ type Cycle struct {
 // Cycle begins to place a pod that asks for at least one GPU.
 func (s *Snapshot) Cycle(pod *Pod) *Cycle {
 	c := &Cycle{Snapshot: s, Pod: pod, Request: pod.Request, verdicts: map[unique.Handle[Devices]]*Verdict{}}
-	c.Request.DefaultPolicy = s.Policy
-	if maxWait := c.MaxWait(); maxWait.IsSet {
-		waits := !pod.WaitingSince.IsZero()
-		c.Request.Expired = maxWait.Limit == 0 || waits && s.Now.Sub(pod.WaitingSince) >= maxWait.Limit
+	c.behind = s.First != nil && s.First.ID != pod.ID && CompareWaiters(s.First, pod) < 0
+	c.Request.DefaultPolicy, c.Request.Expired = s.Policy, s.Expired(pod)
+	if pod.GPUs > 1 {
+		c.Request.Linkable = c.anyCouldLink()
 	}
-	c.Request.Linkable = pod.GPUs > 1 && slices.ContainsFunc(s.Nodes, c.couldLink)
 	return c
+}
+
+// MaxWaitOf returns the pod's limit on waiting, or else the cluster's.
+func (s *Snapshot) MaxWaitOf(pod *Pod) names.MaxWait {
+	if pod.MaxWait.IsSet {
+		return pod.MaxWait
+	}
+	return s.MaxWait
+}
+
+// Expired reports whether the pod has a max-wait that has run out. One of "0s" always has.
+func (s *Snapshot) Expired(pod *Pod) bool {
+	maxWait, waits := s.MaxWaitOf(pod), !pod.WaitingSince.IsZero()
+	return maxWait.IsSet && (maxWait.Limit == 0 || waits && s.Now.Sub(pod.WaitingSince) >= maxWait.Limit)
 }
 
 // WithPolicy returns the cycle that the pod would have with this policy of its own.
@@ -38,55 +52,31 @@ func (c *Cycle) WithPolicy(policy names.Policy) *Cycle {
 	return &changed
 }
 
-// MaxWait returns the pod's limit on waiting, or else the cluster's.
-func (c *Cycle) MaxWait() names.MaxWait {
-	if c.Pod.MaxWait.IsSet {
-		return c.Pod.MaxWait
-	}
-	return c.Snapshot.MaxWait
-}
-
 // Policy returns the one that applies on a node. It is empty if that would be the node's, and it is mistyped.
 func (c *Cycle) Policy(n *Node) names.Policy {
 	policy, _ := c.Request.PolicyOn(n.Policy)
 	return policy
 }
 
-// kubeletLag is how long after the plugin's phase has changed the kubelet's count of GPUs may still be wrong.
-const kubeletLag = 2 * time.Minute
-
-// couldLink reports whether the pod may run on the node, and would get a linked set there once other pods have left.
-func (c *Cycle) couldLink(n *Node) bool {
-	// A restart of the plugin must not make waiting pods settle for less, so Allocatable is no guide: it drops to zero
-	// at once. The kubelet keeps a lost plugin's capacity for five minutes, but has none just after its own restart.
-	hasPlugin := n.Capacity >= c.Pod.GPUs || c.Snapshot.Now.Sub(n.PhaseSince) < kubeletLag
-	return hasPlugin && n.CouldLink(c.Request) && c.unmet(n, names.GPUResource) == ""
-}
-
-// unmet says why the pod could not run on the node even if that were empty.
-func (c *Cycle) unmet(n *Node, except ResourceName) string {
-	if c.Pod.Unmet != nil {
-		if reason := c.Pod.Unmet(n); reason != "" {
-			return reason
-		}
-	}
-	for _, claim := range c.Pod.Claims {
-		if reaches := c.Snapshot.Volumes[claim]; reaches != nil && !reaches(n) {
-			return "one of the pod's volumes cannot be reached from the node"
-		}
-	}
-	if short := c.Pod.Requests.Short(n.Allocatable, except); short != "" {
-		return "the node has too little " + string(short) + " for the pod"
-	}
-	return ""
+// LinkedOnly reports whether the pod waits for links on a node that has no policy of its own.
+func (c *Cycle) LinkedOnly() bool {
+	policy, _ := c.Request.PolicyOn("")
+	patient := policy == names.Auto && c.Request.Linkable && !c.Request.Expired
+	return c.Pod.GPUs > 1 && (policy == names.Require || patient)
 }
 
 // Verdict decides on a node that has passed kube-scheduler's own filters. Nodes that look alike share the result.
 func (c *Cycle) Verdict(n *Node) *Verdict {
 	devices := n.devices
-	if n.hasBinds || len(n.Nominees) > 0 {
-		devices = unique.Make(c.Devices(n))
+	if n.hasBinds || len(n.Nominees) > 0 || n.Free != 0 && len(n.Holds) > 0 || c.behind && n.Unplanned != 0 {
+		if own := c.Devices(n); own.Free != n.Free {
+			devices = unique.Make(own)
+		}
 	}
+	return c.verdictOn(devices)
+}
+
+func (c *Cycle) verdictOn(devices unique.Handle[Devices]) *Verdict {
 	verdict := c.verdicts[devices]
 	if verdict == nil {
 		verdict = new(c.Fit(devices.Value()))
@@ -113,25 +103,21 @@ func (c *Cycle) Predict(n *Node) *Verdict {
 	if short := c.Pod.Requests.Short(n.Spare, ""); short != "" && verdict.Fits() {
 		return &Verdict{Reason: "other pods leave too little " + string(short)}
 	}
+	if verdict.Fits() && c.PortTaken(n, 0) {
+		return &Verdict{Reason: "another pod has one of the pod's host ports"}
+	}
 	return verdict
 }
 
 // Filter returns the [Cycle.Verdict] of each node.
 func (c *Cycle) Filter(nodes []*Node) []*Verdict {
+	// A waiter that can take its turn leaves later ones theirs. A member of a group goes where that is near.
+	if p := c.Snapshot.Pending[c.Pod.ID]; p != nil && p.Hold.Kind == Turn && p.Group == "" {
+		c.hasTurn = slices.Contains(nodes, c.Snapshot.Node(p.Hold.Node))
+	}
 	verdicts := make([]*Verdict, len(nodes))
 	for i, n := range nodes {
 		verdicts[i] = c.Verdict(n)
 	}
 	return verdicts
-}
-
-// Attempt sums up the verdicts that kube-scheduler is given for the named nodes.
-func (c *Cycle) Attempt(nodes []string, verdicts []*Verdict) *Attempt {
-	attempt := &Attempt{Pod: c.Pod, At: c.Snapshot.Now, Nodes: nodes}
-	if slices.ContainsFunc(verdicts, (*Verdict).Fits) {
-		attempt.Verdicts, attempt.GroupNodes = verdicts, len(c.group().nodes)
-	} else {
-		attempt.Unlinked = slices.ContainsFunc(verdicts, func(v *Verdict) bool { return v.Unlinked })
-	}
-	return attempt
 }

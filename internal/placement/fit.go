@@ -83,6 +83,23 @@ func (d Devices) LinkedOnly(r Request) bool {
 
 // Fit decides whether the request gets GPUs, and which.
 func (d Devices) Fit(r Request) Verdict {
+	verdict := d.fit(r)
+	if verdict.Fits() || d.Kept == 0 {
+		return verdict
+	}
+	const held = "held for pods ahead of it in the queue"
+	switch d.Free |= d.Kept; {
+	case d.fit(r).Tier == Refused:
+	case verdict.Unlinked:
+		verdict.Reason += "; some are " + held
+	default:
+		verdict.Reason = fmt.Sprintf("too few GPUs are open to a request of %d, because others are %s; "+
+			"wait for its turn", r.GPUs, held)
+	}
+	return verdict
+}
+
+func (d Devices) fit(r Request) Verdict {
 	policy, err := r.PolicyOn(d.Policy)
 	switch {
 	case d.Fault != "":

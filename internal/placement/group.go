@@ -47,15 +47,12 @@ func (c *Cycle) group() group {
 	}
 	g := group{map[*Node]bool{}, map[Location]bool{}, 1, map[unique.Handle[Location]]int{}}
 	isMember := func(p *Pod) bool { return p.Group != "" && p.ID != c.Pod.ID && !p.Terminating }
-	binding, firstNode := map[PodID]bool{}, map[GroupID]*Node{}
+	firstNode := map[GroupID]*Node{}
 	for _, n := range c.Snapshot.Nodes {
 		if !n.hasGroups {
 			continue
 		}
 		for _, h := range n.Holders {
-			if h.Basis == Assumed {
-				binding[h.ID] = true
-			}
 			switch {
 			case !isMember(h.Pod):
 			case h.Group == c.Pod.Group:
@@ -68,9 +65,10 @@ func (c *Cycle) group() group {
 	wanted := map[GroupID]int{}
 	for _, p := range c.Snapshot.Pending {
 		switch {
-		case !isMember(p.Pod) || p.Unseen || binding[p.ID]:
+		case !isMember(p.Pod) || p.Unseen || p.Binding:
 		case p.Group == c.Pod.Group:
 			g.waiting++
+		case !p.schedulable() || p.Waits() && p.Hold.Kind != Turn: // it may never come for the room
 		case firstNode[p.Group] != nil:
 			wanted[p.Group] += p.GPUs
 		}

@@ -1,26 +1,83 @@
 package placement
 
-import "github.com/gpu-islands/gpu-islands/pkg/topology"
+import (
+	"math"
+	"slices"
+	"time"
+	"unique"
 
-// Hold is GPUs that are kept for a pending pod, from pods of lower or equal priority.
-// kube-scheduler's nomination keeps only a count, so a smaller pod could still break the island that is being cleared.
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// HoldKind says why GPUs are held.
+type HoldKind string
+
+// The kinds.
+const (
+	// Turn holds a set that is free, until kube-scheduler has bound the waiter.
+	Turn HoldKind = "turn"
+	// Drain holds a set whose GPUs come free as their holders end.
+	Drain HoldKind = "drain"
+	// Nominated holds the set that victims are leaving. kube-scheduler's nomination keeps only a count of GPUs,
+	// so a smaller pod could still break the island that is being cleared.
+	Nominated HoldKind = "nomination"
+)
+
+// Hold is GPUs that are kept for a pending pod. The zero value is none.
 type Hold struct {
-	For *Pod
-	// GPUs are free, or those of terminating pods.
+	// For is set in the holds of a node.
+	For  *Pod
+	Kind HoldKind
+	Node string
+	// GPUs is empty for a turn on a node where we have no say in them.
 	GPUs topology.Set
+	// Equals is true if it applies to later pods of the same priority, and not only to those of a lower one.
+	Equals bool
+	Since  time.Time
 }
 
-// Holds returns what is held on a node, for the pod of the highest priority first.
-func (s *Snapshot) Holds(n *Node) (holds []Hold) {
-	if n.Allocator == nil {
+// against reports whether the pod has to keep off the GPUs.
+func (h Hold) against(pod *Pod) bool {
+	if h.For.Priority != pod.Priority {
+		return h.For.Priority > pod.Priority
+	}
+	return h.Equals && h.For.ID != pod.ID && (h.Kind == Nominated || CompareWaiters(h.For, pod) < 0)
+}
+
+// Holds returns what is held on a node. No GPU is in two of them.
+func (s *Snapshot) Holds(n *Node) []Hold {
+	holds := slices.Concat(n.Holds, s.nominations(n))
+	// A set that is about to be taken goes before one that drains, and a drain against equals before any other.
+	var taken topology.Set
+	for _, first := range []Hold{
+		{Kind: Turn, Equals: true}, {Kind: Nominated, Equals: true}, {Kind: Drain, Equals: true}, {Kind: Drain},
+	} {
+		for i := range holds {
+			if holds[i].Kind == first.Kind && holds[i].Equals == first.Equals {
+				holds[i].GPUs, taken = holds[i].GPUs&^taken, taken|holds[i].GPUs
+			}
+		}
+	}
+	return slices.DeleteFunc(holds, func(h Hold) bool { return h.GPUs == 0 })
+}
+
+// nominations holds, for each nominee, the best set among the free GPUs and those of terminating pods.
+func (s *Snapshot) nominations(n *Node) (holds []Hold) {
+	if n.Allocator == nil || len(n.Nominees) == 0 {
 		return nil
 	}
-	open := n.Free | n.terminating()&n.Healthy
+	left := n.Free | s.terminating(n)&n.Healthy
 	for _, nominee := range n.Nominees {
 		if n.Holder(nominee.ID).Basis == Assumed {
 			continue
 		}
-		hold := Hold{For: nominee.Pod}
+		open := left
+		for _, hold := range n.Holds {
+			if hold.against(nominee.Pod) {
+				open &^= hold.GPUs
+			}
+		}
+		hold := Hold{For: nominee.Pod, Kind: Nominated, Node: n.Name, Equals: true, Since: nominee.Nomination.Since}
 		choice, err := n.Choose(open, nominee.Request)
 		switch {
 		case err == nil && (choice.Quality == topology.Linked || !n.CouldLink(nominee.Request)):
@@ -30,41 +87,96 @@ func (s *Snapshot) Holds(n *Node) (holds []Hold) {
 		default:
 			continue // its set has been taken, and kube-scheduler may never clear the nomination
 		}
-		holds, open = append(holds, hold), open&^hold.GPUs
+		holds, left = append(holds, hold), left&^hold.GPUs
 	}
 	return holds
 }
 
-// HoldsAgainst returns the holds on a node that the pod has to respect, and all of their GPUs.
-func (c *Cycle) HoldsAgainst(n *Node) (holds []Hold, gpus topology.Set) {
-	for _, hold := range c.Snapshot.Holds(n) {
-		// Among equal nominees the order decides, or each would keep the set from the other.
-		if hold.For.ID == c.Pod.ID || hold.For.Priority < c.Pod.Priority {
-			break
+// Kept returns the GPUs of a node that are held against the pod, whether they are free or not.
+func (c *Cycle) Kept(n *Node) (gpus topology.Set) {
+	for _, hold := range n.Holds {
+		if hold.against(c.Pod) || c.hasTurn && hold.Kind == Turn && hold.For.ID != c.Pod.ID {
+			gpus |= hold.GPUs
 		}
-		holds, gpus = append(holds, hold), gpus|hold.GPUs
 	}
-	return holds, gpus
+	for _, hold := range c.Snapshot.nominations(n) {
+		if hold.For.ID == c.Pod.ID {
+			break // among equal nominees the order decides, or each would keep the set from the other
+		}
+		if hold.against(c.Pod) {
+			gpus |= hold.GPUs
+		}
+	}
+	return gpus
 }
 
-// Devices returns the node's as the pod finds them now. Those of its own earlier bind are free to it.
+// unplanned returns the GPUs that a waiter ahead of the pod may yet be given.
+func (c *Cycle) unplanned(n *Node) topology.Set {
+	if !c.behind {
+		return 0
+	}
+	gpus := n.Unplanned
+	for _, hold := range n.Holds {
+		if hold.For.ID == c.Pod.ID {
+			gpus &^= hold.GPUs
+		}
+	}
+	return gpus
+}
+
+// Devices returns the node's as the pod finds them now.
 func (c *Cycle) Devices(n *Node) Devices {
+	lasting := c.Kept(n)
+	devices := c.without(n, lasting|c.unplanned(n))
+	// A turn is over in seconds. If other waiters were told of it, each turn would cost them two writes.
+	for _, hold := range n.Holds {
+		if hold.Kind == Turn && !c.Pod.WaitingSince.IsZero() {
+			lasting &^= hold.GPUs
+		}
+	}
+	if devices.Kept&lasting == 0 {
+		devices.Kept = 0
+	}
+	return devices
+}
+
+// without takes GPUs away from a node's. Those of the pod's own earlier bind are free to it.
+func (c *Cycle) without(n *Node, kept topology.Set) Devices {
 	devices := n.Devices
-	if own := n.Holder(c.Pod.ID); own.Basis == Assumed {
-		devices.Free |= own.GPUs & devices.Healthy
+	if n.hasBinds && n.Holder(c.Pod.ID).Basis == Assumed {
+		devices.Free |= n.Holder(c.Pod.ID).GPUs & devices.Healthy
 	}
-	_, held := c.HoldsAgainst(n)
-	if devices.NUMA.Policy != "" && devices.Free&held != 0 {
-		held = devices.Free // the Topology Manager knows of no hold, and could force the pod onto those very GPUs
+	devices.Kept = devices.Free & kept
+	if devices.NUMA.Policy != "" && devices.Kept != 0 {
+		devices.Kept = devices.Free // the Topology Manager knows of no hold, and could force the pod onto it
 	}
-	devices.Free &^= held
+	devices.Free &^= devices.Kept
 	return devices
 }
 
 // Prospect returns the node's devices as the pod will find them once the terminating pods have gone.
 func (c *Cycle) Prospect(n *Node) Devices {
-	devices := c.Devices(n)
-	_, held := c.HoldsAgainst(n)
-	devices.Free = (devices.Free | n.Free | n.terminating()&n.Healthy) &^ held
+	devices := c.without(n, 0)
+	devices.Free = (devices.Free | c.Snapshot.terminating(n)&n.Healthy) &^ c.Kept(n)
 	return devices
+}
+
+// NeedsPlan reports whether GPUs that no plan has seen could give the pod better than these verdicts do.
+func (c *Cycle) NeedsPlan(nodes []*Node, verdicts []*Verdict) bool {
+	if !c.behind {
+		return false
+	}
+	best := int64(math.MaxInt64)
+	for _, verdict := range verdicts {
+		if verdict.Fits() {
+			best = min(best, c.Rank(verdict))
+		}
+	}
+	return slices.ContainsFunc(nodes, func(n *Node) bool {
+		if n.Unplanned == 0 {
+			return false
+		}
+		verdict := c.verdictOn(unique.Make(c.without(n, c.Kept(n))))
+		return verdict.Fits() && c.Rank(verdict) < best
+	})
 }

@@ -3,6 +3,7 @@ package placement
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"time"
 	"unique"
@@ -15,6 +16,8 @@ import (
 // Node is one node of a snapshot. Make it with [NewNode].
 type Node struct {
 	Name string
+	// Slot is a small number that no other node has. It stays for as long as the node does.
+	Slot int
 	Devices
 	// Topology is nil if it is unknown. Shape is the same without UUIDs, addresses and names, and shared between nodes.
 	Topology, Shape *topology.Topology
@@ -23,10 +26,15 @@ type Node struct {
 	Holders, Others []Holder
 	// Nominees are the pods for which others here are making room.
 	Nominees []*Pending
+	// Holds are the turns and drains of the last plan. Unplanned are the GPUs that have come free since.
+	Holds     []Hold
+	Unplanned topology.Set
 
 	Labels             map[string]string
 	Taints             []Taint
 	Cordoned, NotReady bool
+	// OutageSince is when the earlier of these two began. It is zero if that is not known.
+	OutageSince time.Time
 	// Spare is what the pods leave of Allocatable.
 	Allocatable, Spare Resources
 	// Capacity is the kubelet's count of GPUs, and PhaseSince the last change of the plugin's phase.
@@ -36,8 +44,9 @@ type Node struct {
 	// Equal values have one handle, which is cheap to compare.
 	devices  unique.Handle[Devices]
 	location unique.Handle[Location]
-	// These two save most calls from looking at the holders.
+	// These save most calls from looking at the holders.
 	hasBinds, hasGroups bool
+	lowestPriority      int32
 }
 
 // Devices is all that decides which GPUs a node gives to a request.
@@ -50,6 +59,8 @@ type Devices struct {
 	Fault string
 	// Free is the part of Healthy that has no holder.
 	Healthy, Free topology.Set
+	// Kept are the GPUs that have no holder, and are not Free to a pod because they are held for others.
+	Kept topology.Set
 	// Shared holds the GPUs that are served as slices or replicas. They are not among the healthy ones.
 	Shared topology.Set
 	// NUMA is empty unless the kubelet narrows the choice.
@@ -60,7 +71,11 @@ type Devices struct {
 }
 
 // Taint keeps off the pods that do not tolerate it.
-type Taint struct{ Key, Value, Effect string }
+type Taint struct {
+	Key, Value, Effect string
+	// Outage is true if it only says that the node is cordoned or not ready.
+	Outage bool
+}
 
 // Holder is a pod on a node, with the GPUs that it has or is going to get. They are empty if they are not known.
 type Holder struct {
@@ -99,13 +114,25 @@ func NewNode(n Node) *Node {
 	n.devices, n.location = unique.Make(n.Devices), unique.Make(n.Location)
 	n.hasBinds = slices.ContainsFunc(n.Holders, func(h Holder) bool { return h.Basis == Assumed })
 	n.hasGroups = slices.ContainsFunc(n.Holders, func(h Holder) bool { return h.Group != "" })
-	if n.Spare = maps.Clone(n.Allocatable); n.Spare != nil {
-		for _, pod := range slices.Concat(n.Holders, n.Others) {
-			n.Spare.Subtract(pod.Requests)
+	n.Spare, n.lowestPriority = maps.Clone(n.Allocatable), math.MaxInt32
+	for _, pods := range [][]Holder{n.Holders, n.Others} {
+		for _, pod := range pods {
+			if n.lowestPriority = min(n.lowestPriority, pod.Priority); n.Spare != nil {
+				n.Spare.Subtract(pod.Requests)
+			}
 		}
 	}
 	return &n
 }
+
+// WithHolds returns a copy that has these holds.
+func (n Node) WithHolds(holds []Hold) *Node {
+	n.Holds = holds
+	return &n
+}
+
+// HasPodBelow reports whether any pod on the node has a lower priority.
+func (n *Node) HasPodBelow(priority int32) bool { return n.lowestPriority < priority }
 
 // Holder returns a pod's place among the holders. It is the zero value if the pod has none.
 func (n *Node) Holder(pod PodID) Holder {
@@ -124,14 +151,4 @@ func (n *Node) Closed() string {
 		return "the node is cordoned"
 	}
 	return n.Fault
-}
-
-// terminating returns the GPUs that are about to come free.
-func (n *Node) terminating() (gpus topology.Set) {
-	for _, h := range n.Holders {
-		if h.Terminating {
-			gpus |= h.GPUs
-		}
-	}
-	return gpus
 }

@@ -29,6 +29,28 @@ type Container struct {
 	PassesOn bool
 }
 
+// Distinct drops the init containers that cannot change what the kubelet does: those that ask for as many GPUs as an
+// earlier one that passed on the very same GPUs. A pod can have thousands.
+func Distinct(containers []Container) (distinct []Container) {
+	reusable, seen := 0, map[int]bool{}
+	for _, c := range containers {
+		switch {
+		case !c.PassesOn:
+			reusable = max(reusable-c.GPUs, 0)
+			clear(seen)
+		case c.GPUs > reusable:
+			reusable = c.GPUs
+			clear(seen)
+		case seen[c.GPUs]:
+			continue
+		default:
+			seen[c.GPUs] = true
+		}
+		distinct = append(distinct, c)
+	}
+	return distinct
+}
+
 // Choose returns the best GPUs from free that the kubelet would let the pod have. The allocator must be known.
 func (d Devices) Choose(free topology.Set, r Request) (allocator.Choice, error) {
 	d.Allocator = d.Allocator.Near(r.RDMA)

@@ -1,19 +1,33 @@
 package placement
 
-import "time"
+import (
+	"cmp"
+	"time"
+
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
 
 // Pending is a GPU pod that has no node yet, with what has been done for it so far.
 type Pending struct {
 	*Pod
-	// Attempt is nil until kube-scheduler has asked this extender about the pod.
-	Attempt    *Attempt
-	Nomination Nomination
+	// Ours is true if its scheduler is one that calls this extender.
+	Ours bool
 	// Unseen is true if kube-scheduler has asked about the pod, and the watch does not show it.
 	Unseen bool
+	// Binding is true while it has a bind in flight.
+	Binding bool
+	Queued
+	// Reported is what its status says of the queue.
+	Reported Report
+
+	// Attempt is nil until kube-scheduler has asked this extender about the pod.
+	Attempt *Attempt
 	// Inherited is true if an earlier extender refused the pod, for reasons that this one does not know.
 	Inherited bool
 	// WaitedForLinks is true if any of its attempts was [Attempt.Unlinked].
 	WaitedForLinks bool
+
+	Nomination Nomination
 	// Preempting is true if kube-scheduler has been given victims since the last attempt.
 	Preempting bool
 	// Rounds counts the times that victims have gone for it. Immune are those that the API server kept.
@@ -23,52 +37,71 @@ type Pending struct {
 	EvictionFailed time.Time
 }
 
-// Attempt is the extender's answer to one of kube-scheduler's calls.
-type Attempt struct {
-	// Pod is as the call had it.
-	Pod *Pod
-	At  time.Time
-	// Nodes are those that were asked about. They have passed kube-scheduler's own filters.
-	Nodes []string
-	// Verdicts has one for each node. It is nil if all were refused.
-	Verdicts []*Verdict
-	// Unlinked is true if all were refused, and one of them has the GPUs, but not linked.
-	Unlinked bool
-	// GroupNodes counts the nodes that the pod's group had.
-	GroupNodes int
+// schedulable reports whether our scheduler tries to place the pod.
+func (p *Pending) schedulable() bool {
+	return p.Ours && !p.Unseen && !p.Gated && !p.Terminating && p.Invalid == ""
 }
 
-// Refused reports whether there was an attempt, and it found no node.
-func (a *Attempt) Refused() bool { return a != nil && a.Verdicts == nil }
+// Waits reports whether the pod is a waiter: it has found no node, and is not being bound now.
+func (p *Pending) Waits() bool { return p.schedulable() && !p.Binding && !p.WaitingSince.IsZero() }
 
-// Nomination ties a pending pod to the node where others are making room for it. The zero value is none.
-type Nomination struct {
-	Node  string
-	Since time.Time
-	// Until is when one of the extender's own lapses. It is zero for one of kube-scheduler's.
-	Until time.Time
-	// Evicting is true while the controller is at work on it.
-	Evicting bool
+// CompareWaiters is the order of the queue: by priority, and then by who began to wait first.
+// A pod that does not wait comes after all of its priority that do.
+func CompareWaiters(a, b *Pod) int {
+	switch aIsNew, bIsNew := a.WaitingSince.IsZero(), b.WaitingSince.IsZero(); {
+	case a.Priority != b.Priority:
+		return cmp.Compare(b.Priority, a.Priority)
+	case aIsNew && !bIsNew:
+		return 1
+	case bIsNew && !aIsNew:
+		return -1
+	}
+	return cmp.Or(a.WaitingSince.Compare(b.WaitingSince), a.Started.Compare(b.Started), cmp.Compare(a.ID, b.ID))
 }
 
-// Nominate returns one of the extender's own, which lasts for [NominationLife] from now.
-func Nominate(node string, since, now time.Time) Nomination {
-	return Nomination{Node: node, Since: since, Until: now.Add(NominationLife)}
+// Queued is what one plan leaves to the next about a waiter.
+type Queued struct {
+	// Hold is a turn or a drain, if it has one.
+	Hold Hold
+	Lost []LostTurn
 }
 
-// Ours reports whether the extender chose the node.
-func (n Nomination) Ours() bool { return !n.Until.IsZero() }
+// LostTurn is a set that the waiter was given and did not take.
+type LostTurn struct {
+	Node string    `json:"node"`
+	At   time.Time `json:"at"`
+}
 
-const (
-	// NominationLife is how long a cleared set waits for its pod. It outlasts kube-scheduler's longest back-off.
-	NominationLife = 30 * time.Second
-	// victimsShow is how long after a nomination the watch may take to show its victims terminating.
-	victimsShow = 5 * time.Second
-)
+// Report is what the extender writes to a waiter.
+type Report struct {
+	// Text is for people, and Record is a [Record] as JSON.
+	Text, Record string
+	// Version is the resource version of the pod that it is read from, or is to be written to.
+	Version string
+}
 
-func (s *Snapshot) recent(n Nomination) bool { return n.Evicting || s.Now.Sub(n.Since) < victimsShow }
+// Record is what outlives an extender, and what the kubectl plugin needs to come to the same plan. It is stored.
+type Record struct {
+	WaitingSince time.Time `json:"waitingSince"`
+	// Nominated is the node on which the extender has evicted for the pod.
+	Nominated string       `json:"nominated,omitempty"`
+	Drain     *DrainRecord `json:"drain,omitempty"`
+	Lost      []LostTurn   `json:"lost,omitempty"`
+}
 
-// Clearing reports whether victims may be on their way out of a nominated node.
-func (s *Snapshot) Clearing(n Nomination) bool {
-	return n.Node != "" && (s.recent(n) || s.Node(n.Node).terminating() != 0)
+// DrainRecord is the stored form of a [Drain].
+type DrainRecord struct {
+	Node   string    `json:"node"`
+	GPUs   []int     `json:"gpus"`
+	Equals bool      `json:"equals,omitempty"`
+	Since  time.Time `json:"since"`
+}
+
+// Queued returns the record's part of that.
+func (r Record) Queued() Queued {
+	queued := Queued{Lost: r.Lost}
+	if d := r.Drain; d != nil {
+		queued.Hold = Hold{Kind: Drain, Node: d.Node, GPUs: topology.SetOf(d.GPUs...), Equals: d.Equals, Since: d.Since}
+	}
+	return queued
 }

@@ -164,6 +164,26 @@ func TestScores(t *testing.T) {
 	}
 }
 
+func TestRepeatedInitContainersChangeNothing(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for range 300 {
+		n, all := node("hgx-h100", random.Perm(8)[:random.IntN(4)]...), Request{GPUs: 4}
+		n.NUMA = Alignment{names.NUMABestEffort, names.ScopeContainer}
+		if random.IntN(2) == 0 {
+			n.NUMA.Policy = names.NUMARestricted
+		}
+		for range 40 {
+			all.Containers = append(all.Containers, Container{GPUs: 1 + random.IntN(4), PassesOn: true})
+		}
+		all.Containers = append(all.Containers, Container{GPUs: 4})
+		few := all
+		few.Containers = Distinct(all.Containers)
+		if got, want := n.Fit(few), n.Fit(all); got != want || len(few.Containers) > 15 {
+			t.Fatalf("%v gives %+v, and %v gives %+v", few.Containers, got, all.Containers, want)
+		}
+	}
+}
+
 // The end-to-end tests check this model against a real kubelet.
 func TestAlignment(t *testing.T) {
 	bestEffort := Alignment{names.NUMABestEffort, names.ScopeContainer}

@@ -17,6 +17,8 @@ type (
 	ClaimID struct{ Namespace, Name string }
 	// BudgetID is a PodDisruptionBudget's namespace and name.
 	BudgetID string
+	// ShapeID is equal for pods that fit the same nodes in the same way. See [Snapshot.ShapeOf].
+	ShapeID string
 	// Selector picks pods. A nil one picks none.
 	Selector func(*Pod) bool
 	// NodeSelector picks nodes.
@@ -41,12 +43,19 @@ type Pod struct {
 	WaitingSince time.Time
 	// Started is when its kubelet took the pod on or, before that, when it was created.
 	Started time.Time
-	// Protected is true if it asks not to be evicted, and Preempts if others may be evicted for it.
-	Terminating, Protected, Preempts bool
+	// GoneBy is the end of a terminating pod's grace period. It asks not to be evicted before ProtectedUntil.
+	GoneBy, ProtectedUntil time.Time
+	// Preempts is true if others may be evicted for it. Endless is true if it is meant to run until it is replaced.
+	Terminating, Preempts, Endless bool
+
+	// These three are known only of a pod that has no node.
+	Scheduler string
+	Gated     bool
+	Shape     ShapeID
 
 	// Requests has all resources, the GPUs and the pod's own place on a node among them.
 	Requests  Resources
-	HostPorts []int32
+	HostPorts []HostPort
 	Claims    []ClaimID
 	// Needs picks the pods of its required affinity, Repels those of its required anti-affinity,
 	// and Spreads those that its hard spread constraints count.

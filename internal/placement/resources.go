@@ -13,6 +13,14 @@ func (r Resources) Add(other Resources) {
 	}
 }
 
+// Less returns a copy with other's amounts taken off.
+func (r Resources) Less(other Resources) Resources {
+	less := Resources{}
+	less.Add(r)
+	less.Subtract(other)
+	return less
+}
+
 // Subtract takes other's amounts off.
 func (r Resources) Subtract(other Resources) {
 	for name, amount := range other {

@@ -31,21 +31,24 @@ func (c cost) compare(other cost) int {
 	return cmp.Or(c.loss-other.loss, c.left-other.left)
 }
 
+func (c *Cycle) cost(v *Verdict) cost {
+	weight := c.Snapshot.LossWeight
+	if v.Choice.GPUs == 0 {
+		return cost{loss: math.MaxInt32}
+	}
+	return cost{loss: v.Choice.Loss * weight / FullLossWeight, left: v.Left * weight / FullLossWeight}
+}
+
 // costs returns a function that gives the cost of the ith node.
 func (c *Cycle) costs(nodes []*Node, verdicts []*Verdict) func(i int) cost {
 	var groupScores []*groupScore
 	if c.Pod.Group != "" {
 		groupScores = c.group().scores(nodes, verdicts)
 	}
-	weight := c.Snapshot.LossWeight
 	return func(i int) cost {
-		v := verdicts[i]
-		found := cost{loss: v.Choice.Loss * weight / FullLossWeight, left: v.Left * weight / FullLossWeight}
+		found := c.cost(verdicts[i])
 		if groupScores != nil {
 			found.group = groupScores[i]
-		}
-		if v.Choice.GPUs == 0 {
-			found.loss = math.MaxInt32
 		}
 		return found
 	}
@@ -95,6 +98,15 @@ func keepLowest(costs []cost, c cost, limit int) []cost {
 	}
 	costs = slices.Insert(costs, at, c)
 	return costs[:min(len(costs), limit)]
+}
+
+// RanksPerTier is how many values of [Cycle.Rank] each tier has.
+const RanksPerTier = 1 << 48
+
+// Rank orders the verdicts that fit as [Cycle.Best] does for a pod in no group. The lowest is the best.
+func (c *Cycle) Rank(v *Verdict) int64 {
+	own := c.cost(v)
+	return int64(Linked-v.Tier)*RanksPerTier + int64(own.loss)<<8 + int64(own.left)
 }
 
 // Best returns the index of a node to which [Cycle.Score] gives the most, or -1 if none fits.

@@ -3,12 +3,13 @@
 package placement
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"time"
-	"unique"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // Settings are the admin's choices for the whole cluster.
@@ -20,8 +21,17 @@ type Settings struct {
 	// A lower weight makes more nodes equal, and leaves more to kube-scheduler's own scores.
 	LossWeight int
 	EvictFor   names.EvictFor
+	HoldAfter  names.HoldAfter
+	// HoldLimit is the percentage of the GPUs that drains may leave idle, beyond the first.
+	HoldLimit int
 	// PassThrough is true while placement is switched off.
 	PassThrough bool
+}
+
+// DefaultSettings are those of the chart.
+var DefaultSettings = Settings{
+	Policy: names.Auto, LossWeight: FullLossWeight, EvictFor: names.EvictForRequire,
+	HoldAfter: names.HoldAfter{Wait: 10 * time.Minute}, HoldLimit: 10,
 }
 
 // Snapshot is the cluster at one moment. Nothing that it refers to is ever changed, so snapshots share most of it.
@@ -32,12 +42,35 @@ type Snapshot struct {
 	Nodes []*Node
 	// Pending holds the GPU pods that have no node yet.
 	Pending map[PodID]*Pending
-	// Volumes holds, for each claim whose volume cannot be reached from everywhere, the nodes that reach it.
-	Volumes map[ClaimID]NodeSelector
+	// First is the head of the queue, or nil.
+	First *Pod
+	// LowestPriority is that of the GPU pods that exist, or did a moment ago.
+	LowestPriority int32
+	// Standby is true unless this extender's kube-scheduler is at work.
+	Standby bool
+	// Volumes holds that of each claim that is bound.
+	Volumes map[ClaimID]Volume
 	// Budgets holds how many more pods each disruption budget lets go. While it is nil, no victims are chosen.
 	Budgets map[BudgetID]int
 
 	index map[string]int
+}
+
+// Volume says from where a PersistentVolume can be reached. The zero value is from everywhere.
+type Volume struct {
+	Reaches NodeSelector
+	// Affinity is equal for volumes that are reached from the same nodes.
+	Affinity string
+}
+
+// ShapeOf adds the pod's volumes to its shape. Pods with a claim each are alike if those are bound alike.
+func (s *Snapshot) ShapeOf(pod *Pod) ShapeID {
+	shape := pod.Shape
+	for _, claim := range pod.Claims {
+		volume, bound := s.Volumes[claim]
+		shape += ShapeID(fmt.Sprint(bound, volume.Affinity))
+	}
+	return shape
 }
 
 // WithNodes returns a snapshot in which the named nodes are replaced or added. A nil one is removed.
@@ -81,6 +114,12 @@ func (s *Snapshot) Node(name string) *Node {
 	return unknownNode
 }
 
+// Index returns the named node's place in Nodes.
+func (s *Snapshot) Index(name string) (i int, known bool) {
+	i, known = s.index[name]
+	return i, known
+}
+
 // Lookup returns the [Snapshot.Node] of each name.
 func (s *Snapshot) Lookup(names []string) []*Node {
 	nodes := make([]*Node, len(names))
@@ -95,15 +134,23 @@ var PodSizes = []int{2, 4, 8}
 
 // FreeLinkedSets counts the pods of a size that could get linked sets now, on nodes that are open.
 func (s *Snapshot) FreeLinkedSets(size int) (sets int) {
-	alike := map[unique.Handle[Devices]]int{}
+	alike := map[Devices]int{}
 	for _, n := range s.Nodes {
 		if n.Allocator != nil && n.Closed() == "" {
-			alike[n.devices]++
+			alike[Devices{Allocator: n.Allocator, Free: s.Open(n)}]++
 		}
 	}
-	for handle, nodes := range alike {
-		devices := handle.Value()
+	for devices, nodes := range alike {
 		sets += nodes * devices.Allocator.Capacity(devices.Free, size)
 	}
 	return sets
+}
+
+// Open returns the GPUs of a node that are free, and held for nobody.
+func (s *Snapshot) Open(n *Node) topology.Set {
+	open := n.Free
+	for _, hold := range s.Holds(n) {
+		open &^= hold.GPUs
+	}
+	return open
 }

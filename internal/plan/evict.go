@@ -35,25 +35,24 @@ func (e *Eviction) Frees(s *placement.Snapshot) bool {
 	return search.fitsWithout(search.candidates) && search.harm(search.candidates...).violations == 0
 }
 
-func (p *Plan) addEviction(c *placement.Cycle, pod *placement.Pending) {
-	s := c.Snapshot
+func (p *Plan) addEviction(l *like, pod *placement.Pending) {
+	s, found := l.cycle.Snapshot, false
 	age, backsOff := s.Now.Sub(pod.Attempt.At), s.Now.Sub(pod.EvictionFailed) < evictionBackOff
-	switch {
-	case p.Eviction != nil, age < schedulersTurn, backsOff, pod.Rounds >= maxRounds, s.Budgets == nil:
-	case age >= freshAttempt:
-		for range evictions(c, pod) {
-			p.Wake[pod.ID] = pod
+	if p.Eviction != nil || l.noVictims || pod.Priority <= s.LowestPriority || s.Budgets == nil ||
+		age < schedulersTurn || backsOff || pod.Rounds >= maxRounds || pod.Preempting && age < freshAttempt {
+		return
+	}
+	var least harm
+	for eviction, cost := range evictions(l.cycle, pod) {
+		if found = true; age >= freshAttempt {
+			p.Wake[pod.ID] = Wake{After: pod.Attempt}
 			break
 		}
-	case !pod.Preempting:
-		var least harm
-		for eviction, cost := range evictions(c, pod) {
-			order := cost.compare(least)
-			if p.Eviction == nil || order < 0 || order == 0 && eviction.Node < p.Eviction.Node {
-				p.Eviction, least = eviction, cost
-			}
+		if p.Eviction == nil || cost.compare(least) < 0 {
+			p.Eviction, least = eviction, cost
 		}
 	}
+	l.noVictims = !found && len(pod.Immune) == 0
 }
 
 // evictions yields the cheapest on each node. None breaks a disruption budget, because the Eviction API would refuse.
@@ -64,8 +63,8 @@ func evictions(c *placement.Cycle, pod *placement.Pending) iter.Seq2[*Eviction, 
 		return !kept && evictable(c, h)
 	}
 	return func(yield func(*Eviction, harm) bool) {
-		for _, n := range c.Snapshot.Lookup(pod.Attempt.Nodes) {
-			if !couldEvict(c, n, mayGo) {
+		for _, n := range c.Snapshot.Nodes {
+			if !pod.Attempt.Asked(n) || !couldEvict(c, n, mayGo) {
 				continue
 			}
 			victims, cost, found := evicting(c, n, mayGo).run()

@@ -19,13 +19,13 @@ func urgent(name string, priority int32, options ...lab.PodOption) *corev1.Pod {
 }
 
 func TestAPodIsWokenWhenANodeThatRefusedItFits(t *testing.T) {
-	c, pod, blocker := fixture.New(t, "node", "unasked"), fixture.Pod("pod", 4), on("04")
+	c, pod, blocker := fixture.New(t, "node", "unasked"), fixture.Pod("pod", 4, lab.On("node")), on("04")
 	c.Add(blocker, pod)
 	c.Ask(pod, "node")
 	if wake := plan.Make(c.Snapshot()).Wake; len(wake) > 0 {
 		t.Errorf("nothing has changed, and it wakes %v", wake)
 	}
-	if c.Remove(blocker); plan.Make(c.Snapshot()).Wake["pod"] == nil {
+	if c.Remove(blocker); plan.Make(c.Snapshot()).Wake["pod"].After == nil {
 		t.Error("the pod is not woken")
 	}
 }
@@ -79,7 +79,7 @@ func TestTheMoreUrgentPodEvictsFirst(t *testing.T) {
 func TestHowANominationEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, victim, pod := fixture.New(t, "node"), on("0", fixture.Terminating), urgent("pod", 10)
-		pod.Status.Conditions = []corev1.PodCondition{{Type: names.NominatedCondition, Message: "node"}}
+		fixture.Nominated("node")(pod)
 		c.Add(victim, on("4"), pod)
 		want := func(when string, renew, withdraw int) {
 			t.Helper()

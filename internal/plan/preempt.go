@@ -69,12 +69,9 @@ func withNeeded(pod *placement.Pod, n *placement.Node, chosen, theirs []placemen
 
 // mayConflict reports whether kube-scheduler may have picked victim for a reason that is no resource.
 func mayConflict(pod, victim *placement.Pod) bool {
+	isVictims := func(claim placement.ClaimID) bool { return slices.Contains(victim.Claims, claim) }
 	return pod.Repels.Selects(victim) || victim.Repels.Selects(pod) || pod.Spreads.Selects(victim) ||
-		overlap(pod.HostPorts, victim.HostPorts) || overlap(pod.Claims, victim.Claims)
-}
-
-func overlap[T comparable](a, b []T) bool {
-	return slices.ContainsFunc(a, func(item T) bool { return slices.Contains(b, item) })
+		pod.PortsClash(victim) || slices.ContainsFunc(pod.Claims, isVictims)
 }
 
 func is(pod placement.PodID) func(placement.Holder) bool {

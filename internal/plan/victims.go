@@ -3,22 +3,23 @@ package plan
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
 
 // MayEvict reports whether the extender may pick victim for pod. One that the pod needs beside it would die in vain.
-func MayEvict(pod, victim *placement.Pod) bool {
-	return victim.Priority < pod.Priority && !victim.Protected && !pod.Needs.Selects(victim)
+func MayEvict(pod, victim *placement.Pod, now time.Time) bool {
+	return victim.Priority < pod.Priority && !now.Before(victim.ProtectedUntil) && !pod.Needs.Selects(victim)
 }
 
 // evicting prepares the search among those pods of a node that may go.
 func evicting(c *placement.Cycle, n *placement.Node, mayGo func(placement.Holder) bool) search {
-	s := search{cycle: c, devices: c.Prospect(n)}
+	s, kept := search{cycle: c, devices: c.Prospect(n)}, c.Kept(n)
 	for _, h := range slices.Concat(n.Holders, n.Others) {
-		if h.Terminating {
-			// Its GPUs are part of the prospect already, unless they are held for another.
+		if h.GPUs &^= kept; h.Terminating {
+			// Its GPUs are part of the prospect already, unless it is stuck.
 			h.GPUs, h.Budgets = 0, nil
 		}
 		if mayGo(h) {
@@ -29,8 +30,11 @@ func evicting(c *placement.Cycle, n *placement.Node, mayGo func(placement.Holder
 }
 
 func evictable(c *placement.Cycle, h placement.Holder) bool {
-	return h.Request.GPUs > 0 && h.Basis != placement.Assumed && MayEvict(c.Pod, h.Pod)
+	return h.Request.GPUs > 0 && h.Basis != placement.Assumed && MayEvict(c.Pod, h.Pod, c.Snapshot.Now)
 }
+
+// RequireHint is said of the nodes that pass [RequireWouldEvict].
+const RequireHint = "with " + names.PolicyAnnotation + "=require it would evict pods of lower priority here"
 
 // RequireWouldEvict returns a test for the nodes on which an auto pod evicts nobody, but would with require.
 func RequireWouldEvict(c *placement.Cycle) func(*placement.Node) bool {
@@ -43,7 +47,10 @@ func RequireWouldEvict(c *placement.Cycle) func(*placement.Node) bool {
 
 // couldEvict reports whether the pod would fit on a node if all that may go left.
 func couldEvict(c *placement.Cycle, n *placement.Node, mayGo func(placement.Holder) bool) bool {
-	if !c.Pod.Preempts || !c.Snapshot.EvictFor.Covers(c.Policy(n)) || !slices.ContainsFunc(n.Holders, mayGo) {
+	if !c.Pod.Preempts || !n.HasPodBelow(c.Pod.Priority) {
+		return false
+	}
+	if !c.Snapshot.EvictFor.Covers(c.Policy(n)) || !slices.ContainsFunc(n.Holders, mayGo) {
 		return false
 	}
 	s := evicting(c, n, mayGo)
@@ -54,9 +61,9 @@ func couldEvict(c *placement.Cycle, n *placement.Node, mayGo func(placement.Hold
 // short is a resource other than GPUs of which the node would still have too little then.
 func InTheWay(c *placement.Cycle, n *placement.Node) (pods []placement.Holder, short placement.ResourceName) {
 	s := search{cycle: c, devices: c.Devices(n), fewest: true}
-	_, held := c.HoldsAgainst(n)
+	kept := c.Kept(n)
 	for _, h := range n.Holders {
-		h.GPUs &^= held
+		h.GPUs &^= kept
 		s.candidates = append(s.candidates, h)
 	}
 	pods, _, _ = s.run()

@@ -66,7 +66,7 @@ func TestWhoIsInTheWay(t *testing.T) {
 func TestWhomPreemptionTakes(t *testing.T) {
 	priority, spent, oneLeft := fixture.Priority, fixture.App("spent"), fixture.App("one-left")
 	protected := lab.Annotated(names.DoNotDisruptAnnotation, "true")
-	port := func(pod *corev1.Pod) { pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{HostPort: 80}} }
+	port := lab.WithHostPort(80)
 	noGPUs := fixture.Pod("cpu", 0, lab.BoundTo("node"), lab.WithCPUs(15))
 	type ids = []placement.PodID
 	for name, test := range map[string]struct {

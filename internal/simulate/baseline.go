@@ -8,18 +8,23 @@ import (
 
 // baseline chooses a node by its count of free GPUs alone, at random among equals. A [BestEffort] chooses the GPUs.
 type baseline struct {
-	*nodes
+	*replay
 	packs  bool
 	random *rand.Rand
 	models map[*topology.Topology]*BestEffort
 }
 
-func newBaseline(n *nodes, options Options) *baseline {
+func newBaseline(r *replay, options Options) *baseline {
 	return &baseline{
-		nodes: n, packs: options.Strategy == Packed,
+		replay: r, packs: options.Strategy == Packed,
 		random: rand.New(rand.NewPCG(options.Seed, 1)), models: map[*topology.Topology]*BestEffort{},
 	}
 }
+
+func (b *baseline) take(_, node int, gpus topology.Set)  { b.setFree(node, b.of[node].Free&^gpus) }
+func (b *baseline) leave(_, node int, gpus topology.Set) { b.setFree(node, b.of[node].Free|gpus) }
+
+func (*baseline) plan() {}
 
 func (b *baseline) place(_, size int, _ bool) (node int, gpus topology.Set) {
 	var best *state

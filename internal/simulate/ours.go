@@ -4,97 +4,177 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
+// epoch is the start of a replay. The zero time would mean that a pod does not wait.
+var epoch = time.Unix(0, 0)
+
 // ours decides as the extender does. Where kube-scheduler's own scores would decide, it takes the lowest node.
 type ours struct {
 	*replay
-	settings placement.Settings
 	leafSize int
-	// views holds each node as it was last looked at.
-	views []*placement.Node
-	// cycles has one for each size, before and after its max-wait. Pods that are in no group are all alike otherwise.
+	// cluster has each node as it was last looked at.
+	cluster placement.Snapshot
+	members []member
+	// queued has the drains of the last plan, by the pod's number.
+	queued   map[int]placement.Queued
+	nextPlan time.Duration
+	// touched lists the nodes with holds that have changed at touchedAt. A waiter may find more on them than is open.
+	touched   []int
+	touchedAt time.Duration
+	// cycles has one for each size, before and after its max-wait. Only holds tell pods apart otherwise.
 	cycles [MaxPodSize + 1][2]*placement.Cycle
 
 	// The candidates of the last decision are kept for their memory.
-	indexes    []int
 	candidates []*placement.Node
 }
 
+// member is what is on a node. Its state has only the GPUs that are neither taken nor held.
+type member struct {
+	holders []int
+	free    topology.Set
+	holds   []placement.Hold
+	stale   bool
+}
+
 func newOurs(r *replay, options Options) *ours {
-	o := &ours{replay: r, leafSize: options.LeafSize}
-	o.settings = placement.Settings{Policy: names.Policy(options.Strategy), LossWeight: placement.FullLossWeight}
+	o := &ours{replay: r, leafSize: options.LeafSize, queued: map[int]placement.Queued{}}
+	nodes := map[string]*placement.Node{}
 	for i, s := range r.of {
 		// Names of one length sort as their numbers do.
-		n := placement.Node{Name: fmt.Sprintf("%09d", i), Devices: s.Devices, Capacity: s.Healthy.Len()}
+		n := placement.Node{Name: fmt.Sprintf("%09d", i), Slot: i, Devices: s.Devices, Capacity: s.Healthy.Len()}
 		if o.leafSize > 0 {
 			n.Location.Switches[0] = strconv.Itoa(i / o.leafSize)
 		}
-		o.views = append(o.views, placement.NewNode(n))
+		nodes[n.Name], o.members = placement.NewNode(n), append(o.members, member{free: s.Free})
 	}
-	empty := &placement.Snapshot{Settings: o.settings, Nodes: slices.Clone(o.views)}
+	empty := placement.Snapshot{Settings: placement.Settings{
+		Policy: names.Policy(options.Strategy), MaxWait: options.MaxWait, LossWeight: placement.FullLossWeight,
+		HoldAfter: options.HoldAfter, HoldLimit: options.HoldLimit,
+	}}.WithNodes(nodes)
+	o.cluster = empty.WithNodes(nil)
 	for size := 1; size <= MaxPodSize; size++ {
-		o.cycles[size] = [2]*placement.Cycle{empty.Cycle(newPod(size, false)), empty.Cycle(newPod(size, true))}
+		patient := placement.Pod{Request: placement.Request{GPUs: size}}
+		expired := patient
+		expired.MaxWait.IsSet = true
+		o.cycles[size] = [2]*placement.Cycle{empty.Cycle(&patient), empty.Cycle(&expired)}
 	}
 	return o
 }
 
-func newPod(size int, expired bool) *placement.Pod {
-	return &placement.Pod{Request: placement.Request{GPUs: size}, MaxWait: names.MaxWait{IsSet: expired}}
+// pod has an ID that sorts as its number does.
+func (o *ours) pod(i int) *placement.Pod {
+	size := o.pods[i].GPUs
+	id := string([]byte{byte(i >> 24), byte(i >> 16), byte(i >> 8), byte(i)})
+	return &placement.Pod{
+		ID: placement.PodID(id), Request: placement.Request{GPUs: size}, Shape: placement.ShapeID(strconv.Itoa(size)),
+		WaitingSince: epoch.Add(o.pods[i].Submitted),
+	}
 }
 
-func (o *ours) view(node int) *placement.Node {
-	if free := o.of[node].Free; o.views[node].Free != free {
-		changed := *o.views[node]
-		changed.Free = free
-		o.views[node] = placement.NewNode(changed)
+// view returns a node as it is now. Only a plan needs its holders.
+func (o *ours) view(node int, withHolders bool) *placement.Node {
+	m, old := &o.members[node], o.cluster.Nodes[node]
+	if !m.stale && (!withHolders || len(old.Holders) == len(m.holders)) {
+		return old
 	}
-	return o.views[node]
+	n := *old
+	n.Free, n.Holds, n.Holders, m.stale = m.free, m.holds, nil, false
+	for _, i := range m.holders {
+		if withHolders {
+			pod := &placement.Pod{Started: epoch.Add(o.outcomes[i].Started)}
+			n.Holders = append(n.Holders, placement.Holder{Pod: pod, GPUs: o.outcomes[i].GPUs})
+		}
+	}
+	o.cluster.Nodes[node] = placement.NewNode(n)
+	return o.cluster.Nodes[node]
+}
+
+// change edits a node.
+func (o *ours) change(node int, edit func(*member)) {
+	m := &o.members[node]
+	edit(m)
+	open := m.free
+	for _, hold := range m.holds {
+		open &^= hold.GPUs
+	}
+	m.stale = true
+	o.setFree(node, open)
+	if o.touchedAt != o.now {
+		o.touched, o.touchedAt = o.touched[:0], o.now
+	}
+	if open != m.free {
+		o.touched = append(o.touched, node)
+	}
+}
+
+func (o *ours) take(pod, node int, gpus topology.Set) {
+	o.release(pod)
+	o.change(node, func(m *member) { m.holders, m.free = append(m.holders, pod), m.free&^gpus })
+}
+
+func (o *ours) leave(pod, node int, gpus topology.Set) {
+	o.change(node, func(m *member) {
+		m.holders, m.free = slices.DeleteFunc(m.holders, func(i int) bool { return i == pod }), m.free|gpus
+	})
 }
 
 func (o *ours) place(pod, size int, expired bool) (node int, gpus topology.Set) {
-	if o.leafSize > 0 && pod != anyPod && o.pods[pod].Members > 1 {
-		cycle := o.groupCycle(pod, expired)
-		return best(cycle, cycle.Snapshot.Nodes)
+	if pod != anyPod && o.grouped(pod) {
+		return o.placeMember(pod)
 	}
-	o.indexes, o.candidates = o.indexes[:0], o.candidates[:0]
+	o.candidates = o.candidates[:0]
 	for _, s := range o.inUse {
 		if s.Free.Len() >= size {
-			lowest := s.member(0)
-			o.indexes, o.candidates = append(o.indexes, lowest), append(o.candidates, o.view(lowest))
+			o.candidates = append(o.candidates, o.view(s.member(0), false))
 		}
+	}
+	for _, node := range o.touched {
+		o.candidates = append(o.candidates, o.view(node, false))
 	}
 	cycle := o.cycles[size][0]
 	if expired {
 		cycle = o.cycles[size][1]
 	}
-	if node, gpus = best(cycle, o.candidates); gpus != 0 {
-		node = o.indexes[node]
+	if pod != anyPod && len(o.queued) > 0 {
+		cycle.Pod = o.pod(pod)
 	}
-	return node, gpus
+	return best(cycle, o.candidates)
 }
 
-func best(cycle *placement.Cycle, nodes []*placement.Node) (i int, gpus topology.Set) {
+func best(cycle *placement.Cycle, nodes []*placement.Node) (node int, gpus topology.Set) {
 	verdicts := cycle.Filter(nodes)
-	if i = cycle.Best(nodes, verdicts); i < 0 {
+	i := cycle.Best(nodes, verdicts)
+	if i < 0 {
 		return 0, 0
 	}
-	return i, verdicts[i].Choice.GPUs
+	return nodes[i].Slot, verdicts[i].Choice.GPUs
 }
 
-// groupCycle takes a snapshot that has the other pods of a job, as far as they run or wait now.
-func (o *ours) groupCycle(pod int, expired bool) *placement.Cycle {
-	s := &placement.Snapshot{Settings: o.settings, Pending: map[placement.PodID]*placement.Pending{}}
-	for node := range o.of {
-		s.Nodes = append(s.Nodes, o.view(node))
+func (o *ours) grouped(pod int) bool { return o.leafSize > 0 && o.pods[pod].Members > 1 }
+
+// snapshot has every node as it is now, and no pending pod.
+func (o *ours) snapshot(withHolders bool) *placement.Snapshot {
+	for node := range o.members {
+		o.view(node, withHolders)
 	}
+	s := o.cluster
+	s.Now, s.Pending = epoch.Add(o.now), map[placement.PodID]*placement.Pending{}
+	return &s
+}
+
+// placeMember takes a snapshot that has the other pods of a job, as far as they run or wait now.
+func (o *ours) placeMember(pod int) (node int, gpus topology.Set) {
+	s := o.snapshot(false)
+	s.Nodes = slices.Clone(s.Nodes)
 	member := func(i int) *placement.Pod {
-		p := newPod(o.pods[i].GPUs, expired)
-		p.ID, p.Group = placement.PodID(strconv.Itoa(i)), "job"
+		p := o.pod(i)
+		p.Group = "job"
 		return p
 	}
 	first := pod
@@ -107,9 +187,9 @@ func (o *ours) groupCycle(pod int, expired bool) *placement.Cycle {
 			s.Pending[p.ID] = &placement.Pending{Pod: p}
 		case outcome.Ended(o.pods[i]) > o.now:
 			n := *s.Nodes[outcome.Node]
-			n.Holders = append(n.Holders, placement.Holder{Pod: p, GPUs: outcome.GPUs})
+			n.Holders = append(slices.Clone(n.Holders), placement.Holder{Pod: p, GPUs: outcome.GPUs})
 			s.Nodes[outcome.Node] = placement.NewNode(n)
 		}
 	}
-	return s.Cycle(member(pod))
+	return best(s.Cycle(member(pod)), s.Nodes)
 }

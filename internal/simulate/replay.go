@@ -3,6 +3,7 @@ package simulate
 import (
 	"container/heap"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -30,6 +31,9 @@ func (s Strategy) IsBaseline() bool { return s == Stock || s == Packed }
 type Options struct {
 	Strategy Strategy
 	MaxWait  names.MaxWait
+	// HoldAfter and HoldLimit are as in [placement.Settings].
+	HoldAfter names.HoldAfter
+	HoldLimit int
 	// Seed is for the baselines.
 	Seed uint64
 	// LeafSize, if set, is the number of nodes under each switch. The pods of a job are then a group.
@@ -46,9 +50,13 @@ type Outcome struct {
 	Started time.Duration
 }
 
-// placer finds the place of a pod, or of anyPod of a size. It returns no GPUs if there is none now.
 type placer interface {
+	// place finds the place of a pod, or of anyPod of a size. It returns no GPUs if there is none.
 	place(pod, size int, expired bool) (node int, gpus topology.Set)
+	// plan may start pods of the queues, and hold GPUs for others.
+	plan()
+	take(pod, node int, gpus topology.Set)
+	leave(pod, node int, gpus topology.Set)
 }
 
 const (
@@ -62,6 +70,7 @@ type replay struct {
 	placer
 	pods     []Pod
 	outcomes []Outcome
+	gpus     int
 	maxWait  names.MaxWait
 	now      time.Duration
 	// queues holds the waiting pods of each size. If the first finds no place, neither would the others.
@@ -69,11 +78,12 @@ type replay struct {
 	running endings
 }
 
-// Replay returns an outcome for each pod. Pods are tried in order of arrival. One that does not fit blocks no other.
+// Replay returns an outcome for each pod. Pods are tried in order of arrival.
+// One that does not fit blocks no other, but for the GPUs that are held for it.
 func Replay(fleet Fleet, pods []Pod, options Options) []Outcome {
 	r := &replay{nodes: newNodes(fleet), pods: pods, outcomes: make([]Outcome, len(pods)), maxWait: options.MaxWait}
-	if options.Strategy.IsBaseline() {
-		r.placer = newBaseline(r.nodes, options)
+	if r.gpus = fleet.GPUs(); options.Strategy.IsBaseline() {
+		r.placer = newBaseline(r, options)
 	} else {
 		r.placer = newOurs(r, options)
 	}
@@ -83,13 +93,16 @@ func Replay(fleet Fleet, pods []Pod, options Options) []Outcome {
 		possible[size] = gpus != 0
 	}
 
-	for next := 0; r.advance(next); r.schedule() {
+	for next := 0; r.advance(next); {
 		for len(r.running) > 0 && r.running[0].at <= r.now {
-			r.finish(r.running.pop())
+			pod := r.running.pop()
+			r.leave(pod, r.outcomes[pod].Node, r.outcomes[pod].GPUs)
 		}
+		r.plan()
+		r.tryWaiters()
 		for ; next < len(pods) && pods[next].Submitted <= r.now; next++ {
-			if size := pods[next].GPUs; possible[size] {
-				r.queues[size] = append(r.queues[size], next)
+			if possible[pods[next].GPUs] {
+				r.arrive(next)
 			}
 			if options.Progress != nil && (next+1)%progressBatch == 0 {
 				options.Progress(progressBatch)
@@ -127,7 +140,15 @@ func (r *replay) expired(pod int) bool {
 	return r.maxWait.IsSet && r.now >= later(r.pods[pod].Submitted, r.maxWait.Limit)
 }
 
-func (r *replay) schedule() {
+func (r *replay) arrive(pod int) {
+	size := r.pods[pod].GPUs
+	if r.queues[size] = append(r.queues[size], pod); len(r.queues[size]) == 1 {
+		r.try(pod)
+	}
+}
+
+// tryWaiters tries the oldest first.
+func (r *replay) tryWaiters() {
 	var blocked [MaxPodSize + 1]bool
 	for {
 		oldest := len(r.pods)
@@ -139,22 +160,29 @@ func (r *replay) schedule() {
 		if oldest == len(r.pods) {
 			return
 		}
-		pod := r.pods[oldest]
-		node, gpus := r.place(oldest, pod.GPUs, r.expired(oldest))
-		if blocked[pod.GPUs] = gpus == 0; gpus == 0 {
-			continue
-		}
-		r.queues[pod.GPUs] = r.queues[pod.GPUs][1:]
-		quality := r.of[node].Allocator.Topology().Quality(gpus)
-		r.outcomes[oldest] = Outcome{Node: node, GPUs: gpus, Quality: quality, Started: r.now}
-		r.setFree(node, r.of[node].Free&^gpus)
-		heap.Push(&r.running, ending{later(r.now, pod.Duration), oldest})
+		blocked[r.pods[oldest].GPUs] = !r.try(oldest)
 	}
 }
 
-func (r *replay) finish(pod int) {
-	outcome := r.outcomes[pod]
-	r.setFree(outcome.Node, r.of[outcome.Node].Free|outcome.GPUs)
+// try starts a pod if it finds a place.
+func (r *replay) try(pod int) bool {
+	node, gpus := r.place(pod, r.pods[pod].GPUs, r.expired(pod))
+	if gpus != 0 {
+		r.start(pod, node, gpus)
+	}
+	return gpus != 0
+}
+
+// start takes a pod out of its queue, of which it is mostly the first.
+func (r *replay) start(pod, node int, gpus topology.Set) {
+	queue := r.queues[r.pods[pod].GPUs]
+	copy(queue[1:], queue[:slices.Index(queue, pod)])
+	r.queues[r.pods[pod].GPUs] = queue[1:]
+
+	quality := r.of[node].Allocator.Topology().Quality(gpus)
+	r.outcomes[pod] = Outcome{Node: node, GPUs: gpus, Quality: quality, Started: r.now}
+	r.take(pod, node, gpus)
+	heap.Push(&r.running, ending{later(r.now, r.pods[pod].Duration), pod})
 }
 
 type ending struct {

@@ -65,6 +65,22 @@ func TestPoliciesOnAFragmentedNode(t *testing.T) {
 	}
 }
 
+func TestAHoldEndsStarvation(t *testing.T) {
+	// Small jobs take turns so that no island is ever free. One of 4 comes after them.
+	jobs := []joblog.Job{job(0, 1000, 1), job(0, 5, 3), job(0, 1_000_000, 1), job(0, 5, 3), job(10, 50, 4)}
+	for at := 900; at < 20_000; at += 900 {
+		jobs = append(jobs, job(at, 1000, 1))
+	}
+	waits := map[bool]time.Duration{}
+	for _, off := range []bool{false, true} {
+		options := Options{Strategy: "auto", HoldAfter: names.HoldAfter{Wait: 10 * time.Minute, Off: off}}
+		waits[off] = Replay(fleetOf(1, "two-islands"), Pods(jobs), options)[4].Started
+	}
+	if waits[false] != 1000*time.Second || waits[true] < 20_000*time.Second {
+		t.Errorf("it starts at %v with holds, and at %v without", waits[false], waits[true])
+	}
+}
+
 func TestTheFigures(t *testing.T) {
 	got := Compare(fleetOf(1, "two-islands"), Pods(fragmenting), []Strategy{"require"}, Options{})[0]
 	want := Figures{Pods: 7, NeverRan: 1, Linked: 1, MeanWaitSeconds: 80.0 / 6, P95WaitSeconds: 80}

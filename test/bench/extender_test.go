@@ -29,7 +29,8 @@ var (
 	busyShares = []float64{0, 0.5, 0.6, 0.8, 0.7, 1, 1, 1}
 )
 
-// BenchmarkExtender times the calls at 70% busy, and then measures memory with a pod on every GPU.
+// BenchmarkExtender times the calls at 70% busy, without and with a backlog. It then measures memory with a pod
+// on every GPU.
 func BenchmarkExtender(b *testing.B) {
 	for _, nodes := range []int{500, 5000} {
 		b.Run(fmt.Sprint("nodes=", nodes), func(b *testing.B) {
@@ -37,8 +38,11 @@ func BenchmarkExtender(b *testing.B) {
 			f.stopExtender(b)
 			f.grow(b, nodes)
 			var busy, rest []func() client.Object
-			for _, node := range f.nodes {
+			for i, node := range f.nodes {
 				share := busyShares[random.IntN(len(busyShares))]
+				if i < leafSize {
+					share = 1 // the backlog waits for these
+				}
 				for gpu := range gpusPerNode {
 					pod := func() client.Object {
 						return lab.Pod(fmt.Sprint(node, "-", gpu), 1, lab.Holding(node, gpu))
@@ -60,6 +64,12 @@ func BenchmarkExtender(b *testing.B) {
 			create(busy)
 			f.startExtender(b)
 			figures := f.timeCalls(b)
+			if nodes == 5000 {
+				figures["backlog-MiB"] = f.addBacklog(b)
+				for unit, value := range f.timeCalls(b) {
+					figures["backlog-"+unit] = value
+				}
+			}
 
 			create(rest)
 			for range 200 {
@@ -73,6 +83,36 @@ func BenchmarkExtender(b *testing.B) {
 			report(b, figures)
 		})
 	}
+}
+
+// addBacklog has 2,000 pods of 20 shapes wait for the first leaf. It returns how much the heap may now grow.
+func (f *fleet) addBacklog(b *testing.B) (mib float64) {
+	heapGoal := func() float64 {
+		// These calls make garbage, so that the goal is set anew.
+		for range 500 {
+			_, err := post(b.Context(), f.extender.URL+"/filter", f.question(b, "last", 1), io.Discard)
+			lab.Must(b, err)
+		}
+		page, err := f.extender.Get(b.Context(), "/metrics")
+		lab.Must(b, err)
+		return lab.Sum(page, "go_memstats_next_gc_bytes ") / (1 << 20)
+	}
+	before, asked := heapGoal(), f.nodes[:leafSize]
+	for i := range 2000 {
+		pod := lab.Pod(fmt.Sprint("waiter-", i), podSizes[i%4], lab.WithCPUs(int64(1+i%5)))
+		pod.Spec.NodeSelector = map[string]string{leafLabel: "0"}
+		lab.Must(b, f.Client.Create(b.Context(), pod))
+		body, err := json.Marshal(extenderv1.ExtenderArgs{Pod: pod, NodeNames: &asked})
+		lab.Must(b, err)
+		_, err = post(b.Context(), f.extender.URL+"/filter", body, io.Discard)
+		lab.Must(b, err)
+	}
+	f.awaitQuiet(b)
+	page, err := f.extender.Get(b.Context(), "/metrics")
+	if lab.Must(b, err); lab.Sum(page, "gpu_islands_queued_pods{") != 2000 {
+		b.Fatal("not all of the backlog waits")
+	}
+	return heapGoal() - before
 }
 
 // question asks about all nodes.

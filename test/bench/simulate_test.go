@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/simulate"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 	"github.com/gpu-islands/gpu-islands/test/lab"
@@ -16,13 +17,15 @@ func BenchmarkSimulate(b *testing.B) {
 		t, _ := topology.Preset(name)
 		kinds = append(kinds, simulate.Kind{Topology: t, Count: 1000 / len(mixed)})
 	}
+	defaults := placement.DefaultSettings
+	options := simulate.Options{HoldAfter: defaults.HoldAfter, HoldLimit: defaults.HoldLimit}
 	for _, count := range []int{250_000, 1_000_000} {
 		b.Run(fmt.Sprint("jobs=", count), func(b *testing.B) {
 			took := timed(func() {
 				fleet := simulate.NewFleet(kinds)
 				jobs, err := simulate.MadeUp(count, fleet, 0.6, 1)
 				lab.Must(b, err)
-				simulate.Compare(fleet, simulate.Pods(jobs), simulate.Strategies, simulate.Options{})
+				simulate.Compare(fleet, simulate.Pods(jobs), simulate.Strategies, options)
 			})
 			report(b, map[string]float64{"s": took.Seconds(), "µs/job": float64(took.Microseconds()) / float64(count)})
 		})

@@ -92,6 +92,9 @@ func TestTranscripts(t *testing.T) {
 	w.addBusyNodes()
 	w.transcripts("busy", users...)
 
+	w.addTroubledPods()
+	w.transcripts("troubled", users...)
+
 	w.kubectl("delete", "pod", "train", "patient") // they would move to the nodes that follow
 	w.addHostileObjects()
 	w.transcripts("hostile", users...)
@@ -193,17 +196,23 @@ func (w world) addBusyNodes() {
 		&corev1.PersistentVolumeClaim{ObjectMeta: claim, Spec: corev1.PersistentVolumeClaimSpec{
 			VolumeName: "disk", AccessModes: modes, Resources: corev1.VolumeResourceRequirements{Requests: size},
 		}},
-		lab.Pod("gated", 4, func(pod *corev1.Pod) {
+		lab.Pod("gated", 4, lab.WithClaim(claim.Name), func(pod *corev1.Pod) {
 			pod.Spec.SchedulerName = corev1.DefaultSchedulerName
 			pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/quota"}}
-			source := corev1.VolumeSource{
-				PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name},
-			}
-			pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: source}}
 		}),
 	} {
 		w.must(w.Client.Create(w.t.Context(), object))
 	}
+}
+
+func (w world) addTroubledPods() {
+	w.create(lab.Pod("stricken", 2, lab.Holding("sick", 4, 5)))
+	w.kubectl("create", "priorityclass", "urgent", "--value=100")
+	urgent := lab.Pod("urgent", 4, func(pod *corev1.Pod) {
+		pod.Spec.PriorityClassName = "urgent"
+		pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/quota"}}
+	})
+	w.must(lab.Until(w.t.Context(), func() error { return w.Client.Create(w.t.Context(), urgent) }))
 }
 
 // addHostileObjects puts the text wherever the API server lets a user or a node put any.

@@ -53,8 +53,8 @@ func TestGoAPI(t *testing.T) {
 func typeFacts(name string, typ types.Type) (facts []string) {
 	if fields, ok := typ.Underlying().(*types.Struct); ok {
 		facts = append(facts, "type "+name+" struct")
-		for i := range fields.NumFields() {
-			if field := fields.Field(i); field.Exported() {
+		for field := range fields.Fields() {
+			if field.Exported() {
 				facts = append(facts, fmt.Sprintf("field %s.%s %s", name, field.Name(), spell(field.Type())))
 			}
 		}

@@ -66,12 +66,18 @@ func TestABurstGetsWhatItWasPromised(t *testing.T) {
 // Left to itself the plugin would choose the lowest GPUs, so only following the promise passes.
 func TestThePluginFollowsThePromise(t *testing.T) {
 	use(t, map[*node]string{first: "two-islands"})
-	gpus := report(t, first.name).Spec.GPUs
-	promise := lab.Annotated(names.GPUsAnnotation, gpus[5].UUID+","+gpus[7].UUID)
-	pod := lab.Pod("promised", 2, lab.BoundTo(first.name), promise)
+	pod := lab.Pod("promised", 2, lab.Holding(first.name, 5, 7))
 	if got := run(t, pod); got != topology.SetOf(5, 7) {
 		t.Errorf("got GPUs %s, want 5 and 7", got)
 	}
+}
+
+func TestAForgedPromiseIsNotFollowed(t *testing.T) {
+	onEachKubelet(t, "two-islands", func(t *testing.T, n *node) {
+		if got := run(t, lab.Pod("forger", 2, lab.Forging(n.name, 3, 4))); got != topology.SetOf(0, 1) {
+			t.Errorf("got GPUs %s, want 0 and 1", got)
+		}
+	})
 }
 
 func TestAllContainersOfAPodShareOneIsland(t *testing.T) {
@@ -170,7 +176,7 @@ func TestBypassingPodsTakeNoPromisedGPU(t *testing.T) {
 		must(t, sendSignal(t.Context(), plugin, "plugin", "CONT"))
 
 		used := keptPromise(t, honest)
-		copycat := create(t, lab.Pod("copycat", 4, lab.Holding(n.name, promised...)))
+		copycat := create(t, lab.Pod("copycat", 4, lab.Forging(n.name, promised...)))
 		for _, pod := range []*corev1.Pod{forger, stock, copycat} {
 			gpus := received(t, pod, "main")
 			if !inOneIsland(gpus) || gpus&used != 0 {

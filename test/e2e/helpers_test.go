@@ -14,7 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -48,14 +48,14 @@ func onEachKubelet(t *testing.T, preset string, test func(*testing.T, *node)) {
 
 var must = lab.Must
 
-// use gives the test a cluster of these nodes and presets, by cordoning the rest.
+// use gives the test a cluster of these nodes and presets, by tainting the rest. Pods would wait for a
+// cordoned node to come back.
 // It removes the test's pods afterwards.
 func use(t *testing.T, presets map[*node]string) {
 	t.Helper()
 	for _, n := range []*node{first, second, other} {
 		preset, used := presets[n]
-		cordon := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"unschedulable":%t}}`, !used))
-		must(t, cluster.Client.Patch(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.name}}, cordon))
+		must(t, setAside(t.Context(), n, !used))
 		if preset != "" {
 			must(t, n.writeTopology(preset))
 			awaitPreset(t, n, preset)
@@ -68,6 +68,24 @@ func use(t *testing.T, presets map[*node]string) {
 		must(t, removeAll(ctx, appsv1.SchemeGroupVersion.WithKind("StatefulSet"), workloads))
 		must(t, removeAll(ctx, batchv1.SchemeGroupVersion.WithKind("Job"), workloads))
 		must(t, removeAll(ctx, corev1.SchemeGroupVersion.WithKind("Pod")))
+	})
+}
+
+// asideTaint keeps all but the plugin off a node.
+var asideTaint = corev1.Taint{Key: "lab.invalid/aside", Effect: corev1.TaintEffectNoSchedule}
+
+func setAside(ctx context.Context, n *node, aside bool) error {
+	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		var object corev1.Node
+		if err := cluster.Client.Get(ctx, client.ObjectKey{Name: n.name}, &object); err != nil {
+			return err
+		}
+		spec := &object.Spec
+		spec.Taints = slices.DeleteFunc(spec.Taints, func(taint corev1.Taint) bool { return taint == asideTaint })
+		if spec.Unschedulable = false; aside {
+			spec.Taints = append(spec.Taints, asideTaint)
+		}
+		return cluster.Client.Update(ctx, &object)
 	})
 }
 

@@ -204,6 +204,10 @@ func (s *soak) see(pod *corev1.Pod) {
 			}
 		}
 	}
+	if old := s.pods[pod.Name]; pod.Spec.NodeName != "" && old != nil && old.Spec.NodeName == "" {
+		s.pods[pod.Name] = pod
+		s.checkOrder(pod)
+	}
 	if condition, ok := gpupod.Unschedulable(pod); ok && condition.Message == "" {
 		s.t.Errorf("%s was turned away without a reason", pod.Name)
 	}

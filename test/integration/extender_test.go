@@ -99,8 +99,7 @@ func TestBindRefusesAStaleOffer(t *testing.T) {
 	pod := submit(t, 4, unscheduled, lab.WithPolicy(names.Prefer))
 	awaitVerdict(t, extender, pod, node.Name, "")
 
-	last := getReport(t, node.Name).Spec.GPUs[7].UUID
-	rival := submit(t, 1, lab.BoundTo(node.Name), lab.Annotated(names.GPUsAnnotation, last))
+	rival := submit(t, 1, lab.Holding(node.Name, 7))
 	wantGPUs(t, rival, node, "7")
 	awaitVerdict(t, extender, lab.Pod("probe", 4, lab.WithPolicy(names.Require)), node.Name, "to come free")
 	if refusal := bind(t, pod, node.Name); !strings.Contains(refusal, "another pod has just taken") {

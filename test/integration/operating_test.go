@@ -159,6 +159,8 @@ func TestAlertsAndDashboardUseMetricsThatExist(t *testing.T) {
 	node, hook := addNode(t, writeMatrix(t, "")), startWebhook(t)
 	kubectl(t, "annotate", "node", node.Name, names.CordonAnnotation+"=0")
 	awaitMetrics(t, node.Plugin, "gpu_islands_unhealthy_gpus 1")
+	hold(t, node, []int{1})
+	awaitMetrics(t, hook.Daemon, `gpu_islands_split_pods{namespace="default"} 0`)
 	exposed := metricsOf(t, node.Plugin) + metricsOf(t, hook.Daemon)
 
 	objects, err := cluster.Render(t.Context(), "--show-only=templates/monitoring.yaml",

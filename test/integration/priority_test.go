@@ -293,7 +293,7 @@ func startScheduler(t *testing.T, flags ...string) string {
 func startOwnScheduler(t *testing.T, flags ...string) (*lab.Daemon, string) {
 	t.Helper()
 	name := unique("scheduler")
-	second, err := cluster.StartExtender(t.Context(), name, flags...)
+	second, err := cluster.StartExtender(t.Context(), name, append(flags, "--scheduler-name="+name)...)
 	must(t, err)
 	t.Cleanup(second.Kill)
 	scheduler, err := cluster.StartScheduler(t.Context(), name, second)

@@ -67,7 +67,7 @@ func TestAutoWaitsOnlyWhileSomeNodeCouldLink(t *testing.T) {
 
 	pod := submit(t, 4, lab.On(islands.Name, pairs.Name))
 	wantTurnedAway(t, pod, "waiting for 4 NVLinked GPUs")
-	kubectl(t, "cordon", islands.Name)
+	kubectl(t, "taint", "node", islands.Name, "retired:NoSchedule")
 	wantGPUs(t, pod, pairs, "4,5,6,7")
 }
 

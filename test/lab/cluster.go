@@ -150,7 +150,8 @@ func (c *Cluster) connect(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	c.Client, err = ClientFor(c.Kubeconfig)
+	admin, err := ClientFor(c.Kubeconfig)
+	c.Client = promising{admin}
 	return err
 }
 

@@ -166,8 +166,9 @@ func (c *Cluster) StartScheduler(ctx context.Context, name string, extender *Dae
 	if err := c.Client.Get(ctx, key, &chart); err != nil {
 		return nil, err
 	}
-	config := strings.Replace(chart.Data["config.yaml"], "http://127.0.0.1:8888", extender.URL, 1) +
-		fmt.Sprintf("\nclientConnection: {kubeconfig: %q}\n", extender.kubeconfig)
+	config := strings.Replace(chart.Data["config.yaml"], "http://127.0.0.1:8888", extender.URL, 1)
+	connection := fmt.Sprintf("clientConnection:\n  kubeconfig: %q\n", extender.kubeconfig)
+	config = strings.Replace(config, "clientConnection:\n", connection, 1)
 	if name != names.Project {
 		config = strings.ReplaceAll(config, "schedulerName: "+names.Project, "schedulerName: "+name)
 		config = strings.ReplaceAll(config, "leaderElect: true", "leaderElect: false")

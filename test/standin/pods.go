@@ -100,6 +100,7 @@ func (k *Kubelet) admit(pod *corev1.Pod) corev1.PodStatus {
 	k.mu.Unlock()
 
 	status := corev1.PodStatus{Phase: corev1.PodRunning, StartTime: new(metav1.Now())}
+	status.Conditions = pod.Status.Conditions
 	reusable := sets.New[string]()
 	var notes []string
 	for i, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {

@@ -25,6 +25,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A pod has waited over an hour for NVLinked GPUs. kubectl islands explain says who is in its way.
+      - alert: GPUIslandsIdleUnderHold
+        expr: max(gpu_islands_idle_held_gpus) > 0
+        for: 6h
+        labels: {severity: warning}
+        annotations:
+          summary: For six hours, GPUs have stood idle for waiting pods. kubectl islands queue says for which.
       - alert: GPUIslandsUnhealthyGPU
         expr: gpu_islands_unhealthy_since_timestamp_seconds{cause!~"Cordoned|Held"}
         for: 10m
@@ -49,8 +55,8 @@ groups:
         annotations:
           summary: More pods than an hour ago run on GPUs that the extender did not choose.
       - alert: GPUIslandsSlowExtender
-        expr: histogram_quantile(0.99, sum by (verb, le) (rate(gpu_islands_verb_seconds_bucket[5m]))) > 2.5
+        expr: histogram_quantile(0.99, sum by (verb, le) (rate(gpu_islands_verb_seconds_bucket[5m]))) > 0.5
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: The extender takes over 2.5 s for some {{ $labels.verb }} calls.
+          summary: The extender takes over 0.5 s for some {{ $labels.verb }} calls, and kube-scheduler gives up after 2 s.

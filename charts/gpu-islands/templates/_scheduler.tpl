@@ -7,6 +7,15 @@
 {{- if and (include "gpu-islands.ownScheduler" .) .Values.webhook.enabled }}true{{ end }}
 {{- end }}
 
+{{/* YAML reads a bare off as false. An upgrade with --reuse-values has neither value. */}}
+{{- define "gpu-islands.holdAfter" -}}
+{{- dig "holdAfter" "10m" .Values.extender | default "off" }}
+{{- end }}
+
+{{- define "gpu-islands.holdLimit" -}}
+{{- dig "holdLimit" 10 .Values.extender }}
+{{- end }}
+
 {{/* What any kube-scheduler needs for the extender. */}}
 {{- define "gpu-islands.extenderConfig" -}}
 # By default the extender sees a sample of the nodes, which may miss the only free island.
@@ -22,7 +31,8 @@ extenders:
     nodeCacheCapable: true
     # With true, a refused bind would fall through to the default binder.
     ignorable: false
-    httpTimeout: 15s
+    # kube-scheduler places one pod at a time, so every other pod waits this long for a call that hangs.
+    httpTimeout: 2s
     managedResources:
       - name: nvidia.com/gpu
 {{- end }}
@@ -31,6 +41,10 @@ extenders:
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 {{- if include "gpu-islands.ownScheduler" . }}
+# kube-scheduler waits for each refused pod's status write. At its default of 50 a second, a burst holds up all pods.
+clientConnection:
+  qps: 500
+  burst: 1000
 leaderElection:
   leaderElect: true
   resourceName: gpu-islands
@@ -64,6 +78,8 @@ securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532}
     - {{ print "--default-max-wait=" .Values.defaultMaxWait | quote }}
     - {{ print "--loss-weight=" .Values.extender.lossWeight | quote }}
     - {{ print "--evict-for=" .Values.extender.evictFor | quote }}
+    - {{ print "--hold-after=" (include "gpu-islands.holdAfter" .) | quote }}
+    - {{ print "--hold-limit=" (include "gpu-islands.holdLimit" .) | quote }}
     - {{ print "--fabric-levels=" (join "," .Values.extender.fabricLevels) | quote }}
     {{- if include "gpu-islands.hasWebhook" . }}
     - {{ print "--webhook-bind-address=:" .Values.webhook.port | quote }}

@@ -11,6 +11,8 @@ spec:
     matchLabels: {app.kubernetes.io/name: gpu-islands}
   podMetricsEndpoints:
     - port: metrics
+      # The label namespace of a sample is that of the pods that it counts.
+      honorLabels: true
       relabelings:
         - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}
 {{- end }}

@@ -17,6 +17,8 @@ metadata:
 rules:
   # A patch wakes a waiting pod.
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
+  # A waiting pod is told its place in the queue.
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
   - {apiGroups: [""], resources: [nodes, persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
@@ -24,8 +26,6 @@ rules:
   - {apiGroups: [gpu-islands.io], resources: [gputopologies], verbs: [list, watch]}
   {{- if ne .Values.extender.evictFor "none" }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-  # A condition shows which node is being cleared for a pod.
-  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   {{- end }}
   {{- if $webhook }}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [gpu-islands], verbs: [get, update]}

@@ -12,6 +12,10 @@ data:
   maxWait: {{ .Values.defaultMaxWait | quote }}
   lossWeight: {{ .Values.extender.lossWeight | quote }}
   fabricLevels: {{ join "," .Values.extender.fabricLevels | quote }}
+  evictFor: {{ .Values.extender.evictFor | quote }}
+  holdAfter: {{ include "gpu-islands.holdAfter" . | quote }}
+  holdLimit: {{ include "gpu-islands.holdLimit" . | quote }}
+  schedulerName: {{ ternary "gpu-islands" "default-scheduler" (eq .Values.mode "scheduler") }}
   schedulerLease: {{ $lease | quote }}
 ---
 # All that kubectl islands reads. It is bound to nobody, because it shows the pods of every namespace.

@@ -2,10 +2,8 @@ package deviceplugin
 
 import (
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
@@ -28,8 +26,8 @@ func (s *Server) choose(c ledger.Call, a ledger.Admission) []string {
 		if s.Aligned() {
 			reachable = usable // under the Topology Manager, a later container may be offered GPUs that this one is not
 		}
-		if handWritten(pod) { // the extender's promises outrank it
-			reachable &^= state.promised(a, func(other *corev1.Pod) bool { return !handWritten(other) })
+		if gpupod.HandWritten(pod) { // it may have been edited since it was bound, so other promises outrank it
+			reachable &^= state.promised(a, func(other *corev1.Pod) bool { return !gpupod.HandWritten(other) })
 		}
 		set := gpupod.PromisedSet(t, gpupod.Promise(pod), size, t.All()&^(reachable|own))
 		if set == 0 || !set.Contains(own) || s.requiresLinked(pod) && !t.Linked(set) {
@@ -53,13 +51,6 @@ func (g GPUs) promised(a ledger.Admission, matches func(*corev1.Pod) bool) (prom
 	return promised
 }
 
-// handWritten reports whether a client has set the pod's promise. The API server notes no manager for a Binding.
-func handWritten(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.GetRawString(), `"f:`+names.GPUsAnnotation+`"`)
-	})
-}
-
 // best runs the allocator. It takes GPUs from avoid only when all the others are not enough.
 func (g GPUs) best(pod *corev1.Pod, request allocator.Request, avoid topology.Set) topology.Set {
 	if spare := request.Free&^avoid | request.MustInclude; spare.Len() >= request.Size {
@@ -67,11 +58,15 @@ func (g GPUs) best(pod *corev1.Pod, request allocator.Request, avoid topology.Se
 	} else {
 		request.MustInclude = spare
 	}
-	choice, err := g.allocator.Near(rdmaOf(pod)).Choose(request)
+	var wish topology.Set
+	if pod != nil {
+		wish = g.Set(gpupod.Wish(pod)...)
+	}
+	gpus, err := gpupod.Choose(g.allocator.Near(rdmaOf(pod)), request, wish)
 	if err != nil {
 		return request.Free | request.MustInclude
 	}
-	return choice.GPUs
+	return gpus
 }
 
 // requiresLinked reports whether the pod's policy is require. A policy that is mistyped is not:

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/node/health"
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 	"github.com/gpu-islands/gpu-islands/internal/node/kubelet"
@@ -18,7 +19,7 @@ import (
 // The causes of outages that are no fault of the GPU. Such an outage has no Since.
 const (
 	// CauseHeld is for a device that a pod got in another form, before the settings or the plugin changed.
-	CauseHeld inventory.Cause = "Held"
+	CauseHeld inventory.Cause = names.CauseHeld
 	// CauseNoCDISpec is for one on which no container could start, because CDI does not know it.
 	CauseNoCDISpec inventory.Cause = "NoCDISpec"
 )

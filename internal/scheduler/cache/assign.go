@@ -49,8 +49,9 @@ func (parts nodeParts) assign(n *placement.Node) {
 		h := &n.Holders[i]
 		request := allocator.Request{Free: n.Free, Size: h.Request.GPUs, MustInclude: h.GPUs}
 		h.GPUs, h.Basis = n.Free|h.GPUs, placement.Expected
-		if choice, err := n.Allocator.Near(h.RDMA).Choose(request); err == nil {
-			h.GPUs = choice.GPUs
+		wish := parts.topology.lookup(parts.pods[h.ID].wish...)
+		if gpus, err := gpupod.Choose(n.Allocator.Near(h.RDMA), request, wish); err == nil {
+			h.GPUs = gpus
 		}
 		n.Free &^= h.GPUs
 	}

@@ -57,4 +57,7 @@ func (c *Cache) setBinds(pod placement.PodID, binds []*placement.Binding) {
 	if c.binds[pod] = binds; len(binds) == 0 {
 		delete(c.binds, pod)
 	}
+	if p := c.pending[pod]; p != nil {
+		c.update(p.Pod, func(*placement.Pending) {})
+	}
 }

@@ -3,10 +3,13 @@
 package cache
 
 import (
+	"cmp"
 	"maps"
+	"math"
 	"sync"
 	"time"
 
+	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
 
@@ -14,6 +17,7 @@ import (
 type Cache struct {
 	// levels are the node labels that name switches.
 	levels []string
+	leads  func() bool
 	// synced report whether the watches have shown all that existed at their start.
 	synced        []func() bool
 	budgetsSynced func() bool
@@ -22,14 +26,18 @@ type Cache struct {
 	onChange func()
 	nodes    map[string]*nodeParts
 	shapes   shapes
-	pending  map[placement.PodID]*placement.Pending
-	// watched holds the last watched version of each pending pod.
-	watched map[placement.PodID]*Pod
-	binds   map[placement.PodID][]*placement.Binding
-	budgets map[placement.BudgetID]*budget
-	// claims gives each bound claim's volume, and volumes each volume's required node affinity.
+	// freeSlots are those of nodes that have gone. 0 is for a node that is not known.
+	freeSlots []int
+	// schedulers are the names of those that call this extender.
+	schedulers map[string]bool
+	pending    map[placement.PodID]*placement.Pending
+	binds      map[placement.PodID][]*placement.Binding
+	budgets    map[placement.BudgetID]*budget
+	// claims gives each bound claim's volume.
 	claims  map[placement.ClaimID]string
-	volumes map[string]placement.NodeSelector
+	volumes map[string]placement.Volume
+	// lowestSeen is when a pod of the lowest priority was last known to exist.
+	lowestSeen time.Time
 
 	// last is the latest snapshot. The next one makes only the stale nodes anew, and the maps that were set to nil.
 	last  placement.Snapshot
@@ -38,21 +46,26 @@ type Cache struct {
 
 // New returns an empty cluster.
 func New(config Config) *Cache {
-	return &Cache{
+	c := &Cache{
+		leads:         config.Leads,
+		schedulers:    map[string]bool{cmp.Or(config.Scheduler, names.Project): true},
 		levels:        config.FabricLevels,
 		budgetsSynced: func() bool { return true },
 		onChange:      func() {},
 		nodes:         map[string]*nodeParts{},
 		shapes:        shapes{},
 		pending:       map[placement.PodID]*placement.Pending{},
-		watched:       map[placement.PodID]*Pod{},
 		binds:         map[placement.PodID][]*placement.Binding{},
 		budgets:       map[placement.BudgetID]*budget{},
 		claims:        map[placement.ClaimID]string{},
-		volumes:       map[string]placement.NodeSelector{},
-		last:          placement.Snapshot{Settings: config.Settings},
+		volumes:       map[string]placement.Volume{},
+		last:          placement.Snapshot{Settings: config.Settings, LowestPriority: math.MaxInt32},
 		stale:         map[string]bool{},
 	}
+	if c.leads == nil {
+		c.leads = func() bool { return true }
+	}
+	return c
 }
 
 // OnChange has notify called after every change. It must not block, or call the cache.
@@ -83,29 +96,34 @@ func (c *Cache) snapshot() *placement.Snapshot {
 		changed := make(map[string]*placement.Node, len(c.stale))
 		for name := range c.stale {
 			if changed[name] = c.build(name); changed[name] == nil {
+				c.freeSlots = append(c.freeSlots, c.nodes[name].slot)
 				delete(c.nodes, name)
 			}
 		}
 		c.last, c.stale = c.last.WithNodes(changed), map[string]bool{}
 	}
 	if c.last.Pending == nil {
-		c.last.Pending = maps.Clone(c.pending)
+		c.last.Pending, c.last.First = maps.Clone(c.pending), c.firstWaiter()
 	}
 	if c.last.Volumes == nil {
-		c.last.Volumes = c.reachOfClaims()
+		c.last.Volumes = c.boundClaims()
 	}
 	if c.last.Budgets == nil && c.budgetsSynced() {
 		c.last.Budgets = c.allowedDisruptions()
 	}
 	snapshot := c.last
-	snapshot.Now = time.Now()
+	snapshot.Now, snapshot.Standby = time.Now(), !c.leads()
 	return &snapshot
 }
 
 // edit returns the parts of a node that are about to be changed.
 func (c *Cache) edit(name string) *nodeParts {
 	if c.nodes[name] == nil {
-		c.nodes[name] = &nodeParts{pods: map[placement.PodID]*Pod{}}
+		n := &nodeParts{slot: len(c.nodes) + 1, pods: map[placement.PodID]*Pod{}}
+		if last := len(c.freeSlots) - 1; last >= 0 {
+			n.slot, c.freeSlots = c.freeSlots[last], c.freeSlots[:last]
+		}
+		c.nodes[name] = n
 	}
 	c.stale[name] = true
 	return c.nodes[name]

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"strconv"
@@ -19,6 +20,10 @@ type Config struct {
 	// FabricLevels are the node labels that name the switches above a node, the nearest first.
 	// They must pass [CheckLevels].
 	FabricLevels []string
+	// Scheduler is the one whose pods are in the queue, beside any that is seen to call. It defaults to the project's.
+	Scheduler string
+	// Leads, if set, reports whether this extender's kube-scheduler is at work.
+	Leads func() bool
 }
 
 // ParseConfig reads the ConfigMap in which the chart publishes the extender's settings.
@@ -33,6 +38,15 @@ func ParseConfig(published *corev1.ConfigMap) (config Config, err error) {
 	}
 	if config.LossWeight, err = strconv.Atoi(data["lossWeight"]); err != nil {
 		return config, fmt.Errorf("lossWeight: %w", err)
+	}
+	// An earlier chart lacks these.
+	config.Scheduler = data["schedulerName"]
+	config.EvictFor = cmp.Or(names.EvictFor(data["evictFor"]), names.EvictForRequire)
+	if err := config.HoldAfter.UnmarshalText([]byte(cmp.Or(data["holdAfter"], "off"))); err != nil {
+		return config, fmt.Errorf("holdAfter: %w", err)
+	}
+	if config.HoldLimit, err = strconv.Atoi(cmp.Or(data["holdLimit"], "0")); err != nil {
+		return config, fmt.Errorf("holdLimit: %w", err)
 	}
 	config.FabricLevels = strings.FieldsFunc(data["fabricLevels"], func(r rune) bool { return r == ',' })
 	if err := CheckLevels(config.FabricLevels); err != nil {

@@ -23,6 +23,24 @@ func tainted(effect corev1.TaintEffect) func(world) {
 	return func(w world) { w.node.Spec.Taints = []corev1.Taint{{Key: "team", Effect: effect}} }
 }
 
+func cordoned(ago time.Duration) func(world) {
+	return func(w world) {
+		w.node.Spec.Unschedulable, w.node.Spec.Taints = true, []corev1.Taint{{
+			Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule,
+			TimeAdded: new(metav1.NewTime(time.Now().Add(-ago))),
+		}}
+	}
+}
+
+func notReady(ago time.Duration) func(world) {
+	return func(w world) {
+		w.node.Spec.Taints = []corev1.Taint{{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoSchedule}}
+		w.node.Status.Conditions = []corev1.NodeCondition{
+			{Type: corev1.NodeReady, LastTransitionTime: metav1.NewTime(time.Now().Add(-ago))},
+		}
+	}
+}
+
 func claiming(name string) func(world) {
 	source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}}
 	return func(w world) { w.pod.Spec.Volumes = []corev1.Volume{{VolumeSource: source}} }
@@ -52,12 +70,16 @@ func TestLinkable(t *testing.T) {
 		"a volume on the node": {true, claiming("pod-node")},
 		"an unbound claim":     {true, claiming("unbound")},
 
-		"a taint":            {false, tainted(corev1.TaintEffectNoExecute)},
-		"cordoned":           {false, func(w world) { w.node.Spec.Unschedulable = true }},
-		"a selector":         {false, func(w world) { w.pod.Spec.NodeSelector = map[string]string{"leaf": "b"} }},
-		"required affinity":  {false, func(w world) { lab.On("elsewhere")(w.pod) }},
-		"too few CPUs":       {false, func(w world) { lab.WithCPUs(17)(w.pod) }},
-		"a volume elsewhere": {false, claiming("pod-elsewhere")},
+		"a taint":                {false, tainted(corev1.TaintEffectNoExecute)},
+		"cordoned a moment ago":  {true, cordoned(time.Minute)},
+		"cordoned for long":      {false, cordoned(6 * time.Minute)},
+		"not ready for a moment": {true, notReady(time.Minute)},
+		"not ready for long":     {false, notReady(6 * time.Minute)},
+		"cordoned":               {false, func(w world) { w.node.Spec.Unschedulable = true }},
+		"a selector":             {false, func(w world) { w.pod.Spec.NodeSelector = map[string]string{"leaf": "b"} }},
+		"required affinity":      {false, func(w world) { lab.On("elsewhere")(w.pod) }},
+		"too few CPUs":           {false, func(w world) { lab.WithCPUs(17)(w.pod) }},
+		"a volume elsewhere":     {false, claiming("pod-elsewhere")},
 		"an ephemeral volume elsewhere": {false, func(w world) {
 			source := corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{}}
 			w.pod.Spec.Volumes = []corev1.Volume{{Name: "elsewhere", VolumeSource: source}}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +15,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/pkg/allocator"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // Node is what is kept of a Node.
@@ -32,18 +34,48 @@ func NodeOf(object *corev1.Node) *Node {
 		Allocatable: gpupod.Resources(object.Status.Allocatable), Capacity: int(capacity.Value()),
 	}
 	for _, t := range object.Spec.Taints {
-		node.Taints = append(node.Taints, placement.Taint{Key: t.Key, Value: t.Value, Effect: string(t.Effect)})
-		node.NotReady = node.NotReady || t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable
+		down := t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable
+		taint := placement.Taint{Key: t.Key, Value: t.Value, Effect: string(t.Effect)}
+		taint.Outage = down || t.Key == corev1.TaintNodeUnschedulable
+		node.Taints, node.NotReady = append(node.Taints, taint), node.NotReady || down
 	}
+	node.OutageSince = outageSince(object, node.NotReady)
 	_, published := object.Annotations[names.IslandsAnnotation]
 	served := published && object.Annotations[names.ObservedAnnotation] == ""
 	return &Node{identify(object.ObjectMeta), node, served || object.Labels[names.EnabledLabel] == "true"}
 }
 
+// outageSince is zero for a node that is well, and for one whose object does not tell.
+func outageSince(object *corev1.Node, notReady bool) time.Time {
+	var times []time.Time
+	for _, condition := range object.Status.Conditions {
+		if notReady && condition.Type == corev1.NodeReady {
+			times = append(times, condition.LastTransitionTime.Time)
+		}
+	}
+	for _, taint := range object.Spec.Taints {
+		if taint.Key == corev1.TaintNodeUnschedulable && taint.TimeAdded != nil {
+			times = append(times, taint.TimeAdded.Time)
+		}
+	}
+	// The taint follows a cordon a little later. Until then, the API server's note of the edit has the time.
+	for _, entry := range object.ManagedFields {
+		if object.Spec.Unschedulable && gpupod.Manages(entry, "unschedulable") && entry.Time != nil {
+			times = append(times, entry.Time.Time)
+		}
+	}
+	if len(times) == 0 {
+		return time.Time{}
+	}
+	return slices.MinFunc(times, time.Time.Compare)
+}
+
 // SetNode adds or replaces a Node.
 func (c *Cache) SetNode(n *Node) {
 	defer c.change()()
-	c.edit(n.Name).object = n
+	parts := c.edit(n.Name)
+	parts.object = n
+	parts.open()
 }
 
 // RemoveNode forgets a Node.
@@ -54,18 +86,25 @@ func (c *Cache) RemoveNode(n *Node) {
 
 // nodeParts is all that bears one node's name. Any part may be missing, since each has its own watch.
 type nodeParts struct {
+	slot      int
 	object    *Node
 	topology  *Topology
 	allocator *allocator.Allocator
 	pods      map[placement.PodID]*Pod
 	binds     []*placement.Binding
-	nominees  []*placement.Pending
+	// pending are the pods that are nominated here, or have a hold here.
+	pending []*placement.Pending
+	// unplanned are the GPUs that a waiter may have come to be able to use since the last plan.
+	unplanned topology.Set
 }
+
+// open marks a change that can make all of the node's free GPUs of use to a waiter.
+func (parts *nodeParts) open() { parts.unplanned = ^topology.Set(0) }
 
 // build makes a node of the snapshot. It returns nil if nothing bears the name any more.
 func (c *Cache) build(name string) *placement.Node {
 	parts := *c.nodes[name]
-	if parts.object == nil && parts.topology == nil && len(parts.pods)+len(parts.binds)+len(parts.nominees) == 0 {
+	if parts.object == nil && parts.topology == nil && len(parts.pods)+len(parts.binds)+len(parts.pending) == 0 {
 		return nil
 	}
 	n := placement.Node{NotReady: true}
@@ -88,14 +127,32 @@ func (c *Cache) build(name string) *placement.Node {
 	}
 	n.Name, n.Policy, n.Fault = name, names.Policy(n.Labels[names.PolicyLabel]), parts.fault()
 	c.locate(&n)
-	n.Nominees = slices.Clone(parts.nominees)
+	parts.addPending(&n)
 	parts.assign(&n)
+	if before := c.last.Node(name); before.Fault != n.Fault || n.Free&^before.Free != 0 || before.Shape != n.Shape {
+		parts.open()
+	}
+	n.Slot, n.Unplanned = parts.slot, parts.unplanned&n.Free
+	c.nodes[name].unplanned = n.Unplanned
 	for _, pods := range [][]placement.Holder{n.Holders, n.Others} {
 		for i := range pods {
 			pods[i].Budgets = c.budgetsOf(pods[i].Pod)
 		}
 	}
 	return placement.NewNode(n)
+}
+
+func (parts nodeParts) addPending(n *placement.Node) {
+	for _, p := range parts.pending {
+		if p.Nomination.Node == n.Name {
+			n.Nominees = append(n.Nominees, p)
+		}
+		if hold := p.Hold; hold.Node == n.Name && !p.Binding {
+			hold.For = p.Pod
+			n.Holds = append(n.Holds, hold)
+		}
+	}
+	slices.SortFunc(n.Holds, func(a, b placement.Hold) int { return placement.CompareWaiters(a.For, b.For) })
 }
 
 func (parts nodeParts) fault() string {

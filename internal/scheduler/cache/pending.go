@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -17,33 +16,49 @@ func (c *Cache) update(pod *placement.Pod, edit func(*placement.Pending)) {
 	if old := c.pending[pod.ID]; old != nil {
 		next = *old
 	}
-	c.dropPending(pod.ID)
 	edit(&next)
-	c.pending[pod.ID], c.last.Pending = &next, nil
-	if next.Nomination.Node != "" {
-		n := c.edit(next.Nomination.Node)
-		n.nominees = append(n.nominees, &next)
+	next.Ours, next.Binding = c.schedulers[next.Scheduler], len(c.binds[pod.ID]) > 0
+	c.replacePending(pod.ID, &next)
+}
+
+// replacePending takes nil for a pod that is no longer pending.
+func (c *Cache) replacePending(id placement.PodID, next *placement.Pending) {
+	old := c.pending[id]
+	if old == nil && next == nil {
+		return
+	}
+	for _, name := range nodesOf(old) {
+		n := c.edit(name)
+		n.pending = slices.DeleteFunc(n.pending, func(p *placement.Pending) bool { return p == old })
+	}
+	for _, name := range nodesOf(next) {
+		n := c.edit(name)
+		n.pending = append(n.pending, next)
+	}
+	if old != nil && (next == nil || next.Binding && !old.Binding) {
+		c.release(old.Hold)
+	}
+	if old != nil && old.Nomination.Node != "" && (next == nil || next.Nomination.Node != old.Nomination.Node) {
+		c.edit(old.Nomination.Node).open()
+	}
+	if c.pending[id], c.last.Pending = next, nil; next == nil {
+		delete(c.pending, id)
 	}
 }
 
-func (c *Cache) dropPending(id placement.PodID) {
-	old := c.pending[id]
-	if old == nil {
-		return
+// nodesOf lists those that a pod is nominated for, or has a hold on.
+func nodesOf(p *placement.Pending) []string {
+	if p == nil {
+		return nil
 	}
-	delete(c.pending, id)
-	c.last.Pending = nil
-	if old.Nomination.Node != "" {
-		n := c.edit(old.Nomination.Node)
-		n.nominees = slices.DeleteFunc(n.nominees, func(p *placement.Pending) bool { return p == old })
-	}
+	nodes := slices.Compact([]string{p.Nomination.Node, p.Hold.Node})
+	return slices.DeleteFunc(nodes, func(name string) bool { return name == "" })
 }
 
 // forget drops all that is kept for a pod until it is bound.
 func (c *Cache) forget(id placement.PodID) {
-	c.dropPending(id)
+	c.replacePending(id, nil)
 	c.setBinds(id, nil)
-	delete(c.watched, id)
 }
 
 // Update edits a pod, if it is still pending. No other change comes between what edit reads and what it writes.
@@ -56,9 +71,13 @@ func (c *Cache) Update(id placement.PodID, edit func(*placement.Pending)) {
 
 // Cycle begins to place a pod that kube-scheduler asks about.
 func (c *Cache) Cycle(object *corev1.Pod) *placement.Cycle {
-	pod, snapshot := gpupod.Read(object), c.Snapshot()
-	if pending := snapshot.Pending[pod.ID]; pending != nil {
-		pod.WaitingSince = cmp.Or(pending.WaitingSince, pod.WaitingSince)
+	pod := gpupod.Read(object)
+	c.mu.Lock()
+	c.notePriority(pod)
+	snapshot := c.snapshot()
+	c.mu.Unlock()
+	if pending := snapshot.Pending[pod.ID]; pending != nil && !pending.WaitingSince.IsZero() {
+		pod.WaitingSince = pending.WaitingSince
 	}
 	return snapshot.Cycle(pod)
 }
@@ -66,11 +85,14 @@ func (c *Cache) Cycle(object *corev1.Pod) *placement.Cycle {
 // Record keeps the answer to a call, for bind and for the plan.
 func (c *Cache) Record(attempt *placement.Attempt) {
 	defer c.change()()
+	if known := c.pending[attempt.Pod.ID]; known != nil && !known.Unseen {
+		c.noteScheduler(known.Scheduler)
+	}
 	c.update(attempt.Pod, func(p *placement.Pending) {
 		p.Attempt, p.Inherited, p.Preempting = attempt, false, false
 		p.WaitedForLinks = p.WaitedForLinks || attempt.Unlinked
 		if attempt.Refused() && p.WaitingSince.IsZero() && attempt.Pod.Invalid == "" {
-			p.Pod = waitingSince(p.Pod, cmp.Or(attempt.Pod.WaitingSince, attempt.At))
+			p.Pod = waitingSince(p.Pod, attempt.At)
 		}
 	})
 }
@@ -81,7 +103,7 @@ func (c *Cache) ForgetUnseen(before time.Time) {
 	defer c.mu.Unlock()
 	for id, p := range c.pending {
 		if p.Unseen && (p.Attempt == nil || p.Attempt.At.Before(before)) {
-			c.dropPending(id)
+			c.replacePending(id, nil)
 		}
 	}
 }

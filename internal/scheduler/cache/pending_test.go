@@ -5,9 +5,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
@@ -17,14 +14,10 @@ import (
 func wantFreeFor(t *testing.T, c fixture.Cluster, pod string, priority int32, want string) {
 	t.Helper()
 	cycle := c.Cycle(fixture.Pod(pod, 1, fixture.Priority(priority)))
-	if got := cycle.Devices(cycle.Snapshot.Node("node")).Free.String(); got != want {
+	n := *cycle.Snapshot.Node("node")
+	n.Unplanned = 0
+	if got := cycle.Devices(&n).Free.String(); got != want {
 		t.Errorf("%s of priority %d finds GPUs %s free, want %s", pod, priority, got, want)
-	}
-}
-
-func nominatedByUs(pod *corev1.Pod) {
-	pod.Status.Conditions = []corev1.PodCondition{
-		{Type: names.NominatedCondition, Message: "node", LastTransitionTime: metav1.Now()},
 	}
 }
 
@@ -60,12 +53,10 @@ func TestANomineesSetIsHeld(t *testing.T) {
 	c.Add(nominee)
 	wantFreeFor(t, c, "lower", 0, "2-7")
 
-	nominatedByUs(nominee)
+	c.Remove(nominee)
+	fixture.Nominated("node")(nominee)
 	c.Add(nominee, nominee)
 	wantFreeFor(t, c, "lower", 0, "2,3")
-	nominee.Status.Conditions = nil
-	c.Add(nominee)
-	wantFreeFor(t, c, "lower", 0, "2-7")
 }
 
 func TestANominationWhoseSetIsGoneHoldsNothing(t *testing.T) {
@@ -85,7 +76,7 @@ func TestAHoldClosesANodeWithATopologyManager(t *testing.T) {
 	c, topology := fixture.New(t), islands(t)
 	topology.Status.TopologyManager = &v1alpha1.TopologyManager{Policy: "best-effort", Scope: "pod"}
 	c.AddNode(fixture.Node("node"), topology)
-	c.Add(fixture.Pod("nominee", 4, nominatedByUs))
+	c.Add(fixture.Pod("nominee", 4, fixture.Nominated("node")))
 	wantFreeFor(t, c, "other", 0, "none")
 	wantFreeFor(t, c, "nominee", 0, "0-7")
 }

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"cmp"
+	"encoding/json"
 	"strings"
 	"time"
 
@@ -15,41 +16,47 @@ import (
 // Pod is what is kept of a Pod. The extender watches every pod of the cluster, so it is little.
 type Pod struct {
 	identity
-	pod     *placement.Pod
-	node    string
-	promise []string
+	pod           *placement.Pod
+	node          string
+	promise, wish []string
 	// runsPlugin is true for a running pod that is labelled as the plugin's. It counts only if a GPUTopology names it.
 	live, runsPlugin bool
 
 	// refused is true if the status has the extender's words.
 	refused bool
-	// byScheduler and byExtender are the nodes that the status nominates. nominatedAt is when the extender did.
-	byScheduler, byExtender string
-	nominatedAt             time.Time
+	// nominated is kube-scheduler's node for it.
+	nominated string
+	// reported is nil for a pod that has a node.
+	reported *placement.Report
 }
 
 // PodOf reads a Pod.
 func PodOf(object *corev1.Pod) *Pod {
 	unschedulable, _ := gpupod.Unschedulable(object)
-	nominated := gpupod.Condition(object, names.NominatedCondition)
-	return &Pod{
-		identity:    identify(object.ObjectMeta),
-		pod:         gpupod.Read(object),
-		node:        object.Spec.NodeName,
-		promise:     gpupod.Promise(object),
-		live:        gpupod.Live(object),
-		runsPlugin:  gpupod.IsComponent(object, names.PluginComponent) && gpupod.Running(object),
-		refused:     strings.Contains(unschedulable.Message, names.MessagePrefix),
-		byScheduler: object.Status.NominatedNodeName,
-		byExtender:  nominated.Message,
-		nominatedAt: nominated.LastTransitionTime.Time,
+	p := &Pod{
+		identity:   identify(object.ObjectMeta),
+		pod:        gpupod.Read(object),
+		node:       object.Spec.NodeName,
+		promise:    gpupod.Promise(object),
+		wish:       gpupod.Wish(object),
+		live:       gpupod.Live(object),
+		runsPlugin: gpupod.IsComponent(object, names.PluginComponent) && gpupod.Running(object),
+		refused:    strings.Contains(unschedulable.Message, names.MessagePrefix),
+		nominated:  object.Status.NominatedNodeName,
 	}
+	if p.node == "" {
+		p.reported = &placement.Report{
+			Text:   object.Annotations[names.QueueAnnotation],
+			Record: gpupod.Condition(object, names.QueuedCondition).Message, Version: object.ResourceVersion,
+		}
+	}
+	return p
 }
 
 // SetPod adds or replaces a pod. Once it is bound, its promise takes over from its bind in flight.
 func (c *Cache) SetPod(p *Pod) {
 	defer c.change()()
-	switch {
+	switch c.notePriority(p.pod); {
 	case p.live:
 		c.forget(p.pod.ID)
 		c.edit(p.node).pods[p.pod.ID] = p
@@ -68,32 +75,39 @@ func (c *Cache) RemovePod(p *Pod) {
 
 func (c *Cache) removePod(p *Pod) {
 	if c.forget(p.pod.ID); p.node != "" {
-		delete(c.edit(p.node).pods, p.pod.ID)
+		n := c.edit(p.node)
+		delete(n.pods, p.pod.ID)
+		n.open() // its CPUs or memory may be what a waiter lacked
 	}
 }
 
-// setPending takes over the nominations in the pod's status, which makes them outlive a restart.
 func (c *Cache) setPending(p *Pod) {
-	before, known := c.watched[p.pod.ID]
-	c.watched[p.pod.ID] = p
 	c.update(p.pod, func(pending *placement.Pending) {
-		pending.Unseen = false
-		if !known {
-			before, pending.Inherited = &Pod{}, p.refused && pending.Attempt == nil
-		}
-		pending.Pod = waitingSince(p.pod, cmp.Or(pending.WaitingSince, p.pod.WaitingSince))
+		now, firstSight := time.Now(), pending.Unseen
+		var record placement.Record
+		_ = json.Unmarshal([]byte(p.reported.Record), &record) // one that cannot be read is written anew
 
-		now, nomination := time.Now(), &pending.Nomination
-		switch {
-		case p.byExtender != before.byExtender && p.byExtender != "" && !nomination.Evicting:
-			*nomination = placement.Nominate(p.byExtender, p.nominatedAt, now)
-		case nomination.Ours() && (p.byExtender == before.byExtender || pending.Attempt != nil):
-			// The replica that kube-scheduler calls knows best. One of kube-scheduler's may have come to nothing.
-		case !known:
-			*nomination = placement.Nomination{Node: p.byScheduler}
-		case nomination.Node != p.byScheduler || nomination.Ours():
-			*nomination = placement.Nomination{Node: p.byScheduler, Since: now}
+		// A pod's status has the time to the second only, and counts the time behind a scheduling gate too.
+		seen := p.pod.WaitingSince
+		if !seen.IsZero() && !firstSight {
+			seen = now
 		}
+		pending.Pod = waitingSince(p.pod, cmp.Or(record.WaitingSince, pending.WaitingSince, seen))
+		pending.Inherited = pending.Inherited || firstSight && p.refused && pending.Attempt == nil
+
+		// The extender at work writes the record. Any other follows it, and so can take over.
+		if p.reported.Record != pending.Reported.Record && (firstSight || !c.leads()) {
+			if pending.Queued, pending.Nomination = record.Queued(), (placement.Nomination{}); record.Nominated != "" {
+				pending.Nomination = placement.Nominate(record.Nominated, time.Time{}, now)
+			}
+		}
+		// Beside one of ours, the status can still show one of kube-scheduler's that came to nothing.
+		if nomination := &pending.Nomination; !nomination.Ours() && nomination.Node != p.nominated {
+			if *nomination = (placement.Nomination{Node: p.nominated}); !firstSight {
+				nomination.Since = now
+			}
+		}
+		pending.Unseen, pending.Reported = false, *p.reported
 	})
 }
 

@@ -24,9 +24,10 @@ func (c *Cache) RemoveClaim(claim *corev1.PersistentVolumeClaim) {
 // SetVolume adds or replaces a PersistentVolume.
 func (c *Cache) SetVolume(volume *corev1.PersistentVolume) {
 	defer c.change()()
-	c.volumes[volume.Name], c.last.Volumes = nil, nil
+	c.volumes[volume.Name], c.last.Volumes = placement.Volume{}, nil
 	if affinity := volume.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
-		c.volumes[volume.Name] = gpupod.NodeSelector(affinity.Required)
+		required := affinity.Required
+		c.volumes[volume.Name] = placement.Volume{Reaches: gpupod.NodeSelector(required), Affinity: required.String()}
 	}
 }
 
@@ -37,12 +38,12 @@ func (c *Cache) RemoveVolume(volume *corev1.PersistentVolume) {
 	c.last.Volumes = nil
 }
 
-func (c *Cache) reachOfClaims() map[placement.ClaimID]placement.NodeSelector {
-	reach := map[placement.ClaimID]placement.NodeSelector{}
+func (c *Cache) boundClaims() map[placement.ClaimID]placement.Volume {
+	bound := map[placement.ClaimID]placement.Volume{}
 	for claim, volume := range c.claims {
-		if selector := c.volumes[volume]; selector != nil {
-			reach[claim] = selector
+		if volume != "" {
+			bound[claim] = c.volumes[volume]
 		}
 	}
-	return reach
+	return bound
 }

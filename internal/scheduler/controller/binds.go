@@ -21,18 +21,18 @@ const (
 
 // settleBind ends a bind whose outcome the watch has not shown. It asks the API server first,
 // because a watch that is far behind must not cause a second promise of the same GPUs.
-func (a *actions) settleBind(ctx context.Context, binding *placement.Binding) (reconcile.Result, error) {
-	pod, err := a.reread(ctx, binding.Pod)
+func (c *Controller) settleBind(ctx context.Context, binding *placement.Binding) (reconcile.Result, error) {
+	pod, err := c.reread(ctx, binding.Pod)
 	if err == nil && (pod == nil || !gpupod.Live(pod)) {
-		a.cache.Expire(binding.Pod.ID, binding.At)
+		c.cache.Expire(binding.Pod.ID, binding.At)
 	}
 	return reconcile.Result{}, err
 }
 
 // reread returns nil for a pod that is gone, or replaced by another of its name.
-func (a *actions) reread(ctx context.Context, pod *placement.Pod) (*corev1.Pod, error) {
+func (c *Controller) reread(ctx context.Context, pod *placement.Pod) (*corev1.Pod, error) {
 	current := &corev1.Pod{}
-	err := a.api.Client.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: pod.Name}, current)
+	err := c.api.Client.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: pod.Name}, current)
 	if client.IgnoreNotFound(err) != nil {
 		return nil, fmt.Errorf("reading %s: %w", pod.Key(), err)
 	}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -23,8 +24,10 @@ import (
 
 const (
 	// planDelay gathers a burst of changes into one plan, and replanAfter covers for what changes with time alone.
-	planDelay   = 250 * time.Millisecond
+	planDelay   = 100 * time.Millisecond
 	replanAfter = time.Second
+	// planWait is well within the time that kube-scheduler gives a call.
+	planWait = 500 * time.Millisecond
 	// watchLag is how long a pod that kube-scheduler asked about may be absent from our watch.
 	watchLag = time.Minute
 
@@ -40,39 +43,50 @@ type queue[Key comparable] = workqueue.TypedRateLimitingInterface[Key]
 // wholeCluster is the one key of the queues that plan and evict.
 type wholeCluster struct{}
 
-type actions struct {
+// Controller makes plans, and takes their actions.
+type Controller struct {
+	// Manager runs the work queues. It elects no leader, since kube-scheduler's lease says which replica is at work.
+	// It is not given the informers either, because it would wait for all of them.
+	Manager manager.Manager
+
 	cache *cache.Cache
 	api   daemon.API
-	// plan is the latest. An action that it no longer has is not taken.
-	plan atomic.Pointer[plan.Plan]
+	// planning is held while a plan is made. An action that the latest no longer has is not taken.
+	planning *semaphore.Weighted
+	latest   atomic.Pointer[planned]
 
-	wakes       queue[wake]
-	evictions   queue[wholeCluster]
-	withdrawals queue[*placement.Pod]
-	binds       queue[*placement.Binding]
+	wakes     queue[wake]
+	evictions queue[wholeCluster]
+	reports   queue[placement.PodID]
+	binds     queue[*placement.Binding]
 }
 
-// New returns a manager that runs the work queues. It elects no leader: only the replica that kube-scheduler calls
-// has attempts to act on. It is not given the informers either, because it would wait for all of them.
-func New(config *rest.Config, cluster *cache.Cache, api daemon.API) (manager.Manager, error) {
+type planned struct {
+	plan.Plan
+	// reports has those that the pods do not show yet.
+	reports map[placement.PodID]placement.Report
+}
+
+// New returns a controller that does nothing until its manager is started.
+func New(config *rest.Config, cluster *cache.Cache, api daemon.API) (*Controller, error) {
 	m, err := manager.New(config, manager.Options{Metrics: metrics.Options{BindAddress: "0"}})
 	if err != nil {
 		return nil, err
 	}
-	a := &actions{cache: cluster, api: api}
-	a.plan.Store(&plan.Plan{})
+	c := &Controller{Manager: m, cache: cluster, api: api, planning: semaphore.NewWeighted(1)}
+	c.latest.Store(&planned{})
 	var plans queue[wholeCluster]
 	if err := errors.Join(
-		addQueue(m, "plan", &plans, a.makePlan),
-		addQueue(m, "wake", &a.wakes, a.wake),
-		addQueue(m, "evict", &a.evictions, a.evict),
-		addQueue(m, "withdraw", &a.withdrawals, a.withdraw),
-		addQueue(m, "settle-bind", &a.binds, a.settleBind),
+		addQueue(m, "plan", &plans, c.keepPlanning),
+		addQueue(m, "wake", &c.wakes, c.wake),
+		addQueue(m, "evict", &c.evictions, c.evict),
+		addQueue(m, "report", &c.reports, c.report),
+		addQueue(m, "settle-bind", &c.binds, c.settleBind),
 	); err != nil {
 		return nil, err
 	}
 	cluster.OnChange(func() { plans.AddAfter(wholeCluster{}, planDelay) })
-	return m, nil
+	return c, nil
 }
 
 // addQueue makes the queue at once, and not when the manager starts, so that it can be filled from anywhere.
@@ -89,32 +103,61 @@ func addQueue[Key comparable](m manager.Manager, name string, q *queue[Key], wor
 	return err
 }
 
-// makePlan queues a plan's actions. A wake-up that the last plan had too is queued already, or backs off.
-func (a *actions) makePlan(context.Context, wholeCluster) (reconcile.Result, error) {
-	again := reconcile.Result{RequeueAfter: replanAfter}
-	if a.cache.Ready() != nil {
-		return again, nil
+func (c *Controller) keepPlanning(ctx context.Context, _ wholeCluster) (reconcile.Result, error) {
+	if c.cache.Ready() == nil {
+		c.cache.ForgetUnseen(time.Now().Add(-watchLag))
+		c.plan(ctx)
 	}
-	a.cache.ForgetUnseen(time.Now().Add(-watchLag))
-	snapshot := a.cache.Snapshot()
-	next := plan.Make(snapshot)
-	last := a.plan.Swap(&next)
+	for _, binding := range c.cache.Binds() {
+		if time.Since(binding.At) > bindOutcomeTime {
+			c.binds.AddAfter(binding, settleInterval)
+		}
+	}
+	return reconcile.Result{RequeueAfter: replanAfter}, nil
+}
 
-	for id, pod := range next.Wake {
-		if old := last.Wake[id]; old == nil || old.Attempt != pod.Attempt {
-			a.wakes.Add(wake{pod: id, after: pod.Attempt})
+// Plan makes a plan for one of kube-scheduler's calls, which is not kept waiting for a slow one.
+// If the call then refuses its pod, the plan wakes that.
+func (c *Controller) Plan() {
+	ctx, done := context.WithTimeout(context.Background(), planWait)
+	go func() {
+		defer done()
+		c.plan(ctx)
+	}()
+	<-ctx.Done()
+}
+
+// plan makes one, and queues its actions. One that the last plan had too is queued already, or backs off.
+func (c *Controller) plan(ctx context.Context) {
+	if c.planning.Acquire(ctx, 1) != nil {
+		return
+	}
+	defer c.planning.Release(1)
+	snapshot := c.cache.Snapshot()
+	next := &planned{Plan: plan.Make(snapshot)}
+	if c.cache.Apply(snapshot, next.Changes); !snapshot.Standby {
+		next.reports = unwritten(snapshot, next.Reports())
+	}
+	last := c.latest.Swap(next)
+
+	for id, cause := range next.Wake {
+		if old, woken := last.Wake[id]; !woken || old != cause {
+			c.wakes.Add(wake{pod: id, cause: cause})
+		}
+	}
+	for id, report := range next.reports {
+		if report != last.reports[id] {
+			c.reports.Add(id)
 		}
 	}
 	if next.Eviction != nil {
-		a.evictions.Add(wholeCluster{})
+		c.evictions.Add(wholeCluster{})
 	}
 	for pod, nomination := range next.Nominations {
-		a.setNomination(pod, nomination)
+		c.cache.Update(pod.ID, func(p *placement.Pending) {
+			if p.Nomination == pod.Nomination {
+				p.Nomination = nomination
+			}
+		})
 	}
-	for _, binding := range a.cache.Binds() {
-		if snapshot.Now.Sub(binding.At) > bindOutcomeTime {
-			a.binds.AddAfter(binding, settleInterval)
-		}
-	}
-	return again, nil
 }

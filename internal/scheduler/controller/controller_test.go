@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,6 +22,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -49,11 +52,11 @@ func withRig(t *testing.T, refusals map[string]error, pods []*corev1.Pod, test f
 			builder.WithObjects(pod.DeepCopy())
 		}
 		r.api = builder.Build()
-		m, err := New(&rest.Config{}, r.Cache, daemon.API{Client: r.api, Events: &record.FakeRecorder{}})
+		c, err := New(&rest.Config{}, r.Cache, daemon.API{Client: r.api, Events: &record.FakeRecorder{}})
 		lab.Must(t, err)
 		ctx, stop := context.WithCancel(t.Context())
 		stopped := make(chan error, 1)
-		go func() { stopped <- m.Start(ctx) }()
+		go func() { stopped <- c.Manager.Start(ctx) }()
 		defer func() {
 			stop()
 			lab.Must(t, <-stopped)
@@ -104,7 +107,9 @@ func (r *rig) after(passed time.Duration, want ...string) {
 func (r *rig) published(pod *corev1.Pod) string {
 	var now corev1.Pod
 	lab.Must(r.t, r.api.Get(r.t.Context(), client.ObjectKeyFromObject(pod), &now))
-	return gpupod.Condition(&now, names.NominatedCondition).Message
+	var record placement.Record
+	lab.Must(r.t, json.Unmarshal([]byte(gpupod.Condition(&now, names.QueuedCondition).Message), &record))
+	return record.Nominated
 }
 
 // fragmented returns an urgent pod, a cheap victim and a dear one.
@@ -140,7 +145,7 @@ func TestANominationIsPublishedWhileItLasts(t *testing.T) {
 	withRig(t, nil, pods, func(r *rig) {
 		r.Ask(pods[0], "node")
 		r.after(3*time.Second, "try cheap", "evict cheap")
-		fixture.Terminating(pods[1])
+		pods[1].DeletionTimestamp = new(metav1.NewTime(time.Now().Add(time.Hour)))
 		r.Add(pods[1])
 		if r.after(10 * time.Minute); r.published(pods[0]) != "node" {
 			t.Error("while the victim ends, the pod's status names no node")

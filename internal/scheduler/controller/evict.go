@@ -23,16 +23,16 @@ import (
 )
 
 // evict holds the node for the pod, checks the plan against the API server, and only then has the victims go.
-func (a *actions) evict(ctx context.Context, _ wholeCluster) (reconcile.Result, error) {
-	e := a.plan.Load().Eviction
-	if e == nil || !a.begin(e) {
+func (c *Controller) evict(ctx context.Context, _ wholeCluster) (reconcile.Result, error) {
+	e := c.latest.Load().Eviction
+	if e == nil || !c.begin(e) {
 		return reconcile.Result{}, nil
 	}
-	err := a.check(ctx, e)
+	err := c.check(ctx, e)
 	if err == nil {
-		err = a.evictVictims(ctx, e)
+		err = c.evictVictims(ctx, e)
 	}
-	a.cache.Update(e.For.ID, func(p *placement.Pending) {
+	c.cache.Update(e.For.ID, func(p *placement.Pending) {
 		if p.Nomination = placement.Nominate(e.Node, time.Now(), time.Now()); err == nil {
 			return
 		}
@@ -40,9 +40,6 @@ func (a *actions) evict(ctx context.Context, _ wholeCluster) (reconcile.Result, 
 			p.EvictionFailed = time.Now() // or else the next plan has other victims
 		}
 	})
-	if err == nil {
-		err = a.publish(ctx, e.For.Pod, e.Node) // the hold stands without that, but explain does not show it
-	}
 	if err != nil {
 		slog.Warn("evicting for a pod", "pod", e.For.Key(), "error", err)
 	}
@@ -50,8 +47,8 @@ func (a *actions) evict(ctx context.Context, _ wholeCluster) (reconcile.Result, 
 }
 
 // begin nominates the node, unless anything has happened to the pod since the plan was made.
-func (a *actions) begin(e *plan.Eviction) (begun bool) {
-	a.cache.Update(e.For.ID, func(p *placement.Pending) {
+func (c *Controller) begin(e *plan.Eviction) (begun bool) {
+	c.cache.Update(e.For.ID, func(p *placement.Pending) {
 		retried := p.EvictionFailed != e.For.EvictionFailed || len(p.Immune) != len(e.For.Immune)
 		if begun = p.Nomination == e.For.Nomination && p.Attempt == e.For.Attempt && !p.Preempting && !retried; begun {
 			p.Nomination = placement.Nominate(e.Node, time.Now(), time.Now())
@@ -62,61 +59,69 @@ func (a *actions) begin(e *plan.Eviction) (begun bool) {
 }
 
 // check makes sure that every victim may go, that the pod still waits, and that a set would still come free.
-func (a *actions) check(ctx context.Context, e *plan.Eviction) error {
+func (c *Controller) check(ctx context.Context, e *plan.Eviction) error {
 	for _, victim := range e.Victims {
-		current, err := a.reread(ctx, victim.Pod)
+		current, err := c.reread(ctx, victim.Pod)
 		if err != nil {
 			return err
 		}
-		if current != nil && !plan.MayEvict(e.For.Pod, gpupod.Read(current)) {
+		if current != nil && !plan.MayEvict(e.For.Pod, gpupod.Read(current), time.Now()) {
 			return fmt.Errorf("%s may no longer be evicted", victim.Key())
 		}
-		err = a.evictPod(ctx, victim.Pod, metav1.DryRunAll)
+		err = c.evictPod(ctx, victim.Pod, metav1.DryRunAll)
 		// A spent budget may be filled again, and a later plan will see whether it is.
 		if _, answered := errors.AsType[*apierrors.StatusError](err); answered && !apierrors.IsTooManyRequests(err) {
 			immune := append(slices.Clip(e.For.Immune), victim.ID)
-			a.cache.Update(e.For.ID, func(p *placement.Pending) { p.Immune = immune })
+			c.cache.Update(e.For.ID, func(p *placement.Pending) { p.Immune = immune })
 		}
 		if err != nil {
 			return err
 		}
 	}
-	pod, err := a.reread(ctx, e.For.Pod)
+	pod, err := c.reread(ctx, e.For.Pod)
 	if err != nil {
 		return err
 	}
-	if pod == nil || pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil || !e.Frees(a.cache.Snapshot()) {
+	if pod == nil || pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil || !e.Frees(c.cache.Snapshot()) {
 		return errors.New("the pod or the node has changed since the plan was made")
 	}
 	return nil
 }
 
-func (a *actions) evictVictims(ctx context.Context, e *plan.Eviction) (err error) {
+func (c *Controller) evictVictims(ctx context.Context, e *plan.Eviction) (err error) {
 	purpose := fmt.Sprintf("to free %d NVLinked GPUs on %s", e.For.GPUs, e.Node)
 	var evicted []string
 	for _, victim := range e.Victims {
-		if err = a.evictPod(ctx, victim.Pod); err != nil {
+		if err = c.evictPod(ctx, victim.Pod); err != nil {
 			break
 		}
-		evicted = append(evicted, victim.Key())
-		a.api.Events.Eventf(gpupod.Reference(victim.Pod), corev1.EventTypeWarning, names.ReasonEvicted,
-			"Evicted %s for pod %s, which has a higher priority", purpose, e.For.Key())
+		evicted = append(evicted, nameFor(e.For.Pod, victim.Pod))
+		c.api.Events.Eventf(gpupod.Reference(victim.Pod), corev1.EventTypeWarning, names.ReasonEvicted,
+			"Evicted %s for %s, which has a higher priority", purpose, nameFor(victim.Pod, e.For.Pod))
 	}
 	if len(evicted) > 0 {
-		a.cache.Update(e.For.ID, func(p *placement.Pending) { p.Rounds++ })
-		a.api.Events.Eventf(gpupod.Reference(e.For.Pod), corev1.EventTypeNormal, names.ReasonEvicting,
+		c.cache.Update(e.For.ID, func(p *placement.Pending) { p.Rounds++ })
+		c.api.Events.Eventf(gpupod.Reference(e.For.Pod), corev1.EventTypeNormal, names.ReasonEvicting,
 			"Evicted %s %s", strings.Join(evicted, ", "), purpose)
 	}
 	return err
 }
 
-func (a *actions) evictPod(ctx context.Context, victim *placement.Pod, dryRun ...string) error {
+// nameFor names a pod in an Event of the reader. Users do not learn the names of other namespaces.
+func nameFor(reader, pod *placement.Pod) string {
+	if reader.Namespace != pod.Namespace {
+		return "a pod of another namespace"
+	}
+	return "pod " + pod.Key()
+}
+
+func (c *Controller) evictPod(ctx context.Context, victim *placement.Pod, dryRun ...string) error {
 	pod := gpupod.Reference(victim)
 	eviction := &policyv1.Eviction{
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}, DryRun: dryRun},
 	}
-	if err := a.api.Client.SubResource("eviction").Create(ctx, pod, eviction); client.IgnoreNotFound(err) != nil {
+	if err := c.api.Client.SubResource("eviction").Create(ctx, pod, eviction); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("evicting %s: %w", victim.Key(), err)
 	}
 	return nil

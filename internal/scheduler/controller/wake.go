@@ -12,6 +12,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/plan"
 )
 
 // A wake-up can be lost while kube-scheduler is still busy with the pod, so it is repeated once. It is not
@@ -19,26 +20,26 @@ import (
 const repeatAfter = 4 * time.Second
 
 type wake struct {
-	pod placement.PodID
-	// after is the pod's last attempt. A newer one shows that it has been woken.
-	after    *placement.Attempt
+	pod      placement.PodID
+	cause    plan.Wake
 	repeated bool
 }
 
 // wake changes one of the pod's annotations, which has kube-scheduler try it again at once.
-func (a *actions) wake(ctx context.Context, w wake) (reconcile.Result, error) {
-	pod := a.plan.Load().Wake[w.pod]
-	if pod == nil || pod.Attempt != w.after {
+func (c *Controller) wake(ctx context.Context, w wake) (reconcile.Result, error) {
+	cause, wanted := c.latest.Load().Wake[w.pod]
+	pod := c.cache.Snapshot().Pending[w.pod]
+	if !wanted || cause != w.cause || pod == nil || pod.Binding {
 		return reconcile.Result{}, nil
 	}
 	now := time.Now().UTC().Format(time.RFC3339Nano)
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, names.RetryAnnotation, now)
-	err := a.api.Client.Patch(ctx, gpupod.Reference(pod.Pod), client.RawPatch(types.MergePatchType, patch))
+	err := c.api.Client.Patch(ctx, gpupod.Reference(pod.Pod), client.RawPatch(types.MergePatchType, patch))
 	if client.IgnoreNotFound(err) != nil {
 		return reconcile.Result{}, fmt.Errorf("waking %s: %w", pod.Key(), err)
 	}
 	if !w.repeated {
-		a.wakes.AddAfter(wake{w.pod, w.after, true}, repeatAfter)
+		c.wakes.AddAfter(wake{w.pod, w.cause, true}, repeatAfter)
 	}
 	return reconcile.Result{}, nil
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
-// bindTimeout is shorter than the chart's timeout for the extender.
+// bindTimeout is longer than kube-scheduler waits. A write that is under way then goes on, and the pod is bound.
 const bindTimeout = 10 * time.Second
 
 type (
@@ -33,7 +33,7 @@ func (e *Extender) bind(ctx context.Context, args bindingArgs) (bindingResult, e
 	if args.PodName == "" || args.PodNamespace == "" || args.Node == "" {
 		return bindingResult{}, errors.New("the request needs PodName, PodNamespace and Node")
 	}
-	ctx, cancel := context.WithTimeout(ctx, bindTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), bindTimeout)
 	defer cancel()
 	if err := e.bindPod(ctx, args); err != nil {
 		slog.Info("bind failed", "pod", args.PodNamespace+"/"+args.PodName, "node", args.Node, "error", err)
@@ -43,7 +43,8 @@ func (e *Extender) bind(ctx context.Context, args bindingArgs) (bindingResult, e
 }
 
 func (e *Extender) bindPod(ctx context.Context, args bindingArgs) error {
-	pending := e.cache.Snapshot().Pending[placement.PodID(args.PodUID)]
+	snapshot := e.cache.Snapshot()
+	pending := snapshot.Pending[placement.PodID(args.PodUID)]
 	pod, err := e.podToBind(ctx, args, pending)
 	if err != nil {
 		return err
@@ -53,6 +54,9 @@ func (e *Extender) bindPod(ctx context.Context, args bindingArgs) error {
 	}
 	if err := errors.Join(e.cache.Ready(), e.MayBind()); err != nil {
 		return err
+	}
+	if snapshot.First != nil && snapshot.Node(args.Node).Unplanned != 0 {
+		e.replan()
 	}
 	binding, err := e.cache.Assume(pod, args.Node)
 	if err != nil {
@@ -91,11 +95,14 @@ func (e *Extender) podToBind(ctx context.Context, args bindingArgs, known *place
 func (e *Extender) write(ctx context.Context, b *placement.Binding) error {
 	pod := gpupod.Reference(b.Pod)
 	binding := &corev1.Binding{ObjectMeta: pod.ObjectMeta, Target: corev1.ObjectReference{Kind: "Node", Name: b.Node}}
+	binding.Annotations = map[string]string{}
 	if b.Topology != nil {
-		binding.Annotations = map[string]string{
-			names.GPUsAnnotation:    strings.Join(b.Topology.UUIDs(b.GPUs), ","),
-			names.QualityAnnotation: b.Quality.String(),
-		}
+		binding.Annotations[names.GPUsAnnotation] = strings.Join(b.Topology.UUIDs(b.GPUs), ",")
+		binding.Annotations[names.QualityAnnotation] = b.Quality.String()
+	}
+	if since := b.Pod.WaitingSince; !since.IsZero() { // a Binding cannot take the pod's place in the queue away
+		waited := max(time.Since(since), 0).Round(time.Second)
+		binding.Annotations[names.QueueAnnotation] = fmt.Sprintf("It has left the queue, after %s.", waited)
 	}
 	if err := e.api.Client.SubResource("binding").Create(ctx, pod, binding); err != nil {
 		return fmt.Errorf("writing the binding: %w", err)

@@ -15,15 +15,17 @@ type Extender struct {
 	// MayBind says why this extender must not bind now. Binds in flight are in the memory of only one.
 	MayBind func() error
 
-	cache   *cache.Cache
+	cache *cache.Cache
+	// replan makes a plan at once, for a call that cannot wait for the next.
+	replan  func()
 	api     daemon.API
 	metrics metrics
 }
 
 // New returns an extender that places no pod until the cache is ready.
-func New(cluster *cache.Cache, api daemon.API, registry prometheus.Registerer) *Extender {
+func New(cluster *cache.Cache, replan func(), api daemon.API, registry prometheus.Registerer) *Extender {
 	always := func() error { return nil }
-	return &Extender{MayBind: always, cache: cluster, api: api, metrics: newMetrics(cluster, registry)}
+	return &Extender{MayBind: always, cache: cluster, replan: replan, api: api, metrics: newMetrics(cluster, registry)}
 }
 
 // places is false for a pod that goes wherever kube-scheduler likes.

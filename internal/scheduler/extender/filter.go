@@ -2,6 +2,7 @@ package extender
 
 import (
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
@@ -14,8 +15,6 @@ import (
 // maxNeedlessReasons limits the refusals that are explained when another node fits. kube-scheduler shows reasons only
 // for a pod that finds no node, and thousands of them would take longer to send than the rest of the call.
 const maxNeedlessReasons = 64
-
-const requireWouldEvict = "; with " + names.PolicyAnnotation + "=require it would evict pods of lower priority here"
 
 // filter answers in the form in which it was asked: with names, or with whole nodes.
 func (e *Extender) filter(_ context.Context, args extenderv1.ExtenderArgs) (extenderv1.ExtenderFilterResult, error) {
@@ -37,33 +36,57 @@ func (e *Extender) filter(_ context.Context, args extenderv1.ExtenderArgs) (exte
 		return result, nil
 	}
 
-	cycle := e.cache.Cycle(args.Pod)
-	nodes := cycle.Snapshot.Lookup(asked)
-	verdicts := cycle.Filter(nodes)
-	attempt := cycle.Attempt(asked, verdicts)
-	e.cache.Record(attempt)
-
-	reasons, wouldEvict := maxNeedlessReasons, plan.RequireWouldEvict(cycle)
-	if attempt.Refused() {
-		reasons = len(nodes)
-	}
-	for i, verdict := range verdicts {
-		switch {
-		case verdict.Fits(), len(result.FailedNodes)+len(result.FailedAndUnresolvableNodes) >= reasons:
-		case verdict.Permanent:
-			result.FailedAndUnresolvableNodes[asked[i]] = names.MessagePrefix + verdict.Reason
-		case wouldEvict(nodes[i]):
-			result.FailedNodes[asked[i]] = names.MessagePrefix + verdict.Reason + requireWouldEvict
-		default:
-			result.FailedNodes[asked[i]] = names.MessagePrefix + verdict.Reason
-		}
-	}
+	cycle, nodes, verdicts := e.attempt(args.Pod, asked)
+	addReasons(&result, cycle, args.Pod.Status.NominatedNodeName, asked, nodes, verdicts)
 	if args.NodeNames != nil {
 		result.NodeNames = new(fitting(asked, verdicts))
 	} else {
 		result.Nodes = &corev1.NodeList{Items: fitting(args.Nodes.Items, verdicts)}
 	}
 	return result, nil
+}
+
+// attempt decides on the named nodes, and records the outcome.
+func (e *Extender) attempt(
+	pod *corev1.Pod, asked []string,
+) (*placement.Cycle, []*placement.Node, []*placement.Verdict) {
+	for planned := false; ; planned = true {
+		cycle := e.cache.Cycle(pod)
+		nodes := cycle.Snapshot.Lookup(asked)
+		verdicts := cycle.Filter(nodes)
+		if planned || !cycle.NeedsPlan(nodes, verdicts) {
+			e.cache.Record(cycle.Attempt(nodes, verdicts))
+			return cycle, nodes, verdicts
+		}
+		e.replan()
+	}
+}
+
+func addReasons(
+	result *extenderv1.ExtenderFilterResult, c *placement.Cycle,
+	nominated string, asked []string, nodes []*placement.Node, verdicts []*placement.Verdict,
+) {
+	reasons, wouldEvict := len(nodes), plan.RequireWouldEvict(c)
+	if slices.ContainsFunc(verdicts, (*placement.Verdict).Fits) {
+		reasons = maxNeedlessReasons
+	}
+	// kube-scheduler finds no victims where a pod fits by count. If it has pods to choose from there, it says so
+	// in a text that differs each time, and then retries the pod for ever. So it is told not to look. The pod's
+	// nominated node is left open, or it would give that up while its victims are still leaving.
+	futile := slices.ContainsFunc(nodes, func(n *placement.Node) bool { return n.HasPodBelow(c.Pod.Priority) })
+	for i, verdict := range verdicts {
+		if verdict.Fits() || len(result.FailedNodes)+len(result.FailedAndUnresolvableNodes) >= reasons {
+			continue
+		}
+		failed, reason := result.FailedNodes, names.MessagePrefix+verdict.Reason
+		if verdict.Permanent || futile && asked[i] != nominated {
+			failed = result.FailedAndUnresolvableNodes
+		}
+		if !verdict.Permanent && wouldEvict(nodes[i]) {
+			reason += "; " + plan.RequireHint
+		}
+		failed[asked[i]] = reason
+	}
 }
 
 func fitting[T string | corev1.Node](nodes []T, verdicts []*placement.Verdict) []T {

@@ -9,6 +9,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 type metrics struct {
@@ -20,6 +21,7 @@ type metrics struct {
 func newMetrics(cluster *cache.Cache, registry prometheus.Registerer) metrics {
 	factory := promauto.With(registry)
 	addGauges(cluster, factory)
+	registry.MustRegister(byNamespace{cluster})
 	m := metrics{
 		placements: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "gpu_islands_placements_total",
@@ -63,6 +65,7 @@ func addGauges(cluster *cache.Cache, factory promauto.Factory) {
 		nil, bypassed)
 	gauge("gpu_islands_pass_through", "1 while the extender is switched to pass every pod through.",
 		nil, func(s snapshot) int { return map[bool]int{true: 1}[s.PassThrough] })
+	gauge("gpu_islands_idle_held_gpus", "Free GPUs that are held for a waiting pod.", nil, idleUnderHolds)
 	for _, size := range placement.PodSizes {
 		gauge("gpu_islands_free_linked_sets", "Pods of this size that could get NVLinked GPUs now, if no others came.",
 			prometheus.Labels{"size": strconv.Itoa(size)}, func(s snapshot) int { return s.FreeLinkedSets(size) })
@@ -98,4 +101,44 @@ func bypassed(s *placement.Snapshot) (pods int) {
 		}
 	}
 	return pods
+}
+
+func idleUnderHolds(s *placement.Snapshot) (gpus int) {
+	for _, n := range s.Nodes {
+		gpus += (n.Free &^ s.Open(n)).Len()
+	}
+	return gpus
+}
+
+var (
+	queuedPods = prometheus.NewDesc("gpu_islands_queued_pods", "Pods in the queue.", []string{"namespace"}, nil)
+	splitPods  = prometheus.NewDesc("gpu_islands_split_pods", "Pods on split GPUs.", []string{"namespace"}, nil)
+)
+
+// byNamespace collects the gauges that have a sample for each namespace with GPU pods.
+type byNamespace struct{ cache *cache.Cache }
+
+func (byNamespace) Describe(all chan<- *prometheus.Desc) {
+	all <- queuedPods
+	all <- splitPods
+}
+
+func (b byNamespace) Collect(samples chan<- prometheus.Metric) {
+	s, namespaces := b.cache.Snapshot(), map[string]bool{}
+	queued, split := map[string]float64{}, map[string]float64{}
+	for _, p := range pendingWhere(s, (*placement.Pending).Waits) {
+		namespaces[p.Namespace] = true
+		queued[p.Namespace]++
+	}
+	for _, n := range s.Nodes {
+		for _, h := range n.Holders {
+			if namespaces[h.Namespace] = true; h.GPUs.Len() > 1 && n.Topology.Quality(h.GPUs) == topology.Split {
+				split[h.Namespace]++
+			}
+		}
+	}
+	for namespace := range namespaces {
+		samples <- prometheus.MustNewConstMetric(queuedPods, prometheus.GaugeValue, queued[namespace], namespace)
+		samples <- prometheus.MustNewConstMetric(splitPods, prometheus.GaugeValue, split[namespace], namespace)
+	}
 }

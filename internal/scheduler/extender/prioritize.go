@@ -19,10 +19,7 @@ func (e *Extender) prioritize(_ context.Context, args extenderv1.ExtenderArgs) (
 	if !e.places(args.Pod) || e.cache.Ready() != nil {
 		return priorities, nil
 	}
-	cycle := e.cache.Cycle(args.Pod)
-	nodes := cycle.Snapshot.Lookup(asked)
-	verdicts := cycle.Filter(nodes)
-	e.cache.Record(cycle.Attempt(asked, verdicts))
+	cycle, nodes, verdicts := e.attempt(args.Pod, asked)
 	for i, score := range cycle.Score(nodes, verdicts) {
 		priorities[i].Score = score
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -36,10 +37,15 @@ func TestFilterSaysWhichRefusalsPreemptionCouldLift(t *testing.T) {
 	r.Add(fixture.Holder("in-both", "broken", []int{0, 4}))
 	for priority, hinted := range map[int32]bool{0: false, 1: true} {
 		got := filter(t, r, fixture.Pod("pod", 4, fixture.Priority(priority)), "pcie", "free", "broken", "unheard-of")
+		// Where there are pods of lower priority, kube-scheduler would look for victims in vain.
+		broken := got.FailedNodes["broken"]
+		if hinted {
+			broken = got.FailedAndUnresolvableNodes["broken"]
+		}
 		if !slices.Equal(*got.NodeNames, []string{"free", "unheard-of"}) ||
 			!strings.Contains(got.FailedAndUnresolvableNodes["pcie"], "cannot give") ||
-			!strings.Contains(got.FailedNodes["broken"], "to come free") ||
-			strings.HasSuffix(got.FailedNodes["broken"], requireWouldEvict) != hinted {
+			!strings.Contains(broken, "to come free") ||
+			strings.HasSuffix(broken, plan.RequireHint) != hinted {
 			t.Errorf("priority %d: got %+v", priority, got)
 		}
 	}
@@ -58,6 +64,21 @@ func TestFilterGivesEveryReasonOnlyIfNoNodeFits(t *testing.T) {
 		if got := len(filter(t, r, fixture.Pod("pod", 1), nodes...).FailedAndUnresolvableNodes); got != want {
 			t.Errorf("it gives %d reasons, want %d", got, want)
 		}
+	}
+}
+
+func TestFilterPlansAtOnceForGPUsThatHaveJustComeFree(t *testing.T) {
+	r, leaver := newRig(t, "node"), fixture.Holder("leaver", "node", []int{0, 1, 2, 3, 4})
+	r.Add(leaver, fixture.Holder("stays", "node", []int{5, 6, 7}))
+	r.Add(fixture.Pod("waiter", 4, fixture.WaitingSince(time.Now())))
+	r.Plan()
+	r.Remove(leaver)
+	if got := filter(t, r, fixture.Pod("one", 1), "node"); len(*got.NodeNames) != 1 {
+		t.Errorf("the GPU that the waiter leaves is not open: %+v", got)
+	}
+	got := filter(t, r, fixture.Pod("two", 2), "node").FailedNodes["node"]
+	if !strings.Contains(got, "held for pods ahead") {
+		t.Errorf("a pod that is kept off the waiter's GPUs is told %q", got)
 	}
 }
 

@@ -46,7 +46,7 @@ func errorOf[T any](parse func(string) (T, error)) func(string) error {
 
 // ownAnnotations are let through, since they are in any manifest that was saved from a pod.
 var ownAnnotations = []string{
-	names.GPUsAnnotation, names.QualityAnnotation, names.RetryAnnotation, names.RoutedAnnotation,
+	names.GPUsAnnotation, names.QualityAnnotation, names.RetryAnnotation, names.RoutedAnnotation, names.QueueAnnotation,
 }
 
 // Handle reviews the creation of a pod, or a change to its annotations.
@@ -62,36 +62,52 @@ func (w *Webhook) Handle(_ context.Context, request admission.Request) admission
 	case gpupod.GPUs(&pod) == 0:
 		return admission.Allowed("")
 	}
-	if err := checkAnnotations(pod.Annotations, old.Annotations); err != nil {
+	warnings, err := checkAnnotations(pod.Annotations, old.Annotations)
+	if err != nil {
 		w.reviews.WithLabelValues(string(rejected)).Inc()
 		return admission.Denied(err.Error())
 	}
 	if request.Operation != admissionv1.Create {
-		return admission.Allowed("")
+		return admission.Allowed("").WithWarnings(warnings...)
 	}
-	return w.route(&pod).WithWarnings(misplacedLabels(pod.Labels)...)
+	return w.route(&pod).WithWarnings(append(warnings, misplacedLabels(pod.Labels)...)...)
 }
 
 // checkAnnotations leaves alone what has not changed, so that an old mistake does not block every later edit.
-func checkAnnotations(annotations, before map[string]string) error {
+// A key that is like no known one may be that of a later release, and must not stop pods after a rollback.
+func checkAnnotations(annotations, before map[string]string) (warnings []string, err error) {
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		value, check := annotations[key], checks[key]
 		old, had := before[key]
 		ours := strings.HasPrefix(strings.ToLower(key), names.KeyPrefix)
 		switch {
 		case !ours, had && old == value, slices.Contains(ownAnnotations, key):
-			continue
 		case key == names.GroupLabel:
-			return fmt.Errorf("%s has no effect as an annotation; make it a label", key)
+			return nil, fmt.Errorf("%s has no effect as an annotation; make it a label", key)
 		case check == nil:
 			known := slices.Sorted(maps.Keys(checks))
-			return fmt.Errorf("unknown annotation %.80q: use %s", key, strings.Join(known, " or "))
-		}
-		if err := check(value); err != nil && value != "" {
-			return fmt.Errorf("annotation %s: %w", key, err)
+			unknown := fmt.Sprintf("unknown annotation %.80q: use %s", key, strings.Join(known, " or "))
+			if slices.ContainsFunc(known, func(k string) bool { return nearMiss(strings.ToLower(key), k) }) {
+				return nil, errors.New(unknown)
+			}
+			warnings = append(warnings, unknown)
+		case value != "" && check(value) != nil:
+			return nil, fmt.Errorf("annotation %s: %w", key, check(value))
 		}
 	}
-	return nil
+	return warnings, nil
+}
+
+// nearMiss reports whether two keys differ only in one stretch of a few letters.
+func nearMiss(a, b string) bool {
+	const few = 3
+	for a != "" && b != "" && a[0] == b[0] {
+		a, b = a[1:], b[1:]
+	}
+	for a != "" && b != "" && a[len(a)-1] == b[len(b)-1] {
+		a, b = a[:len(a)-1], b[:len(b)-1]
+	}
+	return len(a) <= few && len(b) <= few
 }
 
 func misplacedLabels(labels map[string]string) (warnings []string) {

@@ -81,6 +81,10 @@ func TestRouting(t *testing.T) {
 		"scheduler down":     {down: true, want: unrouted, warning: "its scheduler is not running"},
 		"require, down":      {change: require, down: true, want: routed},
 		"require, switched":  {change: require, passThrough: true, want: unrouted, warning: "pass pods through"},
+		"a key of a later release": {
+			change: func(pod *corev1.Pod) { pod.Annotations = keys{names.KeyPrefix + "anything-new": "1"} },
+			want:   routed, warning: "unknown annotation",
+		},
 		"a policy as a label": {
 			change: func(pod *corev1.Pod) { pod.Labels = keys{names.PolicyAnnotation: "require"} },
 			want:   routed, warning: "make it an annotation",

@@ -37,3 +37,11 @@ tests:
       - {series: gpu_islands_pass_through, values: 1x90}
     promql_expr_test:
       - {expr: count by (alertname) (ALERTS), eval_time: 85m, exp_samples: [{labels: '{alertname="GPUIslandsPassThrough"}', value: 1}]}
+  - name: a set that does not drain
+    interval: 1m
+    input_series:
+      - {series: gpu_islands_pass_through, values: 0x370}
+      - {series: gpu_islands_idle_held_gpus, values: 3x370}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 5h, exp_samples: []}
+      - {expr: 'count by (alertname) (ALERTS{alertstate="firing"})', eval_time: 365m, exp_samples: [{labels: '{alertname="GPUIslandsIdleUnderHold"}', value: 1}]}

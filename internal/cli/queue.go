@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/gpu-islands/gpu-islands/internal/describe"
+	"github.com/gpu-islands/gpu-islands/internal/explain"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+)
+
+func (a *app) queueCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "queue",
+		Short: "List who waits, in order, for what, and what is held for them",
+		Long: `List the pods that have found no node, in the order in which they get GPUs.
+
+If you may read only one namespace, it lists what the extender has told that
+namespace's pods.`,
+		Example: `  # The whole queue
+  kubectl islands queue
+
+  # The places of one namespace's pods
+  kubectl islands queue -n research`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	listed, output := a.addAllNamespacesFlag(cmd), addFormatFlag(cmd)
+	cmd.RunE = a.run(func(cmd *cobra.Command, _ []string) error {
+		ctx := cmd.Context()
+		api, err := a.connect()
+		if err != nil {
+			return err
+		}
+		cluster, warning, err := explain.ReadPlanned(ctx, api)
+		if err == nil {
+			a.warn(warning...)
+			return a.output(output.format, queueDoc{cluster.Queue(listed())})
+		}
+		namespace, _ := a.namespace() // the kubeconfig has been read
+		queue, ownErr := explain.QueueOf(ctx, api, namespace)
+		if !apierrors.IsForbidden(err) || ownErr != nil {
+			return err
+		}
+		a.warn("you may not read the whole cluster, so these are only the pods of the namespace " + namespace)
+		return a.output(output.format, queueDoc{queue})
+	})
+	return cmd
+}
+
+type queueDoc struct{ *explain.Queue }
+
+func (d queueDoc) print(out *terminal, _ bool) {
+	if len(d.Waiters) == 0 {
+		out.line(plain("No GPU pod waits."))
+		return
+	}
+	rows := [][]cell{cells(heading, "PLACE", "NAMESPACE", "POD", "PRIORITY", "WAITED", "NEEDS", "HELD")}
+	if d.Waiters[0].Place == 0 {
+		rows[0] = cells(heading, "POD", "PRIORITY", "WAITED", "STATUS")
+	}
+	for _, w := range d.Waiters {
+		priority, waited := fmt.Sprint(w.Priority), duration.HumanDuration(max(time.Since(w.WaitingSince), 0))
+		if w.Place == 0 {
+			rows = append(rows, cells(normal, w.Name, priority, waited, w.Status))
+			continue
+		}
+		held := holdsText(w.Holds)
+		if w.Hopeless {
+			held = cmp.Or(held, "nothing: no node could run it")
+		}
+		rows = append(rows, cells(normal, strconv.Itoa(w.Place), w.Namespace, w.Name, priority, waited, w.Needs, held))
+	}
+	out.table(rows)
+	out.line()
+	out.line(plain(describe.Count(len(d.Waiters), "waiting pod") + "."))
+}
+
+func holdsText(holds []explain.Hold) string {
+	var texts []string
+	for _, h := range holds {
+		state := fmt.Sprintf("%d free so far", len(h.Free))
+		switch {
+		case h.Kind == placement.Turn:
+			state = "its turn"
+		case h.Kind == placement.Nominated:
+			state += ", victims leaving"
+		case !h.Equals:
+			state += ", against lower priorities"
+		}
+		texts = append(texts, fmt.Sprintf("%s of %s (%s)", gpusWord(h.GPUs), h.Node, state))
+	}
+	return strings.Join(texts, ", ")
+}

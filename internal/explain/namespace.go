@@ -1,0 +1,100 @@
+package explain
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+)
+
+// FromPod explains a pod by what the schedulers have written to it, for a user who may read only its namespace.
+func FromPod(object *corev1.Pod) *Explanation {
+	e, pod := begin(object)
+	switch quality := object.Annotations[names.QualityAnnotation]; {
+	case e.Summary != "":
+	case object.Spec.NodeName != "" && quality != "":
+		e.Summary = fmt.Sprintf("It is on %s, and was promised GPUs whose quality was %s.",
+			object.Spec.NodeName, quality)
+	case object.Spec.NodeName != "":
+		e.Summary = fmt.Sprintf("It is on %s.", object.Spec.NodeName)
+	case object.Annotations[names.QueueAnnotation] != "" && !pod.WaitingSince.IsZero():
+		e.Summary = object.Annotations[names.QueueAnnotation]
+	default:
+		e.Summary = "It has no node, and no place in the queue."
+		e.Advice = obstacles(object)
+	}
+	return e
+}
+
+// QueueOf lists a namespace's waiters in the same way.
+func QueueOf(ctx context.Context, api client.Client, namespace string) (*Queue, error) {
+	var list corev1.PodList
+	pending := client.MatchingFields{"spec.nodeName": ""}
+	if err := api.List(ctx, &list, client.InNamespace(namespace), pending); err != nil {
+		return nil, ReadError("pods", err)
+	}
+	pods := cache.New(cache.Config{})
+	for _, pod := range list.Items {
+		pods.SetPod(cache.PodOf(&pod))
+	}
+	var waiters []*placement.Pending
+	for _, pod := range pods.Snapshot().Pending {
+		if pod.Reported.Record != "" {
+			waiters = append(waiters, pod)
+		}
+	}
+	slices.SortFunc(waiters, func(a, b *placement.Pending) int { return placement.CompareWaiters(a.Pod, b.Pod) })
+	queue := &Queue{Waiters: []Waiter{}}
+	for _, pod := range waiters {
+		queue.Waiters = append(queue.Waiters, Waiter{
+			Namespace: namespace, Name: pod.Name, Priority: pod.Priority,
+			WaitingSince: pod.WaitingSince.UTC(), Requested: pod.GPUs, Status: pod.Reported.Text,
+		})
+	}
+	return queue, nil
+}
+
+// begin says what the pod alone tells. The summary is empty unless that is all there is to say.
+func begin(object *corev1.Pod) (*Explanation, *placement.Pod) {
+	pod, phase := gpupod.Read(object), object.Status.Phase
+	e := &Explanation{Requested: pod.GPUs, Nodes: []Verdict{}, Advice: []string{}}
+	if pod.Name != "" {
+		e.Pod = pod.Key()
+	}
+	switch {
+	case pod.GPUs == 0:
+		e.Summary = fmt.Sprintf("It asks for no %s, so %s has no say in its placement.",
+			names.GPUResource, names.Project)
+	case phase == corev1.PodSucceeded, phase == corev1.PodFailed:
+		e.Summary = fmt.Sprintf("It has ended (%s), and holds no GPUs. %s", phase, object.Status.Message)
+		e.Summary = strings.TrimSpace(e.Summary)
+	case object.Spec.NodeName == "":
+		unschedulable, _ := gpupod.Unschedulable(object)
+		if e.SchedulerMessage = unschedulable.Message; pod.Invalid != "" {
+			e.Summary = "No node takes it until an annotation is corrected."
+			e.Advice = []string{"Correct the " + pod.Invalid + "."}
+		}
+	}
+	return e, pod
+}
+
+// obstacles names what keeps a pod from our scheduler.
+func obstacles(pod *corev1.Pod) []string {
+	advice := []string{}
+	for _, gate := range pod.Spec.SchedulingGates {
+		advice = append(advice, fmt.Sprintf("It is not scheduled until its gate %s is removed.", gate.Name))
+	}
+	if scheduler := pod.Spec.SchedulerName; scheduler != names.Project {
+		advice = append(advice, fmt.Sprintf("Its scheduler is %s. Unless that one calls the extender, "+
+			"these verdicts apply only to a new pod with schedulerName %s.", scheduler, names.Project))
+	}
+	return advice
+}

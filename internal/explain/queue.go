@@ -1,0 +1,119 @@
+package explain
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/plan"
+)
+
+// Queue is who waits, in order.
+type Queue struct {
+	Waiters []Waiter `json:"waiters"`
+}
+
+// Waiter is a pod in the queue.
+type Waiter struct {
+	// Place counts from 1. It is absent, like all but Status, if the user may read only the pod's namespace.
+	Place        int       `json:"place,omitempty"`
+	Namespace    string    `json:"namespace"`
+	Name         string    `json:"name"`
+	Priority     int32     `json:"priority"`
+	WaitingSince time.Time `json:"waitingSince"`
+	Requested    int       `json:"requested"`
+	Needs        string    `json:"needs,omitempty"`
+	// Hopeless is true if no node could run it even if that were empty.
+	Hopeless bool   `json:"hopeless,omitempty"`
+	Holds    []Hold `json:"holds,omitempty"`
+	// Status is what the extender has written to the pod.
+	Status string `json:"status,omitempty"`
+}
+
+// Hold is GPUs that are kept for a pending pod.
+type Hold struct {
+	Pod  string             `json:"pod"`
+	Kind placement.HoldKind `json:"kind"`
+	Node string             `json:"node"`
+	GPUs []int              `json:"gpus"`
+	// Free are those of them that have no holder any more.
+	Free []int `json:"free"`
+	// Equals is true if they are kept from later pods of the same priority too.
+	Equals bool `json:"equals"`
+}
+
+func holdOf(h placement.Hold, n *placement.Node) Hold {
+	return Hold{h.For.Key(), h.Kind, n.Name, h.GPUs.Indexes(), (h.GPUs & n.Free).Indexes(), h.Equals}
+}
+
+// readVolumes reads those that tie pending pods to some nodes.
+func (c *Cluster) readVolumes(ctx context.Context) error {
+	claims := map[placement.ClaimID]bool{}
+	for _, pod := range c.Snapshot.Pending {
+		for _, id := range pod.Claims {
+			claims[id] = true
+		}
+	}
+	const atOnce = 16
+	var reads errgroup.Group
+	reads.SetLimit(atOnce)
+	for id := range claims {
+		reads.Go(func() error {
+			claim, volume := &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{}
+			err := c.api.Get(ctx, client.ObjectKey(id), claim)
+			if err == nil && claim.Spec.VolumeName != "" {
+				err = c.api.Get(ctx, client.ObjectKey{Name: claim.Spec.VolumeName}, volume)
+				c.cache.SetClaim(claim)
+				c.cache.SetVolume(volume)
+			}
+			return client.IgnoreNotFound(err)
+		})
+	}
+	return reads.Wait()
+}
+
+func (c *Cluster) plan(expected []*corev1.Pod) {
+	for _, pod := range expected {
+		c.cache.Cycle(pod) // the cache notes its priority
+	}
+	planned := c.cache.Snapshot()
+	made := plan.Make(planned)
+	c.cache.Apply(planned, made.Changes)
+	c.queue = made.Queue
+	c.takeSnapshot()
+}
+
+// Queue lists the waiters of a namespace or, if that is empty, all. It needs [ReadPlanned].
+func (c *Cluster) Queue(namespace string) *Queue {
+	holds := map[placement.PodID][]Hold{}
+	for _, n := range c.Nodes {
+		for _, hold := range c.Snapshot.Holds(n) {
+			holds[hold.For.ID] = append(holds[hold.For.ID], holdOf(hold, n))
+		}
+	}
+	queue := &Queue{Waiters: []Waiter{}}
+	for i, w := range c.queue {
+		if pod := w.Pending; namespace == "" || namespace == pod.Namespace {
+			queue.Waiters = append(queue.Waiters, Waiter{
+				Place: i + 1, Namespace: pod.Namespace, Name: pod.Name, Priority: pod.Priority,
+				WaitingSince: pod.WaitingSince.UTC(), Requested: pod.GPUs, Needs: w.Needs(), Hopeless: w.Hopeless,
+				Holds: holds[pod.ID], Status: pod.Reported.Text,
+			})
+		}
+	}
+	return queue
+}
+
+// waiter returns nil for a pod that is not in the queue.
+func (c *Cluster) waiter(pod *placement.Pod) *Waiter {
+	waiters := c.Queue(pod.Namespace).Waiters
+	if i := slices.IndexFunc(waiters, func(w Waiter) bool { return w.Name == pod.Name }); i >= 0 {
+		return &waiters[i]
+	}
+	return nil
+}

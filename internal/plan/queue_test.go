@@ -1,0 +1,217 @@
+package plan_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/test/fixture"
+	"github.com/gpu-islands/gpu-islands/test/lab"
+)
+
+// wait has kube-scheduler refuse the pods, one after another, without asking the extender.
+func wait(c fixture.Cluster, pods ...*corev1.Pod) {
+	for _, pod := range pods {
+		c.Add(pod)
+		time.Sleep(time.Millisecond)
+		pod.Status.Conditions = []corev1.PodCondition{
+			{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable, LastTransitionTime: metav1.Now()},
+		}
+		c.Add(pod)
+	}
+}
+
+// wantQueue makes a plan, and compares its waiters and their holds.
+func wantQueue(t *testing.T, c fixture.Cluster, want string) {
+	t.Helper()
+	var got []string
+	for _, w := range c.Plan().Queue {
+		text := w.Pending.Name
+		if h := w.Hold; h.Kind != "" {
+			text += fmt.Sprintf(" %s %s %s", h.Kind, h.Node, h.GPUs)
+		}
+		if w.Hold.Kind == placement.Drain && w.Hold.Equals {
+			text += " against equals"
+		}
+		got = append(got, text)
+	}
+	if strings.Join(got, "; ") != want {
+		t.Errorf("the queue is %q, want %q", strings.Join(got, "; "), want)
+	}
+}
+
+func startedAgo(ago time.Duration) lab.PodOption {
+	return func(pod *corev1.Pod) { pod.Status.StartTime = new(metav1.NewTime(time.Now().Add(-ago))) }
+}
+
+func ofDeployment(pod *corev1.Pod) {
+	pod.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Name: "serve", Controller: new(true)}}
+}
+
+func TestASetGoesToTheFirstWaiterThatCanUseIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, blocker := fixture.New(t, "node"), on("0")
+		c.Add(blocker, on("4567"))
+		gated := fixture.Pod("gated", 4)
+		gated.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "gate"}}
+		wait(c, gated, fixture.Pod("foreign", 4, lab.Through("another")), fixture.Pod("eight", 8),
+			fixture.Pod("elsewhere", 4, lab.On("other")), fixture.Pod("z-old", 4), fixture.Pod("a-young", 4))
+		wantQueue(t, c, "eight; elsewhere; z-old; a-young")
+
+		c.Remove(blocker)
+		for range 2 { // before a plan has seen the set, and after
+			if c.Ask(fixture.Pod("newcomer", 1), "node")[0].Fits() {
+				t.Error("a newcomer may break the set")
+			}
+			wantQueue(t, c, "eight; elsewhere; z-old turn node 0-3; a-young")
+		}
+		if !c.Ask(fixture.Pod("urgent", 1, fixture.Priority(1)), "node")[0].Fits() {
+			t.Error("a newcomer of higher priority is kept off")
+		}
+	})
+}
+
+func TestWhatNoWaiterCanUseIsOpenToAll(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, leaver := fixture.New(t, "node"), on("0")
+		c.Add(leaver, on("123"), on("4567"))
+		wait(c, fixture.Pod("four", 4))
+		c.Remove(leaver)
+		cycle := c.Cycle(fixture.Pod("newcomer", 1))
+		if nodes := cycle.Snapshot.Nodes; !cycle.NeedsPlan(nodes, cycle.Filter(nodes)) {
+			t.Error("the newcomer would be refused for want of a plan")
+		}
+		if c.Plan(); !c.Ask(fixture.Pod("newcomer", 1), "node")[0].Fits() {
+			t.Error("the GPU is kept from the newcomer")
+		}
+	})
+}
+
+func TestAHoleThatHasJustComeFreeCallsForAPlan(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, leaver := fixture.New(t, "node", "empty"), on("0")
+		c.Add(leaver, on("1234567"))
+		wait(c, fixture.Pod("hopeless", 16))
+		c.Plan()
+		c.Remove(leaver)
+		cycle := c.Cycle(fixture.Pod("newcomer", 1))
+		if nodes := cycle.Snapshot.Nodes; !cycle.NeedsPlan(nodes, cycle.Filter(nodes)) {
+			t.Error("the newcomer would break an island of the empty node")
+		}
+	})
+}
+
+func TestNothingIsHeldBesideAPodThatRulesTheWaiterOut(t *testing.T) {
+	for name, apart := range map[string]lab.PodOption{"port": lab.WithHostPort(80), "affinity": lab.Apart("job")} {
+		synctest.Test(t, func(t *testing.T) {
+			t.Log(name)
+			c, whole := fixture.New(t, "node", "other"), fixture.Holder("whole", "other", []int{0, 1, 2, 3, 4, 5, 6, 7})
+			c.Add(on("0123", apart, ofDeployment), on("4", startedAgo(0)), whole)
+			wait(c, fixture.Pod("first", 4, apart, fixture.Priority(1)), fixture.Pod("later", 8))
+			wantQueue(t, c, "first drain other 0-3; later")
+			c.Remove(whole, on("4"))
+			wantQueue(t, c, "first turn other 0-3; later")
+		})
+	}
+}
+
+func TestATurnChangesNoOtherWaitersReason(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, leaver, second := fixture.New(t, "node"), on("0"), fixture.Pod("second", 4)
+		c.Add(leaver, on("4"), on("5"))
+		wait(c, fixture.Pod("first", 4), second)
+		c.Remove(leaver)
+		c.Plan()
+		during := c.Ask(second, "node")[0].Reason
+		if told := c.Ask(fixture.Pod("newcomer", 4), "node")[0].Reason; !strings.Contains(told, "held for pods ahead") {
+			t.Errorf("a newcomer is told %q", told)
+		}
+		c.Add(fixture.Holder("first", "node", []int{0, 1, 2, 3}))
+		if after := c.Ask(second, "node")[0].Reason; during != after {
+			t.Errorf("it is told %q, and then %q", during, after)
+		}
+	})
+}
+
+func TestNoPlaceIsLeftOnAPodWhilePlacementIsOff(t *testing.T) {
+	c := fixture.New(t, "node")
+	c.Add(on("04"), fixture.Pod("pod", 4, fixture.Nominated("node")))
+	off := metav1.ObjectMeta{Annotations: map[string]string{names.PassThroughAnnotation: "true"}}
+	c.SetSwitch(&corev1.ConfigMap{ObjectMeta: off})
+	got := c.Plan().Reports()["pod"]
+	if !strings.Contains(got.Text, "no queue now") || got.Record != `{"waitingSince":"1999-01-01T00:00:00Z"}` {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestTheRecordCarriesOrderAndHoldsToTheNextExtender(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, next := fixture.New(t, "node"), fixture.New(t, "node")
+		waiters := map[string]*corev1.Pod{
+			"z": fixture.Pod("z", 4, fixture.Priority(1)), "a": fixture.Pod("a", 4, fixture.Priority(1)),
+		}
+		c.Add(on("0", startedAgo(time.Hour)), on("4", startedAgo(0)))
+		wait(c, waiters["z"], waiters["a"])
+		for i, w := range c.Plan().Queue {
+			pod := waiters[w.Pending.Name]
+			pod.Status.Conditions[0].LastTransitionTime = metav1.Now()
+			fixture.Recorded(w.Report(i + 1).Record)(pod)
+			next.Add(pod)
+		}
+		// By itself it would now aim at the other island.
+		next.Add(on("1", startedAgo(0)), on("4", startedAgo(time.Minute)))
+		wantQueue(t, next, "z drain node 4-7; a")
+	})
+}
+
+func TestOnlyTheFirstPlacesAreToldExactly(t *testing.T) {
+	w := plan.Waiter{Pending: &placement.Pending{Pod: &placement.Pod{Request: placement.Request{GPUs: 2}}}}
+	for place, want := range map[int]string{
+		20: "Place 20 in", 21: "Between places 21 and 40 in", 40: "Between places 21 and 40 in",
+		41: "Between places 41",
+	} {
+		if got := w.Report(place).Text; !strings.HasPrefix(got, want) {
+			t.Errorf("place %d is told %q", place, got)
+		}
+	}
+}
+
+func TestAVictimThatIsStuckHoldsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, pod := fixture.New(t, "node"), urgent("pod", 10, fixture.Nominated("node"))
+		c.Add(on("0", fixture.Terminating), on("4", fixture.Priority(10), ofDeployment), pod)
+		for _, want := range []bool{false, true} {
+			if c.Plan(); c.Ask(fixture.Pod("other", 6, lab.WithPolicy(names.Prefer)), "node")[0].Fits() != want {
+				t.Errorf("it is not %v that the free GPUs are open", want)
+			}
+			time.Sleep(3 * time.Minute)
+		}
+	})
+}
+
+func TestVictimsAreSoughtOnEveryNode(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, pod := fixture.New(t), urgent("pod", 10)
+		var nodes []string
+		for i := range 150 {
+			name := fmt.Sprint("node-", 100+i)
+			c.AddNode(fixture.Node(name), fixture.Topology(t, name, "two-islands"))
+			c.Add(fixture.Holder(name, name, []int{0, 4}, fixture.Priority(-int32(i))))
+			nodes = append(nodes, name)
+		}
+		c.Add(pod)
+		c.Ask(pod, nodes...)
+		time.Sleep(time.Second)
+		if got := c.Plan().Eviction.Node; got != "node-249" {
+			t.Errorf("it evicts on %s", got)
+		}
+	})
+}

@@ -1,0 +1,86 @@
+package plan
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+)
+
+// exactPlaces is how many places are told exactly. The others are told roughly, or else each pod that starts
+// would cost a write to every waiter.
+const exactPlaces = 20
+
+// Needs says what the waiter waits for, such as "4 NVLinked GPUs".
+func (w Waiter) Needs() string {
+	switch {
+	case w.Pending.GPUs == 1:
+		return "1 GPU"
+	case w.LinkedOnly:
+		return fmt.Sprintf("%d NVLinked GPUs", w.Pending.GPUs)
+	}
+	return fmt.Sprintf("%d GPUs", w.Pending.GPUs)
+}
+
+// Reports returns what each pod is to be told.
+func (p Plan) Reports() map[placement.PodID]placement.Report {
+	reports := make(map[placement.PodID]placement.Report, len(p.Queue))
+	for i, waiter := range p.Queue {
+		reports[waiter.Pending.ID] = waiter.Report(i + 1)
+	}
+	for _, pod := range p.Dismissed {
+		record := placement.Record{WaitingSince: pod.WaitingSince.UTC(), Lost: pod.Lost}
+		reports[pod.ID] = report("There is no queue now, since an admin has switched placement off.", record)
+	}
+	return reports
+}
+
+// Report is what the waiter at a place, from 1, is told. It names no other pod, and says nothing of a turn,
+// which is over in seconds.
+func (w Waiter) Report(place int) placement.Report {
+	record := placement.Record{WaitingSince: w.Pending.WaitingSince.UTC(), Lost: w.Lost}
+	text := fmt.Sprintf("%s in the queue. It waits for %s.", placeText(place), w.Needs())
+	if nomination := w.Pending.Nomination; nomination.Ours() && !nomination.Evicting {
+		record.Nominated = nomination.Node
+		text += fmt.Sprintf(" Pods of lower priority are leaving %s for it.", nomination.Node)
+	}
+	if h := w.Hold; h.Kind == placement.Drain {
+		record.Drain = &placement.DrainRecord{
+			Node: h.Node, GPUs: h.GPUs.Indexes(), Equals: h.Equals, Since: h.Since.UTC(),
+		}
+		text += fmt.Sprintf(" GPUs %s of %s are held for it as they come free", h.GPUs, h.Node)
+		if !h.Equals {
+			text += ", against pods of lower priority"
+		}
+		text += "."
+	}
+	if len(w.Lost) > 0 {
+		text += " It has had a turn that kube-scheduler did not let it take; its FailedScheduling Event says why."
+	}
+	switch {
+	case w.Hopeless:
+		text += " No node could run it now even if it were empty; its FailedScheduling Event says why."
+	case w.LinkedOnly:
+		text += " To take GPUs without NVLink, set the annotation " + names.PolicyAnnotation + "=prefer."
+	default:
+		text += " A pod with fewer GPUs or a higher priority would start sooner."
+	}
+	return report(text, record)
+}
+
+func report(text string, record placement.Record) placement.Report {
+	encoded, _ := json.Marshal(record) // it has no value that JSON lacks
+	return placement.Report{Text: text, Record: string(encoded)}
+}
+
+func placeText(place int) string {
+	if place <= exactPlaces {
+		return fmt.Sprint("Place ", place)
+	}
+	from := exactPlaces
+	for 2*from < place {
+		from *= 2
+	}
+	return fmt.Sprintf("Between places %d and %d", from+1, 2*from)
+}

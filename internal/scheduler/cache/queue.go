@@ -1,0 +1,89 @@
+package cache
+
+import (
+	"math"
+	"time"
+
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+)
+
+// lowestLasts is how long the lowest priority may outlast its pods, which come and go.
+const lowestLasts = time.Minute
+
+// Apply takes over the holds of a plan that was made on the given snapshot.
+func (c *Cache) Apply(planned *placement.Snapshot, changes map[placement.PodID]placement.Queued) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// What has come free on a node that has changed meanwhile stays for the next plan.
+	current := c.snapshot()
+	for _, n := range planned.Nodes {
+		if n.Unplanned != 0 && current.Node(n.Name) == n {
+			c.edit(n.Name).unplanned = 0
+		}
+	}
+	for id, queued := range changes {
+		if old := c.pending[id]; old != nil {
+			c.update(old.Pod, func(p *placement.Pending) { p.Queued = queued })
+		} else {
+			c.release(queued.Hold)
+		}
+	}
+	if time.Since(c.lowestSeen) > lowestLasts {
+		c.last.LowestPriority, c.lowestSeen = lowestPriority(current), time.Now()
+	}
+}
+
+func lowestPriority(s *placement.Snapshot) int32 {
+	lowest := int32(math.MaxInt32)
+	for _, pod := range s.Pending {
+		lowest = min(lowest, pod.Priority)
+	}
+	for _, n := range s.Nodes {
+		for _, holder := range n.Holders {
+			lowest = min(lowest, holder.Priority)
+		}
+	}
+	return lowest
+}
+
+// release keeps what was held for a pod from the others, until a plan has found who is next.
+func (c *Cache) release(hold placement.Hold) {
+	if hold.Kind != "" {
+		c.edit(hold.Node).unplanned |= hold.GPUs
+	}
+}
+
+// notePriority follows the lowest priority. A waiter drains a set against lower ones only while there are any.
+func (c *Cache) notePriority(pod *placement.Pod) {
+	if pod.GPUs == 0 || pod.Priority > c.last.LowestPriority {
+		return
+	}
+	if c.lowestSeen = time.Now(); pod.Priority < c.last.LowestPriority {
+		c.last.LowestPriority = pod.Priority
+		for name := range c.nodes {
+			c.edit(name).open()
+		}
+	}
+}
+
+// noteScheduler learns the name of a scheduler that calls this extender.
+func (c *Cache) noteScheduler(name string) {
+	if c.schedulers[name] {
+		return
+	}
+	c.schedulers[name] = true
+	for _, p := range c.pending {
+		if p.Scheduler == name && !p.Ours {
+			c.update(p.Pod, func(*placement.Pending) {})
+		}
+	}
+}
+
+func (c *Cache) firstWaiter() (first *placement.Pod) {
+	for _, p := range c.pending {
+		if p.Waits() && (first == nil || placement.CompareWaiters(p.Pod, first) < 0) {
+			first = p.Pod
+		}
+	}
+	return first
+}

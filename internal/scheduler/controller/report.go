@@ -1,0 +1,64 @@
+package controller
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+)
+
+// unwritten leaves the reports that differ from the pod's, each for the version of the pod that it is to replace.
+func unwritten(s *placement.Snapshot, all map[placement.PodID]placement.Report) map[placement.PodID]placement.Report {
+	differ := map[placement.PodID]placement.Report{}
+	for id, report := range all {
+		shown := s.Pending[id].Reported
+		if report.Version = shown.Version; report != shown {
+			differ[id] = report
+		}
+	}
+	return differ
+}
+
+// report writes a waiter's place to an annotation, which kubectl describe shows, and its record to a condition,
+// which a user who may edit the pod cannot forge. The status subresource takes both in one write.
+func (c *Controller) report(ctx context.Context, id placement.PodID) (reconcile.Result, error) {
+	report, wanted := c.latest.Load().reports[id]
+	pod := c.cache.Snapshot().Pending[id]
+	if !wanted || pod == nil || pod.Reported.Version != report.Version {
+		return reconcile.Result{}, nil
+	}
+	type status struct {
+		Conditions []corev1.PodCondition `json:"conditions"`
+	}
+	patch, err := json.Marshal(struct {
+		Metadata metav1.ObjectMeta `json:"metadata"`
+		Status   status            `json:"status"`
+	}{
+		// The version keeps a late write off a pod that has been bound.
+		metav1.ObjectMeta{
+			ResourceVersion: report.Version, Annotations: map[string]string{names.QueueAnnotation: report.Text},
+		},
+		status{[]corev1.PodCondition{{
+			Type: names.QueuedCondition, Status: corev1.ConditionTrue,
+			LastTransitionTime: metav1.NewTime(pod.WaitingSince), Message: report.Record,
+		}}},
+	})
+	if err == nil {
+		merge := client.RawPatch(types.StrategicMergePatchType, patch)
+		err = c.api.Client.Status().Patch(ctx, gpupod.Reference(pod.Pod), merge)
+	}
+	if client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) { // a newer version has its own report
+		return reconcile.Result{}, fmt.Errorf("telling %s its place: %w", pod.Key(), err)
+	}
+	return reconcile.Result{}, nil
+}

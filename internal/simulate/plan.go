@@ -1,0 +1,79 @@
+package simulate
+
+import (
+	"slices"
+	"time"
+
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/plan"
+)
+
+// planEvery is the least time between two plans, for each node of the fleet. A plan looks at every node, so one at
+// each arrival and end would take hours for a large log. In between, waiters start in order, heeding its holds.
+const planEvery = 600 * time.Millisecond
+
+func (o *ours) plan() {
+	if o.now < o.nextPlan {
+		return
+	}
+	for slices.ContainsFunc(o.queues[:], func(queue []int) bool { return len(queue) > 0 }) {
+		if o.nextPlan = later(o.now, planEvery*time.Duration(len(o.members))); !o.followPlan() {
+			return
+		}
+	}
+}
+
+// release ends a pod's drain, if it has one.
+func (o *ours) release(pod int) {
+	queued, has := o.queued[pod]
+	if !has {
+		return
+	}
+	delete(o.queued, pod)
+	id := o.pod(pod).ID
+	o.change(o.cluster.Node(queued.Hold.Node).Slot, func(m *member) {
+		m.holds = slices.DeleteFunc(slices.Clone(m.holds), func(h placement.Hold) bool { return h.For.ID == id })
+	})
+}
+
+// followPlan reports whether a member of a group has gone elsewhere than planned, which calls for another plan.
+func (o *ours) followPlan() (again bool) {
+	s, numbers := o.snapshot(true), map[placement.PodID]int{}
+	free := 0
+	for _, m := range o.members {
+		free += m.free.Len()
+	}
+	for size, queue := range o.queues {
+		// No more than these can get a turn or a hold.
+		most := 1 + (free+o.gpus*s.HoldLimit/100)/max(size-1, 1)
+		for _, i := range queue[:min(len(queue), most)] {
+			pod := o.pod(i)
+			s.Pending[pod.ID], numbers[pod.ID] = &placement.Pending{Pod: pod, Ours: true, Queued: o.queued[i]}, i
+		}
+	}
+	queue := plan.Make(s).Queue
+
+	for pod := range o.queued {
+		o.release(pod)
+	}
+	for _, w := range queue {
+		if hold := w.Hold; hold.Kind == placement.Drain {
+			o.queued[numbers[w.Pending.ID]], hold.For = w.Queued, w.Pending.Pod
+			o.change(s.Node(hold.Node).Slot, func(m *member) { m.holds = append(slices.Clip(m.holds), hold) })
+		}
+	}
+	for _, w := range queue {
+		if w.Hold.Kind != placement.Turn {
+			continue
+		}
+		pod, planned := numbers[w.Pending.ID], s.Node(w.Hold.Node).Slot
+		node, gpus := planned, w.Hold.GPUs
+		if o.grouped(pod) {
+			node, gpus = o.placeMember(pod)
+		}
+		if o.start(pod, node, gpus); node != planned {
+			return true
+		}
+	}
+	return false
+}

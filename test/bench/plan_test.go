@@ -1,0 +1,109 @@
+package bench
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/test/fixture"
+	"github.com/gpu-islands/gpu-islands/test/lab"
+)
+
+// cached is 5,000 nodes in the extender's cache. held says which GPUs of a node have a pod each.
+func cached(b *testing.B, held func(*rand.Rand) []int) (c fixture.Cluster, nodes []string) {
+	c, random := fixture.New(b), rand.New(rand.NewPCG(1, 1))
+	for i := range 5000 {
+		name := fmt.Sprintf("node-%04d", i)
+		c.AddNode(fixture.Node(name), fixture.Topology(b, name, mixed[i%len(mixed)]))
+		for _, gpu := range held(random) {
+			pod := fixture.Holder(fmt.Sprint(name, "-", gpu), name, []int{gpu}, fixture.App(fmt.Sprint("app-", i%1000)))
+			age := time.Duration(random.Int64N(int64(24 * time.Hour)))
+			pod.Status.StartTime = new(metav1.NewTime(time.Now().Add(-age)))
+			c.Add(pod)
+		}
+		nodes = append(nodes, name)
+	}
+	return c, nodes
+}
+
+// waiter has one of 20 shapes. Its priority is above that of the pods that run.
+func waiter(i int) *corev1.Pod {
+	since := fixture.WaitingSince(time.Now().Add(-time.Hour + time.Duration(i)*time.Millisecond))
+	return fixture.Pod(fmt.Sprint("waiter-", i), []int{2, 3, 4, 8}[i%4], lab.WithCPUs(int64(1+i%5)), since,
+		fixture.Priority(int32(1+i%5)))
+}
+
+// BenchmarkPlan plans for a backlog: on a full cluster, where sets drain, and on one where every waiter gets a turn.
+func BenchmarkPlan(b *testing.B) {
+	for name, held := range map[string]func(*rand.Rand) []int{
+		"full": func(random *rand.Rand) []int { return random.Perm(8)[:7] },
+		"open": func(random *rand.Rand) []int { return random.Perm(8)[:random.IntN(4)] },
+	} {
+		b.Run(name, func(b *testing.B) {
+			c, _ := cached(b, held)
+			figures, times := map[string]float64{}, map[int]time.Duration{}
+			for _, waiters := range []int{2000, 20_000} {
+				for i := range waiters {
+					c.Add(waiter(i))
+				}
+				snapshot := c.Snapshot()
+				runtime.GC()
+				times[waiters] = median(7, func() time.Duration { return timed(func() { plan.Make(snapshot) }) })
+				figures[fmt.Sprint("ms-for-", waiters)] = ratio(times[waiters], time.Millisecond)
+			}
+			figures["µs/snapshot"] = ratio(median(101, func() time.Duration {
+				c.Add(fixture.Holder("passing", "node-0000", []int{0}))
+				return timed(func() { c.Snapshot() })
+			}), time.Microsecond)
+			report(b, figures)
+		})
+	}
+}
+
+// BenchmarkPlanShapes is the worst case, in which each of 2,000 waiters asks for another amount of memory.
+func BenchmarkPlanShapes(b *testing.B) {
+	c, _ := cached(b, func(random *rand.Rand) []int { return random.Perm(8)[:7] })
+	for i := range 2000 {
+		pod := waiter(i)
+		pod.Spec.Containers[0].Resources.Requests[corev1.ResourceMemory] = *resource.NewQuantity(int64(i), "")
+		c.Add(pod)
+	}
+	snapshot := c.Snapshot()
+	took := median(7, func() time.Duration { return timed(func() { plan.Make(snapshot) }) })
+	report(b, map[string]float64{"ms": ratio(took, time.Millisecond)})
+}
+
+// BenchmarkVictims searches every node for victims, with 1,000 budgets that are spent, or not.
+func BenchmarkVictims(b *testing.B) {
+	for name, allowed := range map[string]int32{"spent": 0, "open": 1} {
+		b.Run(name, func(b *testing.B) {
+			c, nodes := cached(b, func(*rand.Rand) []int { return []int{2, 3, 4} })
+			for i := range 1000 {
+				c.SetBudget(fixture.Budget(fmt.Sprint("app-", i), allowed))
+			}
+			pod := fixture.Pod("urgent", 6, fixture.Priority(1), lab.WithPolicy(names.Require))
+			c.Add(pod)
+			c.Ask(pod, nodes...)
+			snapshot := c.Snapshot()
+			snapshot.Now = snapshot.Pending["urgent"].Attempt.At.Add(2 * time.Second)
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			if found := plan.Make(snapshot).Eviction != nil; found != (allowed > 0) {
+				b.Fatalf("it is %v that there are victims", found)
+			}
+			runtime.ReadMemStats(&after)
+			took := median(7, func() time.Duration { return timed(func() { plan.Make(snapshot) }) })
+			report(b, map[string]float64{
+				"ms": ratio(took, time.Millisecond), "MB": float64(after.TotalAlloc-before.TotalAlloc) / 1e6,
+			})
+		})
+	}
+}
