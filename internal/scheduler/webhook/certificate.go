@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -74,6 +75,13 @@ func (w *Webhook) certify(ctx context.Context) (settled bool, err error) {
 		cert, key, err := certutil.GenerateSelfSignedCertKeyWithOptions(options)
 		if err != nil {
 			return false, err
+		}
+		if served := w.certificate.Load(); served != nil { // it need not be the Secret's, if passes have been slow
+			current = nil
+			for _, der := range served.Certificate {
+				block := &pem.Block{Type: certutil.CertificateBlockType, Bytes: der}
+				current = append(current, pem.EncodeToMemory(block)...)
+			}
 		}
 		slog.Info("issuing the webhook's certificate", "host", host, "life", life)
 		secret.Data = map[string][]byte{corev1.TLSCertKey: cert, corev1.TLSPrivateKeyKey: key, previousKey: current}

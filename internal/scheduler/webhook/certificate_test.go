@@ -117,6 +117,24 @@ func TestEveryReplicaStaysTrustedThroughARotation(t *testing.T) {
 	})
 }
 
+func TestTheServedCertificateStaysTrustedIfItsSuccessorIsNeverServed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := New(Config{Namespace: "system", CertLife: testLife}, installed(nil), lease(true), prometheus.NewRegistry())
+		// It issues, has that trusted, and serves it. Then it issues twice, and has the latter trusted.
+		for _, after := range []time.Duration{0, 0, 0, testLife * 7 / 10, testLife * 7 / 10, 0} {
+			time.Sleep(after)
+			if _, err := w.certify(t.Context()); err != nil {
+				t.Fatal(err)
+			}
+		}
+		roots, leaf := x509.NewCertPool(), w.certificate.Load().Leaf
+		roots.AppendCertsFromPEM(registrationOf(t, w.api).Webhooks[0].ClientConfig.CABundle)
+		if _, err := leaf.Verify(x509.VerifyOptions{Roots: roots, CurrentTime: leaf.NotAfter}); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
 func TestANewAddressGetsANewCertificate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		api := installed(nil)
