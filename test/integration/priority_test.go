@@ -256,7 +256,9 @@ func TestTheFreedSetIsHeldForThePodThatFreedIt(t *testing.T) {
 
 			rival := submit(t, 3, lab.On(node.Name), priority(t, 100))
 			wantTurnedAway(t, rival, "nodes are available")
-			awaitVerdict(t, extender, lab.Pod("probe", 1), node.Name, "") // what is outside the set stays in use
+			equal := lab.Pod("probe", 1) // the rival holds the rest against lower priorities
+			equal.Spec.Priority = new(int32(100))
+			awaitVerdict(t, extender, equal, node.Name, "") // what is outside the set stays in use
 
 			letGo(t, pods[1])
 			wantGPUs(t, urgent, node, "4,5,6,7")
