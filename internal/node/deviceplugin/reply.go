@@ -136,11 +136,13 @@ func (s *Server) nicVariables(inv inventory.Inventory, a ledger.Admission, gpus 
 		return nil
 	}
 	var entries []string
-	chosen, _ := topology.Nearest(gpus, ports)
-	for _, nic := range chosen {
+	for i, nic := range portsFor(gpus, inv.Topology.All(), ports) {
 		// A name that the container does not have would make NCCL fall back to TCP.
 		if columnTitle.MatchString(nic.Name) || slices.Contains(inv.Virtualised, nic.Name) {
-			return nil
+			if i < gpus.Len() {
+				return nil
+			}
+			continue // it is only a further port
 		}
 		if entry := fmt.Sprintf("%s:%d", nic.Name, cmp.Or(nic.Port, 1)); !slices.Contains(entries, entry) {
 			entries = append(entries, entry)
