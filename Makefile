@@ -1,21 +1,25 @@
 # go-nvml wraps functions that its own header marks as deprecated.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
-# As in a release, so that tests and releases share the build cache.
-export GOFLAGS += -trimpath
+# As in a release, so that the two share the build cache. With these tags it does not matter to a library whether
+# cgo is on. Nothing reads the debugging information, which takes time to write.
+TAGS = netgo,osusergo
+export GOFLAGS += -trimpath -tags=$(TAGS) -gcflags=all=-dwarf=false
 # The race detector would sleep for a second at the end of each process.
 export GORACE ?= atexit_sleep_ms=0
 
-# Each set of build flags compiles the Kubernetes libraries again, which takes minutes. The tests use three: -race,
-# none, and a release's CGO_ENABLED=0. They leave vet, which would read those libraries once for each set, to lint.
+# Each set of build flags compiles the Kubernetes libraries again, which takes minutes. The tests use two, with
+# and without -race. They leave vet, which would read those libraries once for each set, to lint.
 GO_TEST = go test -count=1 -vet=off
-COMPILE = go list -deps -export -f '{{""}}'
+# The compiler and the linters are faster with more memory.
+ROOMY = env GOGC=400
+COMPILE = $(ROOMY) go list -deps -export -f '{{""}}'
 QUICK = ./cmd/... ./internal/... ./pkg/... ./test/docs ./test/lab ./test/standin
 RACED = ./test/integration ./test/cli
 CONTROLLER_GEN = go tool -modfile=hack/tools/go.mod controller-gen
 GENERATED = config/crd charts/gpu-islands/files pkg/apis docs/dgx1-v100.svg
 
 .PHONY: help build dist demo test-quick test test-gpu bench lint generate check-generated clean
-.PHONY: compile compile-static test-kubelets test-raced test-stand-ins
+.PHONY: compile add-ons generator test-kubelets test-stand-ins test-workloads
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -36,39 +40,44 @@ test-quick: ## Run the tests that need no cluster, with the race detector
 
 test: ## Run all tests; as root, also those on real kubelets
 	@$(MAKE) --no-print-directory test-quick compile
-	@$(MAKE) --no-print-directory --jobs=3 test-kubelets test-stand-ins
+	@$(MAKE) --no-print-directory --jobs=2 test-kubelets test-stand-ins
+	@$(MAKE) --no-print-directory test-workloads
 
 # The cluster tests have deadlines, so they do not share the processors with a compiler of their own priority.
 compile:
 	@hack/step.sh compile-race $(COMPILE) -race -test ./cmd/... $(RACED)
 	@hack/step.sh compile $(COMPILE) -test ./...
 
-compile-static:
-	@hack/step.sh compile-static nice -n 19 env CGO_ENABLED=0 $(COMPILE) ./cmd/scheduler-extender ./cmd/kubectl-islands
+add-ons:
+	@hack/step.sh add-ons $(ROOMY) hack/build-controllers.sh
+
+generator:
+	@hack/step.sh generator $(ROOMY) $(CONTROLLER_GEN) --version
 
 # This one mostly waits, so the others run beside it.
 test-kubelets:
 	@hack/step.sh e2e $(GO_TEST) -timeout 18m -v ./test/e2e
 
-test-raced:
+test-stand-ins:
 	@hack/step.sh integration $(GO_TEST) -race -timeout 15m -v ./test/integration
 	@hack/step.sh cli $(GO_TEST) -race ./test/cli
-
-test-stand-ins: test-raced compile-static
 	@hack/step.sh compat $(GO_TEST) -v ./test/compat
 	@hack/step.sh demo $(GO_TEST) -v ./hack/demo
 	@hack/step.sh release nice -n 10 $(GO_TEST) -timeout 15m -v ./test/release
 
+test-workloads: add-ons
+	@hack/step.sh workloads $(GO_TEST) -timeout 15m -v ./test/workloads
+
 test-gpu: ## Check the plugin against this machine's NVIDIA driver
-	go test -count=1 -tags gpu -v ./test/gpu
+	go test -count=1 -tags gpu,$(TAGS) -v ./test/gpu
 
 bench: ## Measure speed and memory; about 7 minutes
 	go test -run '^$$' -bench . -benchtime 1x -timeout 40m ./test/bench
 
 lint: ## Run go vet, golangci-lint and helm lint
 	hack/fetch-tools.sh golangci-lint helm
-	go vet -tags gpu ./...
-	.tools/bin/golangci-lint run
+	$(ROOMY) go vet -tags gpu,$(TAGS) ./...
+	$(ROOMY) .tools/bin/golangci-lint run
 	.tools/bin/helm lint --strict --quiet charts/gpu-islands
 
 generate: ## Write the CRD, the deep-copy code and the manual's picture

@@ -1,6 +1,6 @@
 # Two pods on nodes with InfiniBand, as near to each other as there is room for. Each is told the NICs beside its GPUs.
 # An Indexed Job that asks for RDMA is a group; other pods need the label gpu-islands.io/group.
-# The pods are placed one by one, so one can start while the other waits.
+# The two start together, or not at all.
 # A real job also asks its RDMA device plugin for access to the NICs.
 apiVersion: batch/v1
 kind: Job

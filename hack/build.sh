@@ -20,4 +20,4 @@ if [[ $command == device-plugin ]]; then
     fi
   fi
 fi
-go build -trimpath -ldflags "-s -w -X github.com/gpu-islands/gpu-islands/internal/version.release=v${version#v}" -o "$out/" "./cmd/$command"
+go build -trimpath -tags=netgo,osusergo -ldflags "-s -w -X github.com/gpu-islands/gpu-islands/internal/version.release=v${version#v}" -o "$out/" "./cmd/$command"

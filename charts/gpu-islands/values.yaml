@@ -79,7 +79,7 @@ extender:
     repository: ghcr.io/gpu-islands/scheduler-extender
     tag: ""
   # How much packing counts among nodes of equal quality, from 0 to 100. The rest is left to
-  # kube-scheduler's own scores, such as soft affinity and spreading.
+  # kube-scheduler's own scores.
   lossWeight: 100
   # Whose pods evict those of lower priority where enough GPUs are free, but split: require, auto (both) or none.
   evictFor: require
@@ -119,6 +119,11 @@ webhook:
   objectSelector: {}
   # The API server must be able to reach this port of the scheduler's pods.
   port: 9443
+
+kueue:
+  # Show the nodes' linked sets to Kueue's topology-aware scheduling. It needs the webhook. First add gpu-islands.io/ to
+  # resources.excludeResourcePrefixes in Kueue's configuration, or Kueue admits no job that asks for a set.
+  enabled: false
 
 # For the mode extender: where the cluster's kube-schedulers run in the host's network, and their lease.
 controlPlane:

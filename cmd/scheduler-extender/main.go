@@ -17,6 +17,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+	"github.com/gpu-islands/gpu-islands/internal/scheduler/kueue"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/uninstall"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/webhook"
 )
@@ -61,6 +62,7 @@ func main() {
 			"default-scheduler)")
 	flags.StringSliceVar(&o.FabricLevels, "fabric-levels", nil,
 		"node `labels` that name the switches above a node, the nearest first, for groups of pods")
+	flags.BoolVar(&o.Kueue, "kueue", false, "show the nodes' linked sets to Kueue's topology-aware scheduling")
 	flags.StringVar(&o.namespace, "namespace", "",
 		"the chart's `namespace`, for the pass-through switch, the webhook and --uninstall")
 	flags.StringVar(&o.hostLease, "scheduler-lease", "",
@@ -108,6 +110,8 @@ func (o *options) run(ctx context.Context) error {
 		return errors.New("--webhook-bind-address and --uninstall need --namespace")
 	case o.hasWebhook() && o.hostLease != "":
 		return errors.New("with --scheduler-lease, pods need no routing: leave out --webhook-bind-address")
+	case o.Kueue && !o.hasWebhook() && !o.uninstall:
+		return errors.New("--kueue needs --webhook-bind-address")
 	case o.webhook.CertLife < leastCertLife:
 		return fmt.Errorf("--webhook-cert-life is %v: use at least %v", o.webhook.CertLife, leastCertLife)
 	}
@@ -122,5 +126,8 @@ func (o *options) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return uninstall.Run(ctx, api, o.namespace)
+	if err := uninstall.Run(ctx, api, o.namespace); err != nil || !o.Kueue {
+		return err
+	}
+	return kueue.RemoveCounts(ctx, api)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/controller"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/extender"
+	"github.com/gpu-islands/gpu-islands/internal/scheduler/kueue"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/webhook"
 )
 
@@ -52,13 +53,19 @@ func (o *options) serve(ctx context.Context, config *rest.Config, leaseName type
 		return err
 	}
 	calls, ready := extender.New(cluster, plans.Plan, api, metrics), cluster.Ready
-	if o.hostLease != "" {
+	if calls.ReadSize = plans.ReadSize; o.hostLease != "" {
 		calls.MayBind = func() error { return mayBind(host, lease.Host()) }
+	}
+	if o.Kueue {
+		if o.webhook.Workloads, err = kueue.New(config, cluster, api.Client, plans.Manager); err != nil {
+			return err
+		}
 	}
 
 	group, ctx := errgroup.WithContext(ctx)
 	if o.hasWebhook() {
 		o.webhook.Namespace, o.webhook.PassThrough = o.namespace, cluster.PassThrough
+		o.webhook.FabricLevels = o.FabricLevels
 		w := webhook.New(o.webhook, api.Client, lease, metrics)
 		ready = func() error { return errors.Join(cluster.Ready(), w.Ready()) }
 		group.Go(func() error {

@@ -34,9 +34,15 @@ func (d explainDoc) print(out *terminal, wide bool) {
 	out.line(styled(heading, subject+". "), plain(d.Summary))
 	if w := d.Queue; w != nil {
 		out.line(plain(fmt.Sprintf("It has place %d in the queue, and waits for %s.", w.Place, w.Needs)))
+		if w.Gang != nil {
+			out.line(plain("Its gang: " + gangText(w.Gang) + "."))
+		}
 		if len(w.Holds) > 0 {
 			out.line(plain("Held for it: " + holdsText(w.Holds) + "."))
 		}
+	}
+	if d.Settled != "" {
+		out.line(plain("It does not wait for links, because " + d.Settled.Text() + "."))
 	}
 
 	if len(d.Nodes) > 0 {

@@ -14,6 +14,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/explain"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/plan"
 )
 
 func (a *app) queueCommand() *cobra.Command {
@@ -76,11 +77,34 @@ func (d queueDoc) print(out *terminal, _ bool) {
 		if w.Hopeless {
 			held = cmp.Or(held, "nothing: no node could run it")
 		}
-		rows = append(rows, cells(normal, strconv.Itoa(w.Place), w.Namespace, w.Name, priority, waited, w.Needs, held))
+		needs := w.Needs
+		if w.Gang != nil {
+			needs += ", with its gang: " + gangText(w.Gang)
+		}
+		rows = append(rows, cells(normal, strconv.Itoa(w.Place), w.Namespace, w.Name, priority, waited, needs, held))
 	}
 	out.table(rows)
 	out.line()
 	out.line(plain(describe.Count(len(d.Waiters), "waiting pod") + "."))
+}
+
+func gangText(g *plan.GangStatus) string {
+	text := fmt.Sprintf("%d of %d sets are ready", g.Ready, g.Size)
+	switch {
+	case g.Size == 0:
+		return "its size has not been read yet"
+	case g.TooLarge:
+		text = fmt.Sprintf("even an empty cluster has no room for %d pods", g.Size)
+	case g.Unlinkable:
+		text = fmt.Sprintf("even an empty cluster could not link %d pods", g.Size)
+	}
+	if g.Within != "" {
+		text += " within one " + g.Within
+	}
+	if g.Missing > 0 {
+		text += fmt.Sprintf(" (%s still to come)", describe.Count(g.Missing, "pod"))
+	}
+	return text
 }
 
 func holdsText(holds []explain.Hold) string {

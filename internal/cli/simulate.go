@@ -48,8 +48,8 @@ kube-scheduler with NVIDIA's plugin. Only GPUs limit a node.`,
   # Your own log (submission_time, duration, num_gpu), without a cluster
   kubectl islands simulate --fleet dgx1-v100=12,topo.txt=8 --trace jobs.csv --report report.html
 
-  # How many leaf switches jobs of more than 8 GPUs span
-  kubectl islands simulate --fleet hgx-h100=140 --leaf-size 20
+  # How many leaf switches jobs of more than 8 GPUs span, and how long they wait to start whole
+  kubectl islands simulate --fleet hgx-h100=140 --leaf-size 20 --gangs
 
   # Where each pod would go under one policy
   kubectl islands simulate --fleet two-islands=20 --policy prefer --placements pods.csv`,
@@ -67,7 +67,7 @@ kube-scheduler with NVIDIA's plugin. Only GPUs limit a node.`,
 		fleet := simulate.NewFleet(kinds)
 		doc := &simulationDoc{Nodes: len(fleet), GPUs: fleet.GPUs()}
 		doc.Seed, doc.MaxWait, doc.LeafSize = f.options.Seed, f.options.MaxWait, f.options.LeafSize
-		doc.HoldAfter, doc.HoldLimit = f.options.HoldAfter, f.options.HoldLimit
+		doc.HoldAfter, doc.HoldLimit, doc.Gangs = f.options.HoldAfter, f.options.HoldLimit, f.options.Gangs
 		for _, kind := range kinds {
 			doc.Fleet = append(doc.Fleet, kindDoc{Name: kind.Name, Nodes: kind.Count, GPUs: kind.Topology.Len()})
 		}
@@ -100,6 +100,7 @@ func (f *simulateFlags) addTo(flags *pflag.FlagSet) {
 		"`number` that fixes the made-up jobs and the baselines' random choices")
 	flags.IntVar(&f.options.LeafSize, "leaf-size", 0,
 		"put each `number` nodes under one switch, group each job's pods, and count the switches that it spans")
+	flags.BoolVar(&f.options.Gangs, "gangs", false, "start the pods of a job of more than 8 GPUs together")
 	flags.TextVar(&f.options.MaxWait, "max-wait", names.MaxWait{},
 		"`duration` after which auto pods stop waiting for a linked set (default no limit)")
 	flags.TextVar(&f.options.HoldAfter, "hold-after", placement.DefaultSettings.HoldAfter,

@@ -26,6 +26,7 @@ type simulationDoc struct {
 	HoldAfter names.HoldAfter   `json:"holdAfter"`
 	HoldLimit int               `json:"holdLimit"`
 	LeafSize  int               `json:"leafSize,omitempty"`
+	Gangs     bool              `json:"gangs,omitempty"`
 	Jobs      int               `json:"jobs"`
 	Pods      int               `json:"pods"`
 	Results   []simulate.Result `json:"results"`
@@ -49,6 +50,9 @@ func (d *simulationDoc) setting() []string {
 	}
 	if jobs += ", as " + describe.Count(d.Pods, "pod"); d.MaxWait.IsSet {
 		jobs += ", with max-wait " + d.MaxWait.Limit.String()
+	}
+	if d.Gangs {
+		jobs += "; a job's pods start together"
 	}
 	size := describe.Count(d.Nodes, "node") + " with " + describe.Count(d.GPUs, "GPU")
 	return []string{fmt.Sprintf("Fleet: %s (%s)", size, strings.Join(kinds, ", ")), jobs}
@@ -83,7 +87,7 @@ func waits(f simulate.Figures) []string {
 	return ofThoseThatRan(f, minutes(f.MeanWaitSeconds), minutes(f.P95WaitSeconds))
 }
 
-// overview, bySize and spread are tables, each with its heading first. The last is nil without leaves.
+// overview, bySize and spread are tables, each with its heading first. The last needs leaves or gangs.
 func (d *simulationDoc) overview() [][]string {
 	rows := [][]string{{"Policy", "Linked (2-7 GPUs)", "Mean wait", "p95 wait", "Utilisation", "Never ran"}}
 	for _, r := range d.Results {
@@ -108,17 +112,25 @@ func (d *simulationDoc) bySize() [][]string {
 }
 
 func (d *simulationDoc) spread() [][]string {
-	if d.LeafSize == 0 {
+	if d.LeafSize == 0 && !d.Gangs {
 		return nil
 	}
 	leaves := "Mean leaves (of " + describe.Count(d.LeafSize, "node") + ")"
-	rows := [][]string{{"Policy", "Jobs of several pods", leaves, "Under one leaf"}}
+	rows := [][]string{{"Policy", "Jobs of several pods", "Mean wait for all", leaves, "Under one leaf"}}
 	for _, r := range d.Results {
-		row := []string{strategyName(r), "0", "", ""}
+		row := []string{strategyName(r), "0", "", "", ""}
 		if s := r.Spread; s != nil {
-			row = []string{strategyName(r), strconv.Itoa(s.Jobs), fmt.Sprintf("%.2f", s.MeanLeaves), percent(s.OneLeaf)}
+			row = []string{
+				strategyName(r), strconv.Itoa(s.Jobs), minutes(s.MeanWaitSeconds),
+				fmt.Sprintf("%.2f", s.MeanLeaves), percent(s.OneLeaf),
+			}
 		}
 		rows = append(rows, row)
+	}
+	for i, row := range rows {
+		if d.LeafSize == 0 {
+			rows[i] = row[:3]
+		}
 	}
 	return rows
 }

@@ -33,6 +33,9 @@ func (c *Cluster) advice(cycle *placement.Cycle, verdicts []Verdict) (advice []s
 		add("Ask for less %s: other pods leave too little of it on %s.", verdicts[i].Short, verdicts[i].Name)
 	}
 
+	if w := c.waiter(pod); w != nil && w.Gang != nil && !w.Gang.Started {
+		return append(advice, gangAdvice(w)...) // what would start one pod need not start them all
+	}
 	if tier := c.bestWith(*pod, func(p *placement.Pod) { p.Policy = names.Prefer }); tier != placement.Refused {
 		how := "pass --policy prefer"
 		if pod.Name != "" {
@@ -60,8 +63,23 @@ func (c *Cluster) advice(cycle *placement.Cycle, verdicts []Verdict) (advice []s
 	return advice
 }
 
+func gangAdvice(w *Waiter) []string {
+	advice := []string{"Wait: the gang starts when all its sets are ready."}
+	if w.Gang.TooLarge {
+		advice = []string{"Run fewer pods: the cluster could not hold the gang even if it were empty."}
+	}
+	if w.Gang.Unlinkable {
+		advice = []string{"Run fewer pods, or use the policy auto: the cluster could never link the whole gang."}
+	}
+	if w.Gang.Within != "" {
+		advice = append(advice, "Let it spread out: remove "+names.GroupWithinAnnotation+" from its pods.")
+	}
+	return append(advice, "If its pods are of use one by one, set "+names.GroupSizeAnnotation+"=1 on each.")
+}
+
 // bestWith returns the best tier that a changed copy of the pod would find.
 func (c *Cluster) bestWith(pod placement.Pod, change func(*placement.Pod)) (tier placement.Tier) {
+	pod.Gang = nil
 	change(&pod)
 	for _, verdict := range c.predict(c.Snapshot.Cycle(&pod)) {
 		tier = max(tier, verdict.Tier)

@@ -25,6 +25,8 @@ type Explanation struct {
 	Workload string `json:"workload,omitempty"`
 	// Queue is absent if the pod is not in it.
 	Queue *Waiter `json:"queue,omitempty"`
+	// Settled is why an auto pod no longer waits for links.
+	Settled placement.Cause `json:"settled,omitempty"`
 	// SchedulerMessage is what kube-scheduler last wrote to the pod's status.
 	SchedulerMessage string `json:"schedulerMessage,omitempty"`
 	// Nodes come best first: those that accept by score, then those with the fewest pods in the way.
@@ -74,13 +76,23 @@ func (c *Cluster) Explain(object *corev1.Pod) *Explanation {
 		return e
 	}
 	cycle := c.cache.Cycle(object)
-	e.Queue = c.waiter(pod)
-	e.Policy, _ = cycle.Request.PolicyOn("") // both the pod's and the default have been checked
+	if e.Queue = c.waiter(pod); c.Snapshot.GangOf(pod) != nil {
+		cycle = c.member(cycle.Pod)
+	}
+	// Both the pod's policy and the default have been checked.
+	if e.Policy, _ = cycle.Request.PolicyOn(""); e.Policy == names.Auto && pod.GPUs > 1 {
+		e.Settled = cycle.Settled
+	}
 	e.Nodes = c.verdicts(cycle)
 
 	switch accepted := e.Accepted(); {
 	case len(e.Nodes) == 0:
 		e.Summary = "The cluster has no GPU nodes."
+	case accepted > 0 && e.Queue != nil && e.Queue.Gang != nil && e.Queue.Gang.Ready < e.Queue.Gang.Size &&
+		!e.Queue.Gang.Started:
+		e.Summary = fmt.Sprintf("By itself it would fit on %d of %s, but it waits for its gang.",
+			accepted, describe.Count(len(e.Nodes), "GPU node"))
+		e.Advice = gangAdvice(e.Queue)
 	case accepted > 0:
 		e.Summary = fmt.Sprintf("It fits on %d of %s now.", accepted, describe.Count(len(e.Nodes), "GPU node"))
 	default:
@@ -88,6 +100,18 @@ func (c *Cluster) Explain(object *corev1.Pod) *Explanation {
 	}
 	e.Advice = append(e.Advice, obstacles(object)...)
 	return e
+}
+
+// member returns a cycle that shows what each node would give a member of a gang, whether that may start or not.
+func (c *Cluster) member(pod *placement.Pod) *placement.Cycle {
+	alone, settled := *pod, placement.Cause("")
+	if pending := c.Snapshot.Pending[pod.ID]; pending != nil {
+		alone, settled = *pending.Hold.Place.Of(pod), pending.Settled
+	}
+	alone.Gang, alone.Workload = nil, ""
+	cycle := c.Snapshot.Cycle(&alone)
+	cycle.Settled, cycle.Request.Expired = settled, settled != ""
+	return cycle
 }
 
 var verbs = map[placement.Basis]string{

@@ -31,6 +31,8 @@ type Waiter struct {
 	// Hopeless is true if no node could run it even if that were empty.
 	Hopeless bool   `json:"hopeless,omitempty"`
 	Holds    []Hold `json:"holds,omitempty"`
+	// Gang is absent for a pod that stands by itself.
+	Gang *plan.GangStatus `json:"gang,omitempty"`
 	// Status is what the extender has written to the pod.
 	Status string `json:"status,omitempty"`
 }
@@ -102,7 +104,7 @@ func (c *Cluster) Queue(namespace string) *Queue {
 			queue.Waiters = append(queue.Waiters, Waiter{
 				Place: i + 1, Namespace: pod.Namespace, Name: pod.Name, Priority: pod.Priority,
 				WaitingSince: pod.WaitingSince.UTC(), Requested: pod.GPUs, Needs: w.Needs(), Hopeless: w.Hopeless,
-				Holds: holds[pod.ID], Status: pod.Reported.Text,
+				Holds: holds[pod.ID], Gang: w.Gang, Status: pod.Reported.Text,
 			})
 		}
 	}

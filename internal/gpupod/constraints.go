@@ -34,8 +34,8 @@ func readConstraints(object *corev1.Pod, pod *placement.Pod) {
 	if affinity.PodAntiAffinity != nil {
 		pod.Repels = selectorOf(affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
 	}
-	if object.Spec.NodeName != "" {
-		return // the rest matters only to a pod that looks for a node
+	if object.Spec.NodeName != "" && pod.Gang == nil {
+		return // the rest matters only to a pod that looks for a node, or stands for one to come
 	}
 
 	if affinity.PodAffinity != nil {
@@ -48,7 +48,8 @@ func readConstraints(object *corev1.Pod, pod *placement.Pod) {
 		}
 	}
 	pod.Spreads = Selector(spreads...)
-	pod.Unmet = nodeDemands{object.Spec.Tolerations, nodeaffinity.GetRequiredNodeAffinity(object)}.unmetBy
+	demands := nodeDemands{object.Spec.Tolerations, nodeaffinity.GetRequiredNodeAffinity(object)}
+	pod.Unmet, pod.Rules = demands.unmetBy, rulesOf(object, demands)
 }
 
 // hostPorts leaves out those of init containers that end, as kube-scheduler does.
@@ -111,6 +112,19 @@ type nodeDemands struct {
 }
 
 func (d nodeDemands) unmetBy(n *placement.Node) string {
+	reason := d.untolerated(n)
+	if reason == "" && !d.matches(n) {
+		return "the pod's node selector or affinity does not match"
+	}
+	return reason
+}
+
+func (d nodeDemands) matches(n *placement.Node) bool {
+	matches, _ := d.affinity.Match(selectable(n))
+	return matches
+}
+
+func (d nodeDemands) untolerated(n *placement.Node) string {
 	repels := func(taint corev1.Taint) bool {
 		return taint.Effect != corev1.TaintEffectPreferNoSchedule &&
 			!schedulinghelper.TolerationsTolerateTaint(logr.Discard(), d.tolerations, &taint, true)
@@ -122,9 +136,6 @@ func (d nodeDemands) unmetBy(n *placement.Node) string {
 		if taint := (corev1.Taint{Key: t.Key, Value: t.Value, Effect: corev1.TaintEffect(t.Effect)}); repels(taint) {
 			return "the pod does not tolerate the taint " + taint.ToString()
 		}
-	}
-	if matches, _ := d.affinity.Match(selectable(n)); !matches {
-		return "the pod's node selector or affinity does not match"
 	}
 	return ""
 }

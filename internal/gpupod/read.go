@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -32,6 +31,7 @@ func Read(object *corev1.Pod) *placement.Pod {
 	pod.Requests[placement.ResourceName(corev1.ResourcePods)] = 1
 	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
 		pod.Owner, pod.Endless = owner.Kind+"/"+owner.Name, slices.Contains(endless, owner.Kind)
+		pod.Workload = workloadOf(object, owner)
 	}
 	if pod.ProtectedUntil = protectedUntil(object.Annotations, pod.Started); pod.Terminating {
 		pod.GoneBy = object.DeletionTimestamp.Time
@@ -43,14 +43,18 @@ func Read(object *corev1.Pod) *placement.Pod {
 
 	request, requestErr := Request(object, "")
 	maxWait, maxWaitErr := names.ParseMaxWait(object.Annotations[names.MaxWaitAnnotation])
-	pod.Request, pod.MaxWait = request, maxWait
-	if err := cmp.Or(requestErr, inAnnotation(names.MaxWaitAnnotation, maxWaitErr)); err != nil {
+	packed, packingErr := names.ParsePacking(object.Annotations[names.PackingAnnotation], !hasWishes(object.Spec))
+	gang, gangErr := Gang(object)
+	pod.Request, pod.MaxWait, pod.Unpacked, pod.Gang = request, maxWait, !packed, gang
+	pod.PodSet, pod.Leader = podSetOf(object), object.Labels[names.LeaderWorkerIndexLabel] == "0"
+	if err := cmp.Or(requestErr, inAnnotation(names.MaxWaitAnnotation, maxWaitErr),
+		inAnnotation(names.PackingAnnotation, packingErr), gangErr); err != nil {
 		pod.Invalid = err.Error()
 	}
 	readConstraints(object, pod)
 	// A host port or an anti-affinity is likely to keep a pod's fellows off its node.
 	pod.Alone = pod.Group != "" && (len(pod.HostPorts) > 0 || pod.Repels.Selects(pod))
-	if object.Spec.NodeName == "" && pod.GPUs > 0 {
+	if (object.Spec.NodeName == "" || gang != nil) && pod.GPUs > 0 {
 		pod.Scheduler, pod.Gated = object.Spec.SchedulerName, len(object.Spec.SchedulingGates) > 0
 		pod.Shape = shapeOf(object, pod)
 	}
@@ -59,6 +63,18 @@ func Read(object *corev1.Pod) *placement.Pod {
 
 // endless are the controllers whose pods do not end by themselves.
 var endless = []string{"ReplicaSet", "ReplicationController", "DaemonSet"}
+
+// workloadOf knows a Deployment by the name of its ReplicaSet.
+func workloadOf(pod *corev1.Pod, owner *metav1.OwnerReference) placement.WorkloadID {
+	name, _ := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
+	if owner.Kind != "ReplicaSet" && owner.Kind != "StatefulSet" || GPUs(pod) == 0 {
+		return ""
+	}
+	if set := pod.Labels[names.LeaderWorkerSetLabel]; set != "" {
+		return placement.WorkloadID(pod.Namespace + "/LeaderWorkerSet/" + set)
+	}
+	return placement.WorkloadID(pod.Namespace + "/" + owner.Kind + "/" + name)
+}
 
 // protectedUntil reads the marks against eviction, each as the project that defines it does.
 func protectedUntil(annotations map[string]string, started time.Time) time.Time {
@@ -79,7 +95,7 @@ func shapeOf(object *corev1.Pod, pod *placement.Pod) placement.ShapeID {
 	spec, digest := object.Spec, sha256.New()
 	request := pod.Request
 	request.Group = "" // a group only ranks the nodes that fit
-	fmt.Fprintln(digest, pod.Scheduler, request, pod.MaxWait, pod.Preempts, pod.Requests, pod.HostPorts)
+	fmt.Fprintln(digest, pod.Scheduler, request, pod.MaxWait, pod.Preempts, pod.Unpacked, pod.Requests, pod.HostPorts)
 	constraints := corev1.PodSpec{
 		NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: spec.Tolerations,
 		TopologySpreadConstraints: spec.TopologySpreadConstraints, ResourceClaims: spec.ResourceClaims,
@@ -134,33 +150,4 @@ func Resources(list corev1.ResourceList) placement.Resources {
 		resources[placement.ResourceName(name)] = amount
 	}
 	return resources
-}
-
-// pinnedByKueue recognises Kueue's topology-aware scheduling, which gives a pod a host name selector.
-func pinnedByKueue(pod *corev1.Pod) bool {
-	if pod.Spec.NodeSelector[corev1.LabelHostname] == "" {
-		return false
-	}
-	keys := slices.AppendSeq(slices.Collect(maps.Keys(pod.Labels)), maps.Keys(pod.Annotations))
-	return slices.ContainsFunc(keys, func(key string) bool { return strings.HasPrefix(key, names.KueuePrefix) })
-}
-
-// group is empty for a pod without one. A name that comes from a workload has a colon, which no label's value has.
-func group(pod *corev1.Pod) placement.GroupID {
-	name := pod.Labels[names.GroupLabel]
-	_, indexed := pod.Annotations[batchv1.JobCompletionIndexAnnotation]
-	switch {
-	case name != "":
-	case pod.Annotations[names.RDMAAnnotation] == "":
-		return ""
-	case pod.Labels[names.LeaderWorkerGroupLabel] != "":
-		name = "leaderworkerset:" + pod.Labels[names.LeaderWorkerGroupLabel]
-	case pod.Labels[names.JobSetLabel] != "":
-		name = "jobset:" + pod.Labels[names.JobSetLabel]
-	case indexed && pod.Labels[batchv1.ControllerUidLabel] != "":
-		name = "job:" + pod.Labels[batchv1.ControllerUidLabel]
-	default:
-		return ""
-	}
-	return placement.GroupID(pod.Namespace + "/" + name)
 }

@@ -72,16 +72,12 @@ const (
 	PolicyAnnotation  = "gpu-islands.io/policy"
 	MaxWaitAnnotation = "gpu-islands.io/max-wait"
 	RDMAAnnotation    = "gpu-islands.io/rdma"
+	PackingAnnotation = "gpu-islands.io/packing"
 	GroupLabel        = "gpu-islands.io/group"
 )
 
-// Labels of other projects. CliqueLabel names a node's NVLink domain, and the others a pod's workload.
-const (
-	CliqueLabel            = "nvidia.com/gpu.clique"
-	JobSetLabel            = "jobset.sigs.k8s.io/jobset-name"
-	LeaderWorkerSetLabel   = "leaderworkerset.sigs.k8s.io/name"
-	LeaderWorkerGroupLabel = "leaderworkerset.sigs.k8s.io/group-key"
-)
+// CliqueLabel is NVIDIA's for a node's NVLink domain.
+const CliqueLabel = "nvidia.com/gpu.clique"
 
 // Keys that the extender writes on Pods.
 const (
@@ -94,13 +90,11 @@ const (
 // RoutedAnnotation marks a pod whose scheduler the webhook has set.
 const RoutedAnnotation = "gpu-islands.io/routed"
 
-// KueuePrefix starts the labels and annotations that Kueue puts on the pods it manages.
-const KueuePrefix = "kueue.x-k8s.io/"
-
 // The reasons of Events.
 const (
 	ReasonAssigned        = "GPUsAssigned"
 	ReasonSplit           = "GPUsSplit"
+	ReasonSettled         = "GPUsSettled"
 	ReasonPromiseMismatch = "GPUPromiseMismatch"
 	ReasonRefused         = "GPUAllocationRefused"
 	ReasonEvicting        = "GPUEvicting"

@@ -79,3 +79,11 @@ func (m *MaxWait) UnmarshalText(text []byte) (err error) {
 	*m, err = ParseMaxWait(string(text))
 	return err
 }
+
+// ParsePacking reads whether a pod is packed. The empty text gives the default.
+func ParsePacking(text string, byDefault bool) (bool, error) {
+	if text != "" && text != "true" && text != "false" {
+		return byDefault, fmt.Errorf("invalid value %.80q: use true or false", text)
+	}
+	return text == "true" || text == "" && byDefault, nil
+}

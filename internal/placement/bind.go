@@ -16,7 +16,8 @@ type Binding struct {
 	Node string
 	At   time.Time
 	// Policy is the one that applied.
-	Policy names.Policy
+	Policy  names.Policy
+	Settled Cause
 	// Topology is nil, and Choice empty, on a node where we have no say in the GPUs.
 	Topology *topology.Topology
 	allocator.Choice
@@ -38,7 +39,7 @@ func (c *Cycle) Bind(node string) (*Binding, error) {
 		}
 	}
 	binding := &Binding{Pod: c.Pod, Node: node, At: c.Snapshot.Now, Policy: c.Policy(n), Choice: verdict.Choice}
-	if n.Allocator != nil {
+	if binding.Settled = c.Settled; n.Allocator != nil {
 		binding.Topology = n.Topology
 	}
 	return binding, nil

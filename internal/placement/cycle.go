@@ -13,9 +13,17 @@ type Cycle struct {
 	Pod      *Pod
 	// Request is the pod's, with all that depends on the cluster.
 	Request Request
+	Settled Cause
 
 	// behind is true if a waiter is ahead of the pod, and hasTurn if kube-scheduler lets it take its own turn.
 	behind, hasTurn bool
+	// lastIsland is true if the nodes that it has surveyed have just one between them.
+	lastIsland bool
+	// A member of a gang waits for the rest, or has an area and perhaps a turn.
+	waitsForGang bool
+	area         Area
+	seat         Hold
+	tallied      []*tally
 	// Most of a large cluster's nodes look like some other.
 	verdicts map[unique.Handle[Devices]]*Verdict
 }
@@ -24,10 +32,16 @@ type Cycle struct {
 func (s *Snapshot) Cycle(pod *Pod) *Cycle {
 	c := &Cycle{Snapshot: s, Pod: pod, Request: pod.Request, verdicts: map[unique.Handle[Devices]]*Verdict{}}
 	c.behind = s.First != nil && s.First.ID != pod.ID && CompareWaiters(s.First, pod) < 0
-	c.Request.DefaultPolicy, c.Request.Expired = s.Policy, s.Expired(pod)
-	if pod.GPUs > 1 {
+	c.Request.Pinned = pod.Pinned && !s.Kueue // if Kueue has counted on a set, that is worth a moment's wait
+	if c.Request.DefaultPolicy = s.Policy; pod.GPUs > 1 {
 		c.Request.Linkable = c.anyCouldLink()
 	}
+	if gang := s.GangOf(pod); gang != nil {
+		c.join(gang)
+	} else {
+		c.Settled = c.settled()
+	}
+	c.Request.Expired = c.Settled != ""
 	return c
 }
 
@@ -67,6 +81,9 @@ func (c *Cycle) LinkedOnly() bool {
 
 // Verdict decides on a node that has passed kube-scheduler's own filters. Nodes that look alike share the result.
 func (c *Cycle) Verdict(n *Node) *Verdict {
+	if refusal := c.KeptBack(n); refusal != nil {
+		return refusal
+	}
 	devices := n.devices
 	if n.hasBinds || len(n.Nominees) > 0 || n.Free != 0 && len(n.Holds) > 0 || c.behind && n.Unplanned != 0 {
 		if own := c.Devices(n); own.Free != n.Free {
@@ -106,6 +123,9 @@ func (c *Cycle) Predict(n *Node) *Verdict {
 	if verdict.Fits() && c.PortTaken(n, 0) {
 		return &Verdict{Reason: "another pod has one of the pod's host ports"}
 	}
+	if verdict.Fits() && c.RuledOut(n) {
+		return &Verdict{Reason: "the pod's spread constraint or anti-affinity rules the node out"}
+	}
 	return verdict
 }
 
@@ -118,6 +138,9 @@ func (c *Cycle) Filter(nodes []*Node) []*Verdict {
 	verdicts := make([]*Verdict, len(nodes))
 	for i, n := range nodes {
 		verdicts[i] = c.Verdict(n)
+	}
+	if c.seat.Kind == Turn {
+		c.keepToSeat(nodes, verdicts)
 	}
 	return verdicts
 }

@@ -42,13 +42,7 @@ func (c *Cycle) counts(n *Node) bool {
 	if n.Capacity < c.Pod.GPUs && c.Snapshot.Now.Sub(n.PhaseSince) >= kubeletLag {
 		return false
 	}
-	if c.Snapshot.Now.Sub(n.OutageSince) < shortOutage {
-		back := *n
-		back.Cordoned = false
-		back.Taints = slices.DeleteFunc(slices.Clone(n.Taints), func(t Taint) bool { return t.Outage })
-		n = &back
-	}
-	return c.unmet(n, names.GPUResource) == ""
+	return c.unmet(c.Snapshot.afterOutage(n), names.GPUResource) == ""
 }
 
 // MayRun reports whether the pod could run on the node as it is now, if that were empty.

@@ -34,6 +34,10 @@ type Verdict struct {
 	Choice allocator.Choice
 	// Left is the number of GPUs that would stay free.
 	Left int
+	// These two are known only for a pod of one GPU. islands counts the free linked sets of 4,
+	// and untouchedPlain is true for a wholly free node without NVLink.
+	islands        int
+	untouchedPlain bool
 	// Room is how many such pods the node could take. It is counted only for a pod in a group.
 	Room int
 
@@ -128,6 +132,10 @@ func (d Devices) fit(r Request) Verdict {
 		return verdict
 	}
 	verdict := Verdict{Tier: tierOf[choice.Quality], Choice: choice, Left: d.Free.Len() - r.GPUs}
+	if r.GPUs == 1 {
+		verdict.islands = d.Allocator.Capacity(d.Free, islandSize)
+		verdict.untouchedPlain = d.Free == d.Allocator.Topology().All() && !d.hasIsland(2)
+	}
 	if r.Group != "" {
 		verdict.Room = d.room(r, choice)
 	}

@@ -34,6 +34,7 @@ type Hold struct {
 	// Equals is true if it applies to later pods of the same priority, and not only to those of a lower one.
 	Equals bool
 	Since  time.Time
+	Place  GangPlace
 }
 
 // against reports whether the pod has to keep off the GPUs.
@@ -126,6 +127,12 @@ func (c *Cycle) unplanned(n *Node) topology.Set {
 
 // Devices returns the node's as the pod finds them now.
 func (c *Cycle) Devices(n *Node) Devices {
+	if c.seat.Kind == Turn && c.seat.Node == n.Name {
+		if n.NUMA.Policy != "" {
+			return c.without(n, 0) // the kubelet chooses, in the order in which the members come
+		}
+		return c.without(n, ^c.seat.GPUs)
+	}
 	lasting := c.Kept(n)
 	devices := c.without(n, lasting|c.unplanned(n))
 	// A turn is over in seconds. If other waiters were told of it, each turn would cost them two writes.
@@ -163,7 +170,7 @@ func (c *Cycle) Prospect(n *Node) Devices {
 
 // NeedsPlan reports whether GPUs that no plan has seen could give the pod better than these verdicts do.
 func (c *Cycle) NeedsPlan(nodes []*Node, verdicts []*Verdict) bool {
-	if !c.behind {
+	if !c.behind || c.waitsForGang || c.seat.Kind == Turn {
 		return false
 	}
 	best := int64(math.MaxInt64)

@@ -28,14 +28,6 @@ func (c *Cycle) PortTaken(n *Node, leaving topology.Set) bool {
 	return len(c.Pod.HostPorts) > 0 && c.anyNeighbour(n, leaving, c.Pod.PortsClash)
 }
 
-// Repelled says the same of the pod's required anti-affinity. It is a guess: a term's namespaces and topology
-// are not looked at.
-func (c *Cycle) Repelled(n *Node, leaving topology.Set) bool {
-	return c.Pod.Repels != nil && c.anyNeighbour(n, leaving, func(other *Pod) bool {
-		return other.Namespace == c.Pod.Namespace && c.Pod.Repels(other)
-	})
-}
-
 // anyNeighbour also tests the pods whose turn on the node comes first.
 func (c *Cycle) anyNeighbour(n *Node, leaving topology.Set, test func(*Pod) bool) bool {
 	stays := func(h Holder) bool { return h.GPUs&leaving == 0 && h.ID != c.Pod.ID && test(h.Pod) }

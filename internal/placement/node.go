@@ -47,6 +47,7 @@ type Node struct {
 	// These save most calls from looking at the holders.
 	hasBinds, hasGroups bool
 	lowestPriority      int32
+	workloads           []WorkloadID
 }
 
 // Devices is all that decides which GPUs a node gives to a request.
@@ -114,6 +115,12 @@ func NewNode(n Node) *Node {
 	n.devices, n.location = unique.Make(n.Devices), unique.Make(n.Location)
 	n.hasBinds = slices.ContainsFunc(n.Holders, func(h Holder) bool { return h.Basis == Assumed })
 	n.hasGroups = slices.ContainsFunc(n.Holders, func(h Holder) bool { return h.Group != "" })
+	n.workloads = nil
+	for _, h := range n.Holders {
+		if h.Workload != "" && !slices.Contains(n.workloads, h.Workload) {
+			n.workloads = append(n.workloads, h.Workload)
+		}
+	}
 	n.Spare, n.lowestPriority = maps.Clone(n.Allocatable), math.MaxInt32
 	for _, pods := range [][]Holder{n.Holders, n.Others} {
 		for _, pod := range pods {
@@ -129,6 +136,14 @@ func NewNode(n Node) *Node {
 func (n Node) WithHolds(holds []Hold) *Node {
 	n.Holds = holds
 	return &n
+}
+
+// FreeCount counts the free GPUs, also on a node where we have no say in them.
+func (n *Node) FreeCount() int {
+	if n.Allocator == nil {
+		return int(max(n.Spare[names.GPUResource], 0))
+	}
+	return n.Free.Len()
 }
 
 // HasPodBelow reports whether any pod on the node has a lower priority.

@@ -2,6 +2,7 @@ package placement
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
@@ -45,12 +46,17 @@ func (p *Pending) schedulable() bool {
 // Waits reports whether the pod is a waiter: it has found no node, and is not being bound now.
 func (p *Pending) Waits() bool { return p.schedulable() && !p.Binding && !p.WaitingSince.IsZero() }
 
-// CompareWaiters is the order of the queue: by priority, and then by who began to wait first.
+// CompareWaiters is the order of the queue: by priority, then members of gangs that have started, then by when
+// they began to wait.
 // A pod that does not wait comes after all of its priority that do.
 func CompareWaiters(a, b *Pod) int {
 	switch aIsNew, bIsNew := a.WaitingSince.IsZero(), b.WaitingSince.IsZero(); {
 	case a.Priority != b.Priority:
 		return cmp.Compare(b.Priority, a.Priority)
+	case a.GangStarted && !b.GangStarted:
+		return -1
+	case b.GangStarted && !a.GangStarted:
+		return 1
 	case aIsNew && !bIsNew:
 		return 1
 	case bIsNew && !aIsNew:
@@ -64,6 +70,23 @@ type Queued struct {
 	// Hold is a turn or a drain, if it has one.
 	Hold Hold
 	Lost []LostTurn
+	// Planned is true once a plan has seen a member of a gang. It has then found whether the pod is beyond
+	// the gang's size, and whether it settles.
+	Planned, Surplus bool
+	Settled          Cause
+}
+
+// Equal reports whether nothing differs.
+func (q Queued) Equal(other Queued) bool {
+	return q.Hold == other.Hold && slices.Equal(q.Lost, other.Lost) && q.Planned == other.Planned &&
+		q.Surplus == other.Surplus && q.Settled == other.Settled
+}
+
+// Changes is all that one plan leaves to the next.
+type Changes struct {
+	// Pods has those that differ from the snapshot's. Gangs has all that need a decision.
+	Pods  map[PodID]Queued
+	Gangs map[GangID]Decision
 }
 
 // LostTurn is a set that the waiter was given and did not take.
@@ -87,6 +110,8 @@ type Record struct {
 	Nominated string       `json:"nominated,omitempty"`
 	Drain     *DrainRecord `json:"drain,omitempty"`
 	Lost      []LostTurn   `json:"lost,omitempty"`
+	// GangSize is what its gang's source said.
+	GangSize int `json:"gangSize,omitempty"`
 }
 
 // DrainRecord is the stored form of a [Drain].

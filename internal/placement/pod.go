@@ -13,6 +13,10 @@ type (
 	PodID string
 	// GroupID names a group of pods, uniquely in the cluster.
 	GroupID string
+	// WorkloadID names a Deployment, ReplicaSet, StatefulSet or LeaderWorkerSet, uniquely in the cluster.
+	WorkloadID string
+	// PodSetID names a pod set of one of Kueue's Workloads, uniquely in the cluster.
+	PodSetID string
 	// ClaimID names a PersistentVolumeClaim.
 	ClaimID struct{ Namespace, Name string }
 	// BudgetID is a PodDisruptionBudget's namespace and name.
@@ -35,6 +39,16 @@ type Pod struct {
 	Labels          map[string]string
 	// Owner is the kind and name of its controller, such as "Job/train". It is empty if there is none.
 	Owner string
+	// Workload and Gang are empty if it is in none. GangStarted is set only by [GangPlace.Of].
+	Workload    WorkloadID
+	Gang        *Membership
+	GangStarted bool
+	// Leader is true if the rest of its gang may be made from another template.
+	Leader bool
+	// PodSet is empty unless Kueue counts the pod against the nodes that it has chosen.
+	PodSet PodSetID
+	// Unpacked is true if kube-scheduler's own scores come before packing.
+	Unpacked bool
 	Request
 	// Invalid, if not empty, names the annotation that is wrong, and says why.
 	Invalid string
@@ -48,7 +62,7 @@ type Pod struct {
 	// Preempts is true if others may be evicted for it. Endless is true if it is meant to run until it is replaced.
 	Terminating, Preempts, Endless bool
 
-	// These three are known only of a pod that has no node.
+	// These three are known only of a pod that has no node, or is in a gang.
 	Scheduler string
 	Gated     bool
 	Shape     ShapeID
@@ -60,6 +74,7 @@ type Pod struct {
 	// Needs picks the pods of its required affinity, Repels those of its required anti-affinity,
 	// and Spreads those that its hard spread constraints count.
 	Needs, Repels, Spreads Selector
+	Rules                  []Rule
 	// Unmet, if set, says which of its tolerations, node selector and node affinity rule a node out.
 	Unmet func(*Node) string
 }
@@ -84,7 +99,7 @@ type Request struct {
 
 	// The rest depends on the cluster, and is filled in by [Snapshot.Cycle].
 
-	// Expired is true if the pod's max-wait has run out.
+	// Expired is true if the pod has a [Cause] to wait no longer.
 	Expired bool
 	// Linkable is true if [Devices.CouldLink] holds for some node that the pod may run on.
 	Linkable      bool

@@ -9,6 +9,10 @@ import (
 // FullLossWeight is the weight, in percent, at which every difference in loss and fullness counts.
 const FullLossWeight = 100
 
+// One GPU costs an island of islandSize a loss of 8, and an untouched node more. If that is the last island, an
+// untouched node without NVLink counts as sparingLoss instead.
+const islandSize, sparingLoss = 4, 7
+
 // bands shares kube-scheduler's range of 0 to 10 out among the tiers.
 var bands = [...]struct{ bottom, top int64 }{
 	Split:     {0, 2},
@@ -32,15 +36,30 @@ func (c cost) compare(other cost) int {
 }
 
 func (c *Cycle) cost(v *Verdict) cost {
-	weight := c.Snapshot.LossWeight
-	if v.Choice.GPUs == 0 {
+	weight, loss := c.Snapshot.LossWeight, v.Choice.Loss
+	switch {
+	case c.Pod.Unpacked:
+		return cost{}
+	case v.Choice.GPUs == 0:
 		return cost{loss: math.MaxInt32}
+	case v.untouchedPlain && c.lastIsland:
+		loss = sparingLoss
 	}
-	return cost{loss: v.Choice.Loss * weight / FullLossWeight, left: v.Left * weight / FullLossWeight}
+	return cost{loss: loss * weight / FullLossWeight, left: v.Left * weight / FullLossWeight}
+}
+
+// Survey tells [Cycle.Rank] of all the nodes that the pod has to choose from.
+func (c *Cycle) Survey(verdicts []*Verdict) {
+	islands := 0
+	for _, v := range verdicts {
+		islands += v.islands
+	}
+	c.lastIsland = islands == 1
 }
 
 // costs returns a function that gives the cost of the ith node.
 func (c *Cycle) costs(nodes []*Node, verdicts []*Verdict) func(i int) cost {
+	c.Survey(verdicts)
 	var groupScores []*groupScore
 	if c.Pod.Group != "" {
 		groupScores = c.group().scores(nodes, verdicts)
@@ -100,13 +119,10 @@ func keepLowest(costs []cost, c cost, limit int) []cost {
 	return costs[:min(len(costs), limit)]
 }
 
-// RanksPerTier is how many values of [Cycle.Rank] each tier has.
-const RanksPerTier = 1 << 48
-
 // Rank orders the verdicts that fit as [Cycle.Best] does for a pod in no group. The lowest is the best.
 func (c *Cycle) Rank(v *Verdict) int64 {
 	own := c.cost(v)
-	return int64(Linked-v.Tier)*RanksPerTier + int64(own.loss)<<8 + int64(own.left)
+	return int64(Linked-v.Tier)<<48 + int64(own.loss)<<8 + int64(own.left)
 }
 
 // Best returns the index of a node to which [Cycle.Score] gives the most, or -1 if none fits.

@@ -24,6 +24,8 @@ type Settings struct {
 	HoldAfter  names.HoldAfter
 	// HoldLimit is the percentage of the GPUs that drains may leave idle, beyond the first.
 	HoldLimit int
+	// Kueue is true if Kueue is shown the nodes' sets.
+	Kueue bool
 	// PassThrough is true while placement is switched off.
 	PassThrough bool
 }
@@ -42,6 +44,9 @@ type Snapshot struct {
 	Nodes []*Node
 	// Pending holds the GPU pods that have no node yet.
 	Pending map[PodID]*Pending
+	// Gangs holds those that have pods. Levels are the node labels that name switches, the nearest first.
+	Gangs  map[GangID]*Gang
+	Levels []string
 	// First is the head of the queue, or nil.
 	First *Pod
 	// LowestPriority is that of the GPU pods that exist, or did a moment ago.

@@ -80,19 +80,16 @@ func (q *queue) resume(l *like, old placement.Hold, equals bool) (target, bool) 
 		return target{}, false
 	}
 	t, ok := q.aim(i, old.GPUs, l.cycle.Pod.GPUs)
-	return t, ok && q.available(l, t, equals) && l.cycle.CouldRun(q.Nodes[i]) && q.suits(l, t)
+	return t, ok && q.available(l, t, equals) && l.cycle.CouldRun(q.Nodes[i]) && q.frees(l, t)
 }
 
 // nearest never comes back to a target, since no hold is taken back within a plan.
 func (q *queue) nearest(l *like, equals bool) (target, bool) {
-	if !l.searched {
-		l.targets, l.searched = q.targets(l.cycle), true
-	}
-	for l.firstTarget < len(l.targets) && !q.available(l, l.targets[l.firstTarget], true) {
+	for l.firstTarget < len(q.targetsOf(l)) && !q.available(l, l.targets[l.firstTarget], true) {
 		l.firstTarget++
 	}
 	for l.nextTarget = max(l.nextTarget, l.firstTarget); l.nextTarget < len(l.targets); l.nextTarget++ {
-		if t := l.targets[l.nextTarget]; q.available(l, t, equals) && l.cycle.MayRun(q.Nodes[t.node]) && q.suits(l, t) {
+		if t := l.targets[l.nextTarget]; q.available(l, t, equals) && l.cycle.MayRun(q.Nodes[t.node]) && q.frees(l, t) {
 			return t, true
 		}
 	}
@@ -109,15 +106,19 @@ func (q *queue) available(l *like, t target, equals bool) bool {
 	return (q.drains == 0 || q.idles(t) <= q.mayIdle) && t.gpus&l.cycle.Kept(n) == 0
 }
 
-// suits reports whether the waiter would start on the target once its holders have ended.
-func (q *queue) suits(l *like, t target) bool {
-	n, c := q.Nodes[t.node], l.cycle
-	if l.doubt.bars(n) || c.PortTaken(n, t.gpus) || c.Repelled(n, t.gpus) {
+// frees reports whether a pod by itself would start on the target. A set that is free, and gave no turn, is of no use.
+func (q *queue) frees(l *like, t target) bool {
+	return !q.Nodes[t.node].Free.Contains(t.gpus) && suits(l, q.Nodes[t.node], t.gpus)
+}
+
+// suits reports whether the waiter would start on the GPUs once their holders have ended.
+func suits(l *like, n *placement.Node, gpus topology.Set) bool {
+	c := l.cycle
+	leaving := slices.DeleteFunc(slices.Clone(n.Holders), func(h placement.Holder) bool { return h.GPUs&gpus == 0 })
+	if l.doubt.bars(n) || c.PortTaken(n, gpus) || c.StaysRuledOut(n) {
 		return false
 	}
 	drained := n.Devices
-	drained.Free, drained.Fault = t.gpus, ""
-	leaving := slices.DeleteFunc(slices.Clone(n.Holders), func(h placement.Holder) bool { return h.GPUs&t.gpus == 0 })
-	// A set that is free already and gave no turn is of no use.
-	return len(leaving) > 0 && new(c.Fit(drained)).Fits() && shortWithout(c.Pod, n, leaving) == ""
+	drained.Free, drained.Fault = gpus, ""
+	return new(c.Fit(drained)).Fits() && shortWithout(c.Pod, n, leaving) == ""
 }

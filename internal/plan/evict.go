@@ -35,7 +35,7 @@ func (e *Eviction) Frees(s *placement.Snapshot) bool {
 	return search.fitsWithout(search.candidates) && search.harm(search.candidates...).violations == 0
 }
 
-func (p *Plan) addEviction(l *like, pod *placement.Pending) {
+func (p *Plan) addEviction(l *like, pod *placement.Pending, area placement.Area) {
 	s, found := l.cycle.Snapshot, false
 	age, backsOff := s.Now.Sub(pod.Attempt.At), s.Now.Sub(pod.EvictionFailed) < evictionBackOff
 	if p.Eviction != nil || l.noVictims || pod.Priority <= s.LowestPriority || s.Budgets == nil ||
@@ -43,7 +43,7 @@ func (p *Plan) addEviction(l *like, pod *placement.Pending) {
 		return
 	}
 	var least harm
-	for eviction, cost := range evictions(l.cycle, pod) {
+	for eviction, cost := range evictions(l.cycle, pod, area) {
 		if found = true; age >= freshAttempt {
 			p.Wake[pod.ID] = Wake{After: pod.Attempt}
 			break
@@ -52,19 +52,24 @@ func (p *Plan) addEviction(l *like, pod *placement.Pending) {
 			p.Eviction, least = eviction, cost
 		}
 	}
-	l.noVictims = !found && len(pod.Immune) == 0
+	l.noVictims = !found && len(pod.Immune) == 0 && area == placement.Area{}
+}
+
+// spent reports whether a disruption budget keeps the pod.
+func spent(c *placement.Cycle, h placement.Holder) bool {
+	return !h.Terminating && slices.ContainsFunc(h.Budgets, func(budget placement.BudgetID) bool {
+		return c.Snapshot.Budgets[budget] <= 0
+	})
 }
 
 // evictions yields the cheapest on each node. None breaks a disruption budget, because the Eviction API would refuse.
-func evictions(c *placement.Cycle, pod *placement.Pending) iter.Seq2[*Eviction, harm] {
-	spent := func(budget placement.BudgetID) bool { return c.Snapshot.Budgets[budget] <= 0 }
+func evictions(c *placement.Cycle, pod *placement.Pending, area placement.Area) iter.Seq2[*Eviction, harm] {
 	mayGo := func(h placement.Holder) bool {
-		kept := slices.Contains(pod.Immune, h.ID) || !h.Terminating && slices.ContainsFunc(h.Budgets, spent)
-		return !kept && evictable(c, h)
+		return !slices.Contains(pod.Immune, h.ID) && !spent(c, h) && evictable(c, h)
 	}
 	return func(yield func(*Eviction, harm) bool) {
 		for _, n := range c.Snapshot.Nodes {
-			if !pod.Attempt.Asked(n) || !couldEvict(c, n, mayGo) {
+			if !pod.Attempt.Asked(n) || !area.Contains(n) || !couldEvict(c, n, mayGo) {
 				continue
 			}
 			victims, cost, found := evicting(c, n, mayGo).run()

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
 
@@ -34,6 +33,8 @@ type like struct {
 type need struct {
 	// enough lists the nodes that have that many GPUs open, and open those on which they fit.
 	enough, open []int
+	// verdicts are those of the open nodes at first.
+	verdicts []*placement.Verdict
 	// targets are the sets that could drain, the nearest first. Those before firstTarget are not to be had.
 	targets     []target
 	firstTarget int
@@ -41,32 +42,42 @@ type need struct {
 }
 
 type likeKey struct {
-	shape   placement.ShapeID
-	expired bool
+	shape    placement.ShapeID
+	priority int32
+	patience placement.Patience
+	// workload and owner count once they can be a cause to settle.
+	workload placement.WorkloadID
+	owner    string
 	// nominee sets a pod apart that has a hold of its own, whatever the queue gives it.
 	nominee placement.PodID
 }
 
-func (q *queue) likeOf(pod *placement.Pending) *like {
-	key := likeKey{shape: q.ShapeOf(pod.Pod), expired: q.Expired(pod.Pod)}
-	if pod.Nomination.Node != "" {
-		key.nominee = pod.ID
+// likeOf takes the pod as the plan sees it. The waiter is nil for one that does not exist yet.
+func (q *queue) likeOf(pod *placement.Pod, waiter *placement.Pending) *like {
+	key := likeKey{shape: q.ShapeOf(pod), priority: pod.Priority, patience: q.PatienceOf(pod)}
+	if pod.Workload != "" && pod.GPUs > 1 {
+		key.workload, key.owner = pod.Workload, pod.Owner
+	}
+	if waiter != nil && waiter.Nomination.Node != "" {
+		key.nominee = waiter.ID
 	}
 	if known := q.likes[key]; known != nil {
 		return known
 	}
 	// Every hold so far is for an earlier waiter, so a pod that has just come finds what each of these does.
-	newcomer := *pod.Pod
-	newcomer.ID, newcomer.WaitingSince, newcomer.Group = key.nominee, time.Time{}, ""
-	if key.expired {
-		newcomer.MaxWait = names.MaxWait{IsSet: true}
-	}
+	newcomer := *pod
+	newcomer.Gang, newcomer.Group = nil, ""
 	c := q.Cycle(&newcomer)
+	newcomer.ID, newcomer.WaitingSince = key.nominee, time.Time{}
+	c.RuledOut(q.Node("")) // from now on its rules are told of each turn
 	l := &like{need: q.needOf(c), cycle: c, doubt: q.doubts[key.shape], followed: len(q.changed)}
 	l.linkedOnly, l.hopeless = c.LinkedOnly(), !slices.ContainsFunc(q.Nodes, c.CouldRun)
 	l.unlinked = slices.ContainsFunc(l.enough, func(i int) bool {
-		return c.Verdict(q.Nodes[i]).Unlinked && c.HasRoom(q.Nodes[i])
+		return c.Verdict(q.Nodes[i]).Unlinked && c.HasRoom(q.Nodes[i]) && !c.RuledOut(q.Nodes[i])
 	})
+	if pod.GPUs == 1 {
+		c.Survey(l.verdicts)
+	}
 	for _, i := range l.open {
 		l.rate(i, q.Nodes)
 	}
@@ -84,6 +95,7 @@ func (q *queue) needOf(c *placement.Cycle) *need {
 		switch verdict := c.Verdict(n); {
 		case verdict.Fits():
 			found.enough, found.open = append(found.enough, i), append(found.open, i)
+			found.verdicts = append(found.verdicts, verdict)
 		case verdict.Unlinked:
 			found.enough = append(found.enough, i)
 		}

@@ -23,6 +23,9 @@ func (q *queue) lostTurns(pod *placement.Pending) []placement.LostTurn {
 	if pod.Hold.Kind != placement.Turn || q.Standby || q.Now.Sub(pod.Hold.Since) < turnTime {
 		return pod.Lost
 	}
+	if gang := q.GangOf(pod.Pod); gang != nil && !q.turnIsOver(pod, gang) {
+		return pod.Lost
+	}
 	lost := append(slices.Clip(pod.Lost), placement.LostTurn{Node: pod.Hold.Node, At: q.Now})
 	return lost[max(len(lost)-mostLost, 0):]
 }

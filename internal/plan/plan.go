@@ -15,8 +15,7 @@ type Plan struct {
 	Queue []Waiter
 	// Dismissed has the pods that were told a place, and have none while placement is switched off.
 	Dismissed []*placement.Pending
-	// Changes has the pods whose hold or lost turns differ from the snapshot's.
-	Changes map[placement.PodID]placement.Queued
+	Changes   placement.Changes
 	// Wake has the pods that kube-scheduler should try again. It parks a refused pod for up to five minutes,
 	// and watches neither GPUTopologies nor holds.
 	Wake map[placement.PodID]Wake
@@ -34,6 +33,8 @@ type Waiter struct {
 	LinkedOnly bool
 	// Hopeless is true if no node could run it even if that were empty.
 	Hopeless bool
+	// Gang is nil for a pod that stands by itself.
+	Gang *GangStatus
 }
 
 // Wake is why a pod should be tried again. It is woken once for each cause.
@@ -47,7 +48,9 @@ type Wake struct {
 // Make goes through the waiters in their order. Each finds the cluster less what is held for those before it.
 func Make(s *placement.Snapshot) Plan {
 	p := Plan{
-		Changes:     map[placement.PodID]placement.Queued{},
+		Changes: placement.Changes{
+			Pods: map[placement.PodID]placement.Queued{}, Gangs: map[placement.GangID]placement.Decision{},
+		},
 		Wake:        map[placement.PodID]Wake{},
 		Nominations: map[*placement.Pending]placement.Nomination{},
 	}
@@ -64,37 +67,57 @@ func Make(s *placement.Snapshot) Plan {
 			p.Dismissed = append(p.Dismissed, pod)
 		}
 		if pod.Hold.Kind != "" && !pod.Binding { // a bind can fail, and then the turn's time goes on running
-			p.Changes[pod.ID] = placement.Queued{Lost: pod.Lost}
+			p.Changes.Pods[pod.ID] = placement.Queued{Lost: pod.Lost}
 		}
 		if pod.Nomination.Ours() && s.Now.After(pod.Nomination.Until) {
 			p.Nominations[pod] = placement.Nomination{}
 		}
 	}
 	slices.SortFunc(waiters, func(a, b *placement.Pending) int { return placement.CompareWaiters(a.Pod, b.Pod) })
-	if len(waiters) == 0 {
+	if len(waiters) == 0 && len(s.Gangs) == 0 {
 		return p
 	}
 
 	q := newQueue(s, waiters)
-	for _, pod := range waiters {
-		like := q.likeOf(pod)
-		w := Waiter{Pending: pod, LinkedOnly: like.linkedOnly, Hopeless: like.hopeless}
-		w.Lost = q.lostTurns(pod)
-		if w.Hold = q.turn(like, pod); w.Hold.Kind == "" {
-			w.Hold = q.drain(like, pod)
+	entries, loose := q.lineUp(waiters)
+	for _, id := range loose {
+		p.Changes.Gangs[id] = placement.Decision{Loose: true}
+	}
+	for _, entry := range entries {
+		if entry.gang != nil {
+			p.addGang(q, entry.gang)
+		} else {
+			p.addPod(q, entry.waiter)
 		}
-		p.Queue = append(p.Queue, w)
-		if w.Hold != pod.Hold || !slices.Equal(w.Lost, pod.Lost) {
-			p.Changes[pod.ID] = w.Queued
+	}
+	for _, w := range p.Queue {
+		if !w.Equal(w.Pending.Queued) {
+			p.Changes.Pods[w.Pending.ID] = w.Queued
 		}
-		p.addActions(q, like, w)
-		q.hold(pod, w.Hold)
 	}
 	return p
 }
 
+func (p *Plan) addPod(q *queue, pod *placement.Pending) {
+	like := q.likeOf(pod.Pod, pod)
+	w := Waiter{Pending: pod, LinkedOnly: like.linkedOnly, Hopeless: like.hopeless}
+	if w.Lost = q.lostTurns(pod); pod.Gang != nil {
+		w.Planned, w.Surplus, w.Settled = true, true, like.cycle.Settled
+	}
+	if gang := q.GangOf(pod.Pod); gang != nil && gang.Placed == nil && !p.Changes.Gangs[gang.ID].Loose {
+		p.Queue = append(p.Queue, w) // it is beyond its gang's size, and starts after that
+		return
+	}
+	if w.Hold = q.turn(like, pod); w.Hold.Kind == "" {
+		w.Hold = q.drain(like, pod)
+	}
+	p.Queue = append(p.Queue, w)
+	p.addActions(q, like, w, placement.Area{})
+	q.hold(pod.Pod, w.Hold)
+}
+
 // addActions adds what the controller has to do for a waiter.
-func (p *Plan) addActions(q *queue, like *like, w Waiter) {
+func (p *Plan) addActions(q *queue, like *like, w Waiter, area placement.Area) {
 	pod, hasTurn := w.Pending, w.Hold.Kind == placement.Turn
 	refused := pod.Attempt.Refused()
 	switch {
@@ -104,10 +127,10 @@ func (p *Plan) addActions(q *queue, like *like, w Waiter) {
 	case !refused: // kube-scheduler follows its own reasons by itself
 	case hasTurn && !pod.Attempt.Asked(q.Node(w.Hold.Node)):
 		p.Wake[pod.ID] = Wake{Turn: w.Hold.Since}
-	case hasTurn || q.fitsWhereAsked(like, pod.Attempt):
+	case hasTurn || q.fitsWhereAsked(like, pod.Attempt, area):
 		p.Wake[pod.ID] = Wake{After: pod.Attempt}
 	case !pod.Nomination.Ours() && !q.Clearing(pod.Nomination):
-		p.addEviction(like, pod)
+		p.addEviction(like, pod, area)
 	}
 	if pod.Nomination.Ours() {
 		p.followNomination(like.cycle, pod)

@@ -128,36 +128,36 @@ func eachPlan(t *testing.T, check func(*testing.T, *world, plan.Plan)) {
 	})
 }
 
-func TestNoGPUIsHeldTwice(t *testing.T) {
-	eachPlan(t, func(t *testing.T, w *world, p plan.Plan) {
-		turns, drains := map[string]topology.Set{}, map[string]topology.Set{}
-		for _, waiter := range p.Queue {
-			h := waiter.Hold
-			if h.Kind == "" {
-				continue
-			}
-			// A drain that applies only to lower priorities yields to the turn of an equal.
-			clash := turns[h.Node] | drains[h.Node]
-			if h.Kind == placement.Turn {
-				clash |= ^w.Snapshot().Node(h.Node).Free
-				turns[h.Node] |= h.GPUs
-			} else if h.Equals {
-				drains[h.Node] |= h.GPUs
-			}
-			if h.GPUs&clash != 0 || h.GPUs.Len() != waiter.Pending.GPUs {
-				t.Errorf("%s has %+v, and GPUs %s are not to be had", waiter.Pending.Name, h, clash&0xff)
-			}
+func TestNoGPUIsHeldTwice(t *testing.T) { eachPlan(t, wantNoGPUHeldTwice) }
+
+func wantNoGPUHeldTwice(t *testing.T, w *world, p plan.Plan) {
+	turns, drains := map[string]topology.Set{}, map[string]topology.Set{}
+	for _, waiter := range p.Queue {
+		h := waiter.Hold
+		if h.Kind == "" {
+			continue
 		}
-		for s, i := w.Snapshot(), 0; i < len(s.Nodes); i++ {
-			var all topology.Set
-			for _, h := range s.Holds(s.Nodes[i]) {
-				if all&h.GPUs != 0 {
-					t.Errorf("GPUs %s of %s are in two holds", all&h.GPUs, h.Node)
-				}
-				all |= h.GPUs
-			}
+		// A drain that applies only to lower priorities yields to the turn of an equal.
+		clash := turns[h.Node] | drains[h.Node]
+		if h.Kind == placement.Turn {
+			clash |= ^w.Snapshot().Node(h.Node).Free
+			turns[h.Node] |= h.GPUs
+		} else if h.Equals {
+			drains[h.Node] |= h.GPUs
 		}
-	})
+		if h.GPUs&clash != 0 || h.GPUs.Len() != waiter.Pending.GPUs {
+			t.Errorf("%s has %+v, and GPUs %s are not to be had", waiter.Pending.Name, h, clash&0xff)
+		}
+	}
+	for s, i := w.Snapshot(), 0; i < len(s.Nodes); i++ {
+		var all topology.Set
+		for _, h := range s.Holds(s.Nodes[i]) {
+			if all&h.GPUs != 0 {
+				t.Errorf("GPUs %s of %s are in two holds", all&h.GPUs, h.Node)
+			}
+			all |= h.GPUs
+		}
+	}
 }
 
 func TestNoLaterPodTakesWhatAnEarlierCouldUse(t *testing.T) {
@@ -215,6 +215,7 @@ func TestEveryWaiterThatCanBePlacedIs(t *testing.T) {
 
 func TestTheOrderOfTheInputDoesNotMatter(t *testing.T) {
 	eachWorld(t, func(t *testing.T, w *world) {
+		w.addGangs(t)
 		outcome := func() (lines []string) {
 			for i, waiter := range w.Plan().Queue {
 				lines = append(lines, fmt.Sprint(waiter.Pending.Name, waiter.Hold, waiter.Report(i+1)))

@@ -79,6 +79,18 @@ func TestASetGoesToTheFirstWaiterThatCanUseIt(t *testing.T) {
 	})
 }
 
+func TestAPodOfOneGPUSparesTheLastIsland(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, pods := withPCIe(t, "node"), []*corev1.Pod{fixture.Pod("a", 4), fixture.Pod("b", 1), fixture.Pod("c", 4)}
+		schedule(t, c, pods, "node 0-3, pcie 0, node 4-7")
+
+		c = withPCIe(t, "node")
+		c.Add(on("0123"))
+		wait(c, fixture.Pod("waiter", 1))
+		wantQueue(t, c, "waiter turn pcie 0")
+	})
+}
+
 func TestWhatNoWaiterCanUseIsOpenToAll(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, leaver := fixture.New(t, "node"), on("0")

@@ -41,6 +41,9 @@ func (p Plan) Reports() map[placement.PodID]placement.Report {
 func (w Waiter) Report(place int) placement.Report {
 	record := placement.Record{WaitingSince: w.Pending.WaitingSince.UTC(), Lost: w.Lost}
 	text := fmt.Sprintf("%s in the queue. It waits for %s.", placeText(place), w.Needs())
+	if w.Gang != nil {
+		text, record.GangSize = text+w.Gang.text(), w.Gang.stored
+	}
 	if nomination := w.Pending.Nomination; nomination.Ours() && !nomination.Evicting {
 		record.Nominated = nomination.Node
 		text += fmt.Sprintf(" Pods of lower priority are leaving %s for it.", nomination.Node)
@@ -61,12 +64,33 @@ func (w Waiter) Report(place int) placement.Report {
 	switch {
 	case w.Hopeless:
 		text += " No node could run it now even if it were empty; its FailedScheduling Event says why."
+	case w.Gang != nil && w.Gang.TooLarge:
+		text += " Ask for fewer pods, or set " + names.GroupSizeAnnotation + " to those that have to run together."
 	case w.LinkedOnly:
 		text += " To take GPUs without NVLink, set the annotation " + names.PolicyAnnotation + "=prefer."
 	default:
 		text += " A pod with fewer GPUs or a higher priority would start sooner."
 	}
 	return report(text, record)
+}
+
+// text leaves out how many sets are ready, which changes too often.
+func (g *GangStatus) text() string {
+	within := ""
+	if g.Within != "" {
+		within = " within one " + g.Within
+	}
+	switch {
+	case g.Size == 0:
+		return " The size of its gang has not been read yet; if that lasts, an admin should see the extender's log."
+	case g.TooLarge:
+		return fmt.Sprintf(" The cluster could not hold its gang of %d pods%s even if it were empty.", g.Size, within)
+	case g.Unlinkable:
+		return fmt.Sprintf(" The cluster could not link its gang of %d pods%s even if it were empty.", g.Size, within)
+	case g.Started:
+		return " Its gang has started."
+	}
+	return fmt.Sprintf(" It starts when its whole gang of %d pods can%s.", g.Size, within)
 }
 
 func report(text string, record placement.Record) placement.Report {

@@ -15,7 +15,8 @@ const leastLeft = 10 * time.Minute
 // target is a set that could drain.
 type target struct {
 	node int
-	gpus topology.Set
+	// gpus are part of region, which is an island or a whole node.
+	gpus, region topology.Set
 	// busy counts its GPUs whose holders are not terminating, and left adds up how long those should still run.
 	busy int
 	left time.Duration
@@ -26,6 +27,13 @@ func (t target) compare(other target) int {
 		return cmp.Compare(t.left, other.left)
 	}
 	return cmp.Or(t.busy-other.busy, t.node-other.node, cmp.Compare(t.gpus, other.gpus))
+}
+
+func (q *queue) targetsOf(l *like) []target {
+	if !l.searched {
+		l.targets, l.searched = q.targets(l.cycle), true
+	}
+	return l.targets
 }
 
 // targets has the nearest set of each island or, for a pod that takes any GPUs, of each node.
@@ -58,7 +66,7 @@ func (q *queue) aim(node int, region topology.Set, size int) (t target, ok bool)
 	if region &= n.Healthy; region.Len() < size {
 		return t, false
 	}
-	t.node = node
+	t.node, t.region = node, region
 	take := func(gpus topology.Set) (taken int) {
 		for gpus &= region &^ t.gpus; gpus != 0 && t.gpus.Len() < size; taken++ {
 			t.gpus, gpus = t.gpus.With(gpus.First()), gpus.Without(gpus.First())
@@ -72,7 +80,7 @@ func (q *queue) aim(node int, region topology.Set, size int) (t target, ok bool)
 		}
 	}
 	for i := range n.Holders {
-		if h := &n.Holders[i]; !h.Terminating && !h.Endless {
+		if h := &n.Holders[i]; !h.Terminating && !h.Endless && (h.Gang == nil || !q.stalled[h.Gang.ID]) {
 			if taken := take(h.GPUs); taken > 0 {
 				t.busy, t.left = t.busy+taken, t.left+leastLeft+q.Now.Sub(h.Started)
 			}

@@ -24,8 +24,6 @@ func newBaseline(r *replay, options Options) *baseline {
 func (b *baseline) take(_, node int, gpus topology.Set)  { b.setFree(node, b.of[node].Free&^gpus) }
 func (b *baseline) leave(_, node int, gpus topology.Set) { b.setFree(node, b.of[node].Free|gpus) }
 
-func (*baseline) plan() {}
-
 func (b *baseline) place(_, size int, _ bool) (node int, gpus topology.Set) {
 	var best *state
 	ties := 0

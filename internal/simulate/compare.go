@@ -43,7 +43,7 @@ func Compare(fleet Fleet, pods []Pod, strategies []Strategy, options Options) []
 				options.Seed++
 			}
 			summary := Summarise(fleet, pods, strategy, runs...)
-			results[i] = Result{summary, spreadOf(pods, options.LeafSize, runs), runs[0]}
+			results[i] = Result{summary, spreadOf(pods, options, runs), runs[0]}
 		})
 	}
 	group.Wait()

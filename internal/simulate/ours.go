@@ -133,6 +133,9 @@ func (o *ours) place(pod, size int, expired bool) (node int, gpus topology.Set) 
 		if s.Free.Len() >= size {
 			o.candidates = append(o.candidates, o.view(s.member(0), false))
 		}
+		if size == 1 && s.count > 1 { // a second shows that an island of theirs is not the last
+			o.candidates = append(o.candidates, o.view(s.member(1), false))
+		}
 	}
 	for _, node := range o.touched {
 		o.candidates = append(o.candidates, o.view(node, false))

@@ -13,10 +13,11 @@ import (
 const planEvery = 600 * time.Millisecond
 
 func (o *ours) plan() {
-	if o.now < o.nextPlan {
+	// Only a plan starts a gang.
+	if o.now < o.nextPlan && !slices.ContainsFunc(o.gangs, o.couldStart) {
 		return
 	}
-	for slices.ContainsFunc(o.queues[:], func(queue []int) bool { return len(queue) > 0 }) {
+	for len(o.gangs) > 0 || slices.ContainsFunc(o.queues[:], func(queue []int) bool { return len(queue) > 0 }) {
 		if o.nextPlan = later(o.now, planEvery*time.Duration(len(o.members))); !o.followPlan() {
 			return
 		}
@@ -43,22 +44,31 @@ func (o *ours) followPlan() (again bool) {
 	for _, m := range o.members {
 		free += m.free.Len()
 	}
+	add := func(i int, pod *placement.Pod) {
+		s.Pending[pod.ID], numbers[pod.ID] = &placement.Pending{Pod: pod, Ours: true, Queued: o.queued[i]}, i
+	}
+	// No more than these GPUs can be in turns and holds, beyond the first.
+	most := free + o.gpus*s.HoldLimit/100
 	for size, queue := range o.queues {
-		// No more than these can get a turn or a hold.
-		most := 1 + (free+o.gpus*s.HoldLimit/100)/max(size-1, 1)
-		for _, i := range queue[:min(len(queue), most)] {
-			pod := o.pod(i)
-			s.Pending[pod.ID], numbers[pod.ID] = &placement.Pending{Pod: pod, Ours: true, Queued: o.queued[i]}, i
+		for _, i := range queue[:min(len(queue), 1+most/max(size-1, 1))] {
+			add(i, o.pod(i))
 		}
 	}
-	queue := plan.Make(s).Queue
+	o.addGangs(s, most, add)
+	made := plan.Make(s)
+	queue := made.Queue
+	for _, gang := range slices.Clone(o.gangs) {
+		if made.Changes.Gangs[gangID(gang)].Loose {
+			o.disband(gang)
+		}
+	}
 
 	for pod := range o.queued {
 		o.release(pod)
 	}
 	for _, w := range queue {
 		if hold := w.Hold; hold.Kind == placement.Drain {
-			o.queued[numbers[w.Pending.ID]], hold.For = w.Queued, w.Pending.Pod
+			o.queued[numbers[w.Pending.ID]], hold.For = w.Queued, hold.Place.Of(w.Pending.Pod)
 			o.change(s.Node(hold.Node).Slot, func(m *member) { m.holds = append(slices.Clip(m.holds), hold) })
 		}
 	}
@@ -68,7 +78,7 @@ func (o *ours) followPlan() (again bool) {
 		}
 		pod, planned := numbers[w.Pending.ID], s.Node(w.Hold.Node).Slot
 		node, gpus := planned, w.Hold.GPUs
-		if o.grouped(pod) {
+		if o.grouped(pod) && w.Gang == nil {
 			node, gpus = o.placeMember(pod)
 		}
 		if o.start(pod, node, gpus); node != planned {

@@ -38,6 +38,8 @@ type Options struct {
 	Seed uint64
 	// LeafSize, if set, is the number of nodes under each switch. The pods of a job are then a group.
 	LeafSize int
+	// Gangs has the pods of a job start together.
+	Gangs bool
 	// Progress, if set, is told of each further batch of pods that have arrived.
 	Progress func(pods int)
 }
@@ -76,6 +78,9 @@ type replay struct {
 	// queues holds the waiting pods of each size. If the first finds no place, neither would the others.
 	queues  [MaxPodSize + 1][]int
 	running endings
+	// gangs wait apart from those. free counts each node's GPUs, and freeSets the largest pods that they could take.
+	gangs, free []int
+	freeSets    int
 }
 
 // Replay returns an outcome for each pod. Pods are tried in order of arrival.
@@ -87,6 +92,11 @@ func Replay(fleet Fleet, pods []Pod, options Options) []Outcome {
 	} else {
 		r.placer = newOurs(r, options)
 	}
+	r.free = make([]int, len(fleet))
+	for node, allocator := range fleet {
+		r.count(node, allocator.Topology().Len())
+	}
+	allSets := r.freeSets
 	var possible [MaxPodSize + 1]bool
 	for size := 1; size <= MaxPodSize; size++ {
 		_, gpus := r.place(anyPod, size, r.maxWait.IsSet)
@@ -97,11 +107,15 @@ func Replay(fleet Fleet, pods []Pod, options Options) []Outcome {
 		for len(r.running) > 0 && r.running[0].at <= r.now {
 			pod := r.running.pop()
 			r.leave(pod, r.outcomes[pod].Node, r.outcomes[pod].GPUs)
+			r.count(r.outcomes[pod].Node, pods[pod].GPUs)
 		}
 		r.plan()
-		r.tryWaiters()
+		r.tryWaiters(len(pods))
 		for ; next < len(pods) && pods[next].Submitted <= r.now; next++ {
-			if possible[pods[next].GPUs] {
+			switch pod := pods[next]; {
+			case options.Gangs && pod.Members > 1 && possible[MaxPodSize] && r.fleetHolds(next, allSets):
+				r.arriveInGang(next)
+			case possible[pod.GPUs]:
 				r.arrive(next)
 			}
 			if options.Progress != nil && (next+1)%progressBatch == 0 {
@@ -129,6 +143,9 @@ func (r *replay) advance(nextPod int) bool {
 			at = min(at, later(r.pods[queue[0]].Submitted, r.maxWait.Limit))
 		}
 	}
+	if i := slices.IndexFunc(r.gangs, func(gang int) bool { return r.maxWait.IsSet && !r.expired(gang) }); i >= 0 {
+		at = min(at, later(r.pods[r.gangs[i]].Submitted, r.maxWait.Limit))
+	}
 	r.now = at
 	return at != never
 }
@@ -147,17 +164,17 @@ func (r *replay) arrive(pod int) {
 	}
 }
 
-// tryWaiters tries the oldest first.
-func (r *replay) tryWaiters() {
+// tryWaiters tries the pods before the given one, the oldest first.
+func (r *replay) tryWaiters(before int) {
 	var blocked [MaxPodSize + 1]bool
 	for {
-		oldest := len(r.pods)
+		oldest := before
 		for size, queue := range r.queues {
 			if len(queue) > 0 && !blocked[size] {
 				oldest = min(oldest, queue[0])
 			}
 		}
-		if oldest == len(r.pods) {
+		if oldest == before {
 			return
 		}
 		blocked[r.pods[oldest].GPUs] = !r.try(oldest)
@@ -176,12 +193,16 @@ func (r *replay) try(pod int) bool {
 // start takes a pod out of its queue, of which it is mostly the first.
 func (r *replay) start(pod, node int, gpus topology.Set) {
 	queue := r.queues[r.pods[pod].GPUs]
-	copy(queue[1:], queue[:slices.Index(queue, pod)])
-	r.queues[r.pods[pod].GPUs] = queue[1:]
+	if at, queued := slices.BinarySearch(queue, pod); queued {
+		copy(queue[1:], queue[:at])
+		r.queues[r.pods[pod].GPUs] = queue[1:]
+	}
+	r.gangs = slices.DeleteFunc(r.gangs, func(gang int) bool { return gang == pod })
 
 	quality := r.of[node].Allocator.Topology().Quality(gpus)
 	r.outcomes[pod] = Outcome{Node: node, GPUs: gpus, Quality: quality, Started: r.now}
 	r.take(pod, node, gpus)
+	r.count(node, -gpus.Len())
 	heap.Push(&r.running, ending{later(r.now, r.pods[pod].Duration), pod})
 }
 

@@ -1,6 +1,8 @@
 package simulate
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -102,13 +104,17 @@ type Spread struct {
 	MeanLeaves float64 `json:"meanLeaves"`
 	// OneLeaf is the share of them that stayed under one.
 	OneLeaf float64 `json:"oneLeaf"`
+	// MeanWaitSeconds is the time until a job's last pod started.
+	MeanWaitSeconds float64 `json:"meanWaitSeconds"`
 }
 
-// spreadOf pools several runs. It is nil without leaves or such jobs.
-func spreadOf(pods []Pod, leafSize int, runs [][]Outcome) *Spread {
-	if leafSize == 0 {
+// spreadOf pools several runs. It is nil without such jobs, and unless the options have leaves or gangs.
+// Without leaves, the fleet counts as one.
+func spreadOf(pods []Pod, options Options, runs [][]Outcome) *Spread {
+	if options.LeafSize == 0 && !options.Gangs {
 		return nil
 	}
+	leafSize := cmp.Or(options.LeafSize, math.MaxInt)
 	var s Spread
 	for _, outcomes := range runs {
 		for first := 0; first < len(pods); first += pods[first].Members {
@@ -116,10 +122,11 @@ func spreadOf(pods []Pod, leafSize int, runs [][]Outcome) *Spread {
 			if len(job) == 1 || slices.ContainsFunc(job, func(o Outcome) bool { return o.GPUs == 0 }) {
 				continue
 			}
-			spanned := map[int]bool{}
+			spanned, last := map[int]bool{}, time.Duration(0)
 			for _, o := range job {
-				spanned[o.Node/leafSize] = true
+				spanned[o.Node/leafSize], last = true, max(last, o.Started)
 			}
+			s.MeanWaitSeconds += (last - pods[first].Submitted).Seconds()
 			if s.Jobs, s.MeanLeaves = s.Jobs+1, s.MeanLeaves+float64(len(spanned)); len(spanned) == 1 {
 				s.OneLeaf++
 			}
@@ -128,5 +135,6 @@ func spreadOf(pods []Pod, leafSize int, runs [][]Outcome) *Spread {
 	if s.Jobs == 0 {
 		return nil
 	}
-	return &Spread{s.Jobs / len(runs), s.MeanLeaves / float64(s.Jobs), s.OneLeaf / float64(s.Jobs)}
+	jobs := float64(s.Jobs)
+	return &Spread{s.Jobs / len(runs), s.MeanLeaves / jobs, s.OneLeaf / jobs, s.MeanWaitSeconds / jobs}
 }

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
@@ -106,4 +107,48 @@ func BenchmarkVictims(b *testing.B) {
 			})
 		})
 	}
+}
+
+// BenchmarkGang plans for a gang that starts anywhere, starts under one leaf, or drains sets. It has 128 pods.
+func BenchmarkGang(b *testing.B) {
+	for name, c := range map[string]struct {
+		held, leafSize int
+		within         string
+		want           placement.HoldKind
+	}{
+		"no-leaves": {1, 5000, "", placement.Turn}, "small-leaves": {1, 16, "", placement.Turn},
+		"within": {1, 250, "leaf", placement.Turn}, "drains": {7, 250, "", placement.Drain},
+	} {
+		b.Run(name, func(b *testing.B) {
+			cluster, nodes := cached(b, func(random *rand.Rand) []int { return random.Perm(8)[:c.held] })
+			for i, name := range nodes {
+				node := fixture.Node(name)
+				node.Labels["leaf"] = fmt.Sprint(i / c.leafSize)
+				cluster.AddNode(node, nil)
+			}
+			within := lab.Annotated(names.GroupWithinAnnotation, c.within)
+			since := fixture.WaitingSince(time.Now().Add(-time.Hour))
+			for i := range 128 {
+				cluster.Add(fixture.Pod(fmt.Sprint("member-", i), 4, lab.InGang("gang", 128), within, since))
+			}
+			snapshot := cluster.Snapshot()
+			if got := plan.Make(snapshot).Queue[127].Hold.Kind; got != c.want {
+				b.Fatalf("the last member has a hold of the kind %q", got)
+			}
+			took := median(7, func() time.Duration { return timed(func() { plan.Make(snapshot) }) })
+			report(b, map[string]float64{"ms": ratio(took, time.Millisecond)})
+		})
+	}
+}
+
+// BenchmarkHugeGangs plans for 20 pods, of which each says that it is the first of a gang of 5,000.
+func BenchmarkHugeGangs(b *testing.B) {
+	cluster, _ := cached(b, func(random *rand.Rand) []int { return random.Perm(8)[:1] })
+	for i := range 20 {
+		name := fmt.Sprint("gang-", i)
+		cluster.Add(fixture.Pod(name, 4, lab.InGang(name, 5000), fixture.WaitingSince(time.Now())))
+	}
+	snapshot := cluster.Snapshot()
+	took := median(7, func() time.Duration { return timed(func() { plan.Make(snapshot) }) })
+	report(b, map[string]float64{"ms": ratio(took, time.Millisecond)})
 }

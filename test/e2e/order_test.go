@@ -18,10 +18,13 @@ func recordOf(pod *corev1.Pod) (record placement.Record) {
 	return record
 }
 
+// A gang has one place for all its members, and waits for more than any one of them needs.
+func inGang(pod *corev1.Pod) bool { return pod.Annotations[names.GroupSizeAnnotation] != "" }
+
 // checkOrder looks, when a pod is bound, at the pods like it that began to wait earlier. Binds can overtake each
 // other, so such a pod may still be pending, but only while GPUs are left for it.
 func (s *soak) checkOrder(bound *corev1.Pod) {
-	if promiseOf(bound) == 0 {
+	if promiseOf(bound) == 0 || inGang(bound) {
 		return
 	}
 	since, like := cmp.Or(recordOf(bound).WaitingSince, bound.CreationTimestamp.Time), gpupod.Read(bound).Request
@@ -33,7 +36,7 @@ func (s *soak) checkOrder(bound *corev1.Pod) {
 		pending := other.Spec.NodeName == "" && other.DeletionTimestamp == nil
 		earlier := !record.WaitingSince.IsZero() && record.WaitingSince.Before(since) && len(record.Lost) == 0
 		alike := request.GPUs == like.GPUs && request.Policy == like.Policy && request.Priority >= like.Priority
-		if pending && earlier && alike && !s.hasRoomFor(request) {
+		if pending && earlier && alike && !inGang(other) && !s.hasRoomFor(request) {
 			s.t.Errorf("%s started before %s, which has waited since %v", bound.Name, other.Name, record.WaitingSince)
 		}
 	}

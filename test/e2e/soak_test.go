@@ -104,9 +104,15 @@ func TestSoak(t *testing.T) {
 			pod, end := randomPod(random, fmt.Sprint("soak-", submitted))
 			submitted++
 			churn.Go(func() error {
-				if err := s.follow(pod, end); err != nil {
-					t.Errorf("%s: %v", pod.Name, err)
+				var members sync.WaitGroup
+				for _, member := range s.gangOf(pod) {
+					members.Go(func() {
+						if err := s.follow(member, end); err != nil {
+							t.Errorf("%s: %v", member.Name, err)
+						}
+					})
 				}
+				members.Wait()
 				return nil
 			})
 		}
@@ -161,12 +167,13 @@ func randomPod(random *rand.Rand, name string) (*corev1.Pod, ending) {
 		{2, lab.WithContainer("second", 2)},
 		{4, lab.WithInit("init", 1)}, {2, lab.WithInit("init", 4)}, {0, lab.WithInit("init", 2)},
 		{1, lab.WithSidecar("side", 1)},
+		{1, lab.InGang(name, 3)}, {2, lab.InGang(name, 2)},
 		{2, func(pod *corev1.Pod) {
 			lab.Through(corev1.DefaultSchedulerName)(pod)
 			lab.On(second.name)(pod)
 			pod.Annotations = nil
 		}},
-	}[random.IntN(14)]
+	}[random.IntN(16)]
 	policy := []names.Policy{names.Auto, names.Require, names.Prefer}[random.IntN(3)]
 	pod := lab.Pod(name, shape.gpus, lab.WithPolicy(policy))
 	if shape.option != nil {
@@ -184,6 +191,19 @@ func randomPod(random *rand.Rand, name string) (*corev1.Pod, ending) {
 		}
 	}
 	return pod, end
+}
+
+// gangOf returns all members of the pod's gang, or else the pod alone.
+func (s *soak) gangOf(pod *corev1.Pod) []*corev1.Pod {
+	members := []*corev1.Pod{pod}
+	if gang, _ := gpupod.Gang(pod); gang != nil {
+		for i := 1; i < gang.Size; i++ {
+			members = append(members, pod.DeepCopy())
+			members[i].Name += fmt.Sprint("-", i)
+		}
+		s.locked(func() { s.tally["gangs"]++ })
+	}
+	return members
 }
 
 func (s *soak) locked(edit func()) {
@@ -388,6 +408,7 @@ func (s *soak) awaitIdle(before map[string]map[string]float64) (now map[string]m
 		now, err = metrics(s.t.Context())
 		for pod, values := range now {
 			reserved, pending := values["gpu_islands_reservations"], values["gpu_islands_pending_pods"]
+			reserved += values["gpu_islands_idle_held_gpus"]
 			goroutines, earlier := values["go_goroutines"], before[pod]["go_goroutines"]
 			if reserved+pending > 0 || before != nil && goroutines > earlier+slack {
 				err = errors.Join(err, fmt.Errorf("%s has %v reservations, %v pending pods, and %v goroutines after %v",

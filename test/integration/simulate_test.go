@@ -46,6 +46,7 @@ func TestTheSimulatorAgreesWithTheScheduler(t *testing.T) {
 
 	// Among equal nodes the simulator takes the lowest, and kube-scheduler the one that its own scores favour.
 	lowestAmongEquals := func(pod *corev1.Pod) {
+		lab.Annotated(names.PackingAnnotation, "true")(pod)
 		preferred := &pod.Spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution
 		for i, name := range nodeNames {
 			*preferred = append(*preferred, corev1.PreferredSchedulingTerm{

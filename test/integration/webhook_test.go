@@ -91,7 +91,7 @@ func TestTheWebhook(t *testing.T) {
 	h.want(`annotation gpu-islands.io/policy: unknown policy "Require": use auto, require or prefer`,
 		4, lab.WithPolicy("Require"))
 	h.want("use a form such as 90s", 4, lab.Annotated(names.MaxWaitAnnotation, "10"), lab.Through(ours))
-	h.want(`unknown annotation "gpu-islands.io/polcy": use gpu-islands.io/max-wait or gpu-islands.io/policy`,
+	h.want(`unknown annotation "gpu-islands.io/polcy": use gpu-islands.io/policy`,
 		4, lab.Annotated("gpu-islands.io/polcy", "auto"))
 
 	here := func(pod *corev1.Pod) { pod.Namespace = h.namespace }

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"cmp"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -182,5 +183,13 @@ func WithSidecar(name string, gpus int) PodOption {
 		container := Container(name, gpus)
 		container.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
 		pod.Spec.InitContainers = append(pod.Spec.InitContainers, container)
+	}
+}
+
+// InGang declares the pod a member of a gang.
+func InGang(name string, size int) PodOption {
+	return func(pod *corev1.Pod) {
+		InGroup(name)(pod)
+		Annotated(names.GroupSizeAnnotation, strconv.Itoa(size))(pod)
 	}
 }

@@ -40,10 +40,26 @@ func (c *Cluster) StartProject(ctx context.Context) (*Daemon, error) {
 }
 
 // Render returns the chart's objects, without its hooks.
-func (p Programs) Render(ctx context.Context, flags ...string) (objects []*unstructured.Unstructured, err error) {
+func (p Programs) Render(ctx context.Context, flags ...string) ([]*unstructured.Unstructured, error) {
 	args := []string{"template", "gpu-islands", p.Chart(), "--namespace", Namespace, "--no-hooks"}
 	manifests, err := Output(ctx, p.Tool("helm"), append(args, flags...)...)
-	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifests)); err == nil; {
+	if err != nil {
+		return nil, err
+	}
+	return decodeManifests(manifests)
+}
+
+// ReadManifests returns the objects of a YAML file.
+func ReadManifests(path string) ([]*unstructured.Unstructured, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return decodeManifests(string(text))
+}
+
+func decodeManifests(text string) (objects []*unstructured.Unstructured, err error) {
+	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(text)); err == nil; {
 		object := &unstructured.Unstructured{}
 		if err = decoder.Decode(object); err == nil && object.GetKind() != "" {
 			objects = append(objects, object)
@@ -55,10 +71,10 @@ func (p Programs) Render(ctx context.Context, flags ...string) (objects []*unstr
 	return nil, err
 }
 
-// InstallChart creates all of the chart but its pods and its webhook.
+// InstallChart creates all of the chart, with these helm flags, but its pods and its webhook.
 // The lab runs the pods' programs as processes, under the chart's accounts.
-func (c *Cluster) InstallChart(ctx context.Context) error {
-	objects, err := c.Render(ctx)
+func (c *Cluster) InstallChart(ctx context.Context, flags ...string) error {
+	objects, err := c.Render(ctx, flags...)
 	err = errors.Join(err, c.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace}}))
 	for _, object := range objects {
 		if !slices.Contains([]string{"DaemonSet", "Deployment", "MutatingWebhookConfiguration"}, object.GetKind()) {

@@ -7,6 +7,13 @@
 {{- if and (include "gpu-islands.ownScheduler" .) .Values.webhook.enabled }}true{{ end }}
 {{- end }}
 
+{{- define "gpu-islands.kueue" -}}
+{{- if (.Values.kueue).enabled }}
+{{- if not (include "gpu-islands.hasWebhook" .) }}{{ fail "kueue.enabled needs mode=scheduler and webhook.enabled=true" }}{{ end -}}
+true
+{{- end }}
+{{- end }}
+
 {{/* YAML reads a bare off as false. An upgrade with --reuse-values has neither value. */}}
 {{- define "gpu-islands.holdAfter" -}}
 {{- dig "holdAfter" "10m" .Values.extender | default "off" }}
@@ -83,6 +90,9 @@ securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532}
     - {{ print "--fabric-levels=" (join "," .Values.extender.fabricLevels) | quote }}
     {{- if include "gpu-islands.hasWebhook" . }}
     - {{ print "--webhook-bind-address=:" .Values.webhook.port | quote }}
+    {{- end }}
+    {{- if include "gpu-islands.kueue" . }}
+    - --kueue
     {{- end }}
     {{- if not (include "gpu-islands.ownScheduler" .) }}
     - {{ print "--scheduler-lease=" .Values.controlPlane.lease | quote }}

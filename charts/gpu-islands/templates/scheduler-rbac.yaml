@@ -23,12 +23,22 @@ rules:
   - {apiGroups: [""], resources: [nodes, persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  # These tell the size of a gang.
+  - {apiGroups: [batch], resources: [jobs], verbs: [get]}
+  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [get]}
+  - {apiGroups: [kubeflow.org], resources: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs], verbs: [get]}
   - {apiGroups: [gpu-islands.io], resources: [gputopologies], verbs: [list, watch]}
   {{- if ne .Values.extender.evictFor "none" }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   {{- end }}
   {{- if $webhook }}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [gpu-islands], verbs: [get, update]}
+  {{- end }}
+  {{- if include "gpu-islands.kueue" . }}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [list, watch, patch]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [localqueues, clusterqueues, resourceflavors], verbs: [list, watch]}
   {{- end }}
   {{- if not $own }}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ base .Values.controlPlane.lease | quote }}], verbs: [list, watch]}

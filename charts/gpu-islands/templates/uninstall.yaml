@@ -26,6 +26,10 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, patch]}
   - {apiGroups: [gpu-islands.io], resources: [gputopologies], verbs: [deletecollection]}
+  {{- if include "gpu-islands.kueue" . }}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [list]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -53,7 +57,7 @@ spec:
       containers:
         - name: uninstall
           {{- include "gpu-islands.image" (list . .Values.extender.image) | nindent 10 }}
-          args: [--uninstall, {{ print "--namespace=" .Release.Namespace | quote }}]
+          args: [--uninstall, {{ print "--namespace=" .Release.Namespace | quote }}{{ if include "gpu-islands.kueue" . }}, --kueue{{ end }}]
           terminationMessagePolicy: FallbackToLogsOnError
           resources: {{- toYaml .Values.extender.resources | nindent 12 }}
           {{- include "gpu-islands.hardened" . | nindent 10 }}

@@ -15,6 +15,7 @@ data:
   evictFor: {{ .Values.extender.evictFor | quote }}
   holdAfter: {{ include "gpu-islands.holdAfter" . | quote }}
   holdLimit: {{ include "gpu-islands.holdLimit" . | quote }}
+  kueue: {{ include "gpu-islands.kueue" . | default "false" | quote }}
   schedulerName: {{ ternary "gpu-islands" "default-scheduler" (eq .Values.mode "scheduler") }}
   schedulerLease: {{ $lease | quote }}
 ---

@@ -57,4 +57,21 @@ webhooks:
       - name: {{ ternary "must" "need-not" (eq $failure "Fail") }}-be-routed
         expression: {{ printf (ternary "%s" "!(%s)" (eq $failure "Fail")) $strict | quote }}
 {{- end }}
+{{- if include "gpu-islands.kueue" . }}
+  - name: workloads.gpu-islands.io
+    failurePolicy: Ignore
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 5
+    clientConfig:
+      service: {name: gpu-islands-webhook, namespace: {{ .Release.Namespace | quote }}, path: /workloads}
+    rules:
+      - {apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta2], resources: [workloads], operations: [CREATE, UPDATE]}
+    {{- with .Values.webhook.namespaceSelector }}
+    namespaceSelector: {{- toYaml . | nindent 6 }}
+    {{- end }}
+    matchConditions:
+      - name: not-admitted
+        expression: "!has(object.status) || !has(object.status.admission)"
+{{- end }}
 {{- end }}

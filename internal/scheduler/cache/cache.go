@@ -15,9 +15,7 @@ import (
 
 // Cache is safe for concurrent use.
 type Cache struct {
-	// levels are the node labels that name switches.
-	levels []string
-	leads  func() bool
+	leads func() bool
 	// synced report whether the watches have shown all that existed at their start.
 	synced        []func() bool
 	budgetsSynced func() bool
@@ -33,6 +31,8 @@ type Cache struct {
 	pending    map[placement.PodID]*placement.Pending
 	binds      map[placement.PodID][]*placement.Binding
 	budgets    map[placement.BudgetID]*budget
+	gangs      map[placement.GangID]*gangParts
+	memberOf   map[placement.PodID]*gangParts
 	// claims gives each bound claim's volume.
 	claims  map[placement.ClaimID]string
 	volumes map[string]placement.Volume
@@ -40,8 +40,9 @@ type Cache struct {
 	lowestSeen time.Time
 
 	// last is the latest snapshot. The next one makes only the stale nodes anew, and the maps that were set to nil.
-	last  placement.Snapshot
-	stale map[string]bool
+	last       placement.Snapshot
+	stale      map[string]bool
+	staleGangs map[placement.GangID]bool
 }
 
 // New returns an empty cluster.
@@ -49,7 +50,6 @@ func New(config Config) *Cache {
 	c := &Cache{
 		leads:         config.Leads,
 		schedulers:    map[string]bool{cmp.Or(config.Scheduler, names.Project): true},
-		levels:        config.FabricLevels,
 		budgetsSynced: func() bool { return true },
 		onChange:      func() {},
 		nodes:         map[string]*nodeParts{},
@@ -59,8 +59,14 @@ func New(config Config) *Cache {
 		budgets:       map[placement.BudgetID]*budget{},
 		claims:        map[placement.ClaimID]string{},
 		volumes:       map[string]placement.Volume{},
-		last:          placement.Snapshot{Settings: config.Settings, LowestPriority: math.MaxInt32},
-		stale:         map[string]bool{},
+		last: placement.Snapshot{
+			Settings: config.Settings, Levels: config.FabricLevels, LowestPriority: math.MaxInt32,
+			Gangs: map[placement.GangID]*placement.Gang{},
+		},
+		gangs:      map[placement.GangID]*gangParts{},
+		memberOf:   map[placement.PodID]*gangParts{},
+		staleGangs: map[placement.GangID]bool{},
+		stale:      map[string]bool{},
 	}
 	if c.leads == nil {
 		c.leads = func() bool { return true }
@@ -92,6 +98,9 @@ func (c *Cache) Snapshot() *placement.Snapshot {
 }
 
 func (c *Cache) snapshot() *placement.Snapshot {
+	if len(c.staleGangs) > 0 {
+		c.buildGangs()
+	}
 	if len(c.stale) > 0 {
 		changed := make(map[string]*placement.Node, len(c.stale))
 		for name := range c.stale {

@@ -40,7 +40,7 @@ func ParseConfig(published *corev1.ConfigMap) (config Config, err error) {
 		return config, fmt.Errorf("lossWeight: %w", err)
 	}
 	// An earlier chart lacks these.
-	config.Scheduler = data["schedulerName"]
+	config.Scheduler, config.Kueue = data["schedulerName"], data["kueue"] == "true"
 	config.EvictFor = cmp.Or(names.EvictFor(data["evictFor"]), names.EvictForRequire)
 	if err := config.HoldAfter.UnmarshalText([]byte(cmp.Or(data["holdAfter"], "off"))); err != nil {
 		return config, fmt.Errorf("holdAfter: %w", err)

@@ -94,6 +94,8 @@ type nodeParts struct {
 	binds     []*placement.Binding
 	// pending are the pods that are nominated here, or have a hold here.
 	pending []*placement.Pending
+	// rooms are held for members of gangs that do not exist yet.
+	rooms []placement.Hold
 	// unplanned are the GPUs that a waiter may have come to be able to use since the last plan.
 	unplanned topology.Set
 }
@@ -104,7 +106,8 @@ func (parts *nodeParts) open() { parts.unplanned = ^topology.Set(0) }
 // build makes a node of the snapshot. It returns nil if nothing bears the name any more.
 func (c *Cache) build(name string) *placement.Node {
 	parts := *c.nodes[name]
-	if parts.object == nil && parts.topology == nil && len(parts.pods)+len(parts.binds)+len(parts.pending) == 0 {
+	pods := len(parts.pods) + len(parts.binds) + len(parts.pending) + len(parts.rooms)
+	if parts.object == nil && parts.topology == nil && pods == 0 {
 		return nil
 	}
 	n := placement.Node{NotReady: true}
@@ -143,12 +146,13 @@ func (c *Cache) build(name string) *placement.Node {
 }
 
 func (parts nodeParts) addPending(n *placement.Node) {
+	n.Holds = slices.Clone(parts.rooms)
 	for _, p := range parts.pending {
 		if p.Nomination.Node == n.Name {
 			n.Nominees = append(n.Nominees, p)
 		}
 		if hold := p.Hold; hold.Node == n.Name && !p.Binding {
-			hold.For = p.Pod
+			hold.For = hold.Place.Of(p.Pod)
 			n.Holds = append(n.Holds, hold)
 		}
 	}
@@ -180,7 +184,7 @@ func (c *Cache) locate(n *placement.Node) {
 	if clique := n.Labels[names.CliqueLabel]; !strings.HasPrefix(clique, uuid.Nil.String()) {
 		n.Location.Domain = cmp.Or(n.Location.Domain, clique)
 	}
-	for i, label := range c.levels {
+	for i, label := range c.last.Levels {
 		n.Location.Switches[i] = n.Labels[label]
 	}
 }

@@ -19,6 +19,11 @@ func (c *Cache) update(pod *placement.Pod, edit func(*placement.Pending)) {
 	edit(&next)
 	next.Ours, next.Binding = c.schedulers[next.Scheduler], len(c.binds[pod.ID]) > 0
 	c.replacePending(pod.ID, &next)
+	if binds := c.binds[pod.ID]; len(binds) > 0 {
+		c.setMember(next.Pod, binds[len(binds)-1].Node)
+	} else if !next.Unseen {
+		c.setMember(next.Pod, "")
+	}
 }
 
 // replacePending takes nil for a pod that is no longer pending.
@@ -104,6 +109,7 @@ func (c *Cache) ForgetUnseen(before time.Time) {
 	for id, p := range c.pending {
 		if p.Unseen && (p.Attempt == nil || p.Attempt.At.Before(before)) {
 			c.replacePending(id, nil)
+			c.removeMember(id)
 		}
 	}
 }

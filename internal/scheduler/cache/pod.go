@@ -26,7 +26,7 @@ type Pod struct {
 	refused bool
 	// nominated is kube-scheduler's node for it.
 	nominated string
-	// reported is nil for a pod that has a node.
+	// reported is nil for a pod that has a node, and is in no gang.
 	reported *placement.Report
 }
 
@@ -44,7 +44,7 @@ func PodOf(object *corev1.Pod) *Pod {
 		refused:    strings.Contains(unschedulable.Message, names.MessagePrefix),
 		nominated:  object.Status.NominatedNodeName,
 	}
-	if p.node == "" {
+	if p.node == "" || p.pod.Gang != nil {
 		p.reported = &placement.Report{
 			Text:   object.Annotations[names.QueueAnnotation],
 			Record: gpupod.Condition(object, names.QueuedCondition).Message, Version: object.ResourceVersion,
@@ -53,17 +53,26 @@ func PodOf(object *corev1.Pod) *Pod {
 	return p
 }
 
+func (p *Pod) record() (record placement.Record) {
+	_ = json.Unmarshal([]byte(p.reported.Record), &record) // one that cannot be read is written anew
+	return record
+}
+
 // SetPod adds or replaces a pod. Once it is bound, its promise takes over from its bind in flight.
 func (c *Cache) SetPod(p *Pod) {
 	defer c.change()()
 	switch c.notePriority(p.pod); {
 	case p.live:
 		c.forget(p.pod.ID)
+		c.setMember(p.pod, p.node)
+		c.recallGangSize(p)
 		c.edit(p.node).pods[p.pod.ID] = p
 	case p.node != "":
 		c.removePod(p)
 	case p.pod.GPUs > 0:
 		c.setPending(p)
+	default:
+		c.setMember(p.pod, "")
 	}
 }
 
@@ -74,6 +83,7 @@ func (c *Cache) RemovePod(p *Pod) {
 }
 
 func (c *Cache) removePod(p *Pod) {
+	defer c.removeMember(p.pod.ID)
 	if c.forget(p.pod.ID); p.node != "" {
 		n := c.edit(p.node)
 		delete(n.pods, p.pod.ID)
@@ -84,8 +94,7 @@ func (c *Cache) removePod(p *Pod) {
 func (c *Cache) setPending(p *Pod) {
 	c.update(p.pod, func(pending *placement.Pending) {
 		now, firstSight := time.Now(), pending.Unseen
-		var record placement.Record
-		_ = json.Unmarshal([]byte(p.reported.Record), &record) // one that cannot be read is written anew
+		record := p.record()
 
 		// A pod's status has the time to the second only, and counts the time behind a scheduling gate too.
 		seen := p.pod.WaitingSince
@@ -107,6 +116,7 @@ func (c *Cache) setPending(p *Pod) {
 				nomination.Since = now
 			}
 		}
+		c.recallGangSize(p)
 		pending.Unseen, pending.Reported = false, *p.reported
 	})
 }

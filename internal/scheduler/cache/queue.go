@@ -11,7 +11,7 @@ import (
 const lowestLasts = time.Minute
 
 // Apply takes over the holds of a plan that was made on the given snapshot.
-func (c *Cache) Apply(planned *placement.Snapshot, changes map[placement.PodID]placement.Queued) {
+func (c *Cache) Apply(planned *placement.Snapshot, changes placement.Changes) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// What has come free on a node that has changed meanwhile stays for the next plan.
@@ -21,7 +21,8 @@ func (c *Cache) Apply(planned *placement.Snapshot, changes map[placement.PodID]p
 			c.edit(n.Name).unplanned = 0
 		}
 	}
-	for id, queued := range changes {
+	c.applyGangs(changes.Gangs)
+	for id, queued := range changes.Pods {
 		if old := c.pending[id]; old != nil {
 			c.update(old.Pod, func(p *placement.Pending) { p.Queued = queued })
 		} else {
@@ -81,8 +82,15 @@ func (c *Cache) noteScheduler(name string) {
 
 func (c *Cache) firstWaiter() (first *placement.Pod) {
 	for _, p := range c.pending {
-		if p.Waits() && (first == nil || placement.CompareWaiters(p.Pod, first) < 0) {
-			first = p.Pod
+		if !p.Waits() {
+			continue
+		}
+		pod := p.Pod
+		if gang := c.last.GangOf(pod); gang != nil && gang.Placed != nil {
+			pod = placement.GangPlace{Priority: pod.Priority, Started: true, Since: pod.WaitingSince}.Of(pod)
+		}
+		if first == nil || placement.CompareWaiters(pod, first) < 0 {
+			first = pod
 		}
 	}
 	return first

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -38,7 +39,8 @@ const (
 	firstRetry, lastRetry = time.Second, time.Minute
 )
 
-type queue[Key comparable] = workqueue.TypedRateLimitingInterface[Key]
+// Queue is a work queue.
+type Queue[Key comparable] = workqueue.TypedRateLimitingInterface[Key]
 
 // wholeCluster is the one key of the queues that plan and evict.
 type wholeCluster struct{}
@@ -49,16 +51,18 @@ type Controller struct {
 	// It is not given the informers either, because it would wait for all of them.
 	Manager manager.Manager
 
-	cache *cache.Cache
-	api   daemon.API
+	cache   *cache.Cache
+	api     daemon.API
+	objects dynamic.Interface
 	// planning is held while a plan is made. An action that the latest no longer has is not taken.
 	planning *semaphore.Weighted
 	latest   atomic.Pointer[planned]
 
-	wakes     queue[wake]
-	evictions queue[wholeCluster]
-	reports   queue[placement.PodID]
-	binds     queue[*placement.Binding]
+	wakes     Queue[wake]
+	evictions Queue[wholeCluster]
+	reports   Queue[placement.PodID]
+	sizes     Queue[placement.Membership]
+	binds     Queue[*placement.Binding]
 }
 
 type planned struct {
@@ -74,14 +78,18 @@ func New(config *rest.Config, cluster *cache.Cache, api daemon.API) (*Controller
 		return nil, err
 	}
 	c := &Controller{Manager: m, cache: cluster, api: api, planning: semaphore.NewWeighted(1)}
+	if c.objects, err = dynamic.NewForConfig(config); err != nil {
+		return nil, err
+	}
 	c.latest.Store(&planned{})
-	var plans queue[wholeCluster]
+	var plans Queue[wholeCluster]
 	if err := errors.Join(
-		addQueue(m, "plan", &plans, c.keepPlanning),
-		addQueue(m, "wake", &c.wakes, c.wake),
-		addQueue(m, "evict", &c.evictions, c.evict),
-		addQueue(m, "report", &c.reports, c.report),
-		addQueue(m, "settle-bind", &c.binds, c.settleBind),
+		AddQueue(m, "plan", &plans, c.keepPlanning),
+		AddQueue(m, "wake", &c.wakes, c.wake),
+		AddQueue(m, "evict", &c.evictions, c.evict),
+		AddQueue(m, "report", &c.reports, c.report),
+		AddQueue(m, "read-size", &c.sizes, c.readSize),
+		AddQueue(m, "settle-bind", &c.binds, c.settleBind),
 	); err != nil {
 		return nil, err
 	}
@@ -89,8 +97,8 @@ func New(config *rest.Config, cluster *cache.Cache, api daemon.API) (*Controller
 	return c, nil
 }
 
-// addQueue makes the queue at once, and not when the manager starts, so that it can be filled from anywhere.
-func addQueue[Key comparable](m manager.Manager, name string, q *queue[Key], work reconcile.TypedFunc[Key]) error {
+// AddQueue makes the queue at once, and not when the manager starts, so that it can be filled from anywhere.
+func AddQueue[Key comparable](m manager.Manager, name string, q *Queue[Key], work reconcile.TypedFunc[Key]) error {
 	backOff := workqueue.NewTypedItemExponentialFailureRateLimiter[Key](firstRetry, lastRetry)
 	*q = workqueue.NewTypedRateLimitingQueue(backOff)
 	_, err := controller.NewTyped(name, m, controller.TypedOptions[Key]{
@@ -98,7 +106,7 @@ func addQueue[Key comparable](m manager.Manager, name string, q *queue[Key], wor
 		MaxConcurrentReconciles: workers,
 		ReconciliationTimeout:   apiTimeout,
 		SkipNameValidation:      new(true), // the names need only differ within one manager
-		NewQueue:                func(string, workqueue.TypedRateLimiter[Key]) queue[Key] { return *q },
+		NewQueue:                func(string, workqueue.TypedRateLimiter[Key]) Queue[Key] { return *q },
 	})
 	return err
 }
@@ -148,6 +156,11 @@ func (c *Controller) plan(ctx context.Context) {
 	for id, report := range next.reports {
 		if report != last.reports[id] {
 			c.reports.Add(id)
+		}
+	}
+	for _, waiter := range next.Queue {
+		if of := waiter.Pending.Gang; !snapshot.Standby && needsReading(snapshot, of) && c.sizes.NumRequeues(*of) == 0 {
+			c.sizes.Add(*of)
 		}
 	}
 	if next.Eviction != nil {

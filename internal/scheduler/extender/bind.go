@@ -130,4 +130,8 @@ func (e *Extender) announce(b *placement.Binding) {
 			"=require makes a pod wait for NVLinked GPUs instead"
 	}
 	e.api.Events.Event(gpupod.Reference(b.Pod), kind, reason, message)
+	if b.Settled != "" && b.Policy == names.Auto && b.Quality != topology.Linked {
+		e.api.Events.Event(gpupod.Reference(b.Pod), corev1.EventTypeWarning, names.ReasonSettled,
+			"It did not wait for NVLinked GPUs, because "+b.Settled.Text())
+	}
 }

@@ -2,11 +2,14 @@
 package extender
 
 import (
+	"context"
+
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
 )
 
@@ -14,6 +17,8 @@ import (
 type Extender struct {
 	// MayBind says why this extender must not bind now. Binds in flight are in the memory of only one.
 	MayBind func() error
+	// ReadSize, if set, brings a gang's size up to date in the cache.
+	ReadSize func(context.Context, placement.Membership)
 
 	cache *cache.Cache
 	// replan makes a plan at once, for a call that cannot wait for the next.

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
@@ -17,7 +18,9 @@ import (
 const maxNeedlessReasons = 64
 
 // filter answers in the form in which it was asked: with names, or with whole nodes.
-func (e *Extender) filter(_ context.Context, args extenderv1.ExtenderArgs) (extenderv1.ExtenderFilterResult, error) {
+func (e *Extender) filter(
+	ctx context.Context, args extenderv1.ExtenderArgs,
+) (extenderv1.ExtenderFilterResult, error) {
 	result := extenderv1.ExtenderFilterResult{
 		FailedNodes: extenderv1.FailedNodesMap{}, FailedAndUnresolvableNodes: extenderv1.FailedNodesMap{},
 	}
@@ -36,6 +39,9 @@ func (e *Extender) filter(_ context.Context, args extenderv1.ExtenderArgs) (exte
 		return result, nil
 	}
 
+	if gang, _ := gpupod.Gang(args.Pod); gang != nil && e.ReadSize != nil { // the refusal tells of an error
+		e.ReadSize(ctx, *gang)
+	}
 	cycle, nodes, verdicts := e.attempt(args.Pod, asked)
 	addReasons(&result, cycle, args.Pod.Status.NominatedNodeName, asked, nodes, verdicts)
 	if args.NodeNames != nil {

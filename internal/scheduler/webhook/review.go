@@ -31,10 +31,16 @@ const (
 )
 
 // checks has an entry for each annotation that a user may write.
-var checks = map[string]func(value string) error{
-	names.PolicyAnnotation:  errorOf(names.ParsePolicy),
-	names.MaxWaitAnnotation: errorOf(names.ParseMaxWait),
-	names.RDMAAnnotation:    errorOf(names.ParseRDMA),
+func (w *Webhook) checks() map[string]func(value string) error {
+	within := func(level string) error { return names.CheckWithin(level, w.config.FabricLevels) }
+	return map[string]func(string) error{
+		names.PolicyAnnotation:      errorOf(names.ParsePolicy),
+		names.MaxWaitAnnotation:     errorOf(names.ParseMaxWait),
+		names.RDMAAnnotation:        errorOf(names.ParseRDMA),
+		names.GroupSizeAnnotation:   errorOf(names.ParseGangSize),
+		names.GroupWithinAnnotation: within,
+		names.PackingAnnotation:     errorOf(func(text string) (bool, error) { return names.ParsePacking(text, true) }),
+	}
 }
 
 func errorOf[T any](parse func(string) (T, error)) func(string) error {
@@ -62,7 +68,10 @@ func (w *Webhook) Handle(_ context.Context, request admission.Request) admission
 	case gpupod.GPUs(&pod) == 0:
 		return admission.Allowed("")
 	}
-	warnings, err := checkAnnotations(pod.Annotations, old.Annotations)
+	warnings, err := w.checkAnnotations(pod.Annotations, old.Annotations)
+	if _, before := gpupod.Gang(&old); err == nil && before == nil {
+		_, err = gpupod.Gang(&pod)
+	}
 	if err != nil {
 		w.reviews.WithLabelValues(string(rejected)).Inc()
 		return admission.Denied(err.Error())
@@ -70,12 +79,13 @@ func (w *Webhook) Handle(_ context.Context, request admission.Request) admission
 	if request.Operation != admissionv1.Create {
 		return admission.Allowed("").WithWarnings(warnings...)
 	}
-	return w.route(&pod).WithWarnings(append(warnings, misplacedLabels(pod.Labels)...)...)
+	return w.route(&pod).WithWarnings(append(warnings, w.misplacedLabels(pod.Labels)...)...)
 }
 
 // checkAnnotations leaves alone what has not changed, so that an old mistake does not block every later edit.
 // A key that is like no known one may be that of a later release, and must not stop pods after a rollback.
-func checkAnnotations(annotations, before map[string]string) (warnings []string, err error) {
+func (w *Webhook) checkAnnotations(annotations, before map[string]string) (warnings []string, err error) {
+	checks := w.checks()
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		value, check := annotations[key], checks[key]
 		old, had := before[key]
@@ -86,11 +96,11 @@ func checkAnnotations(annotations, before map[string]string) (warnings []string,
 			return nil, fmt.Errorf("%s has no effect as an annotation; make it a label", key)
 		case check == nil:
 			known := slices.Sorted(maps.Keys(checks))
-			unknown := fmt.Sprintf("unknown annotation %.80q: use %s", key, strings.Join(known, " or "))
-			if slices.ContainsFunc(known, func(k string) bool { return nearMiss(strings.ToLower(key), k) }) {
-				return nil, errors.New(unknown)
+			const unknown = "unknown annotation %.80q: use %s"
+			if i := slices.IndexFunc(known, func(k string) bool { return nearMiss(strings.ToLower(key), k) }); i >= 0 {
+				return nil, fmt.Errorf(unknown, key, known[i])
 			}
-			warnings = append(warnings, unknown)
+			warnings = append(warnings, fmt.Sprintf(unknown, key, strings.Join(known, " or ")))
 		case value != "" && check(value) != nil:
 			return nil, fmt.Errorf("annotation %s: %w", key, check(value))
 		}
@@ -110,7 +120,8 @@ func nearMiss(a, b string) bool {
 	return len(a) <= few && len(b) <= few
 }
 
-func misplacedLabels(labels map[string]string) (warnings []string) {
+func (w *Webhook) misplacedLabels(labels map[string]string) (warnings []string) {
+	checks := w.checks()
 	for _, key := range slices.Sorted(maps.Keys(checks)) {
 		if _, ok := labels[key]; ok {
 			warnings = append(warnings, key+" has no effect as a pod's label; make it an annotation")

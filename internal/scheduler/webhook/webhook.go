@@ -23,6 +23,10 @@ type Config struct {
 	// Namespace holds the certificate's Secret.
 	Namespace string
 	CertLife  time.Duration
+	// FabricLevels are those that a gang can stay within.
+	FabricLevels []string
+	// Workloads, if set, reviews Kueue's.
+	Workloads admission.Handler
 	// PassThrough reports whether an admin has switched placement off.
 	PassThrough func() bool
 }
@@ -83,6 +87,9 @@ func (w *Webhook) Run(ctx context.Context) error {
 	serveCurrent := func(config *tls.Config) { config.GetCertificate = current }
 	server := webhook.NewServer(webhook.Options{Host: host, Port: port, TLSOpts: []func(*tls.Config){serveCurrent}})
 	server.Register("/pods", &admission.Webhook{Handler: w})
+	if w.config.Workloads != nil {
+		server.Register("/workloads", &admission.Webhook{Handler: w.config.Workloads})
+	}
 	go w.keepCertified(ctx)
 	return server.Start(ctx)
 }

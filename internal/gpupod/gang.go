@@ -1,0 +1,158 @@
+package gpupod
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+)
+
+const (
+	jobs, podGroups = "jobs", "podgroups"
+	podGroupVersion = "scheduling.x-k8s.io/v1alpha1"
+)
+
+// Gang returns nil for a pod that is in none. The error names an annotation that is wrong.
+func Gang(pod *corev1.Pod) (*placement.Membership, error) {
+	size, err := names.ParseGangSize(pod.Annotations[names.GroupSizeAnnotation])
+	group, within := pod.Labels[names.GroupLabel], pod.Annotations[names.GroupWithinAnnotation]
+	var gang placement.Membership
+	switch {
+	case err != nil:
+		return nil, inAnnotation(names.GroupSizeAnnotation, err)
+	case size == 1, pod.Spec.SchedulingGroup != nil, pinnedByKueue(pod): // those two look after their own gangs
+		return nil, nil
+	case size > 1 && group == "":
+		return nil, inAnnotation(names.GroupSizeAnnotation, errors.New("it needs the label "+names.GroupLabel))
+	case size > 1:
+		gang = placement.Membership{ID: placement.GangID("group/" + group), Size: size, Declared: true}
+	default:
+		gang = cmp.Or(declaredGang(pod), inferredGang(pod))
+	}
+	switch {
+	case gang.ID == "" && within != "":
+		return nil, inAnnotation(names.GroupWithinAnnotation, fmt.Errorf(
+			"the pod is in no gang; give it the label %s and the annotation %s",
+			names.GroupLabel, names.GroupSizeAnnotation))
+	case gang.ID == "" || gang.Size == 1:
+		return nil, nil
+	}
+	gang.ID, gang.Within = placement.GangID(pod.Namespace+"/")+gang.ID, within
+	return &gang, nil
+}
+
+// declaredGang reads other projects' marks. A size that makes no sense is theirs to refuse, and gives no gang.
+func declaredGang(pod *corev1.Pod) placement.Membership {
+	sized := func(id, size string) placement.Membership {
+		parsed, _ := names.ParseGangSize(size)
+		return placement.Membership{ID: placement.GangID(id), Size: max(parsed, 1), Declared: true}
+	}
+	if key := pod.Labels[names.LeaderWorkerGroupLabel]; key != "" {
+		return sized("leaderworkerset/"+key, pod.Annotations[names.LeaderWorkerSizeAnnotation])
+	}
+	if name := cmp.Or(pod.Labels[names.KueueGroupKey], pod.Annotations[names.KueueGroupKey]); name != "" {
+		// Kueue also makes a StatefulSet one group, whose pods need not be of use only together.
+		if owner := metav1.GetControllerOfNoCopy(pod); owner == nil || owner.Kind != "StatefulSet" {
+			return sized("kueue/"+name, pod.Annotations[names.KueueGroupSizeAnnotation])
+		}
+	}
+	if name := pod.Labels[names.PodGroupLabel]; name != "" {
+		source := placement.SizeSource{
+			APIVersion: podGroupVersion, Resource: podGroups, Namespace: pod.Namespace, Name: name,
+		}
+		return placement.Membership{ID: placement.GangID("podgroup/" + name), Declared: true, Source: source}
+	}
+	return placement.Membership{}
+}
+
+// inferredGang leaves out pods of one GPU that show no sign of talking to each other, as in a sweep.
+func inferredGang(pod *corev1.Pod) placement.Membership {
+	owner, gpus := metav1.GetControllerOfNoCopy(pod), GPUs(pod)
+	talks := cmp.Or(pod.Spec.Subdomain, pod.Labels[names.GroupLabel], pod.Annotations[names.RDMAAnnotation]) != ""
+	if owner == nil || gpus == 0 || gpus == 1 && !talks {
+		return placement.Membership{}
+	}
+	id := strings.ToLower(owner.Kind) + "/" + owner.Name + "/" + string(owner.UID)
+	source := placement.SizeSource{
+		APIVersion: owner.APIVersion, Resource: strings.ToLower(owner.Kind) + "s",
+		Namespace: pod.Namespace, Name: owner.Name, Jobs: 1,
+	}
+	_, indexed := pod.Annotations[batchv1.JobCompletionIndexAnnotation]
+	switch isJob := owner.APIVersion == "batch/v1" && owner.Kind == "Job"; {
+	case isJob && pod.Labels[names.ReplicatedJobLabel] != "":
+		id = strings.Join([]string{
+			"jobset", pod.Labels[names.JobSetLabel], pod.Labels[names.ReplicatedJobLabel],
+			pod.Labels[names.JobSetUIDLabel], pod.Labels[names.JobSetAttemptLabel],
+		}, "/")
+		source.Jobs, _ = names.ParseGangSize(pod.Labels[names.ReplicatedJobReplicasLabel])
+	case isJob && (indexed || pod.Labels[names.KueuePodSetLabel] != ""):
+	case strings.HasPrefix(owner.APIVersion, "kubeflow.org/"):
+	default:
+		return placement.Membership{}
+	}
+	_, followsLeader := pod.Annotations[names.JobSetExclusiveAnnotation]
+	return placement.Membership{ID: placement.GangID(id), Source: source, AtOnce: !followsLeader}
+}
+
+// GangSize reads the object that a source names. It returns 1 if that makes no gang.
+func GangSize(source placement.SizeSource, object *unstructured.Unstructured) (int, error) {
+	var size int64
+	var err error
+	switch source.Resource {
+	case jobs:
+		size, err = jobSize(object, source.Jobs)
+	case podGroups:
+		size, _, err = unstructured.NestedInt64(object.Object, "spec", "minMember")
+	default:
+		size, err = kubeflowSize(object)
+	}
+	if size < 1 || size > names.MaxGangSize {
+		size = 1
+	}
+	return int(size), err
+}
+
+// jobSize counts the pods that have yet to succeed, if they all run at once.
+func jobSize(object *unstructured.Unstructured, copies int) (int64, error) {
+	var job batchv1.Job
+	err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &job)
+	parallelism := *cmp.Or(job.Spec.Parallelism, new(int32(1)))
+	if completions := *cmp.Or(job.Spec.Completions, &parallelism); completions <= parallelism {
+		return int64(copies)*int64(completions) - int64(job.Status.Succeeded), err
+	}
+	return 1, err
+}
+
+// kubeflowSize counts the replicas that ask for GPUs. An elastic job needs only the least that it names.
+func kubeflowSize(object *unstructured.Unstructured) (size int64, err error) {
+	spec, _, err := unstructured.NestedMap(object.Object, "spec")
+	for field := range spec {
+		if !strings.HasSuffix(field, "ReplicaSpecs") {
+			continue
+		}
+		var roles map[string]struct {
+			Replicas *int32                 `json:"replicas"`
+			Template corev1.PodTemplateSpec `json:"template"`
+		}
+		given, _, _ := unstructured.NestedMap(spec, field)
+		err = errors.Join(err, runtime.DefaultUnstructuredConverter.FromUnstructured(given, &roles))
+		for _, role := range roles {
+			if GPUs(&corev1.Pod{Spec: role.Template.Spec}) > 0 {
+				size += int64(*cmp.Or(role.Replicas, new(int32(1))))
+			}
+		}
+	}
+	if least, elastic, _ := unstructured.NestedInt64(spec, "elasticPolicy", "minReplicas"); elastic {
+		size = min(size, least)
+	}
+	return size, err
+}

@@ -1,0 +1,37 @@
+package gpupod
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+)
+
+// pinnedByKueue recognises Kueue's topology-aware scheduling, which gives a pod a host name selector.
+func pinnedByKueue(pod *corev1.Pod) bool {
+	if pod.Spec.NodeSelector[corev1.LabelHostname] == "" {
+		return false
+	}
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(pod.Labels)), maps.Keys(pod.Annotations))
+	return slices.ContainsFunc(keys, func(key string) bool { return strings.HasPrefix(key, names.KueuePrefix) })
+}
+
+// podSetOf is empty unless topology-aware scheduling has placed the pod, at whatever level.
+func podSetOf(pod *corev1.Pod) placement.PodSetID {
+	for key := range pod.Annotations {
+		if strings.HasPrefix(key, names.KueuePodSetLabel+"-") && strings.HasSuffix(key, "-topology") {
+			workload := pod.Annotations[names.KueueWorkloadAnnotation]
+			return PodSetID(pod.Namespace, workload, pod.Labels[names.KueuePodSetLabel])
+		}
+	}
+	return ""
+}
+
+// PodSetID names one of a Workload's pod sets.
+func PodSetID(namespace, workload, podSet string) placement.PodSetID {
+	return placement.PodSetID(namespace + "/" + workload + "/" + podSet)
+}

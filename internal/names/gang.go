@@ -1,0 +1,56 @@
+package names
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Keys by which users declare a gang, beside [GroupLabel].
+const (
+	GroupSizeAnnotation   = "gpu-islands.io/group-size"
+	GroupWithinAnnotation = "gpu-islands.io/group-within"
+)
+
+// WithinDomain keeps a gang in one multi-node NVLink domain.
+const WithinDomain = "nvlink-domain"
+
+// MaxGangSize is the most pods that a gang can have.
+const MaxGangSize = 20_000
+
+// Keys by which other projects mark their pods.
+const (
+	JobSetLabel                = "jobset.sigs.k8s.io/jobset-name"
+	JobSetUIDLabel             = "jobset.sigs.k8s.io/jobset-uid"
+	JobSetAttemptLabel         = "jobset.sigs.k8s.io/restart-attempt"
+	JobSetExclusiveAnnotation  = "alpha.jobset.sigs.k8s.io/exclusive-topology"
+	ReplicatedJobLabel         = "jobset.sigs.k8s.io/replicatedjob-name"
+	ReplicatedJobReplicasLabel = "jobset.sigs.k8s.io/replicatedjob-replicas"
+	LeaderWorkerSetLabel       = "leaderworkerset.sigs.k8s.io/name"
+	LeaderWorkerGroupLabel     = "leaderworkerset.sigs.k8s.io/group-key"
+	LeaderWorkerIndexLabel     = "leaderworkerset.sigs.k8s.io/worker-index"
+	LeaderWorkerSizeAnnotation = "leaderworkerset.sigs.k8s.io/size"
+	KubeflowJobLabel           = "training.kubeflow.org/job-name"
+	RayClusterLabel            = "ray.io/cluster"
+	PodGroupLabel              = "scheduling.x-k8s.io/pod-group"
+)
+
+// ParseGangSize reads a number of pods. The empty text gives 0.
+func ParseGangSize(text string) (int, error) {
+	size, err := strconv.Atoi(text)
+	if text != "" && (err != nil || size < 1 || size > MaxGangSize) {
+		return 0, fmt.Errorf("invalid size %.80q: use a whole number of pods from 1 to %d", text, MaxGangSize)
+	}
+	return size, nil
+}
+
+// CheckWithin says what is wrong with the level that a gang is to stay within.
+func CheckWithin(level string, fabricLevels []string) error {
+	known := append([]string{WithinDomain}, fabricLevels...)
+	if level != "" && !slices.Contains(known, level) {
+		return fmt.Errorf("unknown level %.80q: use %s; an admin names further ones in extender.fabricLevels",
+			level, strings.Join(known, " or "))
+	}
+	return nil
+}

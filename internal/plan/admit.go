@@ -1,0 +1,140 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+)
+
+// addGang gives all members their turns, or none. One that has started takes what it can get.
+func (p *Plan) addGang(q *queue, g *gang) {
+	var decision placement.Decision
+	if g.status.Possible() {
+		decision = q.seatGang(g)
+	}
+	for _, s := range g.seats {
+		if s.hold.Kind == placement.Turn {
+			q.hold(s.pod, s.hold)
+		}
+		if s.waiter == nil && s.hold.Kind != "" {
+			room := s.hold
+			room.For = s.pod
+			decision.Rooms = append(decision.Rooms, room)
+		}
+	}
+	p.Changes.Gangs[g.ID] = decision
+
+	first := len(p.Queue)
+	for _, s := range g.seats {
+		if s.waiter != nil {
+			like := q.likeOf(s.solo(), s.waiter)
+			w := Waiter{Pending: s.waiter, LinkedOnly: like.linkedOnly, Hopeless: like.hopeless, Gang: &g.status}
+			w.Queued = placement.Queued{Hold: s.hold, Lost: q.lostTurns(s.waiter), Planned: true, Settled: s.settled}
+			p.addMemberActions(q, like, w, decision)
+			p.Queue = append(p.Queue, w)
+		}
+	}
+	if g.status.Possible() {
+		q.drainGang(g, decision)
+	}
+	for i := range p.Queue[first:] {
+		p.Queue[first+i].Hold = g.seats[i].hold
+	}
+}
+
+// seatGang sets the seats' turns.
+func (q *queue) seatGang(g *gang) (decision placement.Decision) {
+	areas := q.areas(g.Within)
+	if g.Placed != nil {
+		area, _ := q.AreaOf(q.Node(g.Placed[0].Node), g.Within)
+		areas = []placement.Area{area}
+	}
+	best := q.bestTrial(g, areas)
+	whole := len(best.holds) == len(g.seats)
+	g.status.Ready = len(g.Placed) + len(best.holds)
+	if !whole {
+		if area, fits := q.fitsByPreemption(g, areas); fits {
+			best, whole = q.try(g, area), true
+		}
+	}
+	if !whole && g.Placed == nil {
+		return decision
+	}
+
+	ready := g.status.Missing == 0 || q.Now.Sub(g.place.Since) >= gatherFor
+	for _, s := range g.seats {
+		s.hold = best.holds[s]
+		ready = ready && (s.waiter == nil || s.hold.Kind == "" || q.confirmed(s.waiter, s.hold))
+	}
+	if decision.Area = best.area; ready || g.Placed != nil {
+		decision.Admitted = cmp.Or(g.Admitted, q.Now)
+	}
+	// The time of a turn begins again once the pod may take it.
+	for _, s := range g.seats {
+		stays := s.old.Kind == placement.Turn && s.old.Node == s.hold.Node && s.old.For == nil
+		if s.hold.Kind == "" {
+			continue
+		}
+		if s.hold.Since = q.Now; stays && !q.Standby && g.Admitted.IsZero() == decision.Admitted.IsZero() {
+			s.hold.Since = s.old.Since
+		}
+	}
+	return decision
+}
+
+// confirmed reports whether kube-scheduler has let a member pass on the node of its turn. No member starts until all
+// have, since it knows of more rules than a snapshot does. An affinity or a spread may let it pass on that node only
+// once its fellows are bound.
+func (q *queue) confirmed(pod *placement.Pending, turn placement.Hold) bool {
+	return pod.Needs != nil || pod.Attempt != nil && (pod.Spreads != nil || pod.Attempt.Asked(q.Node(turn.Node)))
+}
+
+// turnIsOver reports whether a member has had its time. kube-scheduler needs longer for a large gang.
+func (q *queue) turnIsOver(pod *placement.Pending, gang *placement.Gang) bool {
+	const perMember = 50 * time.Millisecond
+	waitsForOthers := gang.Admitted.IsZero() && q.confirmed(pod, pod.Hold)
+	return !waitsForOthers && q.Now.Sub(pod.Hold.Since) >= turnTime+time.Duration(gang.Size)*perMember
+}
+
+// fitsByPreemption reports whether the gang would fit whole without the pods of lower priority. It is then admitted,
+// and its members preempt one by one. That is true of one gang at a time, since two would count on the same victims.
+func (q *queue) fitsByPreemption(g *gang, areas []placement.Area) (placement.Area, bool) {
+	cannot := func(s *seat) bool { return !s.pod.Preempts }
+	if q.gangPreempts || g.place.Priority <= q.LowestPriority || slices.ContainsFunc(g.seats, cannot) {
+		return placement.Area{}, false
+	}
+	key := fmt.Sprint(q.keyOf(g.seats, g.Within), g.place.Priority)
+	if q.noRoom[key] || q.Budgets == nil {
+		return placement.Area{}, false
+	}
+	c := q.likeOf(g.seats[0].solo(), g.seats[0].waiter).cycle
+	area, fits := q.fitsIf(func(n *placement.Node) *placement.Node {
+		// Where a member fits by count, kube-scheduler preempts nobody.
+		if !n.HasPodBelow(c.Pod.Priority) ||
+			!q.EvictFor.Covers(c.Policy(n)) && c.Pod.Requests.Short(n.Spare, "") == "" {
+			return n
+		}
+		return n.Without(func(h placement.Holder) bool { return MayEvict(c.Pod, h.Pod, q.Now) && !spent(c, h) })
+	}, g.seats, areas, true)
+	q.gangPreempts, q.noRoom[key] = fits, !fits && g.Placed == nil
+	return area, fits
+}
+
+// addMemberActions has kube-scheduler try a member when it has a node to confirm, and when it may start.
+func (p *Plan) addMemberActions(q *queue, like *like, w Waiter, decision placement.Decision) {
+	pod := w.Pending
+	switch admitted := decision.Admitted; {
+	case pod.Inherited || q.Standby:
+		p.addActions(q, like, w, decision.Area)
+	case admitted.IsZero() && w.Hold.Kind == placement.Turn && !q.confirmed(pod, w.Hold):
+		p.Wake[pod.ID] = Wake{Turn: w.Hold.Since}
+	case admitted.IsZero():
+	case pod.Attempt == nil || pod.Attempt.At.Before(admitted):
+		p.Wake[pod.ID] = Wake{Turn: admitted}
+	default:
+		p.addActions(q, like, w, decision.Area)
+	}
+}

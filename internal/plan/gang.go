@@ -1,0 +1,232 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+)
+
+const (
+	// gatherFor is how long a gang waits for missing members before it makes do with room for them.
+	gatherFor = 2 * time.Second
+	// roomFor is how long after its start that room is held.
+	roomFor = 10 * time.Minute
+	// overdueAfter is when members that should have come at once are no longer expected.
+	overdueAfter = time.Minute
+	// mostMissing limits the members to come for which room is sought, and so what one pod can cost a plan.
+	mostMissing = 256
+)
+
+// GangStatus is how far a gang is from starting.
+type GangStatus struct {
+	// Size counts its pods with GPUs, and is 0 until that is known. Missing counts those that do not exist yet.
+	Size    int `json:"size"`
+	Missing int `json:"missing"`
+	// Ready counts those that have a set, or would get one now.
+	Ready   int    `json:"ready"`
+	Started bool   `json:"started"`
+	Within  string `json:"within,omitempty"`
+	// TooLarge is true if the cluster could not hold it even if that were empty.
+	// Unlinkable is true if it could, but not linked as the policy require needs.
+	TooLarge   bool `json:"tooLarge,omitempty"`
+	Unlinkable bool `json:"unlinkable,omitempty"`
+
+	// stored is the size for the record, if that comes from another object.
+	stored int
+}
+
+// Possible reports whether the gang could ever start.
+func (g *GangStatus) Possible() bool { return g.Size > 0 && !g.TooLarge && !g.Unlinkable }
+
+// gang is one that a plan has to look after.
+type gang struct {
+	*placement.Gang
+	place placement.GangPlace
+	// seats has the members that wait, and then those that are missing. Among each, the largest come first.
+	seats  []*seat
+	status GangStatus
+	// loose is true if its pods are placed one by one.
+	loose bool
+}
+
+// seat is a member that needs a set.
+type seat struct {
+	// waiter is nil for one that does not exist yet.
+	waiter *placement.Pending
+	// pod stands where the gang does in the queue.
+	pod     *placement.Pod
+	settled placement.Cause
+	// old is the last plan's hold, and hold this one's.
+	old, hold placement.Hold
+}
+
+// solo returns the member as a pod that has just come, and has only the gang's reasons to settle.
+func (s *seat) solo() *placement.Pod {
+	pod := *s.pod
+	pod.ID, pod.Gang, pod.GangStarted, pod.Workload, pod.WaitingSince = "", nil, false, "", time.Time{}
+	if s.settled != "" {
+		pod.MaxWait = names.MaxWait{IsSet: true}
+	}
+	if s.waiter != nil && s.waiter.Nomination.Node != "" {
+		pod.ID = s.pod.ID
+	}
+	return &pod
+}
+
+// entry is a place in the queue: a gang's, or that of a pod by itself.
+type entry struct {
+	// first is compared.
+	first  *placement.Pod
+	waiter *placement.Pending
+	gang   *gang
+}
+
+// lineUp orders the waiters, which must be sorted, with each gang in one place. It also returns the loose gangs.
+func (q *queue) lineUp(waiters []*placement.Pending) (entries []entry, loose []placement.GangID) {
+	members := map[placement.GangID][]*placement.Pending{}
+	alone := func(pods ...*placement.Pending) {
+		for _, pod := range pods {
+			entries = append(entries, entry{first: pod.Pod, waiter: pod})
+		}
+	}
+	for _, pod := range waiters {
+		if pod.Gang != nil && q.Gangs[pod.Gang.ID] != nil && q.Gangs[pod.Gang.ID].Size != 1 {
+			members[pod.Gang.ID] = append(members[pod.Gang.ID], pod)
+		} else {
+			alone(pod)
+		}
+	}
+	for id, known := range q.Gangs {
+		g, surplus := q.newGang(known, members[id])
+		switch alone(surplus...); {
+		case g.loose:
+			alone(members[id][:len(members[id])-len(surplus)]...)
+			loose = append(loose, id)
+		case len(g.seats) > 0:
+			entries = append(entries, entry{first: g.seats[0].pod, gang: g})
+		case known.Loose:
+			loose = append(loose, id)
+		}
+	}
+	if len(q.Gangs) > 0 {
+		slices.SortFunc(entries, func(a, b entry) int { return placement.CompareWaiters(a.first, b.first) })
+	}
+	return entries, loose
+}
+
+// newGang also returns the waiters beyond its size, which stand by themselves.
+func (q *queue) newGang(known *placement.Gang, waiters []*placement.Pending) (*gang, []*placement.Pending) {
+	g, wanted := &gang{Gang: known}, len(waiters)
+	if known.Size > 0 {
+		wanted = max(known.Size-known.Others-len(known.Placed), 0)
+	}
+	if known.Placed == nil && len(waiters) > 0 {
+		wanted = max(wanted, 1)
+	}
+	waiters, surplus := waiters[:min(wanted, len(waiters))], waiters[min(wanted, len(waiters)):]
+	missing := max(wanted-len(waiters)-known.Gone, 0)
+	switch {
+	case known.Placed == nil && len(waiters) == 0:
+		missing = 0
+	case known.Placed != nil && q.Now.Sub(known.Started) >= roomFor:
+		missing = 0
+	case missing > 0 && known.AtOnce && q.overdue(known, waiters):
+		if missing, g.loose = 0, known.Within == "" && (known.Placed == nil || known.Loose); g.loose {
+			return g, surplus
+		}
+	}
+	if len(waiters) == 0 && (missing == 0 || known.Loose || q.PassThrough) {
+		return g, surplus
+	}
+
+	g.addSeats(waiters, min(missing, mostMissing))
+	g.status = GangStatus{Missing: missing, Started: known.Placed != nil, Within: known.Within}
+	if known.Size == 0 {
+		return g, surplus
+	}
+	if g.status.Size = len(known.Placed) + len(waiters) + missing; known.Source.Name != "" {
+		g.status.stored = known.Size
+	}
+	var found prospect
+	if known.Placed != nil || missing*g.seats[len(g.seats)-1].pod.GPUs <= q.capacity {
+		if found = q.prospectOf(g); !found.holds && g.freeWorkers() {
+			found = q.prospectOf(g)
+		}
+	}
+	if g.loose = !found.holds && !known.Declared && known.Within == ""; !found.starts && known.Placed == nil {
+		g.status.TooLarge, g.status.Unlinkable = !found.holds, found.holds
+		return g, surplus
+	}
+	for _, s := range g.seats {
+		s.settled = cmp.Or(found.cause, q.impatience(g, s))
+	}
+	return g, surplus
+}
+
+// overdue reports whether no further member has come for long. A quota can keep a Job to a few pods at a time.
+func (q *queue) overdue(known *placement.Gang, waiters []*placement.Pending) bool {
+	last := known.Started
+	if known.Placed == nil {
+		last = waiters[len(waiters)-1].WaitingSince
+	}
+	return known.Loose || q.Now.Sub(last) >= overdueAfter
+}
+
+func (g *gang) addSeats(waiters []*placement.Pending, missing int) {
+	var model *placement.Pod
+	if len(waiters) > 0 {
+		model = waiters[len(waiters)-1].Pod
+		g.place = placement.GangPlace{Priority: model.Priority, Since: model.WaitingSince}
+	} else {
+		model = g.Placed[0].Pod
+		g.place = placement.GangPlace{Priority: model.Priority, Since: g.Started}
+	}
+	for _, pod := range waiters {
+		if pod.WaitingSince.Before(g.place.Since) {
+			g.place.Since = pod.WaitingSince
+		}
+	}
+	g.place.Started = g.Placed != nil
+	for _, pod := range waiters {
+		g.seats = append(g.seats, &seat{waiter: pod, pod: g.place.Of(pod.Pod), old: pod.Hold})
+	}
+	slices.SortStableFunc(g.seats, func(a, b *seat) int { return b.pod.GPUs - a.pod.GPUs })
+	for i := range missing {
+		pod := g.place.Of(model)
+		pod.ID, pod.Name, pod.Claims = placement.PodID(fmt.Sprint(g.ID, "/", i)), "(a member to come)", nil
+		g.seats = append(g.seats, &seat{pod: pod})
+	}
+	// A member that has come takes over a room.
+	rooms := g.Rooms
+	for _, s := range g.seats {
+		if s.old.Kind == "" && len(rooms) > 0 && (s.waiter == nil || !s.waiter.Planned) {
+			s.old, rooms = rooms[0], rooms[1:]
+		}
+	}
+}
+
+// freeWorkers lets those that are still to come go where their leader may not. It reports whether there are any.
+func (g *gang) freeWorkers() (freed bool) {
+	for _, s := range g.seats {
+		if s.waiter == nil && s.pod.Leader {
+			s.pod.Unmet, s.pod.Shape, freed = nil, s.pod.Shape+"anywhere", true
+		}
+	}
+	return freed
+}
+
+// impatience is why a member waits for links no longer, although the gang could be linked.
+func (q *queue) impatience(g *gang, s *seat) placement.Cause {
+	switch {
+	case q.Expired(s.pod):
+		return placement.CauseMaxWait
+	case !g.place.Started || s.waiter == nil || s.pod.MaxWait.IsSet || q.Clearing(s.waiter.Nomination):
+	case min(q.Now.Sub(g.Started), q.Now.Sub(s.waiter.WaitingSince)) >= placement.DependedOnWait:
+		return placement.CauseGangStarted
+	}
+	return ""
+}

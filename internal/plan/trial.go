@@ -1,0 +1,172 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// trial places a gang's members, one after another, on a copy of the cluster.
+type trial struct {
+	placement.Snapshot
+	q     *queue
+	area  placement.Area
+	kinds map[kindKey]*kind
+	holds map[*seat]placement.Hold
+	// split counts the members that have not got a linked set.
+	split int
+	// surveys counts the choices that have weighed all nodes for a group.
+	surveys int
+	// rail is the first member's set, and last is the latest's node.
+	rail topology.Set
+	last *placement.Node
+}
+
+// kind is the members that the cluster cannot tell apart.
+type kind struct {
+	cycle *placement.Cycle
+	doubt *doubt
+	// open lists the nodes that have room for one, the best first. It is made at the first need.
+	open   []option
+	listed bool
+}
+
+type kindKey struct {
+	shape   placement.ShapeID
+	settled bool
+	nominee placement.PodID
+}
+
+func (q *queue) newTrial(area placement.Area) *trial {
+	t := &trial{Snapshot: q.Snapshot, q: q, area: area, kinds: map[kindKey]*kind{}, holds: map[*seat]placement.Hold{}}
+	t.Nodes, t.Pending = slices.Clone(q.Nodes), map[placement.PodID]*placement.Pending{}
+	return t
+}
+
+func (t *trial) kindOf(s *seat) *kind {
+	solo := s.solo()
+	key := kindKey{t.ShapeOf(solo), s.settled != "", solo.ID}
+	if t.kinds[key] == nil {
+		t.kinds[key] = &kind{cycle: t.Cycle(solo), doubt: t.q.doubts[key.shape]}
+	}
+	return t.kinds[key]
+}
+
+func (t *trial) takes(k *kind, n *placement.Node) bool {
+	return t.area.Contains(n) && k.cycle.Verdict(n).Fits() && !k.doubt.bars(n) && k.cycle.HasRoom(n)
+}
+
+// seat puts a member on a node.
+func (t *trial) seat(s *seat, n *placement.Node, verdict *placement.Verdict) {
+	i, _ := t.Index(n.Name)
+	gpus := verdict.Choice.GPUs
+	t.Nodes[i] = n.With(s.pod, gpus)
+	for _, k := range t.kinds {
+		k.cycle.Count(n, s.pod)
+		t.relist(k, n, t.Nodes[i])
+	}
+	delete(t.Pending, s.pod.ID)
+	place := placement.GangPlace{Priority: s.pod.Priority, Started: s.pod.GangStarted, Since: s.pod.WaitingSince}
+	t.holds[s] = placement.Hold{Kind: placement.Turn, Node: n.Name, GPUs: gpus, Equals: true, Place: place}
+	if t.last = t.Nodes[i]; verdict.Tier != placement.Linked {
+		t.split++
+	}
+	t.rail = cmp.Or(t.rail, gpus)
+}
+
+// areas lists those of a kind, in the order of their first nodes.
+func (q *queue) areas(within string) []placement.Area {
+	if within == "" {
+		return []placement.Area{{}}
+	}
+	if _, known := q.areasOf[within]; !known {
+		seen := map[placement.Area]bool{}
+		for _, n := range q.Nodes {
+			if area, in := q.AreaOf(n, within); in && !seen[area] {
+				seen[area], q.areasOf[within] = true, append(q.areasOf[within], area)
+			}
+		}
+	}
+	return q.areasOf[within]
+}
+
+// bestTrial tries the last plan's area first, and then the fullest that may have room.
+func (q *queue) bestTrial(g *gang, areas []placement.Area) *trial {
+	if len(areas) > 1 {
+		areas = q.likeliestFirst(g, areas)
+	}
+	best := &trial{}
+	for i, area := range areas {
+		t := q.try(g, area)
+		if i == 0 || cmp.Or(len(best.holds)-len(t.holds), t.split-best.split) < 0 {
+			best = t
+		}
+		if len(best.holds) == len(g.seats) && (best.split == 0 || area == g.Area) {
+			break
+		}
+	}
+	return best
+}
+
+// likeliestFirst keeps, of the areas with too few GPUs free, only the one with the most. That tells how many are ready.
+func (q *queue) likeliestFirst(g *gang, areas []placement.Area) []placement.Area {
+	free, needed := map[placement.Area]int64{}, int64(0)
+	for _, n := range q.Nodes {
+		area, _ := q.AreaOf(n, g.Within)
+		free[area] += int64(n.FreeCount())
+	}
+	for _, s := range g.seats {
+		needed += int64(s.pod.GPUs)
+	}
+	areas = slices.SortedStableFunc(slices.Values(areas), func(a, b placement.Area) int {
+		return cmp.Compare(free[a], free[b])
+	})
+	tooSmall := len(areas) - len(slices.DeleteFunc(slices.Clone(areas), func(a placement.Area) bool {
+		return free[a] < needed
+	}))
+	if areas = areas[max(tooSmall-1, 0):]; slices.Contains(areas, g.Area) {
+		return append([]placement.Area{g.Area}, areas...)
+	}
+	return areas
+}
+
+// try gives as many members as it can the best sets that are free. One keeps the set that it had.
+func (q *queue) try(g *gang, area placement.Area) *trial {
+	t := q.newTrial(area)
+	if g.Placed != nil {
+		t.rail = q.Node(g.Placed[0].Node).Holder(g.Placed[0].ID).GPUs
+	}
+	for _, s := range g.seats {
+		t.Pending[s.pod.ID] = &placement.Pending{Pod: s.pod}
+	}
+	for _, s := range g.seats {
+		t.keep(s)
+	}
+	for _, s := range g.seats {
+		if _, seated := t.holds[s]; !seated {
+			t.choose(s)
+		}
+	}
+	// The best sets for some can leave none for members of another kind, where the first that fit would have.
+	if len(t.holds) < len(g.seats) && len(t.holds) > 0 && (len(t.kinds) > 1 || g.seats[0].pod.Rules != nil) {
+		if plain := q.newTrial(area); plain.fill(g.seats, nil, true) {
+			return plain
+		}
+	}
+	return t
+}
+
+func (t *trial) keep(s *seat) {
+	k, n := t.kindOf(s), t.Node(s.old.Node)
+	if s.waiter != nil && s.waiter.Nomination.Node != "" && s.old.Kind != placement.Turn {
+		n = t.Node(s.waiter.Nomination.Node)
+	} else if s.old.Kind != placement.Turn {
+		return
+	}
+	if n.Name == "" || !t.takes(k, n) || k.cycle.RuledOut(n) {
+		return
+	}
+	t.seat(s, n, cmp.Or(on(k.cycle, n, s.old.GPUs), k.cycle.Verdict(n)))
+}

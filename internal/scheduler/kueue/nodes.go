@@ -1,0 +1,116 @@
+package kueue
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+)
+
+const recountAfter = 250 * time.Millisecond
+
+type nodeName string
+
+// counts holds those that the nodes do not show yet.
+type counts = atomic.Pointer[map[nodeName]corev1.ResourceList]
+
+// counted is what a count depends on.
+type counted struct {
+	nodes                []*placement.Node
+	workloadChanges      int64
+	passThrough, standby bool
+}
+
+func (c counted) equal(other counted) bool {
+	return slices.Equal(c.nodes, other.nodes) && c.workloadChanges == other.workloadChanges &&
+		c.passThrough == other.passThrough && c.standby == other.standby
+}
+
+// recount counts the kinds that a Workload asks for, or that a node has already.
+func (b *Bridge) recount(context.Context, allObjects) (reconcile.Result, error) {
+	again := reconcile.Result{RequeueAfter: recountAfter}
+	if !b.ready() {
+		return again, nil
+	}
+	s := b.cache.Snapshot()
+	now := counted{s.Nodes, b.workloads.changes.Load(), s.PassThrough, s.Standby}
+	if now.equal(b.counted) {
+		return again, nil
+	}
+	var wrong map[nodeName]corev1.ResourceList
+	if b.counted = now; !s.Standby {
+		wrong = wrongCounts(s, b.workloads.all())
+	}
+	b.counts.Store(&wrong)
+	for node := range wrong {
+		if b.patches.NumRequeues(node) == 0 {
+			b.patches.Add(node)
+		}
+	}
+	return again, nil
+}
+
+func wrongCounts(s *placement.Snapshot, workloads []*workload) map[nodeName]corev1.ResourceList {
+	kinds, reserved := map[names.SetKind]bool{}, map[placement.PodSetID]names.SetKind{}
+	for _, w := range workloads {
+		for _, set := range w.Spec.PodSets {
+			if kind := set.asks(); !w.finished() {
+				if kinds[kind] = true; w.reserved() {
+					reserved[gpupod.PodSetID(w.Namespace, w.Name, set.Name)] = kind
+				}
+			}
+		}
+	}
+	for _, n := range s.Nodes {
+		for name := range n.Allocatable {
+			kinds[names.SetKindOf(string(name))] = true
+		}
+	}
+	delete(kinds, names.SetKind{})
+
+	wrong := map[nodeName]corev1.ResourceList{}
+	for kind := range kinds {
+		name := kind.Resource()
+		counter := s.SetCounter(kind, func(pod *placement.Pod) bool { return reserved[pod.PodSet] == kind })
+		for _, n := range s.Nodes {
+			count, node := int64(counter.Count(n)), nodeName(n.Name)
+			if n.Allocatable == nil || count == n.Allocatable[placement.ResourceName(name)] {
+				continue
+			}
+			if wrong[node] == nil {
+				wrong[node] = corev1.ResourceList{}
+			}
+			wrong[node][corev1.ResourceName(name)] = *resource.NewQuantity(count, resource.DecimalSI)
+		}
+	}
+	return wrong
+}
+
+// publish also sets what is allocatable. The kubelet would copy that from the capacity, but only after some seconds.
+func (b *Bridge) publish(ctx context.Context, node nodeName) (reconcile.Result, error) {
+	counts := (*b.counts.Load())[node]
+	if counts == nil {
+		return reconcile.Result{}, nil
+	}
+	list, _ := json.Marshal(counts) // it has no value that JSON lacks
+	patch := fmt.Appendf(nil, `{"status":{"capacity":%s,"allocatable":%[1]s}}`, list)
+	object := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: string(node)}}
+	err := b.api.Status().Patch(ctx, object, client.RawPatch(types.MergePatchType, patch))
+	if client.IgnoreNotFound(err) != nil {
+		return reconcile.Result{}, fmt.Errorf("publishing the sets of %s: %w", node, err)
+	}
+	return reconcile.Result{}, nil
+}

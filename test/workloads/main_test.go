@@ -1,0 +1,89 @@
+// Package workloads runs the examples under their real controllers: kube-controller-manager, JobSet, LeaderWorkerSet
+// and Kueue. The kubelets are stand-ins. The tests share a control plane, and each has the only nodes while it runs.
+package workloads
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/test/lab"
+)
+
+const leafLabel = "example.com/leaf"
+
+var (
+	cluster  *lab.Cluster
+	extender *lab.Daemon
+	serial   int
+	must     = lab.Must
+)
+
+func TestMain(m *testing.M) {
+	if err := runTests(m); err != nil {
+		fmt.Println("FAIL:", err)
+		os.Exit(1)
+	}
+}
+
+func runTests(m *testing.M) error {
+	ctx := context.Background()
+	dir, err := os.MkdirTemp("", "gpu-islands-test-")
+	if err != nil {
+		return err
+	}
+	programs, err := lab.Prepare(ctx, filepath.Join(dir, "bin"), append(lab.Tools, "kube-controller-manager")...)
+	if err == nil {
+		err = programs.BuildAddOns(ctx)
+	}
+	if err != nil {
+		return errors.Join(err, os.RemoveAll(dir))
+	}
+	if cluster, err = lab.Start(ctx, programs, dir, lab.Options{}); err != nil {
+		return err
+	}
+	defer cluster.Stop()
+	if err = install(ctx); err == nil && m.Run() != 0 {
+		err = errors.New("a test has failed")
+	}
+	cluster.Stop()
+	if err := errors.Join(err, cluster.Races()); err != nil {
+		return fmt.Errorf("%w; the logs are in %s", err, dir)
+	}
+	return os.RemoveAll(dir)
+}
+
+// install starts the extender before Kueue's CRDs are there, as it may be in any cluster.
+func install(ctx context.Context) error {
+	values := []string{"--set=kueue.enabled=true", "--set=extender.fabricLevels={" + leafLabel + "}"}
+	if err := cluster.InstallChart(ctx, values...); err != nil {
+		return err
+	}
+	webhook, err := cluster.RegisterWebhook(ctx, values...)
+	if err == nil {
+		extender, err = cluster.StartExtender(ctx, "extender", webhook, "--kueue", "--fabric-levels="+leafLabel)
+	}
+	if err == nil {
+		_, err = cluster.StartScheduler(ctx, names.Project, extender)
+	}
+	if err == nil {
+		_, err = cluster.Start("kube-scheduler", cluster.Tool("kube-scheduler"), "--kubeconfig="+cluster.Kubeconfig,
+			"--leader-elect=false", "--secure-port=0")
+	}
+	for _, addOn := range []lab.AddOn{lab.Kueue, lab.JobSet, lab.LeaderWorkerSet} {
+		if err == nil {
+			err = cluster.StartAddOn(ctx, addOn)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(cluster.AwaitRouting(ctx, metav1.NamespaceDefault, true), cluster.StartControllers(
+		"--controllers=deployment,replicaset,statefulset,job,garbagecollector", "--kube-api-qps=500"))
+}
