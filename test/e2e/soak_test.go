@@ -218,7 +218,9 @@ func (s *soak) see(pod *corev1.Pod) {
 	defer s.mu.Unlock()
 	if old := s.pods[pod.Name]; pod.Spec.NodeName == first.name && (old == nil || old.Spec.NodeName == "") {
 		for _, other := range s.pods {
-			if other.Spec.NodeName == first.name && gpupod.Live(other) && promiseOf(other)&promiseOf(pod) != 0 {
+			// A pod that its kubelet has rejected loses its promise some seconds before it shows as failed.
+			live := gpupod.Live(other) && gpupod.Promise(other) != nil
+			if other.Spec.NodeName == first.name && live && promiseOf(other)&promiseOf(pod) != 0 {
 				s.t.Errorf("%s is promised GPUs %s, and the live pod %s was promised %s",
 					pod.Name, promiseOf(pod), other.Name, promiseOf(other))
 			}
