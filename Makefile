@@ -19,7 +19,7 @@ CONTROLLER_GEN = go tool -modfile=hack/tools/go.mod controller-gen
 GENERATED = config/crd charts/gpu-islands/files pkg/apis docs/dgx1-v100.svg
 
 .PHONY: help build dist demo test-quick test test-gpu bench lint generate check-generated clean
-.PHONY: compile add-ons generator test-kubelets test-stand-ins test-workloads
+.PHONY: compile add-ons generator test-kubelets test-stand-ins
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -41,7 +41,6 @@ test-quick: ## Run the tests that need no cluster, with the race detector
 test: ## Run all tests; as root, also those on real kubelets
 	@$(MAKE) --no-print-directory test-quick compile
 	@$(MAKE) --no-print-directory --jobs=2 test-kubelets test-stand-ins
-	@$(MAKE) --no-print-directory test-workloads
 
 # The cluster tests have deadlines, so they do not share the processors with a compiler of their own priority.
 compile:
@@ -54,18 +53,17 @@ add-ons:
 generator:
 	@hack/step.sh generator $(ROOMY) $(CONTROLLER_GEN) --version
 
-# This one mostly waits, so the others run beside it.
+# The suites mostly wait, so two run at once.
 test-kubelets:
 	@hack/step.sh e2e $(GO_TEST) -timeout 18m -v ./test/e2e
+	@hack/step.sh release nice -n 10 $(GO_TEST) -timeout 15m -v ./test/release
 
 test-stand-ins:
 	@hack/step.sh integration $(GO_TEST) -race -timeout 15m -v ./test/integration
 	@hack/step.sh cli $(GO_TEST) -race ./test/cli
 	@hack/step.sh compat $(GO_TEST) -v ./test/compat
 	@hack/step.sh demo $(GO_TEST) -v ./hack/demo
-	@hack/step.sh release nice -n 10 $(GO_TEST) -timeout 15m -v ./test/release
-
-test-workloads: add-ons
+	@nice -n 10 $(MAKE) --no-print-directory add-ons
 	@hack/step.sh workloads $(GO_TEST) -timeout 15m -v ./test/workloads
 
 test-gpu: ## Check the plugin against this machine's NVIDIA driver

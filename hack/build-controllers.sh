@@ -4,6 +4,9 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export CGO_ENABLED=0 GOFLAGS='-trimpath -buildvcs=false'
+mkdir -p .tools
+exec 9>.tools/controllers.lock # two builds at once would each compile everything
+flock 9
 
 # Without the optimiser they compile much sooner, and run fast enough.
 build() { go build -C "hack/controllers/$1" -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w' -o "$PWD/.tools/bin/$2" "$3"; }
