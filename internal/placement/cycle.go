@@ -84,13 +84,33 @@ func (c *Cycle) Verdict(n *Node) *Verdict {
 	if refusal := c.KeptBack(n); refusal != nil {
 		return refusal
 	}
-	devices := n.devices
-	if n.hasBinds || len(n.Nominees) > 0 || n.Free != 0 && len(n.Holds) > 0 || c.behind && n.Unplanned != 0 {
+	return c.verdictOn(c.found(n))
+}
+
+// found is [Cycle.Devices] as a handle.
+func (c *Cycle) found(n *Node) unique.Handle[Devices] {
+	if n.hasBinds || len(n.Nominees) > 0 || len(n.Holds) > 0 && n.Free != 0 || c.behind && n.Unplanned != 0 {
 		if own := c.Devices(n); own.Free != n.Free {
-			devices = unique.Make(own)
+			return unique.Make(own)
 		}
 	}
-	return c.verdictOn(devices)
+	return n.devices
+}
+
+// Verdicts returns the [Cycle.Verdict] of each node. Thousands of nodes are not in the processor's cache, and a
+// short loop has it fetch many at once.
+func (c *Cycle) Verdicts(nodes []*Node) []*Verdict {
+	found := make([]unique.Handle[Devices], len(nodes))
+	for i, n := range nodes {
+		found[i] = c.found(n)
+	}
+	verdicts := make([]*Verdict, len(nodes))
+	for i, n := range nodes {
+		if verdicts[i] = c.KeptBack(n); verdicts[i] == nil {
+			verdicts[i] = c.verdictOn(found[i])
+		}
+	}
+	return verdicts
 }
 
 func (c *Cycle) verdictOn(devices unique.Handle[Devices]) *Verdict {
@@ -129,16 +149,13 @@ func (c *Cycle) Predict(n *Node) *Verdict {
 	return verdict
 }
 
-// Filter returns the [Cycle.Verdict] of each node.
+// Filter is [Cycle.Verdicts] for the nodes of one of kube-scheduler's calls.
 func (c *Cycle) Filter(nodes []*Node) []*Verdict {
 	// A waiter that can take its turn leaves later ones theirs. A member of a group goes where that is near.
 	if p := c.Snapshot.Pending[c.Pod.ID]; p != nil && p.Hold.Kind == Turn && p.Group == "" {
 		c.hasTurn = slices.Contains(nodes, c.Snapshot.Node(p.Hold.Node))
 	}
-	verdicts := make([]*Verdict, len(nodes))
-	for i, n := range nodes {
-		verdicts[i] = c.Verdict(n)
-	}
+	verdicts := c.Verdicts(nodes)
 	if c.seat.Kind == Turn {
 		c.keepToSeat(nodes, verdicts)
 	}

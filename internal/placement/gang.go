@@ -144,6 +144,7 @@ func (c *Cycle) join(gang *Gang) {
 // KeptBack returns the refusal of a node that the pod's gang does not let it have now. It is nil if there is none.
 func (c *Cycle) KeptBack(n *Node) *Verdict {
 	switch {
+	case c.Pod.Gang == nil:
 	case c.waitsForGang:
 		return gangWaits
 	case !c.area.Contains(n):

@@ -15,20 +15,30 @@ import (
 
 // Node is one node of a snapshot. Make it with [NewNode].
 type Node struct {
-	Name string
+	// These come first and together, because a call reads them of every node, and mostly nothing else.
+
+	// Equal values have one handle, which is cheap to compare.
+	devices  unique.Handle[Devices]
+	location unique.Handle[Location]
+	// These three save most calls from looking at the holders.
+	hasBinds, hasGroups bool
+	lowestPriority      int32
 	// Slot is a small number that no other node has. It stays for as long as the node does.
 	Slot int
+	// Holds are the turns and drains of the last plan. Unplanned are the GPUs that have come free since.
+	Holds     []Hold
+	Unplanned topology.Set
+	// Nominees are the pods for which others here are making room.
+	Nominees []*Pending
+
+	Name string
 	Devices
 	// Topology is nil if it is unknown. Shape is the same without UUIDs, addresses and names, and shared between nodes.
 	Topology, Shape *topology.Topology
 	Location        Location
 	// Holders are the pods that ask for GPUs, the youngest first. Others are the rest.
 	Holders, Others []Holder
-	// Nominees are the pods for which others here are making room.
-	Nominees []*Pending
-	// Holds are the turns and drains of the last plan. Unplanned are the GPUs that have come free since.
-	Holds     []Hold
-	Unplanned topology.Set
+	workloads       []WorkloadID
 
 	Labels             map[string]string
 	Taints             []Taint
@@ -40,14 +50,6 @@ type Node struct {
 	// Capacity is the kubelet's count of GPUs, and PhaseSince the last change of the plugin's phase.
 	Capacity   int
 	PhaseSince time.Time
-
-	// Equal values have one handle, which is cheap to compare.
-	devices  unique.Handle[Devices]
-	location unique.Handle[Location]
-	// These save most calls from looking at the holders.
-	hasBinds, hasGroups bool
-	lowestPriority      int32
-	workloads           []WorkloadID
 }
 
 // Devices is all that decides which GPUs a node gives to a request.

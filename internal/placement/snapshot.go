@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -100,11 +101,15 @@ func (s Snapshot) WithNodes(changed map[string]*Node) Snapshot {
 		}
 	}
 	s.Nodes, s.index = nil, make(map[string]int, len(all))
-	for _, name := range slices.Sorted(maps.Keys(all)) {
+	// The keys are cut from one string. Each call compares all of them, which is slow if they lie apart.
+	sorted := slices.Sorted(maps.Keys(all))
+	keys := strings.Join(sorted, "")
+	for _, name := range sorted {
 		if all[name] != nil {
-			s.index[name] = len(s.Nodes)
+			s.index[keys[:len(name)]] = len(s.Nodes)
 			s.Nodes = append(s.Nodes, all[name])
 		}
+		keys = keys[len(name):]
 	}
 	return s
 }

@@ -91,8 +91,8 @@ func (q *queue) needOf(c *placement.Cycle) *need {
 		return known
 	}
 	found := &need{}
-	for i, n := range q.Nodes {
-		switch verdict := c.Verdict(n); {
+	for i, verdict := range c.Verdicts(q.Nodes) {
+		switch {
 		case verdict.Fits():
 			found.enough, found.open = append(found.enough, i), append(found.open, i)
 			found.verdicts = append(found.verdicts, verdict)
