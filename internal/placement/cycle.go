@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"fmt"
 	"slices"
 	"unique"
 
@@ -24,13 +25,12 @@ type Cycle struct {
 	area         Area
 	seat         Hold
 	tallied      []*tally
-	// Most of a large cluster's nodes look like some other.
-	verdicts map[unique.Handle[Devices]]*Verdict
+	verdicts     verdictTable
 }
 
 // Cycle begins to place a pod that asks for at least one GPU.
 func (s *Snapshot) Cycle(pod *Pod) *Cycle {
-	c := &Cycle{Snapshot: s, Pod: pod, Request: pod.Request, verdicts: map[unique.Handle[Devices]]*Verdict{}}
+	c := &Cycle{Snapshot: s, Pod: pod, Request: pod.Request, verdicts: verdictTable{}}
 	c.behind = s.First != nil && s.First.ID != pod.ID && CompareWaiters(s.First, pod) < 0
 	c.Request.Pinned = pod.Pinned && !s.Kueue // if Kueue has counted on a set, that is worth a moment's wait
 	if c.Request.DefaultPolicy = s.Policy; pod.GPUs > 1 {
@@ -62,7 +62,7 @@ func (s *Snapshot) Expired(pod *Pod) bool {
 // WithPolicy returns the cycle that the pod would have with this policy of its own.
 func (c *Cycle) WithPolicy(policy names.Policy) *Cycle {
 	changed := *c
-	changed.Request.Policy, changed.verdicts = policy, map[unique.Handle[Devices]]*Verdict{}
+	changed.Request.Policy, changed.verdicts = policy, verdictTable{}
 	return &changed
 }
 
@@ -84,7 +84,7 @@ func (c *Cycle) Verdict(n *Node) *Verdict {
 	if refusal := c.KeptBack(n); refusal != nil {
 		return refusal
 	}
-	return c.verdictOn(c.found(n))
+	return c.verdictOn(c.found(n), c.verdicts)
 }
 
 // found is [Cycle.Devices] as a handle.
@@ -104,20 +104,26 @@ func (c *Cycle) Verdicts(nodes []*Node) []*Verdict {
 	for i, n := range nodes {
 		found[i] = c.found(n)
 	}
+	known := c.verdicts
+	if memo := c.Snapshot.memo; memo != nil {
+		borrowed, giveBack := memo.borrow(fmt.Sprintf("%#v %q", c.Request, c.Pod.Invalid))
+		defer giveBack()
+		known = borrowed
+	}
 	verdicts := make([]*Verdict, len(nodes))
 	for i, n := range nodes {
 		if verdicts[i] = c.KeptBack(n); verdicts[i] == nil {
-			verdicts[i] = c.verdictOn(found[i])
+			verdicts[i] = c.verdictOn(found[i], known)
 		}
 	}
 	return verdicts
 }
 
-func (c *Cycle) verdictOn(devices unique.Handle[Devices]) *Verdict {
-	verdict := c.verdicts[devices]
+func (c *Cycle) verdictOn(devices unique.Handle[Devices], known verdictTable) *Verdict {
+	verdict := known[devices]
 	if verdict == nil {
 		verdict = new(c.Fit(devices.Value()))
-		c.verdicts[devices] = verdict
+		known[devices] = verdict
 	}
 	return verdict
 }

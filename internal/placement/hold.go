@@ -183,7 +183,7 @@ func (c *Cycle) NeedsPlan(nodes []*Node, verdicts []*Verdict) bool {
 		if n.Unplanned == 0 {
 			return false
 		}
-		verdict := c.verdictOn(unique.Make(c.without(n, c.Kept(n))))
+		verdict := c.verdictOn(unique.Make(c.without(n, c.Kept(n))), c.verdicts)
 		return verdict.Fits() && c.Rank(verdict) < best
 	})
 }

@@ -60,6 +60,7 @@ type Snapshot struct {
 	Budgets map[BudgetID]int
 
 	index map[string]int
+	memo  *memo
 }
 
 // Volume says from where a PersistentVolume can be reached. The zero value is from everywhere.
@@ -82,6 +83,9 @@ func (s *Snapshot) ShapeOf(pod *Pod) ShapeID {
 // WithNodes returns a snapshot in which the named nodes are replaced or added. A nil one is removed.
 func (s Snapshot) WithNodes(changed map[string]*Node) Snapshot {
 	s.Nodes = slices.Clone(s.Nodes)
+	if s.memo == nil {
+		s.memo = &memo{}
+	}
 	sameNames := true
 	for name, node := range changed {
 		if i, known := s.index[name]; known && node != nil {

@@ -73,13 +73,15 @@ func addReasons(
 	nominated string, asked []string, nodes []*placement.Node, verdicts []*placement.Verdict,
 ) {
 	reasons, wouldEvict := len(nodes), plan.RequireWouldEvict(c)
-	if slices.ContainsFunc(verdicts, (*placement.Verdict).Fits) {
+	anyFits := slices.ContainsFunc(verdicts, (*placement.Verdict).Fits)
+	if anyFits {
 		reasons = maxNeedlessReasons
 	}
 	// kube-scheduler finds no victims where a pod fits by count. If it has pods to choose from there, it says so
 	// in a text that differs each time, and then retries the pod for ever. So it is told not to look. The pod's
 	// nominated node is left open, or it would give that up while its victims are still leaving.
-	futile := slices.ContainsFunc(nodes, func(n *placement.Node) bool { return n.HasPodBelow(c.Pod.Priority) })
+	hasVictims := func(n *placement.Node) bool { return n.HasPodBelow(c.Pod.Priority) }
+	futile := !anyFits && slices.ContainsFunc(nodes, hasVictims)
 	for i, verdict := range verdicts {
 		if verdict.Fits() || len(result.FailedNodes)+len(result.FailedAndUnresolvableNodes) >= reasons {
 			continue
@@ -95,8 +97,9 @@ func addReasons(
 	}
 }
 
+// fitting overwrites the nodes with those that fit.
 func fitting[T string | corev1.Node](nodes []T, verdicts []*placement.Verdict) []T {
-	fit := make([]T, 0, len(nodes))
+	fit := nodes[:0]
 	for i, verdict := range verdicts {
 		if verdict.Fits() {
 			fit = append(fit, nodes[i])

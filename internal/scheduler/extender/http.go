@@ -84,10 +84,25 @@ func decode[A arguments](body io.Reader) (args A, err error) {
 	if _, err := data.ReadFrom(body); err != nil {
 		return args, fmt.Errorf("reading the request: %w", err)
 	}
+	if nodes, listsNodes := any(&args).(*extenderv1.ExtenderArgs); listsNodes {
+		defer presizeNames(nodes, data.Bytes())()
+	}
 	if err := json.Unmarshal(data.Bytes(), &args); err != nil {
 		return args, fmt.Errorf("malformed JSON in the request: %w", err)
 	}
 	return args, nil
+}
+
+// presizeNames saves the decoder from growing the list, which would make a third of a call's garbage.
+// Its result takes the list away again if the request had none.
+func presizeNames(args *extenderv1.ExtenderArgs, request []byte) (afterDecoding func()) {
+	const mostNodes = 10_000
+	args.NodeNames = new(make([]string, 0, 1+min(bytes.Count(request, []byte(",")), mostNodes)))
+	return func() {
+		if names := args.NodeNames; names != nil && len(*names) == 0 && cap(*names) > 0 { // "[]" has no capacity
+			args.NodeNames = nil
+		}
+	}
 }
 
 // nodeNames checks the arguments of filter and prioritize, and returns the nodes that they ask about.

@@ -36,13 +36,14 @@ func TestFilterSaysWhichRefusalsPreemptionCouldLift(t *testing.T) {
 	r.AddNode(fixture.Node("pcie"), fixture.Topology(t, "pcie", "pcie"))
 	r.Add(fixture.Holder("in-both", "broken", []int{0, 4}))
 	for priority, hinted := range map[int32]bool{0: false, 1: true} {
-		got := filter(t, r, fixture.Pod("pod", 4, fixture.Priority(priority)), "pcie", "free", "broken", "unheard-of")
+		pod := fixture.Pod("pod", 4, fixture.Priority(priority))
+		fits, got := filter(t, r, pod, "pcie", "free", "broken", "unheard-of"), filter(t, r, pod, "pcie", "broken")
 		// Where there are pods of lower priority, kube-scheduler would look for victims in vain.
 		broken := got.FailedNodes["broken"]
 		if hinted {
 			broken = got.FailedAndUnresolvableNodes["broken"]
 		}
-		if !slices.Equal(*got.NodeNames, []string{"free", "unheard-of"}) ||
+		if !slices.Equal(*fits.NodeNames, []string{"free", "unheard-of"}) ||
 			!strings.Contains(got.FailedAndUnresolvableNodes["pcie"], "cannot give") ||
 			!strings.Contains(broken, "to come free") ||
 			strings.HasSuffix(broken, plan.RequireHint) != hinted {

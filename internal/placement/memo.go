@@ -1,0 +1,36 @@
+package placement
+
+import (
+	"sync"
+	"unique"
+)
+
+// A memo starts afresh past these limits. A mixed fleet of 5,000 nodes has about a thousand different [Devices].
+const maxMemoRequests, maxMemoDevices = 16, 4096
+
+// verdictTable holds one request's verdicts. Most of a large cluster's nodes look like some other.
+type verdictTable map[unique.Handle[Devices]]*Verdict
+
+// memo keeps verdicts from one cycle to the next, since they depend on nothing but the request and the devices.
+type memo struct {
+	mu     sync.Mutex
+	tables map[string]verdictTable
+}
+
+// borrow returns a table that nobody else has until giveBack is called. It is empty if another has the request's.
+func (m *memo) borrow(request string) (table verdictTable, giveBack func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if table = m.tables[request]; table == nil || len(table) > maxMemoDevices {
+		table = verdictTable{}
+	}
+	delete(m.tables, request)
+	return table, func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if m.tables == nil || len(m.tables) >= maxMemoRequests {
+			m.tables = map[string]verdictTable{}
+		}
+		m.tables[request] = table
+	}
+}
