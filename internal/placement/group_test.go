@@ -21,25 +21,8 @@ func at(d Devices, where string) located     { return located{d, where, false} }
 func member(d Devices, where string) located { return located{d, where, true} }
 
 func TestWhereAMemberGoes(t *testing.T) {
-	empty, half, full := node(
-		"two-islands",
-	), node(
-		"two-islands",
-		0,
-		1,
-		2,
-		3,
-	), node(
-		"two-islands",
-		0,
-		1,
-		2,
-		3,
-		4,
-		5,
-		6,
-		7,
-	)
+	empty, half := node("two-islands"), node("two-islands", 0, 1, 2, 3)
+	full := node("two-islands", 0, 1, 2, 3, 4, 5, 6, 7)
 	for name, test := range map[string]struct {
 		waiting int
 		nodes   []located

@@ -131,16 +131,8 @@ func TestScores(t *testing.T) {
 			scores(1, 100, node("two-islands", 0, 4, 5, 6, 7), node("pcie", 0)), []int64{9, 10},
 		},
 		"the worst linked set still outranks the rest": {
-			scores(
-				2,
-				100,
-				node("hgx-h100"),
-				untouched,
-				node("bridged-pairs"),
-				oneIsland,
-				node("bridged-pairs", 0),
-				node("pcie"),
-			),
+			scores(2, 100, node("hgx-h100"), untouched, node("bridged-pairs"), oneIsland,
+				node("bridged-pairs", 0), node("pcie")),
 			[]int64{7, 7, 8, 9, 10, 2},
 		},
 		"an unknown node is as good as any for one GPU": {

@@ -174,15 +174,11 @@ func TestASlowEvictionKeepsItsHoldAndIsNotRepeated(t *testing.T) {
 
 func TestAVictimThatIsKeptIsPassedOver(t *testing.T) {
 	pods := fragmented()
-	withRig(
-		t,
-		map[string]error{"try cheap": apierrors.NewInternalError(errors.New("two budgets"))},
-		pods,
-		func(r *rig) {
-			r.Ask(pods[0], "node")
-			r.after(3*time.Second, "try cheap", "try dear", "evict dear")
-		},
-	)
+	refusals := map[string]error{"try cheap": apierrors.NewInternalError(errors.New("two budgets"))}
+	withRig(t, refusals, pods, func(r *rig) {
+		r.Ask(pods[0], "node")
+		r.after(3*time.Second, "try cheap", "try dear", "evict dear")
+	})
 }
 
 func TestASpentBudgetIsNotHammered(t *testing.T) {
