@@ -77,3 +77,16 @@ func TestVerbsAnswerOnlyOnLoopback(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEmptyListOfNodesIsNotAMissingOne(t *testing.T) {
+	for nodes, want := range map[string]string{
+		`, "NodeNames": []`: `"Nodes":null,"NodeNames":[]`,
+		`, "Nodes": {}`:     `"NodeNames":null`,
+		"":                  "neither NodeNames nor Nodes",
+	} {
+		got := post(t.Context(), newRig(t), "127.0.0.1:1", "filter", []byte(`{"Pod": {}`+nodes+"}")).Body.String()
+		if !strings.Contains(got, want) {
+			t.Errorf("with %q: got %s, want %s", nodes, got, want)
+		}
+	}
+}
