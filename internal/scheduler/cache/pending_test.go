@@ -5,6 +5,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
@@ -21,20 +23,21 @@ func wantFreeFor(t *testing.T, c fixture.Cluster, pod string, priority int32, wa
 	}
 }
 
+func unschedulable(pod *corev1.Pod) {
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable}}
+}
+
+func TestAPodThatIsNominatedWhileItIsBoundClosesNoNode(t *testing.T) {
+	c, nominee := fixture.New(t, "node"), fixture.Pod("nominee", 4)
+	c.Add(bound("in-both-islands", 2, 0, 4), nominee)
+	nominee.Status.NominatedNodeName = "node"
+	c.Add(nominee)
+	wantFreeFor(t, c, "other", 0, "1-3,5-7")
+}
+
 func TestANomineesSetIsHeld(t *testing.T) {
-	c, victim, nominee := fixture.New(
-		t,
-		"node",
-	), bound(
-		"victim",
-		2,
-		4,
-		5,
-	), fixture.Pod(
-		"nominee",
-		4,
-		fixture.Priority(10),
-	)
+	c, victim := fixture.New(t, "node"), bound("victim", 2, 4, 5)
+	nominee := fixture.Pod("nominee", 4, fixture.Priority(10), unschedulable)
 	c.Add(bound("stays", 2, 0, 1), victim, nominee)
 	nominee.Status.NominatedNodeName = "node"
 	c.Add(nominee)
@@ -61,7 +64,7 @@ func TestANomineesSetIsHeld(t *testing.T) {
 
 func TestANominationWhoseSetIsGoneHoldsNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c, nominee := fixture.New(t, "node"), fixture.Pod("nominee", 4)
+		c, nominee := fixture.New(t, "node"), fixture.Pod("nominee", 4, unschedulable)
 		c.Add(bound("in-both-islands", 2, 0, 4), nominee)
 		nominee.Status.NominatedNodeName = "node"
 		c.Add(nominee)

@@ -22,8 +22,8 @@ type Pod struct {
 	// runsPlugin is true for a running pod that is labelled as the plugin's. It counts only if a GPUTopology names it.
 	live, runsPlugin bool
 
-	// refused is true if the status has the extender's words.
-	refused bool
+	// unschedulable is true if the status says so, and refused if it has the extender's words.
+	unschedulable, refused bool
 	// nominated is kube-scheduler's node for it.
 	nominated string
 	// reported is nil for a pod that has a node, and is in no gang.
@@ -32,17 +32,18 @@ type Pod struct {
 
 // PodOf reads a Pod.
 func PodOf(object *corev1.Pod) *Pod {
-	unschedulable, _ := gpupod.Unschedulable(object)
+	unschedulable, isUnschedulable := gpupod.Unschedulable(object)
 	p := &Pod{
-		identity:   identify(object.ObjectMeta),
-		pod:        gpupod.Read(object),
-		node:       object.Spec.NodeName,
-		promise:    gpupod.Promise(object),
-		wish:       gpupod.Wish(object),
-		live:       gpupod.Live(object),
-		runsPlugin: gpupod.IsComponent(object, names.PluginComponent) && gpupod.Running(object),
-		refused:    strings.Contains(unschedulable.Message, names.MessagePrefix),
-		nominated:  object.Status.NominatedNodeName,
+		identity:      identify(object.ObjectMeta),
+		pod:           gpupod.Read(object),
+		node:          object.Spec.NodeName,
+		promise:       gpupod.Promise(object),
+		wish:          gpupod.Wish(object),
+		live:          gpupod.Live(object),
+		runsPlugin:    gpupod.IsComponent(object, names.PluginComponent) && gpupod.Running(object),
+		refused:       strings.Contains(unschedulable.Message, names.MessagePrefix),
+		unschedulable: isUnschedulable,
+		nominated:     object.Status.NominatedNodeName,
 	}
 	if p.node == "" || p.pod.Gang != nil {
 		p.reported = &placement.Report{
@@ -112,7 +113,8 @@ func (c *Cache) setPending(p *Pod) {
 		}
 		// Beside one of ours, the status can still show one of kube-scheduler's that came to nothing.
 		if nomination := &pending.Nomination; !nomination.Ours() && nomination.Node != p.nominated {
-			if *nomination = (placement.Nomination{Node: p.nominated}); !firstSight {
+			// From 1.35, a pod that fits is nominated too, while its volumes are bound. It has no victims.
+			if *nomination = (placement.Nomination{Node: p.nominated}); !firstSight && p.unschedulable {
 				nomination.Since = now
 			}
 		}
