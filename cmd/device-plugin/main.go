@@ -33,6 +33,7 @@ const maxRecoveryTime = 365 * 24 * time.Hour
 type options struct {
 	node.Options
 	kubeconfig, topologyFile, podResourcesSocket, cdiDir, metricsAddress string
+	waitOnly                                                             bool
 }
 
 func main() {
@@ -70,6 +71,7 @@ func main() {
 	flags.StringVar(&o.cdiDir, "cdi-dir", "/var/run/cdi", "`directory` for CDI specs")
 	flags.StringVar(&o.OperatorDir, "operator-validations", "",
 		"`directory` in which to wait for the GPU Operator's toolkit-ready and driver-ready")
+	flags.BoolVar(&o.waitOnly, "wait-only", false, "exit once the wait for --operator-validations is over")
 	flags.StringVar(&o.metricsAddress, "metrics-bind-address", ":9410",
 		"`address` for /metrics, /healthz and /readyz, or 0 for none")
 	o.Settings = config.NewSources(flags, os.Environ())
@@ -97,7 +99,9 @@ func (o *options) complete() error {
 	}
 	o.Dir.Kubelet = s.KubeletSocket
 	o.Dir.Path = cmp.Or(o.Dir.Path, filepath.Dir(cmp.Or(s.KubeletSocket, pluginapi.KubeletSocket)))
-	host := nvml.Host{Sys: os.DirFS("/sys"), Proc: os.DirFS("/proc"), PluginDir: o.Dir.Path, CDIDir: o.cdiDir}
+	host := nvml.Host{
+		Sys: os.DirFS("/sys"), Proc: os.DirFS("/proc"), Dev: os.DirFS("/dev"), PluginDir: o.Dir.Path, CDIDir: o.cdiDir,
+	}
 	o.PodResources, o.BootID = kubelet.PodResources{Socket: o.podResourcesSocket}, statefile.BootID(host.Proc)
 	o.Open = func(s config.Settings) (node.Source, error) {
 		if o.topologyFile != "" {
@@ -109,6 +113,9 @@ func (o *options) complete() error {
 }
 
 func (o *options) run(ctx context.Context) error {
+	if o.waitOnly {
+		return o.Settings.AwaitOperator(ctx, o.OperatorDir)
+	}
 	if err := o.complete(); err != nil {
 		return err
 	}

@@ -109,6 +109,7 @@ func staticMapper() meta.RESTMapper {
 	}
 	mapper.Add(nodev1.SchemeGroupVersion.WithKind("RuntimeClass"), meta.RESTScopeRoot)
 	mapper.Add(schema.FromAPIVersionAndKind(names.KueueVersion, "Workload"), meta.RESTScopeNamespace)
+	mapper.Add(schema.FromAPIVersionAndKind(names.OperatorVersion, "ClusterPolicy"), meta.RESTScopeRoot)
 	for _, kind := range []string{"Deployment", "DaemonSet"} {
 		mapper.Add(appsv1.SchemeGroupVersion.WithKind(kind), meta.RESTScopeNamespace)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -115,4 +116,21 @@ func Count(n int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// MissingGPUs tells of a node with too few.
+func MissingGPUs(found, expected int) string {
+	return fmt.Sprintf("the node has %s, and should have %d", Count(found, "GPU"), expected)
+}
+
+// MissingRemedy goes with that.
+const MissingRemedy = "Look for the rest in lspci and the kernel's log, or set the node's annotation " +
+	names.ExpectedGPUsAnnotation + " to the right number"
+
+// MIGIsOn ends the one warning of the plugin's that tells of an admin's choice.
+const MIGIsOn = "MIG mode is on"
+
+// Surprises returns the plugin's warnings without that one.
+func Surprises(warnings []string) []string {
+	return slices.DeleteFunc(slices.Clone(warnings), func(w string) bool { return strings.HasSuffix(w, MIGIsOn) })
 }

@@ -58,11 +58,22 @@ var (
 	PluginAnnotations = []string{IslandsAnnotation, ObservedAnnotation}
 )
 
+// FaultyCondition is on each Node that has the plugin.
+const FaultyCondition = "gpu-islands.io/GPUsFaulty"
+
+// NoFabric is the cause, in a GPUTopology, for a GPU that its NVSwitch fabric has not taken in.
+const NoFabric = "NoFabric"
+
+// OperatorVersion is that of the GPU Operator's ClusterPolicy.
+const OperatorVersion = "nvidia.com/v1"
+
 // Keys that admins write on Nodes.
 const (
 	EnabledLabel     = "gpu-islands.io/enabled"
 	PolicyLabel      = "gpu-islands.io/policy"
 	CordonAnnotation = "gpu-islands.io/cordon"
+	// ExpectedGPUsAnnotation outranks the most GPUs that the plugin has ever found there.
+	ExpectedGPUsAnnotation = "gpu-islands.io/expected-gpus"
 	// ConfigLabel is that of NVIDIA's plugin.
 	ConfigLabel = "nvidia.com/device-plugin.config"
 )
@@ -110,6 +121,9 @@ const (
 	ReasonConfigIgnored   = "GPUConfigIgnored"
 	ReasonStranded        = "GPUSchedulerRemoved"
 	ReasonNoRDMA          = "GPURDMAUnavailable"
+	ReasonMissing         = "GPUsMissing"
+	ReasonDriverWarning   = "GPUDriverWarning"
+	ReasonSameGPU         = "GPUReplicasShareGPU"
 	ReasonDisplaced       = "GPUPluginDisplaced"
 )
 

@@ -342,7 +342,7 @@ func TestAdmissionDoesNotWaitForTheDriver(t *testing.T) {
 		if err := r.store.Start(settings, r.inventoryWith(), driver); err != nil {
 			t.Fatal(err)
 		}
-		go r.rediscover(t.Context(), driver)
+		go func() { _ = r.rediscover(t.Context(), driver) }() // this driver is never lost
 		go func() { _ = r.store.TakeSpecs() }() // the driver gives no error
 		synctest.Wait()
 		defer r.within(0)()

@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/node/config"
 	"github.com/gpu-islands/gpu-islands/internal/node/deviceplugin"
@@ -80,20 +82,35 @@ func (p *Plugin) configLabel() string {
 	return ""
 }
 
+func (p *Plugin) warnOfUnusedLabel(node *corev1.Node) {
+	label := node.Labels[names.ConfigLabel]
+	if label != "" && label != p.configLabel() && p.options.Settings.Dir == "" {
+		p.events.Warn(names.ReasonConfigIgnored, fmt.Sprintf(
+			"ignoring the label %s=%s, since the plugin has no configs to choose from; set the chart's plugin.config",
+			names.ConfigLabel, label))
+	}
+}
+
 // rediscover follows changes to the hardware or the file. After a failure the last good result stays in use.
-func (p *Plugin) rediscover(ctx context.Context, source Source) {
+// It returns an error if only a new container can go on.
+func (p *Plugin) rediscover(ctx context.Context, source Source) error {
 	var failure notify.Problem
 	for source.Wait(ctx); ctx.Err() == nil; source.Wait(ctx) {
 		found, err := source.Discover()
-		if err != nil {
+		switch {
+		case errors.Is(err, inventory.ErrNoAccess):
+			p.events.Warn(names.ReasonDiscoveryFailed, "Restarting, since "+err.Error())
+			return err
+		case err != nil:
 			err = fmt.Errorf("keeping the last topology: %w", err)
-		} else {
+		default:
 			err = p.store.SetInventory(found)
 		}
 		if failure.IsNew(err) {
 			p.events.Warn(names.ReasonDiscoveryFailed, err.Error())
 		}
 	}
+	return nil
 }
 
 // followConfig applies each change of the config file, or of the label that chooses it.

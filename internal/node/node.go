@@ -5,6 +5,7 @@ package node
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -48,6 +49,7 @@ type Options struct {
 // Plugin serves one node's GPUs.
 type Plugin struct {
 	options Options
+	api     client.Reader
 	caches  cache.Cache
 	changes notify.Signal
 	events  notify.Events
@@ -70,7 +72,7 @@ type Plugin struct {
 
 // New returns a plugin that has read what it stored before: who holds GPUs, and which are faulty.
 func New(o Options, api daemon.API, registry prometheus.Registerer) *Plugin {
-	p := &Plugin{options: o, caches: api.Cache, events: notify.Events{Recorder: api.Events}}
+	p := &Plugin{options: o, api: api.Client, caches: api.Cache, events: notify.Events{Recorder: api.Events}}
 	p.healthFile = statefile.In[health.Record](o.Dir.Path, "health.json")
 	p.ledgerFile = statefile.In[ledger.Record](o.Dir.Path, "holders.json")
 
@@ -79,7 +81,7 @@ func New(o Options, api daemon.API, registry prometheus.Registerer) *Plugin {
 	p.server = deviceplugin.NewServer(o.Options, p.store, registry)
 	p.ledger = ledger.New(p.ledgerFile.Load(), &p.changes, p.server.Admitted)
 	p.server.Ledger, p.server.Lister = p.ledger, ledger.NewLister(p.ledger, o.PodResources)
-	p.server.Node, p.server.Published = p.node.Load, p.published.Load
+	p.server.Node, p.server.Published, p.server.CheckRuntime = p.node.Load, p.published.Load, p.checkOperator
 	p.reporter = &publisher.HealthReporter{State: p.server.State, Events: &p.events}
 	p.publisher = publisher.Publisher{Options: o.Options, Client: api.Client, State: p.reporter.Update}
 	registry.MustRegister(prometheus.CollectorFunc(p.reporter.Collect))
@@ -110,6 +112,7 @@ func Watched(nodeName string) map[client.Object]cache.ByObject {
 // setNode takes nil for a Node that is gone.
 func (p *Plugin) setNode(node *corev1.Node) {
 	if p.events.SetNode(node); node != nil {
+		p.warnOfUnusedLabel(node)
 		p.lastNode.Store(node)
 		p.wasEnabled.CompareAndSwap(false, deviceplugin.Enabled(node))
 		p.store.Health.Cordon(time.Now(), node.Annotations[names.CordonAnnotation])
@@ -143,6 +146,9 @@ func (p *Plugin) Run(ctx context.Context) error {
 
 	source, file, err := p.start(failed)
 	if err != nil {
+		if failed.Err() == nil {
+			p.disclaim(watching, err)
+		}
 		if stopWatching(); failed.Err() != nil {
 			return vital.Wait()
 		}
@@ -151,7 +157,8 @@ func (p *Plugin) Run(ctx context.Context) error {
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	// These are not waited for: a call into the driver may take long.
-	go p.rediscover(running, source)
+	noAccess := make(chan error, 1)
+	go func() { noAccess <- p.rediscover(running, source) }()
 	go p.followConfig(failed, file)
 	var background sync.WaitGroup
 	background.Go(func() { p.ledgerFile.KeepSaved(running, &p.changes, p.ledger.Record) })
@@ -167,6 +174,15 @@ func (p *Plugin) Run(ctx context.Context) error {
 		}
 	})
 	vital.Go(func() error { return p.server.Run(running) })
+	vital.Go(func() error { return p.followOperator(failed) })
+	vital.Go(func() error {
+		select {
+		case err := <-noAccess:
+			return err
+		case <-failed.Done():
+			return nil
+		}
+	})
 
 	<-failed.Done()
 	p.server.Drain(running)
@@ -178,7 +194,20 @@ func (p *Plugin) Run(ctx context.Context) error {
 	if node != nil && (!p.server.WantsToServe() || p.wasEnabled.Load() && !deviceplugin.Enabled(node)) {
 		p.server.AwaitGPUsGone(watching)
 		err = p.publisher.Withdraw(watching, node)
+	} else if ctx.Err() == nil {
+		p.disclaim(watching, context.Cause(failed))
 	}
 	stopWatching()
 	return errors.Join(vital.Wait(), err)
+}
+
+// disclaim keeps the Node of a plugin that has failed from saying that its GPUs are well.
+func (p *Plugin) disclaim(ctx context.Context, cause error) {
+	ctx, cancel := context.WithTimeout(ctx, apiWait)
+	defer cancel()
+	if node := p.awaitNode(ctx); node != nil {
+		if err := p.publisher.Disclaim(ctx, node, cause); err != nil {
+			slog.Error("telling of the plugin's failure", "error", err)
+		}
+	}
 }

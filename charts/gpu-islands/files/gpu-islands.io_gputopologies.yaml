@@ -256,6 +256,11 @@ spec:
               driverVersion:
                 description: DriverVersion is that of the NVIDIA driver.
                 type: string
+              expectedGPUs:
+                description: ExpectedGPUs is how many GPUs the node should have. It
+                  is set only while it has fewer.
+                format: int32
+                type: integer
               holders:
                 description: Holders lists the pods to which the kubelet has given
                   GPUs.
@@ -320,6 +325,10 @@ spec:
                 description: NVLinkDomain is the cluster UUID and the clique ID, joined
                   by a dot, if NVLink joins this node to others.
                 type: string
+              nvlinkDomainDown:
+                description: NVLinkDomainDown is true while the node cannot share
+                  memory with the others of its NVLink domain.
+                type: boolean
               phase:
                 description: Phase says whether the kubelet can get GPUs from the
                   plugin.
@@ -431,7 +440,7 @@ spec:
                     service.
                   properties:
                     cause:
-                      description: Cause is Lost, Hung, XID, Cordoned, NoCDISpec,
+                      description: Cause is Lost, Hung, XID, NoFabric, Cordoned, NoCDISpec,
                         or Held for one that a pod got under other settings.
                       type: string
                     reason:

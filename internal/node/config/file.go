@@ -11,14 +11,17 @@ import (
 	"strconv"
 	"strings"
 
+	yamlnodes "go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 )
 
-// maxReplicas keeps the device list of 64 GPUs within one message to the kubelet.
-const maxReplicas = 1000
+// maxReplicas is more than one message to the kubelet holds, even for a single GPU.
+const maxReplicas = 100_000
+
+const maxExpandedSize = 2 * maxConfigSize
 
 var errMPS = errors.New("sharing.mps: gpu-islands does not support MPS; " +
 	"use sharing.timeSlicing, or keep NVIDIA's device plugin on this node")
@@ -61,7 +64,26 @@ func toJSON(text string) ([]byte, error) {
 	if json.Compact(&compact, []byte(strings.TrimPrefix(text, "\ufeff"))) == nil {
 		return compact.Bytes(), nil
 	}
+	var document yamlnodes.Node
+	if err := yamlnodes.Unmarshal([]byte(text), &document); err != nil {
+		return nil, err
+	}
+	if room := maxExpandedSize; !fitsExpanded(&document, &room) {
+		return nil, errors.New("with its YAML aliases written out it is larger than 2 MiB, so it is no config file")
+	}
 	return yaml.YAMLToJSON([]byte(text))
+}
+
+// fitsExpanded takes a node's size off the room. It stops once that is used up, so an alias of itself ends too.
+func fitsExpanded(node *yamlnodes.Node, room *int) bool {
+	const overhead = 16
+	if *room -= overhead + len(node.Value); *room < 0 {
+		return false
+	}
+	if node.Alias != nil {
+		return fitsExpanded(node.Alias, room)
+	}
+	return !slices.ContainsFunc(node.Content, func(child *yamlnodes.Node) bool { return !fitsExpanded(child, room) })
 }
 
 // section returns readers for the table's keys that start with prefix.
@@ -190,9 +212,9 @@ func (c *contents) readReplicas(path string, value json.RawMessage) error {
 		case name == "" || replicas == 0:
 			return fmt.Errorf("%s needs a name and replicas", at)
 		case c.timeSlicing.Replicas[name] != 0:
-			return fmt.Errorf("%s names %s a second time", at, name)
+			c.warnings = append(c.warnings, fmt.Sprintf("%s names %s again, so the largest count applies", at, name))
 		}
-		c.timeSlicing.Replicas[name] = replicas
+		c.timeSlicing.Replicas[name] = max(replicas, c.timeSlicing.Replicas[name])
 	}
 	return nil
 }

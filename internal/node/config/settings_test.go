@@ -163,10 +163,11 @@ func TestBadSettings(t *testing.T) {
 		{"", "", "flags: {plugin: 3}", "flags.plugin must hold keys and values"},
 		{"", "", "flags: {migStrategy: [none]}", "flags.migStrategy must be a single value"},
 		{"", "", replicas("[{name: gpu, replicas: 1}]"), "resources[0].replicas: use a number from 2"},
-		{"", "", replicas("[{name: gpu, replicas: 99999999}]"), "use a number from 2 to 1000"},
+		{"", "", replicas("[{name: gpu, replicas: 99999999}]"), "use a number from 2 to 100000"},
 		{"", "", replicas("[{name: gpu}]"), "needs a name and replicas"},
 		{"", "", replicas("[{name: amd.com/gpu, replicas: 2}]"), "is no resource name"},
-		{"", "", replicas("[{name: gpu, replicas: 2}, {name: nvidia.com/gpu, replicas: 3}]"), "a second time"},
+		{"", "", "a: &a " + strings.Repeat("x", 200_000) + "\nb: [" + strings.Repeat("*a,", 20_000) + "]", "aliases"},
+		{"", "", "a: &a [*a]", "aliases"},
 		{"", "", replicas("{name: gpu}"), "must be a list"},
 		{"", "", "sharing: {mps: {resources: [{name: gpu, replicas: 2}]}}", "does not support MPS"},
 		{"--device-discovery-strategy=tegra", "", "", "does not support Tegra"},
@@ -230,6 +231,13 @@ func TestTheLabelChoosesAConfig(t *testing.T) {
 		if config.Text != test.want {
 			t.Errorf("%+v: got %q", test, config.Text)
 		}
+	}
+}
+
+func TestEntriesForOneResourceGiveTheLargestCount(t *testing.T) {
+	got, err := parseFile("sharing: {timeSlicing: {resources: [{name: gpu, replicas: 8}, {name: gpu, replicas: 2}]}}")
+	if err != nil || got.timeSlicing.Replicas["nvidia.com/gpu"] != 8 || len(got.warnings) != 1 {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 

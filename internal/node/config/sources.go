@@ -2,19 +2,12 @@ package config
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/pflag"
-
-	"github.com/gpu-islands/gpu-islands/internal/node/notify"
 )
 
 // ErrTegra is the answer to a request for Tegra, and to a Tegra machine.
@@ -26,6 +19,8 @@ type Sources struct {
 	Env map[string]string
 	// File is the config file. Dir outranks it, and has one for each value of the node's label. Default names one.
 	File, Dir, Default string
+	// HostRoot, if set, is where the plugin sees the host's files.
+	HostRoot string
 
 	// flags holds the text of each flag that was given, by its main name.
 	flags map[string]string
@@ -40,6 +35,8 @@ func NewSources(flags *pflag.FlagSet, environ []string) *Sources {
 		"of which the node's label nvidia.com/device-plugin.config names one [$CONFIG_FILE_SRCDIR]")
 	flags.StringVar(&s.Default, "default-config", s.Env["DEFAULT_CONFIG"],
 		"`name` of the config file for nodes without that label [$DEFAULT_CONFIG]")
+	flags.StringVar(&s.HostRoot, "host-root", "",
+		"`directory` of the host's files, in which to look for the CDI hook and for NVIDIA's kernel modules")
 	for _, row := range table(&Settings{}) {
 		for i, name := range strings.Fields(row.flags) {
 			usage := fmt.Sprintf("%s [$%s]", row.usage, row.variables()[0])
@@ -121,8 +118,10 @@ func (s *Sources) Resolve(config File) (settings Settings, warnings []string, er
 	case len(settings.Lists) == 0:
 		const empty = "the device list strategy is empty: use envvar, volume-mounts, cdi-annotations or cdi-cri"
 		return Settings{}, nil, errors.New(empty)
+	case s.HostRoot != "" && settings.AnyCDI():
+		settings.CDIHookPath, err = s.findHook(settings.CDIHookPath)
 	}
-	return settings, warnings, nil
+	return settings, warnings, err
 }
 
 // lookUp returns a setting's text from the highest source that has any. An empty variable is one that is not set.
@@ -138,32 +137,8 @@ func (s *Sources) lookUp(row setting, file contents, path string) (text, origin 
 	if text, ok := file.values[row.key]; ok {
 		return text, path + ": " + row.key
 	}
+	if module := kernelModules[row.flag()]; module != "" && s.hostHas("/sys/module/"+module) {
+		return "true", "the kernel module " + module
+	}
 	return row.initial, "the default"
-}
-
-// AwaitOperator waits until the GPU Operator has marked the driver and the toolkit as ready in dir, if that is set.
-func (s *Sources) AwaitOperator(ctx context.Context, dir string) error {
-	for waiting := new(notify.Problem); dir != "" && ctx.Err() == nil; notify.Sleep(ctx, time.Second) {
-		if err := s.takeOperatorRoots(dir); err == nil {
-			break
-		} else if waiting.IsNew(err) {
-			slog.Info("waiting for the GPU Operator", "error", err)
-		}
-	}
-	return ctx.Err()
-}
-
-// takeOperatorRoots takes up the variables in the driver's mark. They say where it is, and outrank the environment.
-func (s *Sources) takeOperatorRoots(dir string) error {
-	if _, err := os.Stat(filepath.Join(dir, "toolkit-ready")); err != nil {
-		return fmt.Errorf("the GPU Operator has not validated the container toolkit: %w", err)
-	}
-	text, err := os.ReadFile(filepath.Join(dir, "driver-ready"))
-	if err != nil {
-		return fmt.Errorf("the GPU Operator has not validated the driver: %w", err)
-	}
-	for name, value := range parseEnv(strings.Split(string(text), "\n")) {
-		s.Env[strings.TrimSpace(name)] = strings.Trim(value, " \t\r\"'")
-	}
-	return nil
 }

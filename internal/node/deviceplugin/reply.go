@@ -40,6 +40,10 @@ func (r *Resources) Reply(devices []Device) *reply {
 	}
 	ids = slices.Compact(ids) // replicas of one device are neighbours
 
+	if s.OnlyCDI() {
+		// A runtime that ignores CDI would go by the image, and a CUDA image asks for all GPUs.
+		reply.Envs[VisibleDevices] = "void"
+	}
 	if s.Uses(config.EnvVar) {
 		reply.Envs[VisibleDevices] = strings.Join(ids, ",")
 		if len(r.Channels) > 0 {

@@ -1,6 +1,7 @@
 package deviceplugin
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -18,6 +19,9 @@ import (
 )
 
 const replicaSeparator = "::"
+
+// The kubelet takes a resource's devices in one message of 4 MiB. Each takes its ID, and deviceOverhead at most.
+const maxDeviceList, deviceOverhead = 4 << 20, 32
 
 // Device is a GPU, a slice, or a replica of either.
 type Device struct {
@@ -83,7 +87,14 @@ func NewResources(s config.Settings, inv inventory.Inventory, exists func(node s
 			r.overlaps[part.UUID] = inv.Topology.GPU(part.GPU).UUID
 			continue
 		}
-		delete(unused, r.add(part, gpu))
+		name := r.add(part, gpu)
+		delete(unused, name)
+		devices := r.Devices[r.forms[part.UUID].resource]
+		if len(devices)*(len(part.UUID)+deviceOverhead) > maxDeviceList {
+			r.Devices, r.forms, r.Whole = map[string][]Device{}, map[string]form{}, 0
+			return r, fmt.Errorf("%d replicas of each %s are more devices than the kubelet takes; use fewer",
+				s.TimeSlicing.Replicas[name], name)
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(unused)) {
 		r.warn("ignoring the replicas of %s, since the node has no such resource", name)
@@ -202,29 +213,39 @@ func isSocket(name string) bool {
 	return names.IsDeviceResource(resourceAt(name)) && socketOf(resourceAt(name)) == name
 }
 
-// prefer chooses among slices or replicas, which have no links to go by.
-// The answer includes given, and is short if too few are free.
+// prefer chooses among slices or replicas, which have no links to go by. A second replica of a device is of no use to
+// a container, so it comes last. The answer includes given, and is short if too few are free.
 func (r *Resources) prefer(resource string, free, given []Device, size int) (ids []string) {
+	own, taken := map[string]int{}, map[string]bool{}
 	for _, device := range given {
-		ids = append(ids, device.ID)
+		ids, taken[device.ID] = append(ids, device.ID), true
+		own[device.UUID]++
 	}
-	free = slices.DeleteFunc(slices.Clone(free), func(d Device) bool { return slices.Contains(ids, d.ID) })
-	used := map[string]int{}
-	for _, device := range r.Devices[resource] {
-		used[device.UUID]++
-	}
+	var uuids []string
+	left, total := map[string][]string{}, map[string]int{}
 	for _, device := range free {
-		used[device.UUID]--
+		if taken[device.ID] {
+			continue
+		}
+		if left[device.UUID] == nil {
+			uuids = append(uuids, device.UUID)
+		}
+		left[device.UUID] = append(left[device.UUID], device.ID)
 	}
-	for len(ids) < size && len(free) > 0 {
-		best := slices.MinFunc(free, func(a, b Device) int {
+	for _, device := range r.Devices[resource] {
+		total[device.UUID]++
+	}
+	for len(ids) < size && len(uuids) > 0 {
+		best := slices.MinFunc(uuids, func(a, b string) int {
+			byUse := total[a] - len(left[a]) - (total[b] - len(left[b]))
 			if r.Settings.SharingPolicy == config.Packed {
-				a, b = b, a
+				byUse = -byUse
 			}
-			return used[a.UUID] - used[b.UUID]
+			return cmp.Or(min(own[a], 1)-min(own[b], 1), byUse)
 		})
-		ids, free = append(ids, best.ID), slices.DeleteFunc(free, func(d Device) bool { return d.ID == best.ID })
-		used[best.UUID]++
+		ids, left[best] = append(ids, left[best][0]), left[best][1:]
+		own[best]++
+		uuids = slices.DeleteFunc(uuids, func(uuid string) bool { return len(left[uuid]) == 0 })
 	}
 	return ids
 }

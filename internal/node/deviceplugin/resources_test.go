@@ -122,6 +122,7 @@ func TestReplies(t *testing.T) {
 	const vendor = "k8s.device-plugin.nvidia.com/"
 	const control = "rw:/root/dev/nvidiactl:/dev/nvidiactl rw:/root/dev/nvidia-uvm:/dev/nvidia-uvm"
 	const channel = "/dev/nvidia-caps-imex-channels/channel0"
+	const void = "NVIDIA_VISIBLE_DEVICES=void "
 	const gpu0, root = "rw:/root/dev/nvidia7:/dev/nvidia7", "/var/run/nvidia-container-devices"
 	for name, test := range map[string]struct {
 		settings  config.Settings
@@ -137,12 +138,12 @@ func TestReplies(t *testing.T) {
 			"GPU-0",
 			"NVIDIA_VISIBLE_DEVICES=" + root + " /dev/null:" + root + "/GPU-0 /dev/null:" + root + "/imex/0"},
 		"cdi-annotations": {lists(config.CDIAnnotations), "GPU-0 GPU-1",
-			"cdi.k8s.io/nvidia-device-plugin=" + vendor + "gpu=GPU-0," + vendor + "gpu=GPU-1"},
+			void + "cdi.k8s.io/nvidia-device-plugin=" + vendor + "gpu=GPU-0," + vendor + "gpu=GPU-1"},
 		"another prefix": {with(lists(config.CDIAnnotations),
 			func(s *config.Settings) { s.CDIAnnotationPrefix = "a.b/" }), "GPU-0",
-			"a.b/nvidia-device-plugin=" + vendor + "gpu=GPU-0"},
+			void + "a.b/nvidia-device-plugin=" + vendor + "gpu=GPU-0"},
 		"cdi-cri with everything has no device specs": {with(lists(config.CDICRI), everything), "GPU-0",
-			features + " " + vendor + "gpu=GPU-0 " + vendor + "imex-channel=0 " +
+			features + " " + void + vendor + "gpu=GPU-0 " + vendor + "imex-channel=0 " +
 				vendor + "gdrcopy=all " + vendor + "gds=all " + vendor + "mofed=all"},
 		"strategies combine": {with(combined, func(s *config.Settings) { s.PassDeviceSpecs = true }), "GPU-0",
 			"NVIDIA_VISIBLE_DEVICES=" + root + " /dev/null:" + root + "/GPU-0 " +
@@ -196,7 +197,10 @@ func TestWhichReplicas(t *testing.T) {
 		{config.Distributed, "0::1 1::0 1::1 2::0 2::1", "", "1::0 2::0"},
 		{config.Distributed, "0::0 0::1 1::0 1::1", "0::0", "0::0 1::0"},
 		{config.Packed, "0::0 0::1 1::1 2::0 2::1", "", "1::1 0::0"},
-		{config.Packed, "0::0 0::1 1::0 1::1", "1::1", "1::1 1::0"},
+		{config.Packed, "0::0 0::1 1::0 1::1", "1::1", "1::1 0::0"},
+		{config.Packed, "0::0 0::1 1::0 1::1", "", "0::0 1::0"},
+		{config.Distributed, "0::0 0::1 1::1", "", "0::0 1::1"},
+		{config.Distributed, "2::0 2::1", "", "2::0 2::1"},
 	} {
 		s := sliced(config.MIGNone, false, "gpu")
 		s.SharingPolicy = test.policy

@@ -1,5 +1,5 @@
-// Package deviceplugin answers the kubelet's calls for GPUs, MIG slices and replicas. Names and replies are those of
-// NVIDIA's plugin, so that the two can be swapped under running pods.
+// Package deviceplugin answers the kubelet's calls for GPUs, MIG slices and replicas. Resources and device IDs are
+// those of NVIDIA's plugin, so that the two can be swapped under running pods.
 package deviceplugin
 
 import (
@@ -74,6 +74,8 @@ type Server struct {
 	// Node and Published return the API server's objects as last seen, or nil.
 	Node      func() *corev1.Node
 	Published func() *v1alpha1.GPUTopology
+	// CheckRuntime is called each time that serving begins. An error ends [Server.Run].
+	CheckRuntime func(context.Context) error
 
 	statusMu   sync.Mutex
 	status     Status
@@ -178,6 +180,9 @@ func (s *Server) standBy(rival *kubelet.TakenError, what string) {
 
 // serve keeps an endpoint for each resource, until serving is no longer wanted.
 func (s *Server) serve(ctx context.Context) error {
+	if err := s.CheckRuntime(ctx); err != nil {
+		return err
+	}
 	// Before the kubelet sees the devices, the plugin must know which are held, and have written their CDI specs.
 	s.updateStatus(func(status *Status) { status.Observing, status.rival, status.PhaseSince = false, nil, time.Now() })
 	s.Lister.AuditNow(ctx)

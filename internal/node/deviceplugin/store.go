@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -174,10 +175,9 @@ func (s *Store) set(found inventory.Inventory, resources *Resources) {
 		next.allocator = allocator.New(t)
 		slog.Info("discovered GPUs", "count", t.Len(), "model", describe.Models(t), "islands", describe.Islands(t))
 	}
-	for _, warning := range found.Warnings {
-		if !slices.Contains(last.Warnings, warning) {
-			slog.Warn(warning)
-		}
+	told := func(warning string) bool { return slices.Contains(last.Warnings, warning) }
+	if fresh := slices.DeleteFunc(describe.Surprises(found.Warnings), told); len(fresh) > 0 {
+		s.Events.Warn(names.ReasonDriverWarning, strings.Join(fresh, ". "))
 	}
 	for _, warning := range resources.Warnings {
 		if last.Resources == nil || !slices.Contains(last.Resources.Warnings, warning) {

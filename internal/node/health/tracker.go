@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/node/config"
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 	"github.com/gpu-islands/gpu-islands/internal/node/statefile"
@@ -21,6 +22,11 @@ const (
 
 	recordVersion = 1
 )
+
+// NoFabric is the cause for a GPU that its NVSwitch fabric has not taken in.
+const NoFabric inventory.Cause = names.NoFabric
+
+const noFabricReason = "it is not registered with the NVSwitch fabric, so CUDA fails; check that Fabric Manager runs"
 
 // Outage is why a GPU or a slice is out of service.
 type Outage struct {
@@ -65,6 +71,8 @@ type Tracker struct {
 	inventory inventory.Inventory
 	cordon    string
 	badCordon error
+	// unregisteredSince is when the fabric last had all GPUs. That is no fault, and ends without a quiet time.
+	unregisteredSince time.Time
 	// lastSign is not stored: XIDs are lost while the plugin is down, so the quiet time starts again with it.
 	lastSign map[string]time.Time
 }
@@ -97,12 +105,15 @@ func (t *Tracker) Record() Record {
 func (t *Tracker) Observe(now time.Time, inv inventory.Inventory, s config.Settings) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.inventory.Unregistered == 0 {
+		t.unregisteredSince = now
+	}
 	t.inventory = inv
 	t.badCordon = t.applyCordon(now)
 	// A GPU's first sign gives the reason. One that is lost or hangs has no other but raised XIDs, which come last.
 	signed := map[string]bool{}
 	for _, sign := range inv.Signs {
-		if !signed[sign.UUID] && (sign.Cause != inventory.XID || counts(s, sign.XID)) {
+		if !signed[sign.UUID] && (sign.Cause != inventory.XID || counts(s, sign.XID, sign.IsState())) {
 			signed[sign.UUID] = true
 			t.note(now, sign)
 		}
@@ -116,7 +127,7 @@ func (t *Tracker) Observe(now time.Time, inv inventory.Inventory, s config.Setti
 			if now.Sub(h.RecoveredAt) > relapseTime {
 				delete(t.record.Faults, uuid)
 			}
-		case h.Cause == inventory.XID && !counts(s, h.XID):
+		case h.Cause == inventory.XID && !counts(s, h.XID, inventory.CanBePolled(h.XID)):
 			delete(t.record.Faults, uuid)
 		case i < 0 || inv.Devices[parts[i].GPU].Unreachable || inv.Devices[parts[i].GPU].Unverified:
 			delete(t.lastSign, uuid) // what cannot be seen is not known to be quiet
@@ -143,7 +154,7 @@ func (t *Tracker) note(now time.Time, sign inventory.Sign) {
 		h.Outage = next
 	case !h.RecoveredAt.IsZero():
 		h = history{Outage: next, Relapses: h.Relapses + 1}
-	case sign.Detail != "":
+	case sign.IsState():
 		// A state says what the GPU needs now, while the XIDs that follow the first are mostly its consequences.
 		next.Since = h.Since
 		h.Outage = next
@@ -169,6 +180,8 @@ func (t *Tracker) Report() Report {
 	for _, part := range t.inventory.Parts() {
 		if h, ok := t.record.Faults[part.UUID]; ok && h.RecoveredAt.IsZero() {
 			r.Outages[part.UUID] = h.Outage
+		} else if t.inventory.Unregistered.Has(part.GPU) {
+			r.Outages[part.UUID] = Outage{Cause: NoFabric, Reason: noFabricReason, Since: t.unregisteredSince}
 		} else if since, ok := t.record.CordonedAt[part.UUID]; ok {
 			r.Outages[part.UUID] = Outage{Cause: Cordoned, Reason: cordonReason, Since: since}
 		}

@@ -28,7 +28,7 @@ func machine(xids ...uint64) inventory.Inventory {
 }
 
 func TestWhichXIDsCount(t *testing.T) {
-	every := []uint64{13, 31, 43, 45, 48, 68, 79, 109, 999}
+	every := []uint64{13, 31, 43, 45, 48, 63, 68, 79, 94, 109, 145, 154, 999}
 	all, some := config.XIDs{All: true}, config.XIDs{Numbers: []uint64{13, 48}}
 	for name, test := range map[string]struct {
 		settings config.Settings

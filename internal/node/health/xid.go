@@ -8,12 +8,27 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 )
 
-// applicationXIDs leave the GPU in service.
-var applicationXIDs = []uint64{13, 31, 43, 45, 68, 109}
+// harmless are the XIDs that leave a GPU in service by themselves. They follow NVIDIA's XID catalogue.
+var harmless = slices.Concat(
+	// The program has to be restarted.
+	[]uint64{8, 11, 13, 25, 31, 32, 39, 40, 41, 43, 45, 60, 68, 69, 70, 71, 72, 75, 76, 77, 80, 88, 89, 94, 139},
+	through(82, 86), through(96, 105), through(126, 135),
+	// Nothing has to be done.
+	[]uint64{37, 38, 44, 63, 66, 67, 92, 93, 106, 107, 108, 121, 137, 141, 152, 153, 157, 160, 161},
+	// The driver's recovery action, which is polled, says whether the GPU needs anything.
+	[]uint64{109, inventory.XIDRecoveryAction}, through(144, 148),
+)
+
+func through(first, last uint64) (xids []uint64) {
+	for xid := first; xid <= last; xid++ {
+		xids = append(xids, xid)
+	}
+	return xids
+}
 
 // meanings says what XIDs are about.
 var meanings = map[string][]uint64{
-	"an application's error":                     applicationXIDs,
+	"an application's error":                     {13, 31, 43, 45, 68, 109},
 	"a memory error that could not be corrected": {48, 94, 95, 140},
 	"a high rate of corrected memory errors":     {92},
 	"bad memory was marked for remapping":        {inventory.XIDRemapPending},
@@ -21,12 +36,14 @@ var meanings = map[string][]uint64{
 	"an NVLink error":                            {74, 144, 145, 146, 147, 148, 149, 150},
 	"the GPU has fallen off the bus":             {79},
 	"the GPU's firmware has failed":              {61, 62, 119, 120},
+	"the GPU needs a reset":                      {46, 110, 136, 143, 155, 156, 158},
+	"the virtual machine needs a restart":        {151},
 	"the driver asks for a recovery action":      {inventory.XIDRecoveryAction},
 }
 
-// counts reports whether an XID takes its GPU out of service.
-func counts(s config.Settings, xid uint64) bool {
-	return s.EnabledXIDs.Has(xid) || !s.DisabledXIDs.Has(xid) && !slices.Contains(applicationXIDs, xid)
+// counts reports whether an XID takes its GPU out of service. One that stands for a polled state is never harmless.
+func counts(s config.Settings, xid uint64, polled bool) bool {
+	return s.EnabledXIDs.Has(xid) || !s.DisabledXIDs.Has(xid) && (polled || !slices.Contains(harmless, xid))
 }
 
 // reasonFor puts a sign in words.
@@ -34,7 +51,7 @@ func reasonFor(sign inventory.Sign) string {
 	switch {
 	case sign.Cause == inventory.Lost:
 		return "the GPU is lost: " + sign.Detail
-	case sign.Detail != "":
+	case sign.IsState():
 		return sign.Detail
 	}
 	for meaning, xids := range meanings {

@@ -2,12 +2,16 @@
 package inventory
 
 import (
+	"errors"
 	"strconv"
 
 	"github.com/gpu-islands/gpu-islands/internal/node/config"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
+
+// ErrNoAccess is a discovery's error if the process has lost the driver. That says nothing of the GPUs.
+var ErrNoAccess = errors.New("the plugin has lost access to the driver, as can happen at systemctl daemon-reload")
 
 // Inventory is a node's GPUs at one moment. Every GPU has a UUID.
 type Inventory struct {
@@ -21,8 +25,11 @@ type Inventory struct {
 
 	// A topology file has none of the rest.
 	DriverVersion string
-	// NVLinkDomain is empty unless NVLink joins the node to others.
+	// MostGPUs is the most that the node has had, in any boot.
+	MostGPUs int
+	// NVLinkDomain is empty unless NVLink joins the node to others. DomainDown is true if it should, and does not.
 	NVLinkDomain string
+	DomainDown   bool
 	// Unregistered are the GPUs that their NVSwitch fabric has not taken in.
 	Unregistered topology.Set
 	// Virtualised names the NICs that have virtual functions.
@@ -97,10 +104,16 @@ const (
 
 // The XIDs that announce a state which can also be polled.
 const (
+	XIDUncorrectable  = 48
 	XIDRemapPending   = 63
 	XIDRemapFailed    = 64
 	XIDRecoveryAction = 154
 )
+
+// CanBePolled reports whether an XID is one of those.
+func CanBePolled(xid uint64) bool {
+	return xid == XIDUncorrectable || xid == XIDRemapPending || xid == XIDRemapFailed || xid == XIDRecoveryAction
+}
 
 // Sign is evidence against a GPU or a slice.
 type Sign struct {
@@ -111,3 +124,6 @@ type Sign struct {
 	// Detail is empty for an XID that was raised.
 	Detail string
 }
+
+// IsState reports whether the sign lasts until something is done, unlike an XID that was raised.
+func (s Sign) IsState() bool { return s.Detail != "" }

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -86,6 +87,12 @@ func (e Endpoint) Run(ctx context.Context) error {
 		if failure.IsNew(err) && ctx.Err() == nil {
 			slog.Warn("waiting for the kubelet", "socket", e.kubelet(), "error", err)
 		}
+		if alreadyConnected(err) { // the kubelet holds on to an idle connection until we end it
+			e.stop(current)
+			current = nil
+			time.Sleep(retryInterval)
+			continue
+		}
 		select {
 		case <-ctx.Done():
 			return nil
@@ -156,10 +163,16 @@ func (e Endpoint) keepRegistered(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	if err := e.announce(ctx, e.Socket, e.Resource, options); err != nil {
+	err = e.announce(ctx, e.Socket, e.Resource, options)
+	if err != nil && (!alreadyConnected(err) || !e.Plugin.Watched()) {
 		return err
 	}
 	s.registered, s.watchedAt = true, time.Now()
 	slog.Info("registered with the kubelet", "resource", e.Resource)
 	return nil
+}
+
+// alreadyConnected knows a newer kubelet's refusal of a socket that it has a connection to. It has no code of its own.
+func alreadyConnected(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "device plugin already connected")
 }

@@ -3,10 +3,12 @@ package kubelet
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -196,5 +198,60 @@ func TestPodResources(t *testing.T) {
 	_, err = PodResources{Socket: "none.sock"}.List(ctx)
 	if err == nil || !strings.Contains(err.Error(), "none.sock") {
 		t.Errorf("without a kubelet: %v", err)
+	}
+}
+
+// clinging refuses a socket for as long as its first connection there lasts, as newer kubelets can.
+type clinging struct {
+	pluginapi.UnimplementedRegistrationServer
+	first    sync.Once
+	hungUp   atomic.Bool
+	accepted chan bool
+}
+
+func (c *clinging) Register(ctx context.Context, request *pluginapi.RegisterRequest) (*pluginapi.Empty, error) {
+	c.first.Do(func() {
+		if conn, err := new(net.Dialer).DialContext(ctx, "unix", request.GetEndpoint()); err == nil {
+			go func() {
+				defer conn.Close()
+				_, _ = io.WriteString(conn, http2Greeting)
+				_, _ = io.Copy(io.Discard, conn) // it returns when the plugin hangs up
+				c.hungUp.Store(true)
+			}()
+		}
+	})
+	if !c.hungUp.Load() {
+		return nil, errors.New("device plugin already connected: " + request.GetEndpoint())
+	}
+	c.accepted <- true
+	return &pluginapi.Empty{}, nil
+}
+
+// http2Greeting is a client's preface and its empty settings.
+const http2Greeting = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\x00\x00\x00\x04\x00\x00\x00\x00\x00"
+
+type unwatchedPlugin struct{ idlePlugin }
+
+func (unwatchedPlugin) Watched() bool { return false }
+
+func TestAnEndpointServesAnewIfTheKubeletClingsToAnIdleConnection(t *testing.T) {
+	dir, kubelet := shortDir(t), &clinging{accepted: make(chan bool, 100)}
+	listen(t, dir.kubelet(), func(s *grpc.Server) { pluginapi.RegisterRegistrationServer(s, kubelet) })
+	ctx, stop := context.WithCancel(t.Context())
+	ended := make(chan error, 1)
+	go func() { ended <- Endpoint{Dir: dir, Socket: "a.sock", Plugin: unwatchedPlugin{}}.Run(ctx) }()
+	receive(t, kubelet.accepted)
+	stop()
+	if err := receive(t, ended); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestAKubeletThatClingsAndWatchesHasThePlugin(t *testing.T) {
+	dir, s := shortDir(t), &session{}
+	listen(t, dir.kubelet(), func(s *grpc.Server) { pluginapi.RegisterRegistrationServer(s, &clinging{}) })
+	err := Endpoint{Dir: dir, Socket: "a.sock", Plugin: idlePlugin{}}.keepRegistered(t.Context(), s)
+	if err != nil || !s.registered {
+		t.Errorf("registered is %t: %v", s.registered, err)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -25,9 +26,11 @@ type HealthReporter struct {
 	State  func() deviceplugin.State
 	Events *notify.Events
 
-	mu        sync.Mutex
-	last      health.Report
-	badCordon notify.Problem
+	mu                  sync.Mutex
+	last                health.Report
+	badCordon, badCount notify.Problem
+	lastExpected        int
+	toldOfReplicas      map[types.UID]bool
 }
 
 // Run calls Update at each change, also while the API server is down.
@@ -59,6 +62,8 @@ func (r *HealthReporter) Update() deviceplugin.State {
 		}
 	}
 	r.tellLinks(s)
+	r.tellMissing(s)
+	r.tellReplicas(s)
 	r.last = s.Report
 	return s
 }
@@ -85,6 +90,20 @@ func (r *HealthReporter) tellOutage(s deviceplugin.State, part inventory.Part, o
 			}
 		}
 	}
+}
+
+func (r *HealthReporter) tellMissing(s deviceplugin.State) {
+	if s.Node == nil { // its annotation may say that none is missing
+		return
+	}
+	if _, _, err := statedGPUs(s); r.badCount.IsNew(err) {
+		r.Events.Warn(names.ReasonConfigInvalid, err.Error())
+	}
+	expected := expectedGPUs(s)
+	if expected > 0 && expected != r.lastExpected {
+		r.Events.Warn(names.ReasonMissing, describe.MissingGPUs(s.Topology.Len(), expected)+". "+describe.MissingRemedy)
+	}
+	r.lastExpected = expected
 }
 
 // tellLinks tells of links that have narrowed, died or come back, also to the pods that have both ends.

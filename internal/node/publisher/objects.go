@@ -22,6 +22,7 @@ func (p Publisher) status(s deviceplugin.State) v1alpha1.GPUTopologyStatus {
 		Phase: s.Phase(), PhaseSince: metav1.NewTime(s.PhaseSince).Rfc3339Copy(), PluginPod: p.PodUID,
 		Warnings: s.Warnings, Shared: sharedGPUs(s, whole), Unhealthy: entries, NarrowPCIe: s.NarrowPCIe,
 		DriverVersion: s.DriverVersion, NVLinkDomain: s.NVLinkDomain, Unregistered: t.UUIDs(s.Unregistered),
+		ExpectedGPUs: int32(expectedGPUs(s)), NVLinkDomainDown: s.DomainDown,
 	}
 	if p.Aligned() {
 		status.TopologyManager = &v1alpha1.TopologyManager{Policy: string(p.NUMAPolicy), Scope: string(p.NUMAScope)}
@@ -47,6 +48,31 @@ func (p Publisher) status(s deviceplugin.State) v1alpha1.GPUTopologyStatus {
 		Unhealthy:         v1alpha1.Count(unhealthy.Len()),
 	}
 	return status
+}
+
+// expectedGPUs returns how many the node should have, or 0 if none is missing.
+func expectedGPUs(s deviceplugin.State) int {
+	expected := s.MostGPUs
+	if stated, isStated, _ := statedGPUs(s); isStated {
+		expected = stated
+	}
+	if s.Topology == nil || expected <= s.Topology.Len() {
+		return 0
+	}
+	return expected
+}
+
+// statedGPUs reads the count that an admin has given.
+func statedGPUs(s deviceplugin.State) (count int, isStated bool, _ error) {
+	if s.Node == nil || s.Node.Annotations[names.ExpectedGPUsAnnotation] == "" {
+		return 0, false, nil
+	}
+	text := s.Node.Annotations[names.ExpectedGPUsAnnotation]
+	if count, err := strconv.Atoi(text); err == nil && count >= 0 && count <= topology.MaxGPUs {
+		return count, true, nil
+	}
+	return 0, false, fmt.Errorf("ignoring the annotation %s=%.40q: use a number from 0 to %d",
+		names.ExpectedGPUsAnnotation, text, topology.MaxGPUs)
 }
 
 // wholeGPUs are those that are served as they are. What another plugin's pods hold shows when its settings differ.

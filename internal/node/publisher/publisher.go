@@ -27,21 +27,28 @@ const (
 	lastRetry  = 8 * time.Second
 )
 
+// Writer is what the publisher needs of a client.
+type Writer interface {
+	client.Writer
+	client.StatusClient
+}
+
 // Publisher is the only part of the plugin that waits for the API server.
 type Publisher struct {
 	deviceplugin.Options
-	Client client.Writer
+	Client Writer
 	State  func() deviceplugin.State
 }
 
-// Run keeps the GPUTopology and the Node's keys equal to the plugin's state. It writes only when they differ.
+// Run keeps the GPUTopology and the Node's keys and condition true to the plugin's state. It writes only changes.
 func (p Publisher) Run(ctx context.Context, changes *notify.Signal) {
 	backOff, warnedOfNode := firstRetry, false
 	for {
 		var err error
 		changed, state := changes.Next(), p.State()
 		if state.Node != nil {
-			err = errors.Join(p.writeTopology(ctx, state), p.writeKeys(ctx, state.Node, keysOf(state)))
+			err = errors.Join(p.writeTopology(ctx, state), p.writeKeys(ctx, state.Node, keysOf(state)),
+				p.writeCondition(ctx, state.Node, conditionOf(state)))
 		} else if !warnedOfNode {
 			slog.Warn("the cluster has no such Node, so nothing is published; check --node-name", "node", p.NodeName)
 		}
@@ -110,5 +117,5 @@ func (p Publisher) Withdraw(ctx context.Context, node *corev1.Node) error {
 		return fmt.Errorf("deleting the GPUTopology: %w", err)
 	}
 	slog.Info("removed the node's GPUTopology and labels")
-	return nil
+	return p.writeCondition(ctx, node, nil)
 }

@@ -85,6 +85,43 @@ func (m *memoryAPI) Patch(_ context.Context, o client.Object, _ client.Patch, _ 
 	return m.write(o)
 }
 
+func (m *memoryAPI) Status() client.SubResourceWriter { return memoryStatus{api: m} }
+
+type memoryStatus struct {
+	client.SubResourceWriter
+	api *memoryAPI
+}
+
+func (m memoryStatus) Patch(
+	_ context.Context, o client.Object, _ client.Patch, _ ...client.SubResourcePatchOption,
+) error {
+	node := m.api.node.Load().DeepCopy()
+	node.Status = o.(*corev1.Node).Status
+	return m.api.write(node)
+}
+
+func TestTheConditionNamesOnlyFaults(t *testing.T) {
+	s := twoIslands(t)
+	s.Node = &corev1.Node{}
+	want := func(text string) {
+		t.Helper()
+		if c := conditionOf(s); !strings.HasPrefix(string(c.Status)+" "+c.Reason+" "+c.Message, text) {
+			t.Errorf("got %+v, want %s", c, text)
+		}
+	}
+	s.Outages[uuid(0)] = health.Outage{Cause: health.Cordoned}
+	want("False NoFault")
+	s.Outages[uuid(1)] = health.Outage{Cause: health.NoFabric, Reason: "a"}
+	s.Outages[uuid(2)] = health.Outage{Cause: inventory.Lost, Reason: "b"}
+	want("True Lost GPU 2: b. GPU 1: a")
+	s.MostGPUs = 9
+	want("True Missing the node has 8 GPUs, and should have 9")
+	s.Node.Annotations = map[string]string{names.ExpectedGPUsAnnotation: "eight"}
+	want("True Missing")
+	s.Node.Annotations[names.ExpectedGPUsAnnotation] = "8"
+	want("True Lost")
+}
+
 func TestPublishesOnlyChangesRetriesAndWithdraws(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		api, state := &memoryAPI{}, twoIslands(t)
@@ -105,20 +142,21 @@ func TestPublishesOnlyChangesRetriesAndWithdraws(t *testing.T) {
 		go p.Run(t.Context(), changes)
 		want("while the API server is down", 0)
 		api.down.Store(false)
-		want("once it is back", 2)
+		want("once it is back", 3)
 		summary, island := api.published.Load().Status.Summary, api.node.Load().Labels[names.LargestIslandLabel]
 		if summary.Free != 6 || summary.LargestLinkedFree != 4 || island != "4" {
 			t.Errorf("the summary is %+v, and the label %q", summary, island)
 		}
 		changes.Send()
-		want("without a change", 2)
+		want("without a change", 3)
 		api.published.Store(&v1alpha1.GPUTopology{})
 		changes.Send()
-		want("after an edit", 3)
+		want("after an edit", 4)
 
 		err := p.Withdraw(t.Context(), api.node.Load())
-		if node := api.node.Load(); err != nil || api.published.Load() != nil || len(node.Labels) != 1 {
-			t.Errorf("the labels %v are left; error %v", node.Labels, err)
+		node := api.node.Load()
+		if err != nil || api.published.Load() != nil || len(node.Labels) != 1 || len(node.Status.Conditions) > 0 {
+			t.Errorf("the Node is left as %v; error %v", node, err)
 		}
 	})
 }

@@ -92,3 +92,14 @@ func TestWhereTheFirstMemberGoes(t *testing.T) {
 		t.Errorf("beside a group that is under way, and with a host port, it goes to %s, with room for %d", got, room)
 	}
 }
+
+func TestANodeWhoseDomainIsDownIsInNone(t *testing.T) {
+	c := fixture.New(t)
+	for name, want := range map[string]string{"up": "rack.1", "down": ""} {
+		node, topology := fixture.Node(name), fixture.Topology(t, name, "hgx-h100")
+		node.Labels[names.CliqueLabel], topology.Status.NVLinkDomainDown = "rack.1", name == "down"
+		if c.AddNode(node, topology); c.Snapshot().Node(name).Location.Domain != want {
+			t.Errorf("the node that is %s is at %+v", name, c.Snapshot().Node(name).Location)
+		}
+	}
+}

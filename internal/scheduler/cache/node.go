@@ -129,7 +129,9 @@ func (c *Cache) build(name string) *placement.Node {
 		}
 	}
 	n.Name, n.Policy, n.Fault = name, names.Policy(n.Labels[names.PolicyLabel]), parts.fault()
-	c.locate(&n)
+	if c.locate(&n); parts.topology != nil && parts.topology.domainDown {
+		n.Location.Domain = "" // the label stays as it was
+	}
 	parts.addPending(&n)
 	parts.assign(&n)
 	if before := c.last.Node(name); before.Fault != n.Fault || n.Free&^before.Free != 0 || before.Shape != n.Shape {

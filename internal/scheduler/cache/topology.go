@@ -25,6 +25,7 @@ type Topology struct {
 	phaseSince time.Time
 	pluginPod  placement.PodID
 	domain     string
+	domainDown bool
 
 	// If topology is nil, invalid says why, and the rest is empty.
 	topology *topology.Topology
@@ -38,7 +39,7 @@ func TopologyOf(object *v1alpha1.GPUTopology) *Topology {
 	status := object.Status
 	t := &Topology{
 		identity: identify(object.ObjectMeta), phase: status.Phase, phaseSince: status.PhaseSince.Time,
-		pluginPod: placement.PodID(status.PluginPod), domain: status.NVLinkDomain,
+		pluginPod: placement.PodID(status.PluginPod), domain: status.NVLinkDomain, domainDown: status.NVLinkDomainDown,
 	}
 	for _, owner := range object.OwnerReferences {
 		if owner.Kind == "Node" {

@@ -48,7 +48,7 @@ func Run(ctx context.Context, api client.Client, namespace string) error {
 		{"letting waiting pods through", c.letPodsThrough},
 		{"stopping the scheduler and the plugins", c.stopWorkloads},
 		{"releasing the pods that still wait", c.releasePods},
-		{"removing the nodes' labels, annotations and GPUTopologies", c.cleanNodes},
+		{"removing the nodes' labels, annotations, conditions and GPUTopologies", c.cleanNodes},
 	} {
 		slog.Info(step.doing)
 		if err := step.run(ctx); err != nil {
@@ -102,12 +102,15 @@ func (c remover) stopWorkloads(ctx context.Context) error {
 }
 
 func (c remover) cleanNodes(ctx context.Context) error {
-	nodes := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "NodeList"}}
+	nodes := &corev1.NodeList{}
 	if err := c.List(ctx, nodes); err != nil {
 		return err
 	}
 	isOurs := func(key, _ string) bool { return strings.HasPrefix(key, names.KeyPrefix) }
 	for _, node := range nodes.Items {
+		if err := c.removeCondition(ctx, &node); client.IgnoreNotFound(err) != nil {
+			return err
+		}
 		cleaned := node.DeepCopy()
 		maps.DeleteFunc(cleaned.Labels, isOurs)
 		maps.DeleteFunc(cleaned.Annotations, isOurs)
@@ -119,6 +122,15 @@ func (c remover) cleanNodes(ctx context.Context) error {
 		}
 	}
 	return client.IgnoreNotFound(c.DeleteAllOf(ctx, &v1alpha1.GPUTopology{}))
+}
+
+func (c remover) removeCondition(ctx context.Context, node *corev1.Node) error {
+	cleaned, isOurs := node.DeepCopy(), func(c corev1.NodeCondition) bool { return c.Type == names.FaultyCondition }
+	if !slices.ContainsFunc(node.Status.Conditions, isOurs) {
+		return nil
+	}
+	cleaned.Status.Conditions = slices.DeleteFunc(cleaned.Status.Conditions, isOurs)
+	return c.Status().Patch(ctx, cleaned, client.StrategicMergeFrom(node))
 }
 
 // replacers make a new pod for one that is deleted, and count that as no failure.

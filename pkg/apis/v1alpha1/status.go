@@ -43,6 +43,10 @@ type GPUTopologyStatus struct {
 	// +optional
 	Unhealthy []UnhealthyGPU `json:"unhealthy,omitempty"`
 
+	// ExpectedGPUs is how many GPUs the node should have. It is set only while it has fewer.
+	// +optional
+	ExpectedGPUs int32 `json:"expectedGPUs,omitempty"`
+
 	// Shared lists the GPUs that are not served whole, but as MIG slices or as replicas. They never count as linked.
 	// +kubebuilder:validation:MaxItems=64
 	// +listType=map
@@ -68,6 +72,10 @@ type GPUTopologyStatus struct {
 	// NVLinkDomain is the cluster UUID and the clique ID, joined by a dot, if NVLink joins this node to others.
 	// +optional
 	NVLinkDomain string `json:"nvlinkDomain,omitempty"`
+
+	// NVLinkDomainDown is true while the node cannot share memory with the others of its NVLink domain.
+	// +optional
+	NVLinkDomainDown bool `json:"nvlinkDomainDown,omitempty"`
 
 	// DriverVersion is that of the NVIDIA driver.
 	// +optional
@@ -104,7 +112,7 @@ const CauseCordoned = "Cordoned"
 type UnhealthyGPU struct {
 	UUID   string `json:"uuid"`
 	Reason string `json:"reason"`
-	// Cause is Lost, Hung, XID, Cordoned, NoCDISpec, or Held for one that a pod got under other settings.
+	// Cause is Lost, Hung, XID, NoFabric, Cordoned, NoCDISpec, or Held for one that a pod got under other settings.
 	// +optional
 	Cause string `json:"cause,omitempty"`
 	// Since is when it went out of service.

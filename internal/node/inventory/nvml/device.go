@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sys/unix"
 
+	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -34,7 +35,10 @@ type device struct {
 	// cutOff is true if active links carry no traffic, and unregistered if the fabric is why.
 	cutOff, unregistered bool
 	// domain is empty unless the GPU is in a fabric of several nodes.
-	domain string
+	domain     string
+	domainDown bool
+	// uncorrected counts memory errors. It is nil if the GPU does not say.
+	uncorrected *uint64
 }
 
 func (d *device) warn(format string, args ...any) {
@@ -105,16 +109,20 @@ func (s *Source) readLinks(d *device) error {
 		if ret == nvml.ERROR_GPU_IS_LOST {
 			return failure("reading the GPU's links", ret)
 		}
-		if ret != nvml.SUCCESS || state != nvml.FEATURE_ENABLED {
+		if ret != nvml.SUCCESS || state != nvml.FEATURE_ENABLED && !s.isUpOrAsleep(d.handle, link) {
 			continue
 		}
 		if active++; active == 1 {
 			d.LinkSpeed = s.linkSpeed(d.handle, link)
 		}
-		if s.leadsToSwitch(d.handle, link) {
+		switch s.remoteType(d.handle, link) {
+		case nvml.NVLINK_DEVICE_TYPE_SWITCH:
 			d.switched++
-		} else if remote, ret := d.handle.GetNvLinkRemotePciInfo(link); ret == nvml.SUCCESS {
-			d.direct[busID(remote)]++
+		case nvml.NVLINK_DEVICE_TYPE_IBMNPU: // a POWER processor
+		default:
+			if remote, ret := d.handle.GetNvLinkRemotePciInfo(link); ret == nvml.SUCCESS {
+				d.direct[busID(remote)]++
+			}
 		}
 	}
 	if active == 0 {
@@ -129,19 +137,26 @@ func (s *Source) readLinks(d *device) error {
 	s.readFabric(d)
 	switch d.cutOff = d.MIG || d.unregistered; {
 	case d.MIG:
-		d.warn("cannot use its NVLinks: MIG mode is on")
+		d.warn("cannot use its NVLinks: %s", describe.MIGIsOn)
 	case d.unregistered:
 		d.warn("cannot use its NVLinks: it is not registered with the NVSwitch fabric; check that Fabric Manager runs")
 	}
 	return nil
 }
 
-func (s *Source) leadsToSwitch(handle nvml.Device, link int) bool {
-	if !s.has("nvmlDeviceGetNvLinkRemoteDeviceType") {
-		return false
+// isUpOrAsleep asks a field that knows a third state. An idle link may sleep, and wakes when it is used.
+func (s *Source) isUpOrAsleep(handle nvml.Device, link int) bool {
+	state, _ := s.readField(handle, nvml.FI_DEV_NVLINK_GET_STATE, link)
+	return state == nvml.NVLINK_STATE_ACTIVE || state == nvml.NVLINK_STATE_SLEEP
+}
+
+func (s *Source) remoteType(handle nvml.Device, link int) nvml.IntNvLinkDeviceType {
+	if s.has("nvmlDeviceGetNvLinkRemoteDeviceType") {
+		if kind, ret := handle.GetNvLinkRemoteDeviceType(link); ret == nvml.SUCCESS {
+			return kind
+		}
 	}
-	kind, ret := handle.GetNvLinkRemoteDeviceType(link)
-	return ret == nvml.SUCCESS && kind == nvml.NVLINK_DEVICE_TYPE_SWITCH
+	return nvml.NVLINK_DEVICE_TYPE_UNKNOWN
 }
 
 func (s *Source) readFabric(d *device) {

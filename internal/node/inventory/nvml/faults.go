@@ -135,13 +135,12 @@ func (d device) struckBy(event nvml.EventData) (uuids []string) {
 }
 
 var recoveryActions = map[nvml.DeviceGpuRecoveryAction]string{
-	nvml.GPU_RECOVERY_ACTION_GPU_RESET:           "a GPU reset",
-	nvml.GPU_RECOVERY_ACTION_NODE_REBOOT:         "a reboot of the node",
-	nvml.GPU_RECOVERY_ACTION_DRAIN_P2P:           "an end to peer-to-peer traffic",
-	nvml.GPU_RECOVERY_ACTION_DRAIN_AND_RESET:     "a GPU reset once its work has ended",
-	nvml.GPU_RECOVERY_ACTION_RECOVER_IMEX_DOMAIN: "a recovery of the IMEX domain",
-	nvml.GPU_RECOVERY_ACTION_BUS_RESET:           "a reset of its PCIe bus",
-	nvml.GPU_RECOVERY_ACTION_SYSTEM_REBOOT:       "a reboot of the system",
+	nvml.GPU_RECOVERY_ACTION_GPU_RESET:       "a GPU reset",
+	nvml.GPU_RECOVERY_ACTION_NODE_REBOOT:     "a reboot of the node",
+	nvml.GPU_RECOVERY_ACTION_DRAIN_P2P:       "an end to peer-to-peer traffic",
+	nvml.GPU_RECOVERY_ACTION_DRAIN_AND_RESET: "a GPU reset once its work has ended",
+	nvml.GPU_RECOVERY_ACTION_BUS_RESET:       "a reset of its PCIe bus",
+	nvml.GPU_RECOVERY_ACTION_SYSTEM_REBOOT:   "a reboot of the system",
 }
 
 // readState finds what a GPU still needs after a fault. Unlike an XID, that can be read at any later time.
@@ -170,12 +169,18 @@ func (s *Source) readState(d *device) (err error) {
 	if needsReset {
 		action = cmp.Or(action, nvml.GPU_RECOVERY_ACTION_GPU_RESET)
 	}
-	if action != nvml.GPU_RECOVERY_ACTION_NONE {
+	switch action {
+	case nvml.GPU_RECOVERY_ACTION_NONE:
+	case nvml.GPU_RECOVERY_ACTION_RECOVER_IMEX_DOMAIN: // all GPUs report it, and it concerns only other nodes
+		d.domain, d.domainDown = "", true
+		d.warn("cannot share memory with other nodes until the IMEX domain is recovered")
+	default:
 		add(inventory.XIDRecoveryAction, "the driver asks for "+cmp.Or(recoveryActions[action], "a recovery action"))
 	}
 	// GPUs before Ampere retire pages where later ones remap rows.
 	if read(nvml.FI_DEV_REMAPPED_PENDING) != 0 || read(nvml.FI_DEV_RETIRED_PENDING) != 0 {
 		add(inventory.XIDRemapPending, "bad memory waits to be remapped, which needs a GPU reset")
 	}
+	d.readMemoryErrors()
 	return err
 }

@@ -2,10 +2,12 @@ package nvml
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/fstest"
 	"testing/synctest"
@@ -203,9 +205,10 @@ func TestAnXIDAndTheWayBack(t *testing.T) {
 func TestAnXIDInOneSlice(t *testing.T) {
 	inWard(t, "hgx-a100", func(_ *testing.T, w *ward) {
 		w.slice(1, nvml.GPU_INSTANCE_PROFILE_3_SLICE, nvml.GPU_INSTANCE_PROFILE_3_SLICE)
-		w.raise(1, 94, 2)
+		w.raise(1, 48, 2)
+		w.gpus[1].uncorrected++
 		w.poll()
-		w.wantOut("MIG-1-1", "XID 94")
+		w.wantOut("MIG-1-1", "XID 48")
 		w.pollFor(quiet + time.Minute)
 		w.raise(1, 95, noInstance)
 		w.poll()
@@ -243,6 +246,20 @@ func TestALostGPUKeepsItsIdentityUntilAReboot(t *testing.T) {
 		if w.wantOut(); w.last.Topology.Len() != 7 {
 			t.Errorf("%d GPUs after a reboot with 7", w.last.Topology.Len())
 		}
+		w.proc["sys/kernel/random/boot_id"] = &fstest.MapFile{Data: []byte("a third")}
+		if w.restart(); w.last.MostGPUs != 8 {
+			t.Errorf("after two reboots, the node is known to have had %d GPUs", w.last.MostGPUs)
+		}
+	})
+}
+
+func TestGPUsThatDoNotAnswerDoNotRaiseTheCount(t *testing.T) {
+	inWard(t, "pcie", func(t *testing.T, w *ward) {
+		w.gpus[5].lost = true
+		w.gpus = slices.Delete(w.gpus, 2, 3)
+		if w.poll(); w.last.MostGPUs != 8 {
+			t.Errorf("the node is said to have had %d GPUs", w.last.MostGPUs)
+		}
 	})
 }
 
@@ -251,7 +268,6 @@ func TestDegradedLinks(t *testing.T) {
 		want := func(count int, first string) {
 			t.Helper()
 			w.poll()
-			w.wantOut()
 			links := w.tracker.Report().Degraded
 			if len(links) != count || count > 0 && fmt.Sprint(links[0].GPUs, links[0].Was, links[0].Now) != first {
 				t.Errorf("degraded links %v, want %d from %s", links, count, first)
@@ -259,6 +275,7 @@ func TestDegradedLinks(t *testing.T) {
 		}
 		w.gpus[5].links[0].down = true
 		want(7, "0,5 NV18 NV17")
+		w.wantOut()
 		w.restart()
 		want(7, "0,5 NV18 NV17")
 		w.gpus[5].links[0].down = false
@@ -277,4 +294,106 @@ func TestDegradedLinks(t *testing.T) {
 			t.Error("cards without bridges count as faulty")
 		}
 	})
+}
+
+func TestAGPUIsOutOfServiceUntilTheFabricHasIt(t *testing.T) {
+	inWard(t, "hgx-h100", func(_ *testing.T, w *ward) {
+		info := nvml.GpuFabricInfo{State: nvml.GPU_FABRIC_STATE_IN_PROGRESS}
+		w.gpus[1].GetGpuFabricInfoFunc = func() (nvml.GpuFabricInfo, nvml.Return) { return info, nvml.SUCCESS }
+		w.poll()
+		w.wantOut("GPU-1", "Fabric Manager")
+		info.State = nvml.GPU_FABRIC_STATE_COMPLETED
+		w.poll()
+		w.wantOut()
+	})
+}
+
+func TestAFaultOfTheIMEXDaemonTakesNoGPUOut(t *testing.T) {
+	inWard(t, "hgx-h100", func(t *testing.T, w *ward) {
+		info := nvml.GpuFabricInfo{State: nvml.GPU_FABRIC_STATE_COMPLETED, ClusterUuid: [16]byte{1}}
+		for _, g := range w.gpus {
+			g.GetGpuFabricInfoFunc = func() (nvml.GpuFabricInfo, nvml.Return) { return info, nvml.SUCCESS }
+			g.fields[nvml.FI_DEV_GET_GPU_RECOVERY_ACTION] = uint32(nvml.GPU_RECOVERY_ACTION_RECOVER_IMEX_DOMAIN)
+		}
+		w.raise(0, inventory.XIDRecoveryAction, noInstance)
+		w.poll()
+		if w.wantOut(); w.last.NVLinkDomain != "" || !w.last.DomainDown || len(w.last.Warnings) == 0 {
+			t.Errorf("the domain is %q, and the warnings are %q", w.last.NVLinkDomain, w.last.Warnings)
+		}
+	})
+}
+
+func TestLinksThatSleepAreUp(t *testing.T) {
+	inWard(t, "hgx-h100", func(t *testing.T, w *ward) {
+		w.eachLink(func(link *mockLink) { link.down = true })
+		for _, g := range w.gpus[:4] {
+			g.fields[nvml.FI_DEV_NVLINK_GET_STATE] = nvml.NVLINK_STATE_SLEEP
+		}
+		if w.poll(); fmt.Sprint(w.last.Topology.Islands()) != "[0-3]" {
+			t.Errorf("the islands are %v", w.last.Topology.Islands())
+		}
+	})
+}
+
+func TestMemoryErrorsFromBeforeThePluginCountUntilAReset(t *testing.T) {
+	inWard(t, "pcie", func(_ *testing.T, w *ward) {
+		w.raise(2, 94, noInstance) // its XID says that this one was contained
+		w.gpus[2].uncorrected = 1
+		w.poll()
+		w.gpus[6].uncorrected = 1
+		w.restart()
+		w.restart()
+		w.pollFor(2 * quiet)
+		w.wantOut("GPU-6", "could not be corrected")
+		w.gpus[6].uncorrected = 0
+		w.pollFor(quiet + time.Minute)
+		w.wantOut()
+	})
+}
+
+func TestLosingTheDriverIsNoFaultOfTheGPUs(t *testing.T) {
+	failAll := func(ret nvml.Return) func(*machine) {
+		return func(m *machine) {
+			for _, g := range m.gpus {
+				g.fails = ret
+			}
+		}
+	}
+	for name, test := range map[string]struct {
+		damage       func(*machine)
+		wantNoAccess bool
+		// wantLost is the count after a restart that has cured nothing.
+		wantLost int
+	}{
+		"the cgroup denies the devices":         {func(m *machine) { m.controlErr = syscall.EPERM }, true, 0},
+		"the driver is unloaded":                {failAll(nvml.ERROR_DRIVER_NOT_LOADED), true, 8},
+		"all GPUs fail, and the driver is open": {failAll(nvml.ERROR_UNKNOWN), false, 8},
+		"all GPUs fail, and the driver's node is gone": {func(m *machine) {
+			m.controlErr = syscall.ENOENT
+			failAll(nvml.ERROR_UNKNOWN)(m)
+		}, true, 8},
+		"all GPUs are lost": {failAll(nvml.ERROR_GPU_IS_LOST), false, 8},
+		"one GPU fails":     {func(m *machine) { m.gpus[3].fails = nvml.ERROR_UNKNOWN }, false, 1},
+	} {
+		inWard(t, "pcie", func(t *testing.T, w *ward) {
+			test.damage(w.machine)
+			if _, err := w.source.Discover(); errors.Is(err, inventory.ErrNoAccess) != test.wantNoAccess {
+				t.Errorf("%s: the error is %v", name, err)
+			}
+			if w.restart(); len(w.tracker.Report().Outages) != test.wantLost {
+				t.Errorf("%s: out of service: %v", name, w.tracker.Report().Outages)
+			}
+		})
+	}
+}
+
+func TestLinksToAGPUThatIsNotSeenGetAWarning(t *testing.T) {
+	m := newMachine(preset("bridged-pairs"))
+	m.gpus = m.gpus[:7]
+	toCPU := mockLink{kind: nvml.NVLINK_DEVICE_TYPE_IBMNPU, remote: "00000006:00:00.0"}
+	m.gpus[0].links = append(m.gpus[0].links, toCPU)
+	warnings := discover(t, source(t, m)).Warnings
+	if len(warnings) != 1 || !strings.HasPrefix(warnings[0], "GPU6 has NVLinks to 0000:67:00.0") {
+		t.Errorf("the warnings are %q", warnings)
+	}
 }

@@ -1,7 +1,9 @@
 package nvml
 
 import (
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -88,6 +90,21 @@ func nvlinks(a, b device) int {
 		return 0
 	}
 	return max(min(a.direct[b.BusID], b.direct[a.BusID]), min(a.switched, b.switched))
+}
+
+// warnOfUnseenPeers tells of direct links to GPUs that are not among the devices, as in a virtual machine that has
+// only some of a board's.
+func warnOfUnseenPeers(devices []device) {
+	for i, d := range devices {
+		unseen := slices.DeleteFunc(slices.Sorted(maps.Keys(d.direct)), func(peer string) bool {
+			// A GPU that has never answered has no address, and is out of service already.
+			return slices.ContainsFunc(devices, func(d device) bool { return d.BusID == peer || d.BusID == "" })
+		})
+		if len(unseen) > 0 && d.switched == 0 {
+			devices[i].warn("has NVLinks to %s, where the plugin sees no GPU; check that the node and the plugin's "+
+				"container have all GPUs", strings.Join(unseen, " and "))
+		}
+	}
 }
 
 func interconnect(devices []device, links [][]topology.Link) topology.Interconnect {

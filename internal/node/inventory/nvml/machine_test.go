@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -22,6 +23,8 @@ type machine struct {
 	gpus        []*mockGPU
 	missing     []string
 	sysfs, proc fstest.MapFS
+	// controlErr is why the process cannot open the driver's node.
+	controlErr error
 	// dir is the kubelet's, and outlasts a restart of the plugin.
 	dir string
 	// events are what the driver's event set returns.
@@ -38,8 +41,11 @@ type mockGPU struct {
 	// registrations counts the calls that ask for its XIDs.
 	registrations int
 	lost          bool
-	links         []mockLink
-	fields        map[uint32]uint32
+	// fails is what a call for its handle returns. uncorrected counts its memory errors since its last reset.
+	fails       nvml.Return
+	uncorrected uint64
+	links       []mockLink
+	fields      map[uint32]uint32
 }
 
 type mockLink struct {
@@ -105,6 +111,12 @@ func (m *machine) addGPU(t *topology.Topology, i int) *mockGPU {
 			return nvml.DEVICE_MIG_DISABLE, nvml.DEVICE_MIG_DISABLE, nvml.SUCCESS
 		},
 		GetGpuFabricInfoFunc: func() (nvml.GpuFabricInfo, nvml.Return) { return nvml.GpuFabricInfo{}, nvml.SUCCESS },
+		GetTotalEccErrorsFunc: func(kind nvml.MemoryErrorType, counter nvml.EccCounterType) (uint64, nvml.Return) {
+			if kind != nvml.MEMORY_ERROR_TYPE_UNCORRECTED || counter != nvml.VOLATILE_ECC {
+				return 3, nvml.SUCCESS
+			}
+			return g.uncorrected, nvml.SUCCESS
+		},
 		GetNvLinkVersionFunc: func(int) (uint32, nvml.Return) { return 0, nvml.ERROR_NOT_SUPPORTED },
 		GetNvLinkStateFunc: func(link int) (nvml.EnableState, nvml.Return) {
 			switch {
@@ -156,7 +168,7 @@ func (m *machine) library() nvml.Interface {
 			if m.gpus[i].lost {
 				return nil, nvml.ERROR_GPU_IS_LOST
 			}
-			return m.gpus[i].Device, nvml.SUCCESS
+			return m.gpus[i].Device, m.gpus[i].fails
 		},
 		SystemGetDriverVersionFunc: func() (string, nvml.Return) { return "580.1.2", nvml.SUCCESS },
 		EventSetCreateFunc: func() (nvml.EventSet, nvml.Return) {
@@ -192,7 +204,15 @@ func (m *machine) host(t *testing.T) Host {
 	if m.dir == "" {
 		m.dir = t.TempDir()
 	}
-	return Host{Sys: m.sysfs, Proc: m.proc, PluginDir: m.dir, CDIDir: filepath.Join(m.dir, "cdi")}
+	return Host{Sys: m.sysfs, Proc: m.proc, Dev: m, PluginDir: m.dir, CDIDir: filepath.Join(m.dir, "cdi")}
+}
+
+// Open serves /dev.
+func (m *machine) Open(name string) (fs.File, error) {
+	if m.controlErr != nil {
+		return nil, m.controlErr
+	}
+	return fstest.MapFS{"nvidiactl": {}}.Open(name)
 }
 
 // slice turns MIG mode on for a GPU of 80 GB, with a GPU instance of each profile. A profile of -1 leaves a gap.

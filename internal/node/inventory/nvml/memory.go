@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"reflect"
 	"slices"
 
@@ -20,8 +21,15 @@ type memory struct {
 	Version int        `json:"version"`
 	BootID  string     `json:"bootID"`
 	GPUs    []identity `json:"gpus"`
+	// Errors is by UUID.
+	Errors map[string]memoryErrors `json:"memoryErrors,omitempty"`
+	// Most counts the most GPUs that have answered at once. It outlasts reboots.
+	Most int `json:"most,omitempty"`
 
-	file statefile.File[memory]
+	// watched holds the GPUs whose errors this process has read.
+	watched map[string]bool
+	unsaved bool
+	file    statefile.File[memory]
 }
 
 type identity struct {
@@ -47,8 +55,11 @@ func (m memory) Check() error {
 func loadMemory(host Host) *memory {
 	file := statefile.In[memory](host.PluginDir, "gpus.json")
 	m := &memory{Version: memoryVersion, BootID: statefile.BootID(host.Proc), file: file}
-	if stored := m.file.Load(); stored.BootID == m.BootID {
+	m.Errors, m.watched = map[string]memoryErrors{}, map[string]bool{}
+	stored := m.file.Load()
+	if m.Most = min(stored.Most, topology.MaxGPUs); stored.BootID == m.BootID {
 		m.GPUs = stored.GPUs
+		maps.Copy(m.Errors, stored.Errors)
 	}
 	return m
 }
@@ -110,14 +121,18 @@ func (d *device) recall(known identity) {
 // keep writes only on change.
 func (m *memory) keep(devices []device) {
 	var gpus []identity
+	answering := 0
 	for _, d := range devices {
+		if !d.Unreachable {
+			answering++
+		}
 		d.Unreachable, d.Unverified = false, false
 		gpus = append(gpus, identity{d.UUID, d.Model, d.BusID, d.NUMA, d.CPUs, d.Device})
 	}
-	if reflect.DeepEqual(gpus, m.GPUs) {
+	if reflect.DeepEqual(gpus, m.GPUs) && answering <= m.Most && !m.unsaved {
 		return
 	}
-	m.GPUs = gpus
+	m.GPUs, m.Most, m.unsaved = gpus, max(m.Most, answering), false
 	if err := m.file.Save(*m); err != nil {
 		slog.Error("saving the GPUs' identities", "error", err)
 	}

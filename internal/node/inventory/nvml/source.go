@@ -35,8 +35,8 @@ var starting watchdog
 
 // Host is the machine around the driver.
 type Host struct {
-	// Sys and Proc are the trees at /sys and /proc.
-	Sys, Proc fs.FS
+	// Sys, Proc and Dev are the trees at /sys, /proc and /dev.
+	Sys, Proc, Dev fs.FS
 	// PluginDir is the kubelet's, and CDIDir the container runtime's.
 	PluginDir, CDIDir string
 }
@@ -48,6 +48,8 @@ type Source struct {
 	watchdog watchdog
 	xids     *xidWatch
 	memory   *memory
+	// hadControl is true if the driver's control node could be opened at first.
+	hadControl bool
 	// paths holds the last answers about each pair, by their UUIDs.
 	paths map[[2]string]path
 	last  surroundings
@@ -79,7 +81,7 @@ func open(lib nvml.Interface, host Host) (*Source, error) {
 	switch {
 	case ret == nvml.SUCCESS:
 		s := &Source{lib: lib, host: host, xids: newXIDWatch(lib), memory: loadMemory(host)}
-		s.rdma.Sys, s.paths = host.Sys, map[[2]string]path{}
+		s.rdma.Sys, s.paths, s.hadControl = host.Sys, map[[2]string]path{}, s.openControl() == nil
 		return s, nil
 	case strings.HasPrefix(strings.ToLower(string(family)), "tegra"):
 		return nil, config.ErrTegra
@@ -102,10 +104,12 @@ func (s *Source) Discover() (inventory.Inventory, error) {
 		return inventory.Inventory{}, err
 	}
 	s.readPaths(devices)
+	warnOfUnseenPeers(devices)
 	var inv inventory.Inventory
 	var spec topology.Spec
 	handles := map[string]nvml.Device{}
 	for i, d := range devices {
+		s.memory.judgeErrors(&d)
 		maps.Copy(handles, d.sliceHandles)
 		if d.handle != nil {
 			handles[d.UUID] = d.handle
@@ -127,7 +131,7 @@ func (s *Source) Discover() (inventory.Inventory, error) {
 		return inv, err
 	}
 	s.memory.keep(devices)
-	inv.Signs = append(inv.Signs, s.xids.take(devices)...)
+	inv.MostGPUs, inv.Signs = s.memory.Most, append(inv.Signs, s.xids.take(devices)...)
 	return inv, nil
 }
 
@@ -147,7 +151,7 @@ func (s *Source) readDevices() ([]device, error) {
 			"check nvidia-smi, and that the container has NVIDIA_VISIBLE_DEVICES=all")
 	}
 
-	devices := make([]device, count)
+	devices, failures := make([]device, count), make([]error, count)
 	var readers sync.WaitGroup
 	for i := range devices {
 		readers.Go(func() {
@@ -156,10 +160,13 @@ func (s *Source) readDevices() ([]device, error) {
 			if err != nil {
 				d = unreachable(d.GPU, err)
 			}
-			devices[i] = d
+			devices[i], failures[i] = d, err
 		})
 	}
 	readers.Wait()
+	if err := s.checkAccess(failures); err != nil {
+		return nil, err
+	}
 	if count > 0 && !slices.ContainsFunc(devices, func(d device) bool { return !info.IsIntegratedGPUName(d.Model) }) {
 		return nil, config.ErrTegra
 	}
@@ -206,11 +213,12 @@ func (s *Source) survey(devices []device, spec *topology.Spec, inv *inventory.In
 		if d.unregistered {
 			inv.Unregistered = inv.Unregistered.With(i)
 		}
+		inv.DomainDown = inv.DomainDown || d.domainDown
 		if d.domain != "" && !slices.Contains(domains, d.domain) {
 			domains = append(domains, d.domain)
 		}
 	}
-	if len(domains) == 1 { // a node that is parted between cliques is wholly in none
+	if len(domains) == 1 && !inv.DomainDown { // a node that is parted between cliques is wholly in none
 		inv.NVLinkDomain = domains[0]
 	}
 }

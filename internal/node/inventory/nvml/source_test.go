@@ -122,7 +122,7 @@ func TestLinks(t *testing.T) {
 				toCPU := mockLink{kind: nvml.NVLINK_DEVICE_TYPE_IBMNPU, remote: "00000006:00:00.0"}
 				g.links = append(g.links, toCPU, mockLink{remote: address(9)})
 			}
-		}, "[0,1 0,2 1,3 2,3] NV2 40 GB/s", ""},
+		}, "[0,1 0,2 1,3 2,3] NV2 40 GB/s", "GPU3 has NVLinks to 0000:7d:00.0, where the plugin sees no GPU"},
 		"the speed comes from the version": {"bridged-pairs", func(m *machine) {
 			for _, g := range m.gpus {
 				clear(g.fields)

@@ -1,0 +1,52 @@
+package nvml
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
+)
+
+// openControl opens the driver's control node, as the library does. That fails once the container's cgroup has lost
+// its devices, which systemctl daemon-reload can bring about.
+func (s *Source) openControl() error {
+	_, err := within(&s.watchdog, "control", answerTime, func() (struct{}, error) {
+		control, err := s.host.Dev.Open("nvidiactl")
+		if err == nil {
+			err = control.Close()
+		}
+		return struct{}{}, err
+	})
+	return err
+}
+
+// ofTheProcess are the errors that a process gets for a sound GPU when it cannot reach the driver.
+var ofTheProcess = []nvml.Return{
+	nvml.ERROR_NO_PERMISSION, nvml.ERROR_OPERATING_SYSTEM,
+	nvml.ERROR_UNINITIALIZED, nvml.ERROR_DRIVER_NOT_LOADED, nvml.ERROR_LIB_RM_VERSION_MISMATCH,
+}
+
+// checkAccess tells a process that has lost the driver from GPUs that have failed. It takes each GPU's error.
+// Where it cannot tell, a new process can. That one blames the GPUs, should they still fail.
+func (s *Source) checkAccess(failures []error) error {
+	controlErr := s.openControl()
+	if s.hadControl && errors.Is(controlErr, fs.ErrPermission) {
+		return fmt.Errorf("%w: %w", inventory.ErrNoAccess, controlErr)
+	}
+	ofTheGPU := func(err error) bool {
+		ret, _ := errors.AsType[nvml.Return](err)
+		if ret == nvml.ERROR_UNKNOWN { // a GPU that has fallen off the bus can give it too
+			return s.hadControl && !errors.Is(controlErr, fs.ErrNotExist)
+		}
+		return !slices.Contains(ofTheProcess, ret)
+	}
+	answered := s.handles.Load()
+	if answered == nil || len(*answered) == 0 || len(failures) == 0 || slices.ContainsFunc(failures, ofTheGPU) {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", inventory.ErrNoAccess, failures[0])
+}

@@ -1,0 +1,63 @@
+package node
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpu-islands/gpu-islands/internal/gpuoperator"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/node/config"
+	"github.com/gpu-islands/gpu-islands/internal/node/notify"
+)
+
+// apiWait is short, because a kubelet fails the pods that come while no plugin serves.
+const apiWait = 2 * time.Second
+
+// awaitNode returns nil if ctx ends first.
+func (p *Plugin) awaitNode(ctx context.Context) *corev1.Node {
+	p.changes.Await(ctx, func() bool { return p.lastNode.Load() != nil })
+	return p.lastNode.Load()
+}
+
+// checkOperator returns an error if the GPU Operator's runtime would not follow the plugin's replies.
+// The plugin has to start while the API server is down, so a policy that cannot be read stops nothing.
+func (p *Plugin) checkOperator(ctx context.Context) error {
+	if p.options.OperatorDir == "" {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, apiWait)
+	defer cancel()
+	policy, err := gpuoperator.Read(ctx, p.api)
+	node := p.awaitNode(ctx)
+	if err != nil || policy == nil || node == nil {
+		slog.Warn("cannot compare the settings with the GPU Operator's ClusterPolicy", "error", err)
+		return nil
+	}
+	s := p.store.GPUs().Resources.Settings
+	conflict := policy.Check(gpuoperator.Plugin{
+		AnyCDI: s.AnyCDI(), OnlyCDI: s.OnlyCDI(), DisabledHooks: s.CDIDisabledHooks,
+		RuntimeHasCDI: gpuoperator.HasCDI(node),
+	})
+	if conflict == nil {
+		return nil
+	}
+	p.events.Warn(names.ReasonConfigInvalid, conflict.Error())
+	return conflict
+}
+
+// followOperator checks each time that the Operator has set the toolkit up. A plugin that only observes goes on.
+func (p *Plugin) followOperator(ctx context.Context) error {
+	var checked time.Time
+	for dir := p.options.OperatorDir; dir != "" && ctx.Err() == nil; notify.Sleep(ctx, time.Second) {
+		if ready, err := config.ToolkitReadySince(dir); err == nil && !ready.Equal(checked) {
+			checked = ready
+			if err := p.checkOperator(ctx); err != nil && !p.server.Observing() {
+				return err
+			}
+		}
+	}
+	return nil
+}
