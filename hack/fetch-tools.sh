@@ -14,6 +14,7 @@ old_kubelet=1.31.4
 etcd=3.4.16
 helm=4.2.0
 golangci_lint=2.12.2
+actionlint=1.7.12
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
 mkdir -p "$tools/bin"
@@ -31,6 +32,7 @@ describe() {
     etcd) version=$etcd conda=etcd ;;
     helm) version=$helm conda=kubernetes-helm ask=version ;;
     golangci-lint) version=$golangci_lint conda=golangci-lint ask=version ;;
+    actionlint) version=$actionlint conda=actionlint ;;
     promtool) deb=prometheus ;;
     containerd | containerd-shim-runc-v2 | ctr) deb=containerd ;;
     runc) deb=runc ;;
@@ -51,9 +53,14 @@ given() {
 
 fetched() {
   for found in "$tools/$conda-$version/bin/$1" "$tools/$1-$version/$1" "$tools/deb-$deb"/{,usr/}{bin,sbin,lib/cni}/"$1"; do
-    if [[ -x $found ]]; then return; fi
+    if [[ -x $found ]] && has_cdi; then return; fi
   done
   return 1
+}
+
+# containerd knows CDI from 1.7. Its three programs have to be of one version.
+has_cdi() {
+  [[ $deb != containerd ]] || [[ ! $("${found%/*}/containerd" --version) =~ \ v?1\.6\. ]]
 }
 
 on_path() {
@@ -63,8 +70,9 @@ on_path() {
   found=$(PATH=$search type -P "$1") && found=$(realpath -s "$found") && [[ $found != "$tools"/* ]] || return 1
   case $1 in
     busybox) ! ldd "$found" &>/dev/null ;; # it has to run in an otherwise empty image
+    containerd | containerd-shim-runc-v2 | ctr) has_cdi ;;
     *) # shellcheck disable=SC2086
-      [[ -z $version || "$("$found" $ask 2>/dev/null) " =~ [\ v]${version//./\\.}[^0-9] ]] ;;
+      [[ -z $version || " $("$found" $ask 2>/dev/null) " =~ [\ v]${version//./\\.}[^0-9] ]] ;;
   esac
 }
 
@@ -77,12 +85,15 @@ from_conda() {
 
 from_release() {
   [[ -n $version ]] || return 1
-  local platform url sums file work
+  local platform url sums file work strip=1
   platform=$(go env GOHOSTOS)-$(go env GOHOSTARCH)
   case $1 in
     etcd)
       url=https://github.com/etcd-io/etcd/releases/download/v$version/etcd-v$version-$platform.tar.gz
       sums=${url%/*}/SHA256SUMS ;;
+    actionlint)
+      url=https://github.com/rhysd/actionlint/releases/download/v$version/actionlint_${version}_${platform/-/_}.tar.gz
+      sums=${url%/*}/actionlint_${version}_checksums.txt strip=0 ;;
     helm)
       url=https://get.helm.sh/helm-v$version-$platform.tar.gz
       sums=$url.sha256sum ;;
@@ -101,7 +112,7 @@ from_release() {
   if [[ $(awk -v file="$file" 'NF == 1 || $2 == file { print $1 }' "$work/sums") != "$(sha256sum <"$work/$file" | cut -d' ' -f1)" ]]; then
     say "$file does not match the checksum in $sums" && exit 1
   fi
-  if [[ $file == *.tar.gz ]]; then tar -xzf "$work/$file" -C "$work" --strip-components 1 || return 1; fi
+  if [[ $file == *.tar.gz ]]; then tar -xzf "$work/$file" -C "$work" --strip-components "$strip" || return 1; fi
   mkdir -p "$tools/$1-$version" && chmod +x "$work/$1" && mv "$work/$1" "$tools/$1-$version/" && rm -rf "$work" && fetched "$1"
 }
 
@@ -109,6 +120,13 @@ from_apt() {
   [[ -n $deb ]] && type -P apt-get >/dev/null || return 1
   say "fetching $deb with apt-get"
   local apt=(apt-get -qq -o "Dir::State::Lists=$tools/apt" -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -o APT::Sandbox::User="$(id -un)")
+  # Debian 12 has containerd 1.6. That of Debian 13 runs there too.
+  if [[ $deb == containerd ]] && grep -qsx VERSION_CODENAME=bookworm /etc/os-release; then
+    local mirror
+    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' 'Component: main' | head -n 1)
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >"$tools/trixie.list"
+    apt+=(-o "Dir::Etc::SourceList=$tools/trixie.list" -o Dir::Etc::SourceParts=- -o APT::Get::List-Cleanup=0)
+  fi
   mkdir -p "$tools/apt/partial" && "${apt[@]}" update >&2 || return 1
   # Newer distributions give some programs a package of their own.
   for package in "$deb" "$1"; do

@@ -1,4 +1,5 @@
 # scheduler runs a kube-scheduler of our own, and works on any cluster. extender joins the cluster's own, which you then configure.
+# observe only publishes the nodes' islands, beside their own plugin, and changes no scheduling.
 mode: scheduler
 # Whether a pod waits for NVLinked GPUs, if neither it nor its node says: auto, require or prefer.
 defaultPolicy: auto
@@ -8,12 +9,20 @@ defaultMaxWait: ""
 # Take things out in a safe order at helm uninstall. Turn it off if you apply the output of helm template, which would run it at once.
 uninstallHook: true
 
+# Whether the cluster is OpenShift. With null, helm finds that out.
+openShift: null
+
 imagePullPolicy: IfNotPresent
 imagePullSecrets: []
 
 gpuOperator:
   # Take the GPU Operator's defaults, wait for its driver and toolkit, and leave the node while it upgrades the driver.
   enabled: false
+  # The Operator's values cdi.enabled and cdi.nriPluginEnabled. Before 25.10, cdi.enabled is false unless you set it.
+  cdi: true
+  nri: false
+  # The Operator's operator.runtimeClass. Make it empty for CRI-O with CDI off, where the Operator uses none.
+  runtimeClass: nvidia
   # The Operator's values hostPaths.driverInstallDir and toolkit.installDir.
   driverInstallDir: /run/nvidia/driver
   toolkitInstallDir: /usr/local/nvidia
@@ -23,9 +32,9 @@ plugin:
     repository: ghcr.io/gpu-islands/device-plugin
     # Empty means the chart's appVersion.
     tag: ""
-  # Set this to nvidia unless the NVIDIA runtime is the nodes' default. Under the GPU Operator, empty means nvidia.
+  # Set this to nvidia unless the NVIDIA runtime is the nodes' default. Under the GPU Operator, leave it empty.
   runtimeClassName: ""
-  # Also run on GPU nodes that are not enabled, beside their own plugin, and only publish there.
+  # Also run on GPU nodes that are not enabled, beside their own plugin, and only publish there. All GPU pods still go to our scheduler.
   publishOnly: false
 
   # The settings of NVIDIA's chart. One that is null leaves the say to the config file, or to the GPU Operator's default.
@@ -65,6 +74,7 @@ plugin:
   topologyFile: ""
   # The kubelet's pod-resources directory, which moves with its --root-dir.
   podResourcesDir: /var/lib/kubelet/pod-resources
+  podAnnotations: {}
   # Further labels that a node needs, besides gpu-islands.io/enabled=true.
   nodeSelector: {}
   # An enabled node without its plugin gets no GPU pods, so every taint is tolerated.
@@ -103,6 +113,10 @@ scheduler:
     # Empty means the cluster's version.
     tag: ""
   replicas: 2
+  # Give it the feature gates of the cluster's own kube-scheduler, such as {DynamicResourceAllocation: true}.
+  featureGates: {}
+  # Further flags for kube-scheduler.
+  extraArgs: []
   # A KubeSchedulerConfiguration profile, such as {pluginConfig: [...]}. Its schedulerName is always gpu-islands.
   profile: {}
   nodeSelector: {}

@@ -157,9 +157,8 @@ func makeCgroup(name string) (err error) {
 
 // writeConfig adds extra to the kubelet's configuration.
 func (n *node) writeConfig(extra string) (err error) {
-	dirs := []string{n.hostPath(filepath.Dir(topologyFile)), filepath.Join(n.home, "log"), filepath.Join(n.home, "cni")}
-	for _, dir := range dirs {
-		err = errors.Join(err, os.MkdirAll(dir, 0o750))
+	for _, dir := range []string{filepath.Join("kubelet", filepath.Dir(topologyFile)), "log", "cni", "cdi"} {
+		err = errors.Join(err, os.MkdirAll(filepath.Join(n.home, dir), 0o750))
 	}
 	for name, text := range map[string]string{
 		"cni/pods.conf": fmt.Sprintf(`{
@@ -177,6 +176,8 @@ address = %[3]q
 sandbox_image = %[4]q
 disable_hugetlb_controller = true
 restrict_oom_score_adj = true
+enable_cdi = true
+cdi_spec_dirs = ["%[1]s/cdi"]
 [plugins."io.containerd.grpc.v1.cri".cni]
 bin_dir = %[5]q
 conf_dir = "%[1]s/cni"

@@ -57,7 +57,7 @@ func TestTheExamplesRunLinked(t *testing.T) {
 	}
 }
 
-// TestFromUpgradeToUninstall comes last, by the name of its file, since it leaves the cluster without the release.
+// TestFromUpgradeToUninstall comes last, by the name of its file, since it takes the nodes from our plugin.
 func TestFromUpgradeToUninstall(t *testing.T) {
 	use(t, map[*node]string{first: "two-islands", second: "two-islands"})
 	applyExample(t, "deployment.yaml")
@@ -70,7 +70,10 @@ func TestFromUpgradeToUninstall(t *testing.T) {
 	steps := []struct {
 		name string
 		run  func(*testing.T, []*corev1.Pod)
-	}{{"upgrade", upgrade}, {"uninstall", uninstall}, {"in the cluster's own scheduler", joinTheScheduler}}
+	}{
+		{"upgrade", upgrade}, {"uninstall", uninstall}, {"in the cluster's own scheduler", joinTheScheduler},
+		{"look first", lookFirst},
+	}
 	for _, step := range steps {
 		if !t.Run(step.name, func(t *testing.T) { step.run(t, running) }) {
 			return
@@ -142,7 +145,7 @@ func wantNothingLeft(t *testing.T) {
 				left = append(left, strings.TrimSpace(line))
 			}
 		}
-		nodes := kubectl(t, "get", "nodes", "--output=jsonpath={..labels}{..annotations}")
+		nodes := kubectl(t, "get", "nodes", "--output=jsonpath={..labels}{..annotations}{..conditions}")
 		if strings.Contains(nodes, names.Project+".io") {
 			left = append(left, nodes)
 		}
@@ -185,4 +188,29 @@ func joinTheScheduler(t *testing.T, running []*corev1.Pod) {
 	_, err = helm(t.Context(), "uninstall", "gpu-islands", "--wait", "--timeout=150s")
 	must(t, err)
 	wantNothingLeft(t)
+}
+
+func lookFirst(t *testing.T, _ []*corev1.Pod) {
+	must(t, setAside(t.Context(), other, false))
+	startOtherPlugin(t, 8)
+	observe := func() {
+		t.Helper()
+		_, err := install(t.Context(), "--set=mode=observe")
+		must(t, errors.Join(err, cluster.AwaitPhaseOf(t.Context(), other.name, v1alpha1.PhaseObserving)))
+	}
+	observe()
+	pod := create(t, lab.Pod("unrouted", 5, lab.Plain, lab.On(other.name)))
+	must(t, errors.Join(cluster.AwaitRunning(t.Context(), pod), cluster.AwaitHolder(t.Context(), pod)))
+	pods, err := lab.Output(t.Context(), cluster.Command("kubectl-islands"), "pods", "--kubeconfig", cluster.Kubeconfig)
+	if !strings.Contains(pods, "1 split") || pod.Spec.SchedulerName != corev1.DefaultSchedulerName {
+		t.Errorf("the pod went to %s, and pods says %s: %v", pod.Spec.SchedulerName, pods, err)
+	}
+	_, err = helm(t.Context(), "uninstall", "gpu-islands", "--wait", "--timeout=150s")
+	must(t, err)
+	wantNothingLeft(t)
+
+	observe()
+	_, err = install(t.Context(), "--set=plugin.publishOnly=true")
+	must(t, errors.Join(err, cluster.AwaitRouting(t.Context(), corev1.NamespaceDefault, true)))
+	wantUndisturbed(t, pod)
 }

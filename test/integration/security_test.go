@@ -10,8 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
 
@@ -68,6 +70,22 @@ func TestAPluginPodMayWriteOnlyWhatIsItsOwn(t *testing.T) {
 		if got := try(bound, test.object, test.patch); !strings.Contains(got, test.want) {
 			t.Errorf("%T %s %s: %s; want %s", test.object, test.object.GetName(), test.patch, got, test.want)
 		}
+	}
+	api, err := lab.ClientFor(bound)
+	must(t, err)
+	const sick = `{"status":{"conditions":[{"type":"` + names.FaultyCondition + `","status":"True"}]}}`
+	const notStatus = "only its own condition"
+	for _, test := range []struct{ node, patch, want string }{
+		{own, sick, allowed},
+		{other, sick, notOwn},
+		{own, promote, "only its own labels"},
+		{own, `{"status":{"conditions":[{"type":"Ready","status":"False"}]}}`, notStatus},
+		{own, `{"status":{"allocatable":{"cpu":"1"}}}`, notStatus},
+		{own, `{"status":{"addresses":[{"type":"InternalIP","address":"192.0.2.1"}]}}`, notStatus},
+	} {
+		patch := client.RawPatch(types.StrategicMergePatchType, []byte(test.patch))
+		err := api.Status().Patch(t.Context(), getNode(t, test.node), patch, client.DryRunAll)
+		wantWords(t, fmt.Sprint(err), test.want)
 	}
 	wantWords(t, try(unbound, getNode(t, own), mark), "its token names no node")
 }

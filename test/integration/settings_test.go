@@ -68,7 +68,7 @@ func TestSIGHUPReloadsAndTheEnvironmentOutranksTheFile(t *testing.T) {
 	must(t, node.Plugin.Signal(syscall.SIGHUP))
 	wantEvent(t, getNode(t, node.Name), names.ReasonConfigApplied)
 	pod := submit(t, 1, lab.On(node.Name))
-	wantGPUs(t, pod, node, "")
+	wantGPUs(t, pod, node, "void")
 	reply := node.Reply(pod.UID, "main")
 	if reply.GetCdiDevices()[0].GetName() != "k8s.device-plugin.nvidia.com/gpu=0" ||
 		reply.GetEnvs()["NVIDIA_GDS"] != "enabled" {
@@ -155,4 +155,16 @@ func TestThePluginWaitsForTheOperatorAndForADriver(t *testing.T) {
 	if len(specs) == 0 || specs[len(specs)-1].GetHostPath() != "/run/nvidia/driver/dev/nvidia0" {
 		t.Errorf("the device specs are %v", specs)
 	}
+}
+
+func TestTwoReplicasComeFromTwoGPUsOrThePodIsTold(t *testing.T) {
+	const config = "sharing: {timeSlicing: {resources: [{name: nvidia.com/gpu, replicas: 2}]}}"
+	node := addSharedNode(t, "ring4", "--config-file="+writeFile(t, "", config))
+	wantGPUs(t, submit(t, 3, lab.On(node.Name)), node, "0,1,2")
+	apart := submit(t, 2, lab.On(node.Name))
+	wantGPUs(t, apart, node, "0,3")
+	must(t, cluster.Remove(t.Context(), apart))
+	doubled := submit(t, 5, lab.On(node.Name))
+	wantGPUs(t, doubled, node, "0,1,2,3")
+	wantEvent(t, doubled, names.ReasonSameGPU, "container main has several replicas of one GPU")
 }

@@ -40,3 +40,7 @@ readinessProbe:
   httpGet: {path: /readyz, port: metrics}
   periodSeconds: 5
 {{- end }}
+
+{{- define "gpu-islands.openShift" -}}
+{{- if or .Values.openShift (and (kindIs "invalid" .Values.openShift) (.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}true{{ end }}
+{{- end }}

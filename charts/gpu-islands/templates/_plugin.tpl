@@ -1,8 +1,9 @@
 {{/* The plugin's variables as a map: plugin.env, over the named values, over the GPU Operator's defaults. */}}
 {{- define "gpu-islands.pluginEnv" -}}
 {{- $env := dict "NVIDIA_VISIBLE_DEVICES" "all" "NVIDIA_DRIVER_CAPABILITIES" "compute,utility" }}
+{{- $cdi := dig "cdi" true .Values.gpuOperator }}
 {{- if .Values.gpuOperator.enabled }}
-{{- $env = merge $env (dict "DEVICE_LIST_STRATEGY" "cdi-annotations,cdi-cri" "MIG_STRATEGY" "single" "PASS_DEVICE_SPECS" "true"
+{{- $env = merge $env (dict "DEVICE_LIST_STRATEGY" (ternary "cdi-annotations,cdi-cri" "envvar" $cdi) "MIG_STRATEGY" "single" "PASS_DEVICE_SPECS" "true"
   "NVIDIA_CDI_HOOK_PATH" (print .Values.gpuOperator.toolkitInstallDir "/toolkit/nvidia-cdi-hook" | clean)) }}
 {{- end }}
 {{- range $key, $name := dict "migStrategy" "MIG_STRATEGY" "failOnInitError" "FAIL_ON_INIT_ERROR" "deviceListStrategy" "DEVICE_LIST_STRATEGY"
@@ -15,13 +16,36 @@
 {{- range .Values.plugin.env }}
 {{- if .valueFrom }}{{ $_ := unset $env .name }}{{ else }}{{ $_ := set $env .name (ternary "" (toString .value) (kindIs "invalid" .value)) }}{{ end }}
 {{- end }}
+{{- /* A runtime that does not heed the strategy leaves the say to the image, and a CUDA image takes every GPU. */}}
+{{- if .Values.gpuOperator.enabled }}
+{{- $strategy := $env.DEVICE_LIST_STRATEGY | default "" }}
+{{- if and .Values.gpuOperator.nri (not $cdi) }}{{ fail "gpuOperator.nri needs gpuOperator.cdi=true" }}{{ end }}
+{{- if and $strategy .Values.gpuOperator.nri (not (contains "cdi-" $strategy)) }}
+{{- fail "with gpuOperator.nri, only CDI gives containers their GPUs: leave plugin.deviceListStrategy unset" }}
+{{- end }}
+{{- if and $strategy (not $cdi) (not (regexMatch "envvar|volume-mounts" $strategy)) }}
+{{- fail "with gpuOperator.cdi=false, the runtime ignores CDI: leave plugin.deviceListStrategy unset" }}
+{{- end }}
+{{- end }}
 {{- toYaml $env }}
+{{- end }}
+
+{{- define "gpu-islands.publishOnly" -}}
+{{- if or .Values.plugin.publishOnly (include "gpu-islands.observes" .) }}true{{ end }}
+{{- end }}
+
+{{- define "gpu-islands.runtimeClass" -}}
+{{- $operator := .Values.gpuOperator }}
+{{- if and $operator.enabled $operator.nri .Values.plugin.runtimeClassName }}
+{{- fail "with gpuOperator.nri, the Operator makes no runtime class: leave plugin.runtimeClassName unset" }}
+{{- end }}
+{{- .Values.plugin.runtimeClassName | default (ternary (dig "runtimeClass" "nvidia" $operator) "" (and $operator.enabled (not $operator.nri))) }}
 {{- end }}
 
 {{/* The nodes on which the plugin runs. One term has to match, and all expressions within it. */}}
 {{- define "gpu-islands.pluginNodes" -}}
 {{- $labels := list "gpu-islands.io/enabled" }}
-{{- if .Values.plugin.publishOnly }}
+{{- if include "gpu-islands.publishOnly" . }}
 {{- $labels = concat $labels (list "nvidia.com/gpu.present" "feature.node.kubernetes.io/pci-10de.present") }}
 {{- end }}
 {{- range $labels }}

@@ -1,6 +1,11 @@
-{{/* Empty in the mode in which the extender joins the cluster's own kube-scheduler. */}}
+{{/* Empty unless the chart runs a kube-scheduler. */}}
 {{- define "gpu-islands.ownScheduler" -}}
 {{- if eq .Values.mode "scheduler" }}true{{ end }}
+{{- end }}
+
+{{/* Empty unless the chart has neither a scheduler nor an extender. */}}
+{{- define "gpu-islands.observes" -}}
+{{- if eq .Values.mode "observe" }}true{{ end }}
 {{- end }}
 
 {{- define "gpu-islands.hasWebhook" -}}
@@ -67,12 +72,13 @@ clientConnection:
 
 {{/* The settings of the extender's pod in either mode, and of the hook that runs its image. */}}
 {{- define "gpu-islands.extenderPod" -}}
-{{- $placement := ternary .Values.scheduler .Values.controlPlane (eq .Values.mode "scheduler") -}}
+{{- $placement := ternary .Values.scheduler .Values.controlPlane (ne .Values.mode "extender") -}}
 nodeSelector: {{- toYaml $placement.nodeSelector | nindent 2 }}
 tolerations: {{- toYaml $placement.tolerations | nindent 2 }}
 priorityClassName: {{ .Values.scheduler.priorityClassName | quote }}
 imagePullSecrets: {{- toYaml .Values.imagePullSecrets | nindent 2 }}
-securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532}
+{{- /* OpenShift gives each namespace a range of users. */}}
+securityContext: {runAsNonRoot: true{{ if not (include "gpu-islands.openShift" .) }}, runAsUser: 65532, runAsGroup: 65532{{ end }}}
 {{- end }}
 
 {{- define "gpu-islands.extenderContainer" -}}

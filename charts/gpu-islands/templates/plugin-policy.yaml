@@ -10,7 +10,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes, nodes/status], operations: [UPDATE]}
       - {apiGroups: [gpu-islands.io], apiVersions: ["*"], resources: [gputopologies], operations: [CREATE, UPDATE, DELETE]}
   matchConditions:
     - name: from-the-plugin
@@ -34,6 +34,13 @@ spec:
         !variables.isNode || object.?spec == oldObject.?spec &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences && object.metadata.?finalizers == oldObject.metadata.?finalizers
       message: a gpu-islands plugin may not change its Node's spec, owners or finalizers
+      reason: Forbidden
+    - expression: >-
+        !variables.isNode || [object, oldObject].all(node, node.status.all(field,
+          field == 'conditions' || object.status[?field] == oldObject.status[?field])) &&
+        object.status.?conditions.orValue([]).filter(c, c.type != 'gpu-islands.io/GPUsFaulty') ==
+        oldObject.status.?conditions.orValue([]).filter(c, c.type != 'gpu-islands.io/GPUsFaulty')
+      message: a gpu-islands plugin may change only its own condition in its Node's status
       reason: Forbidden
     {{- range list "labels" "annotations" }}
     - expression: >-

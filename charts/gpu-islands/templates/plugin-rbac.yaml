@@ -14,8 +14,15 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [gpu-islands.io], resources: [gputopologies], verbs: [list, watch, create, update, delete]}
+  {{- if .Values.gpuOperator.enabled }}
+  - {apiGroups: [nvidia.com], resources: [clusterpolicies], verbs: [list]}
+  {{- end }}
+  {{- if include "gpu-islands.openShift" . }}
+  - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], resourceNames: [privileged], verbs: [use]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

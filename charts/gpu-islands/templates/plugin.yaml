@@ -2,6 +2,8 @@
 {{- $plugin := .Values.plugin }}
 {{- $topologyDir := ternary (dir $plugin.topologyFile) "" (isAbs $plugin.topologyFile) }}
 {{- $operator := .Values.gpuOperator.enabled }}
+{{- $publishOnly := eq (include "gpu-islands.publishOnly" .) "true" }}
+{{- $nri := and $operator .Values.gpuOperator.nri }}
 {{- $env := include "gpu-islands.pluginEnv" . | fromYaml }}
 {{- $configMap := ternary "gpu-islands-plugin" $plugin.config.name (not (empty $plugin.config.map)) }}
 {{- if and $plugin.config.name $plugin.config.map }}{{ fail "plugin.config: set name or map, not both" }}{{ end }}
@@ -35,24 +37,45 @@ spec:
   template:
     metadata:
       labels: {{- include "gpu-islands.labels" $component | nindent 8 }}
+      {{- $annotations := deepCopy ($plugin.podAnnotations | default dict) }}
+      {{- if $nri }}{{ $_ := set $annotations "nvidia.cdi.k8s.io/container.plugin" "management.nvidia.com/gpu=all" }}{{ end }}
+      {{- with $annotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
     spec:
       serviceAccountName: gpu-islands-plugin
-      {{- $enabled := ternary (dict) (dict "gpu-islands.io/enabled" "true") $plugin.publishOnly }}
+      {{- $enabled := ternary (dict) (dict "gpu-islands.io/enabled" "true") $publishOnly }}
       nodeSelector: {{- merge $enabled $plugin.nodeSelector | toYaml | nindent 8 }}
-      {{- if or $plugin.publishOnly $operator }}
+      {{- if or $publishOnly $operator }}
       affinity:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms: {{- include "gpu-islands.pluginNodes" . | trim | nindent 14 }}
       {{- end }}
       tolerations: {{- toYaml $plugin.tolerations | nindent 8 }}
+      {{- if not (include "gpu-islands.observes" .) }}{{/* or it could preempt a pod on a full node */}}
       priorityClassName: {{ $plugin.priorityClassName | quote }}
+      {{- end }}
       imagePullSecrets: {{- toYaml .Values.imagePullSecrets | nindent 8 }}
-      {{- with $plugin.runtimeClassName | default (ternary "nvidia" "" $operator) }}
+      {{- with include "gpu-islands.runtimeClass" . }}
       runtimeClassName: {{ quote . }}
       {{- end }}
       securityContext:
         runAsUser: 0 # the kubelet's directories belong to root
+      {{- if $operator }}
+      # The runtime adds the driver only when it creates a container, so the plugin's must not be created too soon.
+      initContainers:
+        - name: await-operator
+          {{- include "gpu-islands.image" (list . $plugin.image) | nindent 10 }}
+          args: [--operator-validations=/run/nvidia/validations, --wait-only]
+          env:
+            - {name: NVIDIA_VISIBLE_DEVICES, value: void}
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources: {{- toYaml $plugin.resources | nindent 12 }}
+          securityContext: {privileged: true, readOnlyRootFilesystem: true}
+          volumeMounts:
+            - {name: validations, mountPath: /run/nvidia/validations, readOnly: true, mountPropagation: HostToContainer}
+      {{- end }}
       containers:
         - name: plugin
           {{- include "gpu-islands.image" (list . $plugin.image) | nindent 10 }}
@@ -64,11 +87,14 @@ spec:
             - {{ print "--topology-manager-scope=" $plugin.topologyManager.scope | quote }}
             - {{ print "--recovery-time=" $plugin.recoveryTime | quote }}
             - {{ print "--default-policy=" .Values.defaultPolicy | quote }}
-            {{- if $plugin.publishOnly }}
+            {{- if include "gpu-islands.observes" . }}
+            - --publish-only=true
+            {{- else if $publishOnly }}
             - --publish-only=until-enabled
             {{- end }}
             {{- if $operator }}
             - --operator-validations=/run/nvidia/validations
+            - --host-root=/host
             {{- end }}
             {{- if $configMap }}
             - --config-dir=/config
@@ -95,7 +121,7 @@ spec:
           resources: {{- toYaml $plugin.resources | nindent 12 }}
           {{- include "gpu-islands.probes" 9410 | nindent 10 }}
           {{- /* The Operator's driver container makes its device nodes where the runtime does not grant them. */}}
-          {{- if or $plugin.privileged $operator }}
+          {{- if or $plugin.privileged $operator (include "gpu-islands.openShift" .) }}
           securityContext: {privileged: true, readOnlyRootFilesystem: true}
           {{- else if $mig }}
           securityContext:

@@ -1,3 +1,4 @@
+{{- if not (include "gpu-islands.observes" .) }}
 {{- $labels := include "gpu-islands.labels" (list . "scheduler") }}
 {{- $own := include "gpu-islands.ownScheduler" . }}
 {{- $webhook := include "gpu-islands.hasWebhook" . }}
@@ -81,3 +82,4 @@ metadata:
   labels: {{- $labels | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpu-islands-scheduler}
 subjects: {{ $account }}
+{{- end }}

@@ -3,6 +3,14 @@
 {{- if ne (list .Values.extender.port .Values.webhook.port 9411 10259 | toStrings | uniq | len) 4 }}
 {{- fail "extender.port and webhook.port must differ from each other, and from 9411 and 10259" }}
 {{- end }}
+{{- if and (not (include "gpu-islands.ownScheduler" .)) (lookup "apps/v1" "Deployment" .Release.Namespace "gpu-islands-scheduler") }}
+{{- fail (printf "changing the mode to %s would strand the pods that name the scheduler gpu-islands; run helm uninstall first" .Values.mode) }}
+{{- end }}
+{{- if include "gpu-islands.observes" . }}
+{{- if lookup "apps/v1" "DaemonSet" .Release.Namespace "gpu-islands-extender" }}
+{{- fail "changing the mode to observe would leave kube-scheduler calling an extender that is gone; run helm uninstall first" }}
+{{- end }}
+{{- else }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -12,9 +20,17 @@ metadata:
 data:
   config.yaml: | {{- $config | nindent 4 }}
 {{- if include "gpu-islands.ownScheduler" . }}
-{{- /* EKS and GKE add suffixes to the version that no image has, and Argo CD may leave the patch number out. */}}
+{{- /* EKS and GKE add suffixes to the version that no image has, and Argo CD may leave the patch number out.
+AKS numbers its own patches from 100. */}}
 {{- $version := semver .Capabilities.KubeVersion.Version }}
-{{- $tag := .Values.scheduler.image.tag | default (printf "v%d.%d.%d" $version.Major $version.Minor $version.Patch) }}
+{{- $patch := ternary 0 $version.Patch (ge $version.Patch 100) }}
+{{- $tag := .Values.scheduler.image.tag | default (printf "v%d.%d.%d" $version.Major $version.Minor $patch) }}
+{{- $minor := regexFind "1\\.[0-9]+" (toString $tag) | default (printf "1.%d" $version.Minor) }}
+{{- /* With it, a pod can stay parked for five minutes after its victims have gone. A later release may lock it. */}}
+{{- $gates := ternary (dict "SchedulerAsyncPreemption" false) (dict) (semverCompare ">=1.33.0 <1.38.0" (print $minor ".0")) }}
+{{- range $name, $on := .Values.scheduler.featureGates }}{{ $_ := set $gates $name $on }}{{ end }}
+{{- $gateList := list }}
+{{- range $name, $on := $gates }}{{ $gateList = append $gateList (printf "%s=%t" $name $on) }}{{ end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -47,12 +63,14 @@ spec:
           command:
             - kube-scheduler
             - --config=/etc/gpu-islands/config.yaml
-            {{- if semverCompare ">=1.33.0-0 <1.35.0-0" .Capabilities.KubeVersion.Version }}
-            # With it, a pod can stay parked for five minutes after its victims have gone.
-            - --feature-gates=SchedulerAsyncPreemption=false
+            {{- with $gateList }}
+            - {{ print "--feature-gates=" (join "," .) | quote }}
             {{- end }}
             # The lookup would need a role in kube-system, and serves only client certificates.
             - --authentication-skip-lookup
+            {{- range .Values.scheduler.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
           terminationMessagePolicy: FallbackToLogsOnError
           resources: {{- toYaml .Values.scheduler.resources | nindent 12 }}
           # This asks the extender. Without that, kube-scheduler can place no GPU pod, and has to give up the lease.
@@ -84,9 +102,6 @@ spec:
   selector:
     matchLabels: {{- include "gpu-islands.selector" $component | nindent 6 }}
 {{- else }}
-{{- if lookup "apps/v1" "Deployment" .Release.Namespace "gpu-islands-scheduler" }}
-{{- fail "changing the mode to extender would strand the pods that name the scheduler gpu-islands; run helm uninstall first" }}
-{{- end }}
 ---
 # One beside each of the cluster's kube-schedulers, on the loopback that they share.
 apiVersion: apps/v1
@@ -113,4 +128,5 @@ spec:
       {{- end }}
       {{- include "gpu-islands.extenderPod" . | nindent 6 }}
       containers: {{- include "gpu-islands.extenderContainer" . | nindent 8 }}
+{{- end }}
 {{- end }}

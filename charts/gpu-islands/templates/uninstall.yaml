@@ -25,9 +25,9 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, patch]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [gpu-islands.io], resources: [gputopologies], verbs: [deletecollection]}
   {{- if include "gpu-islands.kueue" . }}
-  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [list]}
   {{- end }}
 ---

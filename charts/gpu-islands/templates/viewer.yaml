@@ -1,6 +1,7 @@
 {{- $labels := include "gpu-islands.labels" (list . "viewer") }}
 {{- $lease := ternary (print .Release.Namespace "/gpu-islands") .Values.controlPlane.lease (eq .Values.mode "scheduler") }}
-# The data is a copy of the extender's settings, for kubectl islands. Only the annotation gpu-islands.io/pass-through changes placement.
+{{- $env := include "gpu-islands.pluginEnv" . | fromYaml }}
+# The data is a copy of the chart's settings, for kubectl islands. Only the annotation gpu-islands.io/pass-through changes placement.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -18,6 +19,12 @@ data:
   kueue: {{ include "gpu-islands.kueue" . | default "false" | quote }}
   schedulerName: {{ ternary "gpu-islands" "default-scheduler" (eq .Values.mode "scheduler") }}
   schedulerLease: {{ $lease | quote }}
+  mode: {{ .Values.mode | quote }}
+  gpuOperator: {{ .Values.gpuOperator.enabled | quote }}
+  nri: {{ .Values.gpuOperator.nri | default false | quote }}
+  runtimeClass: {{ include "gpu-islands.runtimeClass" . | quote }}
+  deviceListStrategy: {{ $env.DEVICE_LIST_STRATEGY | default "" | quote }}
+  disabledHooks: {{ $env.CDI_DISABLE_HOOKS | default "" | quote }}
 ---
 # All that kubectl islands reads. It is bound to nobody, because it shows the pods of every namespace.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -30,4 +37,6 @@ rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [gpu-islands-defaults], verbs: [list]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get]}
+  - {apiGroups: [nvidia.com], resources: [clusterpolicies], verbs: [list]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ base $lease | quote }}], verbs: [get]}
