@@ -2,20 +2,16 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/explain"
-	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
@@ -27,6 +23,9 @@ func ReadCluster(
 	ctx context.Context, api client.Client, server discovery.ServerVersionInterface,
 ) ([]Machine, []Finding, error) {
 	cluster, err := explain.Read(ctx, api, cache.Config{}, "")
+	if errors.Is(err, explain.ErrNotInstalled) {
+		cluster, err = &explain.Cluster{}, nil
+	}
 	if err != nil {
 		return nil, nil, err
 	}
@@ -46,15 +45,27 @@ func ReadCluster(
 		}
 		machines = append(machines, m)
 	}
-	if found.node = ""; without != nil {
+	found.node = ""
+	installed, err := explain.Installations(ctx, api)
+	if err != nil {
+		return nil, nil, err
+	}
+	if without != nil && len(installed) > 0 {
 		found.add(Warning, Plugin,
 			"GPU nodes without the plugin were not surveyed, and pods there may be split: "+Some(without),
 			"Set the chart's plugin.publishOnly to survey them, or replace their plugin and label them "+
 				names.EnabledLabel+"=true.")
 	}
-	ready, err := found.checkScheduler(ctx, api, cluster.Schedulers)
-	if err == nil && len(ready) > 0 {
-		err = found.checkSkew(ready, server)
+	site, err := readSite(ctx, api, server)
+	switch {
+	case err != nil:
+	case len(installed) == 0:
+		err = found.checkBeforeInstall(ctx, site, len(cluster.Statuses) > 0)
+	case len(installed) == 1:
+		err = errors.Join(found.checkRuntime(ctx, site, &installed[0]),
+			found.checkScheduler(ctx, site, &installed[0], cluster.Schedulers))
+	default:
+		found.add(Fault, Scheduler, fmt.Sprintf("the chart is installed %d times", len(installed)), "Install it once.")
 	}
 	return machines, found.list, err
 }
@@ -73,77 +84,4 @@ func (f *findings) checkSplitPods(n *placement.Node) {
 		}
 		f.add(severity, SplitPods, fmt.Sprintf("pod %s runs on %s", h.Key(), describe.Set(n.Topology, h.GPUs)), remedy)
 	}
-}
-
-// checkScheduler returns those of the pods that belong to the installation, and are ready.
-func (f *findings) checkScheduler(ctx context.Context, api client.Client, pods []*corev1.Pod) ([]*corev1.Pod, error) {
-	installed, err := explain.Installations(ctx, api)
-	if err != nil {
-		return nil, err
-	}
-	if len(installed) != 1 {
-		f.add(Fault, Scheduler, fmt.Sprintf("the chart is installed %d times", len(installed)), "Install it once.")
-		return nil, nil
-	}
-	defaults := &installed[0]
-	own, kubectl := defaults.Namespace, "kubectl -n "+defaults.Namespace
-	if cache.PassesThrough(defaults) {
-		f.add(Warning, Scheduler, "the pass-through switch is on, so pods are placed without regard to NVLink",
-			fmt.Sprintf("%s annotate configmap %s %s-", kubectl, defaults.Name, names.PassThroughAnnotation))
-	}
-	var lease coordinationv1.Lease
-	namespace, name, _ := strings.Cut(defaults.Data["schedulerLease"], "/")
-	err = api.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &lease)
-	if client.IgnoreNotFound(err) != nil {
-		return nil, explain.ReadError("the scheduler's lease", err)
-	}
-	ready := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
-		return gpupod.Condition(pod, corev1.PodReady).Status != corev1.ConditionTrue || pod.Namespace != own
-	})
-	// The cluster's own scheduler renews its lease with or without the extender.
-	if !daemon.Fresh(&lease.Spec) || name != names.Project && len(ready) == 0 {
-		f.add(Fault, Scheduler,
-			"the scheduler or its extender is not running, so GPU pods wait or are placed without regard to NVLink",
-			"Look at its pods: "+kubectl+" describe pods -l "+names.ComponentLabel+"="+names.SchedulerComponent)
-	}
-	return ready, nil
-}
-
-func (f *findings) checkSkew(schedulers []*corev1.Pod, server discovery.ServerVersionInterface) error {
-	found, err := server.ServerVersion()
-	if err != nil {
-		return explain.ReadError("the cluster's version", err)
-	}
-	for _, pod := range schedulers {
-		if severity, message := skew(pod, found.GitVersion); severity != "" {
-			f.add(severity, Scheduler, message,
-				"Run helm upgrade without scheduler.image.tag; the chart then takes the cluster's version.")
-			break
-		}
-	}
-	return nil
-}
-
-// skew applies Kubernetes' rule: kube-scheduler may be one minor version behind the API server, and never ahead.
-func skew(pod *corev1.Pod, serverVersion string) (Severity, string) {
-	i := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == "kube-scheduler" })
-	server, err := version.ParseGeneric(serverVersion)
-	if i < 0 || err != nil {
-		return "", ""
-	}
-	image, _, _ := strings.Cut(pod.Spec.Containers[i].Image, "@")
-	own, err := version.ParseGeneric(image[strings.LastIndexByte(image, ':')+1:])
-	if err != nil {
-		return Note, "the scheduler's version cannot be told from its image " + image
-	}
-	message := fmt.Sprintf("kube-scheduler %s runs on a cluster of %s", own, server)
-	switch behind := int(server.Minor()) - int(own.Minor()); {
-	case behind > 1:
-		return Fault, message + ", and is too old for it"
-	case behind < 0:
-		return Fault, message + ", and is too new for it"
-	case behind == 1:
-		return Note, message + ", and will be too old after the next upgrade"
-	}
-	return "", ""
 }

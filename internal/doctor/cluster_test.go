@@ -1,9 +1,11 @@
 package doctor
 
 import (
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 )
 
 func TestSchedulerSkew(t *testing.T) {
@@ -19,8 +21,24 @@ func TestSchedulerSkew(t *testing.T) {
 				Containers: []corev1.Container{{Name: "extender"}, {Name: "kube-scheduler", Image: image}},
 			},
 		}
-		if got, message := skew(pod, "v1.34.3-eks-abc123"); got != want {
+		if got, message := skew(pod, version.MustParseGeneric("v1.34.3-eks-abc123")); got != want {
 			t.Errorf("%s: got %q (%s), want %q", image, got, message, want)
+		}
+	}
+}
+
+func TestWhichFeatureGatesOurSchedulerLacks(t *testing.T) {
+	own := gates{"A": true, "C": true, "SchedulerAsyncPreemption": false}
+	const b, c = "scheduler.featureGates.B=true", "scheduler.featureGates.C=false"
+	for command, want := range map[string]string{
+		"kube-scheduler|--feature-gates=A=true,B=true|--profiling=true":     b,
+		"kube-scheduler|--feature-gates|C=false|--feature-gates=B=True":     b + " " + c,
+		`sh|-c|exec kube-scheduler --feature-gates="B=true" 1>>/var/log/ks`: b,
+		"kube-scheduler|--feature-gates=SchedulerAsyncPreemption=true":      "",
+	} {
+		cluster := gatesOf(&corev1.Container{Command: strings.Split(command, "|")})
+		if got := strings.Join(cluster.values(own), " "); got != want {
+			t.Errorf("%s: got %q, want %q", command, got, want)
 		}
 	}
 }

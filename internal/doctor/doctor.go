@@ -45,11 +45,14 @@ const (
 	SplitPods Check = "split-pods"
 	Plugin    Check = "plugin"
 	Scheduler Check = "scheduler"
+	Runtime   Check = "runtime"
+	Gates     Check = "feature-gates"
 )
 
 // Checks lists them all.
 var Checks = []Check{
-	Hops, Links, PCIe, Fabric, Health, FarNICs, PortDown, PortSlow, Models, Drivers, SplitPods, Plugin, Scheduler,
+	Hops, Links, PCIe, Fabric, Health, FarNICs, PortDown, PortSlow, Models, Drivers, SplitPods,
+	Plugin, Scheduler, Runtime, Gates,
 }
 
 // Finding is one thing to know.

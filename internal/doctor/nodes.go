@@ -19,8 +19,15 @@ func (f *findings) checkStatus(m Machine) {
 	}
 	if uuids := m.Status.Unregistered; len(uuids) > 0 {
 		gpus, _ := m.Topology.Lookup(uuids)
-		f.add(Fault, Fabric, "the NVSwitch fabric has not registered GPU "+gpus.String()+", which cannot use NVLink",
+		f.add(Fault, Fabric, "the NVSwitch fabric has not registered GPU "+gpus.String()+", so it is out of service",
 			"Start Fabric Manager on the node, in the driver's version, and read its log.")
+	}
+	if expected := int(m.Status.ExpectedGPUs); expected > 0 {
+		f.add(Fault, Health, describe.MissingGPUs(m.Topology.Len(), expected), describe.MissingRemedy+".")
+	}
+	if warnings := describe.Surprises(m.Status.Warnings); len(warnings) > 0 && len(m.Status.Unregistered) == 0 {
+		message := strings.Join(describe.Shorten(warnings, "And %d more"), ". ")
+		f.add(Warning, Health, message, "If that is not meant, see to it on the node.")
 	}
 	var pairs []string
 	for _, link := range m.Status.DegradedLinks {
@@ -47,7 +54,7 @@ func (f *findings) checkStatus(m Machine) {
 		if message := name + " is out of service: " + out.Reason; out.Cause == v1alpha1.CauseCordoned {
 			f.add(Note, Health, message,
 				"Take it out of the node's annotation "+names.CordonAnnotation+" to use it again.")
-		} else {
+		} else if out.Cause != names.NoFabric {
 			f.add(Fault, Health, message, "See to the cause; the GPU comes back by itself once it is well.")
 		}
 	}

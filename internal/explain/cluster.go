@@ -40,6 +40,10 @@ type Cluster struct {
 	queue  []plan.Waiter
 }
 
+// ErrNotInstalled says that the cluster lacks the CRD.
+var ErrNotInstalled = errors.New("gpu-islands is not installed in this cluster: it has no GPUTopology resource. " +
+	"Without a cluster, try: kubectl islands show -f dgx1-v100")
+
 // ReadError adds the remedy to a failure to read from the cluster.
 func ReadError(what string, err error) error {
 	if apierrors.IsForbidden(err) {
@@ -82,8 +86,7 @@ func Read(ctx context.Context, api client.Client, config cache.Config, node stri
 	}
 	switch err := eachPage(ctx, api, named, c.addTopologies); {
 	case apierrors.IsNotFound(err):
-		return nil, errors.New("gpu-islands is not installed in this cluster: it has no GPUTopology resource. " +
-			"Without a cluster, try: kubectl islands show -f dgx1-v100")
+		return nil, ErrNotInstalled
 	case err != nil:
 		return nil, ReadError("GPUTopologies", err)
 	}
@@ -158,6 +161,9 @@ func Installations(ctx context.Context, api client.Client) ([]corev1.ConfigMap, 
 	return found.Items, nil
 }
 
+// Observes reports whether an installation has no extender.
+func Observes(installation *corev1.ConfigMap) bool { return installation.Data["mode"] == "observe" }
+
 // readConfig returns the extender's settings. If it cannot, it returns the built-in ones and says so.
 func readConfig(ctx context.Context, api client.Client) (config cache.Config, warnings []string) {
 	found, err := Installations(ctx, api)
@@ -171,6 +177,8 @@ func readConfig(ctx context.Context, api client.Client) (config cache.Config, wa
 	case err != nil:
 		warning := fmt.Sprintf("assuming the default policy auto and no max-wait: %v", err)
 		return cache.Config{Settings: placement.DefaultSettings}, []string{warning}
+	case Observes(&found[0]):
+		return config, []string{"the chart's mode is observe, so nothing applies these verdicts"}
 	case config.PassThrough:
 		return config, []string{"the pass-through switch is on, so the extender applies none of these verdicts"}
 	}

@@ -43,7 +43,7 @@ type Node struct {
 	Closed string `json:"closed,omitempty"`
 	// Observed is true if another plugin serves the GPUs, and ours only publishes them.
 	Observed bool `json:"observed,omitempty"`
-	// Warnings tell of degraded links, and of what the plugin could not read.
+	// Warnings tell of missing GPUs and degraded links, and of what the plugin could not read.
 	Warnings          []string   `json:"warnings,omitempty"`
 	GPUs              []GPU      `json:"gpus"`
 	NICs              []NIC      `json:"nics"`
@@ -160,6 +160,9 @@ func (c *Cluster) Node(from *placement.Node) *Node {
 // addStatus adds what the plugin says of the GPUs, beyond who holds them.
 func (n *Node) addStatus(status v1alpha1.GPUTopologyStatus) {
 	n.Observed, n.Warnings = status.Phase == v1alpha1.PhaseObserving, slices.Clone(status.Warnings)
+	if status.ExpectedGPUs > 0 {
+		n.Warnings = slices.Insert(n.Warnings, 0, describe.MissingGPUs(len(n.GPUs), int(status.ExpectedGPUs)))
+	}
 	for _, link := range status.DegradedLinks {
 		warning := fmt.Sprintf("GPU%d to GPU%d was %s and is now %s", link.GPUs[0], link.GPUs[1], link.Was, link.Now)
 		n.Warnings = append(n.Warnings, warning)

@@ -77,6 +77,16 @@ func TestTranscripts(t *testing.T) {
 	}()
 	w.transcripts("bare", "KUBECONFIG="+w.Kubeconfig)
 
+	const operator = "{cdi: {enabled: false}, toolkit: {version: v1.17.8}, operator: {runtimeClass: gpu}}"
+	static := lab.Pod("kube-scheduler", 0, lab.BoundTo("control-plane"))
+	static.Namespace, static.Labels = "kube-system", map[string]string{"component": static.Name}
+	static.Spec.Containers[0].Name = static.Name
+	static.Spec.Containers[0].Args = []string{"--feature-gates=GenericWorkload=true"}
+	w.must(w.SetClusterPolicy(t.Context(), operator), w.Client.Create(t.Context(), static))
+	w.transcripts("operator-first", "KUBECONFIG="+w.Kubeconfig)
+	w.kubectl("delete", "clusterpolicy", "--all")
+	w.must(w.Client.Delete(t.Context(), static, client.GracePeriodSeconds(0)))
+
 	_, err = w.StartProject(t.Context())
 	w.must(err)
 	users := []string{"KUBECONFIG=" + w.account("viewer"), "NOBODY=" + w.account("nobody")}
@@ -116,6 +126,9 @@ func TestTranscripts(t *testing.T) {
 
 	setDefault("schedulerLease", "kube-system/gpu-islands")
 	w.transcripts("no-scheduler", users...) // none has taken that lease
+
+	w.must(w.SetClusterPolicy(t.Context(), operator))
+	w.transcripts("operator", users...)
 
 	w.kubectl("delete", "configmap", "--namespace", lab.Namespace, names.DefaultsConfigMap)
 	w.transcripts("no-defaults", users...)

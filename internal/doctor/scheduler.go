@@ -1,0 +1,138 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpu-islands/gpu-islands/internal/daemon"
+	"github.com/gpu-islands/gpu-islands/internal/explain"
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+)
+
+// checkScheduler takes the installation's ConfigMap, and all pods that are labelled as the extender's.
+func (f *findings) checkScheduler(ctx context.Context, s site, chart *corev1.ConfigMap, pods []*corev1.Pod) error {
+	if explain.Observes(chart) {
+		f.add(Note, Scheduler, "the chart only observes, so pods are placed without regard to NVLink",
+			"To have them placed, upgrade it with mode=scheduler and plugin.publishOnly=true.")
+		return nil
+	}
+	kubectl := "kubectl -n " + chart.Namespace
+	if cache.PassesThrough(chart) {
+		f.add(Warning, Scheduler, "the pass-through switch is on, so pods are placed without regard to NVLink",
+			fmt.Sprintf("%s annotate configmap %s %s-", kubectl, chart.Name, names.PassThroughAnnotation))
+	}
+	var lease coordinationv1.Lease
+	namespace, name, _ := strings.Cut(chart.Data["schedulerLease"], "/")
+	err := s.api.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &lease)
+	if client.IgnoreNotFound(err) != nil {
+		return explain.ReadError("the scheduler's lease", err)
+	}
+	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return pod.Namespace != chart.Namespace })
+	ready := func(pod *corev1.Pod) bool {
+		return gpupod.Condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+	}
+	// The cluster's own scheduler renews its lease with or without the extender.
+	if !daemon.Fresh(&lease.Spec) || name != names.Project && !slices.ContainsFunc(pods, ready) {
+		f.add(Fault, Scheduler,
+			"the scheduler or its extender is not running, so GPU pods wait or are placed without regard to NVLink",
+			"Look at its pods: "+kubectl+" describe pods -l "+names.ComponentLabel+"="+names.SchedulerComponent)
+	}
+	for _, pod := range pods {
+		if severity, message := skew(pod, s.version); severity != "" {
+			f.add(severity, Scheduler, message, "Run helm upgrade without scheduler.image.tag; the chart then takes "+
+				"the cluster's version. Give helm template that version with --kube-version.")
+			break
+		}
+	}
+	for _, pod := range pods {
+		if own := kubeScheduler(pod); own != nil && f.compareGates(s.gates, gatesOf(own)) {
+			break
+		}
+	}
+	return nil
+}
+
+// kubeScheduler returns nil if the pod has no such container.
+func kubeScheduler(pod *corev1.Pod) *corev1.Container {
+	for i, container := range pod.Spec.Containers {
+		if container.Name == "kube-scheduler" {
+			return &pod.Spec.Containers[i]
+		}
+	}
+	return nil
+}
+
+// skew applies Kubernetes' rule: kube-scheduler may be one minor version behind the API server, and never ahead.
+func skew(pod *corev1.Pod, server *version.Version) (Severity, string) {
+	container := kubeScheduler(pod)
+	if container == nil {
+		return "", ""
+	}
+	image, _, _ := strings.Cut(container.Image, "@")
+	own, err := version.ParseGeneric(image[strings.LastIndexByte(image, ':')+1:])
+	if err != nil {
+		return Note, "the scheduler's version cannot be told from its image " + image
+	}
+	message := fmt.Sprintf("kube-scheduler %s runs on a cluster of %s", own, server)
+	switch behind := int(server.Minor()) - int(own.Minor()); {
+	case behind > 1:
+		return Fault, message + ", and is too old for it"
+	case behind < 0:
+		return Fault, message + ", and is too new for it"
+	case behind == 1:
+		return Note, message + ", and will be too old after the next upgrade"
+	}
+	return "", ""
+}
+
+// gates holds the feature gates that a program's flags set.
+type gates map[string]bool
+
+func gatesOf(container *corev1.Container) gates {
+	const flag = "--feature-gates"
+	found := gates{}
+	// Some distributions put the whole command into one argument of a shell.
+	line := strings.Join(slices.Concat(container.Command, container.Args), " ")
+	for word := range strings.FieldsSeq(strings.ReplaceAll(line, flag+" ", flag+"=")) {
+		list, isFlag := strings.CutPrefix(word, flag+"=")
+		for entry := range strings.SplitSeq(strings.Trim(list, `"'`), ",") {
+			name, value, _ := strings.Cut(entry, "=")
+			if on, err := strconv.ParseBool(value); isFlag && err == nil {
+				found[name] = on
+			}
+		}
+	}
+	return found
+}
+
+// values returns the chart's values for those of the gates that own lacks.
+func (g gates) values(own gates) (values []string) {
+	for _, name := range slices.Sorted(maps.Keys(g)) {
+		// The chart turns asynchronous preemption off on purpose.
+		if on, isSet := own[name]; (!isSet || on != g[name]) && name != "SchedulerAsyncPreemption" {
+			values = append(values, fmt.Sprintf("scheduler.featureGates.%s=%t", name, g[name]))
+		}
+	}
+	return values
+}
+
+// compareGates reports whether it has found something.
+func (f *findings) compareGates(cluster, own gates) bool {
+	values := cluster.values(own)
+	if values != nil {
+		f.add(Warning, Gates, "GPU pods go to a scheduler that lacks feature gates of the cluster's own",
+			setValues(values...))
+	}
+	return values != nil
+}
