@@ -5,8 +5,8 @@
 #
 # The plugin loads the driver's library, so its base needs a glibc at least as new as that of GO_IMAGE, which has to be Debian's.
 ARG GO_IMAGE=docker.io/library/golang:1.26-bookworm
-ARG PLUGIN_BASE=gcr.io/distroless/base-nossl-debian12
-ARG EXTENDER_BASE=gcr.io/distroless/static-debian12:nonroot
+ARG PLUGIN_BASE=gcr.io/distroless/base-nossl-debian13
+ARG EXTENDER_BASE=gcr.io/distroless/static-debian13:nonroot
 
 FROM --platform=$BUILDPLATFORM $GO_IMAGE AS source
 WORKDIR /src

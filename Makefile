@@ -18,7 +18,7 @@ RACED = ./test/integration ./test/cli
 CONTROLLER_GEN = go tool -modfile=hack/tools/go.mod controller-gen
 GENERATED = config/crd charts/gpu-islands/files pkg/apis docs/dgx1-v100.svg
 
-.PHONY: help build dist demo test-quick test test-gpu bench lint generate check-generated clean
+.PHONY: help build dist demo test-quick test test-gpu test-simulated bench lint generate check-generated clean
 .PHONY: compile add-ons generator test-kubelets test-stand-ins
 
 help: ## List the targets
@@ -69,14 +69,19 @@ test-stand-ins:
 test-gpu: ## Check the plugin against this machine's NVIDIA driver
 	go test -count=1 -tags gpu,$(TAGS) -v ./test/gpu
 
+test-simulated: ## Check the plugin on NVIDIA's simulated NVML, which NVML_SIMULATOR names
+	@: $${NVML_SIMULATOR:?name the folder of the library and its configs}
+	$(GO_TEST) -v ./test/simulated
+
 bench: ## Measure speed and memory; about 7 minutes
 	go test -run '^$$' -bench . -benchtime 1x -timeout 40m ./test/bench
 
-lint: ## Run go vet, golangci-lint and helm lint
-	hack/fetch-tools.sh golangci-lint helm
+lint: ## Run go vet, golangci-lint, helm lint and actionlint
+	hack/fetch-tools.sh golangci-lint helm actionlint
 	$(ROOMY) go vet -tags gpu,$(TAGS) ./...
 	$(ROOMY) .tools/bin/golangci-lint run
 	.tools/bin/helm lint --strict --quiet charts/gpu-islands
+	.tools/bin/actionlint .github/workflows/*
 
 generate: ## Write the CRD, the deep-copy code and the manual's picture
 	$(CONTROLLER_GEN) object crd paths=./pkg/apis/... output:crd:dir=config/crd
