@@ -105,7 +105,7 @@ func (c *Cycle) Verdicts(nodes []*Node) []*Verdict {
 		found[i] = c.found(n)
 	}
 	known := c.verdicts
-	if memo := c.Snapshot.memo; memo != nil {
+	if memo := c.Snapshot.Memo; memo != nil {
 		borrowed, giveBack := memo.borrow(fmt.Sprintf("%#v %q", c.Request, c.Pod.Invalid))
 		defer giveBack()
 		known = borrowed

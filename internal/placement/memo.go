@@ -11,14 +11,15 @@ const maxMemoRequests, maxMemoDevices = 16, 4096
 // verdictTable holds one request's verdicts. Most of a large cluster's nodes look like some other.
 type verdictTable map[unique.Handle[Devices]]*Verdict
 
-// memo keeps verdicts from one cycle to the next, since they depend on nothing but the request and the devices.
-type memo struct {
+// Memo keeps verdicts from one cycle to the next, since they depend on nothing but the request and the devices.
+// It pays where cycles are short and look at many nodes, as kube-scheduler's do.
+type Memo struct {
 	mu     sync.Mutex
 	tables map[string]verdictTable
 }
 
 // borrow returns a table that nobody else has until giveBack is called. It is empty if another has the request's.
-func (m *memo) borrow(request string) (table verdictTable, giveBack func()) {
+func (m *Memo) borrow(request string) (table verdictTable, giveBack func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if table = m.tables[request]; table == nil || len(table) > maxMemoDevices {

@@ -7,7 +7,7 @@ import (
 )
 
 func TestAnEarlierCycleChangesNoVerdict(t *testing.T) {
-	s := Snapshot{Settings: DefaultSettings}.WithNodes(map[string]*Node{
+	s := Snapshot{Settings: DefaultSettings, Memo: &Memo{}}.WithNodes(map[string]*Node{
 		"halves": NewNode(Node{Name: "halves", Devices: node("two-islands", 0, 1, 4, 5)}),
 		"empty":  NewNode(Node{Name: "empty", Devices: node("dgx1-v100")}),
 	})
@@ -30,7 +30,7 @@ func TestAnEarlierCycleChangesNoVerdict(t *testing.T) {
 			}
 		}
 	}
-	if len(s.memo.tables) > maxMemoRequests {
-		t.Errorf("the memo has %d requests", len(s.memo.tables))
+	if len(s.Memo.tables) > maxMemoRequests {
+		t.Errorf("the memo has %d requests", len(s.Memo.tables))
 	}
 }

@@ -58,9 +58,10 @@ type Snapshot struct {
 	Volumes map[ClaimID]Volume
 	// Budgets holds how many more pods each disruption budget lets go. While it is nil, no victims are chosen.
 	Budgets map[BudgetID]int
+	// Memo, if set, spares a cycle the verdicts of earlier ones.
+	Memo *Memo
 
 	index map[string]int
-	memo  *memo
 }
 
 // Volume says from where a PersistentVolume can be reached. The zero value is from everywhere.
@@ -83,9 +84,6 @@ func (s *Snapshot) ShapeOf(pod *Pod) ShapeID {
 // WithNodes returns a snapshot in which the named nodes are replaced or added. A nil one is removed.
 func (s Snapshot) WithNodes(changed map[string]*Node) Snapshot {
 	s.Nodes = slices.Clone(s.Nodes)
-	if s.memo == nil {
-		s.memo = &memo{}
-	}
 	sameNames := true
 	for name, node := range changed {
 		if i, known := s.index[name]; known && node != nil {

@@ -61,7 +61,7 @@ func New(config Config) *Cache {
 		volumes:       map[string]placement.Volume{},
 		last: placement.Snapshot{
 			Settings: config.Settings, Levels: config.FabricLevels, LowestPriority: math.MaxInt32,
-			Gangs: map[placement.GangID]*placement.Gang{},
+			Gangs: map[placement.GangID]*placement.Gang{}, Memo: &placement.Memo{},
 		},
 		gangs:      map[placement.GangID]*gangParts{},
 		memberOf:   map[placement.PodID]*gangParts{},
