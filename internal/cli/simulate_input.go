@@ -61,8 +61,11 @@ func (a *app) clusterKinds(ctx context.Context) ([]simulate.Kind, error) {
 
 // readJobs reads --trace, or makes jobs up for the fleet. It describes them in doc.
 func (a *app) readJobs(f simulateFlags, fleet simulate.Fleet, doc *simulationDoc) ([]joblog.Job, error) {
+	columns, err := joblog.ParseColumns(f.columns)
+	if err != nil {
+		return nil, fmt.Errorf("--columns: %w", err)
+	}
 	var data []byte
-	var err error
 	switch doc.Trace = f.trace; f.trace {
 	case "":
 		doc.Load = f.load
@@ -76,7 +79,7 @@ func (a *app) readJobs(f simulateFlags, fleet simulate.Fleet, doc *simulationDoc
 	if err != nil {
 		return nil, fmt.Errorf("reading the job log: %w", err)
 	}
-	log, err := joblog.Parse(data)
+	log, err := joblog.Parse(data, columns)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", doc.Trace, err)
 	}

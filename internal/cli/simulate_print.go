@@ -11,7 +11,11 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/simulate"
 )
 
-const modelNote = "stock and packed are models of kube-scheduler (most or fewest free GPUs) with NVIDIA's allocator."
+const (
+	modelNote = "stock and packed are models of kube-scheduler (most or fewest free GPUs) with NVIDIA's allocator."
+	timeNote  = "Time to end is the mean from submission: of whole jobs, or of pods in the table by size."
+	noAdvice  = "There is no advice, since no job fits this fleet."
+)
 
 // simulationDoc is what was replayed, and the results.
 type simulationDoc struct {
@@ -27,9 +31,12 @@ type simulationDoc struct {
 	HoldLimit int               `json:"holdLimit"`
 	LeafSize  int               `json:"leafSize,omitempty"`
 	Gangs     bool              `json:"gangs,omitempty"`
+	Slowdown  float64           `json:"assumedSlowdownPercent,omitempty"`
 	Jobs      int               `json:"jobs"`
 	Pods      int               `json:"pods"`
 	Results   []simulate.Result `json:"results"`
+	// Advice is nil if no job could run.
+	Advice *adviceDoc `json:"advice,omitempty"`
 }
 
 type kindDoc struct {
@@ -38,7 +45,7 @@ type kindDoc struct {
 	GPUs  int    `json:"gpusPerNode"`
 }
 
-// setting says in two lines what was replayed.
+// setting says what was replayed.
 func (d *simulationDoc) setting() []string {
 	kinds := make([]string, len(d.Fleet))
 	for i, kind := range d.Fleet {
@@ -55,7 +62,12 @@ func (d *simulationDoc) setting() []string {
 		jobs += "; a job's pods start together"
 	}
 	size := describe.Count(d.Nodes, "node") + " with " + describe.Count(d.GPUs, "GPU")
-	return []string{fmt.Sprintf("Fleet: %s (%s)", size, strings.Join(kinds, ", ")), jobs}
+	lines := []string{fmt.Sprintf("Fleet: %s (%s)", size, strings.Join(kinds, ", ")), jobs}
+	if d.Slowdown > 0 {
+		lines = append(lines, fmt.Sprintf(
+			"Your assumption: a pod runs %v%% longer if it is not linked, where the fleet could link its size", d.Slowdown))
+	}
+	return lines
 }
 
 func strategyName(r simulate.Result) string {
@@ -89,23 +101,29 @@ func waits(f simulate.Figures) []string {
 
 // overview, bySize and spread are tables, each with its heading first. The last needs leaves or gangs.
 func (d *simulationDoc) overview() [][]string {
-	rows := [][]string{{"Policy", "Linked (2-7 GPUs)", "Mean wait", "p95 wait", "Utilisation", "Never ran"}}
+	rows := [][]string{
+		{"Policy", "Linked (2-7 GPUs)", "Mean wait", "p95 wait", "Utilisation", "Never ran", "Time to end"},
+	}
 	for _, r := range d.Results {
 		row := append([]string{strategyName(r)}, ofThoseThatRan(r.Partial, percent(r.Partial.Linked))...)
 		row = slices.Concat(row, waits(r.All), ofThoseThatRan(r.All, percent(r.Utilisation)))
-		rows = append(rows, append(row, strconv.Itoa(r.All.NeverRan)))
+		row = append(row, strconv.Itoa(r.All.NeverRan))
+		rows = append(rows, append(row, ofThoseThatRan(r.All, minutes(r.JobTimeToEndSeconds))...))
 	}
 	return rows
 }
 
 func (d *simulationDoc) bySize() [][]string {
-	rows := [][]string{{"GPUs", "Policy", "Pods", "Linked", "Connected", "Split", "Mean wait", "p95 wait", "Never ran"}}
+	rows := [][]string{
+		{"GPUs", "Policy", "Pods", "Linked", "Connected", "Split", "Mean wait", "p95 wait", "Never ran", "Time to end"},
+	}
 	for size := range d.Results[0].Sizes {
 		for _, r := range d.Results {
 			f := r.Sizes[size]
 			row := []string{strconv.Itoa(f.GPUs), strategyName(r), strconv.Itoa(f.Pods)}
 			row = append(row, ofThoseThatRan(f.Figures, percent(f.Linked), percent(f.Connected), percent(f.Split))...)
-			rows = append(rows, slices.Concat(row, waits(f.Figures), []string{strconv.Itoa(f.NeverRan)}))
+			toEnd := ofThoseThatRan(f.Figures, minutes(f.MeanTimeToEndSeconds))
+			rows = append(rows, slices.Concat(row, waits(f.Figures), []string{strconv.Itoa(f.NeverRan)}, toEnd))
 		}
 	}
 	return rows
@@ -135,11 +153,15 @@ func (d *simulationDoc) spread() [][]string {
 	return rows
 }
 
-func (d *simulationDoc) print(out *terminal, _ bool) {
+func (d *simulationDoc) print(out *terminal, wide bool) {
 	for _, line := range d.setting() {
 		out.line(plain(line))
 	}
-	for _, texts := range [][][]string{d.overview(), d.bySize(), d.spread()} {
+	tables := [][][]string{d.overview(), d.bySize(), d.spread()}
+	if d.Advice != nil && wide {
+		tables = append(tables, d.Advice.settings(), d.Advice.steps())
+	}
+	for _, texts := range tables {
 		if texts == nil {
 			continue
 		}
@@ -152,4 +174,14 @@ func (d *simulationDoc) print(out *terminal, _ bool) {
 	}
 	out.line()
 	out.line(styled(faint, modelNote))
+	out.line(styled(faint, timeNote))
+	out.line()
+	if d.Advice == nil {
+		out.line(plain(noAdvice))
+		return
+	}
+	out.line(styled(heading, "Advice:"))
+	for _, line := range d.Advice.Text {
+		out.line(plain("  " + line))
+	}
 }

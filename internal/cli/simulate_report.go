@@ -13,8 +13,10 @@ import (
 var reportTemplate string
 
 type reportPage struct {
-	Setting                  []string
-	Note                     string
+	// Answer is the advice's first line, and Reasons are the others.
+	Answer                   string
+	Reasons, Setting, Notes  []string
+	Settings, Steps          [][]string
 	Overview, BySize, Spread [][]string
 	Qualities, Waits         []chart
 }
@@ -37,7 +39,10 @@ type barPart struct {
 }
 
 func (d *simulationDoc) writeHTML(out io.Writer) error {
-	page := reportPage{Setting: d.setting(), Note: modelNote}
+	page := reportPage{Setting: d.setting(), Notes: []string{modelNote, timeNote}, Answer: noAdvice}
+	if a := d.Advice; a != nil {
+		page.Answer, page.Reasons, page.Settings, page.Steps = a.Text[0], a.Text[1:], a.settings(), a.steps()
+	}
 	page.Overview, page.BySize, page.Spread = d.overview(), d.bySize(), d.spread()
 	all, _ := d.charts("All pods", func(r simulate.Result) simulate.Figures { return r.All })
 	page.Waits = []chart{all}

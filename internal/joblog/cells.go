@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,10 +24,16 @@ var (
 	eitherWay   = regexp.MustCompile(`^[1-9]\d{0,2}[.,]\d{3}$`)
 	fraction    = regexp.MustCompile(`^\d*[.,]\d+$`)
 	errNoNumber = errors.New("no number")
-	clockForm   = regexp.MustCompile(`^(\d+):([0-5]\d):([0-5]\d)$`)
 	dateForms   = []string{
 		time.RFC3339, time.DateTime, time.DateTime + "Z07:00", "2006-01-02T15:04:05", "2006-01-02 15:04",
 	}
+	// lengthForms each match days, hours, minutes and seconds: as Slurm and Python write them, and as kubectl does.
+	lengthForms = []*regexp.Regexp{
+		regexp.MustCompile(`^(?:(\d+)(?:-| days?,? ))?(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)$`),
+		regexp.MustCompile(`^(?:(\d+)d ?)?(?:(\d+)h ?)?(?:(\d+)m ?)?(?:(\d+(?:\.\d+)?)s)?$`),
+	}
+	// unsetWords stand for a time that has not come.
+	unsetWords  = []string{"", "none", "unknown", "null", "nan", "nat", "n/a"}
 	groupSpaces = strings.NewReplacer(" ", "", "\u00a0", "", "\u202f", "")
 )
 
@@ -77,6 +84,12 @@ func fromSeconds(seconds float64) (time.Duration, error) {
 	return time.Duration(math.Round(seconds*1e3)) * time.Millisecond, nil
 }
 
+func fromDate(date time.Time) (time.Duration, error) {
+	return fromSeconds(float64(date.UnixMilli()) / 1e3)
+}
+
+func isUnset(cell string) bool { return slices.Contains(unsetWords, strings.ToLower(cell)) }
+
 // parseMoment takes a date without a zone for UTC.
 func (h header) parseMoment(cell string) (time.Duration, error) {
 	if seconds, err := h.parseSeconds(cell); !errors.Is(err, errNoNumber) {
@@ -84,7 +97,7 @@ func (h header) parseMoment(cell string) (time.Duration, error) {
 	}
 	for _, form := range dateForms {
 		if date, err := time.Parse(form, cell); err == nil {
-			return fromSeconds(float64(date.UnixMilli()) / 1e3)
+			return fromDate(date)
 		}
 	}
 	return 0, errors.New("use seconds from 0 up, or a date such as 2026-01-31 14:05:00")
@@ -102,16 +115,17 @@ func (h header) parseLength(cell string) (time.Duration, error) {
 	if seconds, err := h.parseSeconds(cell); !errors.Is(err, errNoNumber) {
 		return seconds, err
 	}
-	parts := clockForm.FindStringSubmatch(cell)
-	if parts == nil {
-		return 0, errors.New("use seconds from 0 up, or H:MM:SS")
+	for _, form := range lengthForms {
+		if parts := form.FindStringSubmatch(cell); parts != nil {
+			var seconds float64
+			for i, unit := range []float64{24 * 3600, 3600, 60, 1} {
+				number, _ := strconv.ParseFloat(parts[1+i], 64) // digits, or nothing for 0
+				seconds += unit * number
+			}
+			return fromSeconds(seconds)
+		}
 	}
-	var seconds float64
-	for _, part := range parts[1:] {
-		number, _ := strconv.ParseFloat(part, 64) // they are digits
-		seconds = 60*seconds + number
-	}
-	return fromSeconds(seconds)
+	return 0, errors.New("use seconds from 0 up, [D-]H:MM:SS, or a form such as 2d3h")
 }
 
 func (h header) parseCount(cell string) (int, error) {

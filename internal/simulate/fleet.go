@@ -2,6 +2,7 @@ package simulate
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/pkg/allocator"
@@ -41,6 +42,13 @@ func (f Fleet) GPUs() (gpus int) {
 		gpus += node.Topology().Len()
 	}
 	return gpus
+}
+
+// links reports whether a node could give a pod of that size a linked set.
+func (f Fleet) links(size int) bool {
+	return slices.ContainsFunc(f, func(node *allocator.Allocator) bool {
+		return node.Capacity(node.Topology().All(), size) > 0
+	})
 }
 
 // state is the nodes of one kind that have the same GPUs free. Most decisions need look at only one of them.

@@ -12,13 +12,13 @@ import (
 
 func TestAGangStartsWhenAllItsPodsCan(t *testing.T) {
 	// The last is more than the fleet holds, and so is placed pod by pod.
-	pods := Pods([]joblog.Job{job(0, 100, 8), job(10, 50, 12), job(20, 5, 1), job(200, 99, 1), job(200, 10, 24)})
+	pods := podsOf(t, []joblog.Job{job(0, 100, 8), job(10, 50, 12), job(20, 5, 1), job(200, 99, 1), job(200, 10, 24)})
 	for _, strategy := range Strategies {
 		for gangs, want := range map[bool]string{
 			false: "[0s 10s 1m0s 1m0s 3m20s 3m20s 3m30s 3m40s]",
 			true:  "[0s 1m40s 1m40s 20s 3m20s 3m20s 3m30s 3m40s]",
 		} {
-			var got []time.Duration
+			var got []Time
 			options := Options{Strategy: strategy, Gangs: gangs, HoldAfter: names.HoldAfter{Off: true}}
 			for _, o := range Replay(fleetOf(2, "hgx-h100"), pods, options) {
 				got = append(got, o.Started)
@@ -36,7 +36,7 @@ func TestEveryGangOfAMadeUpLogStartsWhole(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	pods, options := Pods(jobs), Options{Gangs: true, LeafSize: 5, HoldAfter: names.HoldAfter{Wait: time.Minute}}
+	pods, options := podsOf(t, jobs), Options{Gangs: true, LeafSize: 5, HoldAfter: names.HoldAfter{Wait: time.Minute}}
 	for _, options.Strategy = range []Strategy{Stock, "auto", "prefer"} {
 		outcomes, waited := Replay(fleet, pods, options), 0
 		for first := 0; first < len(pods); first += pods[first].Members {

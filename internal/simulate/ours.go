@@ -4,15 +4,11 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
-
-// epoch is the start of a replay. The zero time would mean that a pod does not wait.
-var epoch = time.Unix(0, 0)
 
 // ours decides as the extender does. Where kube-scheduler's own scores would decide, it takes the lowest node.
 type ours struct {
@@ -23,10 +19,10 @@ type ours struct {
 	members []member
 	// queued has the drains of the last plan, by the pod's number.
 	queued   map[int]placement.Queued
-	nextPlan time.Duration
+	nextPlan Time
 	// touched lists the nodes with holds that have changed at touchedAt. A waiter may find more on them than is open.
 	touched   []int
-	touchedAt time.Duration
+	touchedAt Time
 	// cycles has one for each size, before and after its max-wait. Only holds tell pods apart otherwise.
 	cycles [MaxPodSize + 1][2]*placement.Cycle
 
@@ -73,7 +69,7 @@ func (o *ours) pod(i int) *placement.Pod {
 	id := string([]byte{byte(i >> 24), byte(i >> 16), byte(i >> 8), byte(i)})
 	return &placement.Pod{
 		ID: placement.PodID(id), Request: placement.Request{GPUs: size}, Shape: placement.ShapeID(strconv.Itoa(size)),
-		WaitingSince: epoch.Add(o.pods[i].Submitted),
+		WaitingSince: o.pods[i].Submitted.date(),
 	}
 }
 
@@ -87,7 +83,7 @@ func (o *ours) view(node int, withHolders bool) *placement.Node {
 	n.Free, n.Holds, n.Holders, m.stale = m.free, m.holds, nil, false
 	for _, i := range m.holders {
 		if withHolders {
-			pod := &placement.Pod{Started: epoch.Add(o.outcomes[i].Started)}
+			pod := &placement.Pod{Started: o.outcomes[i].Started.date()}
 			n.Holders = append(n.Holders, placement.Holder{Pod: pod, GPUs: o.outcomes[i].GPUs})
 		}
 	}
@@ -167,7 +163,7 @@ func (o *ours) snapshot(withHolders bool) *placement.Snapshot {
 		o.view(node, withHolders)
 	}
 	s := o.cluster
-	s.Now, s.Pending = epoch.Add(o.now), map[placement.PodID]*placement.Pending{}
+	s.Now, s.Pending = o.now.date(), map[placement.PodID]*placement.Pending{}
 	return &s
 }
 
@@ -188,7 +184,7 @@ func (o *ours) placeMember(pod int) (node int, gpus topology.Set) {
 		switch p, outcome := member(i), o.outcomes[i]; {
 		case outcome.GPUs == 0:
 			s.Pending[p.ID] = &placement.Pending{Pod: p}
-		case outcome.Ended(o.pods[i]) > o.now:
+		case outcome.Ended > o.now:
 			n := *s.Nodes[outcome.Node]
 			n.Holders = append(slices.Clone(n.Holders), placement.Holder{Pod: p, GPUs: outcome.GPUs})
 			s.Nodes[outcome.Node] = placement.NewNode(n)

@@ -2,7 +2,6 @@ package simulate
 
 import (
 	"slices"
-	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
@@ -10,7 +9,7 @@ import (
 
 // planEvery is the least time between two plans, for each node of the fleet. A plan looks at every node, so one at
 // each arrival and end would take hours for a large log. In between, waiters start in order, heeding its holds.
-const planEvery = 600 * time.Millisecond
+const planEvery Time = 600
 
 func (o *ours) plan() {
 	// Only a plan starts a gang.
@@ -18,7 +17,7 @@ func (o *ours) plan() {
 		return
 	}
 	for len(o.gangs) > 0 || slices.ContainsFunc(o.queues[:], func(queue []int) bool { return len(queue) > 0 }) {
-		if o.nextPlan = later(o.now, planEvery*time.Duration(len(o.members))); !o.followPlan() {
+		if o.nextPlan = o.now + planEvery*Time(len(o.members)); !o.followPlan() {
 			return
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"container/heap"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
@@ -40,16 +39,21 @@ type Options struct {
 	LeafSize int
 	// Gangs has the pods of a job start together.
 	Gangs bool
+	// Slowdown is the percentage by which a pod runs longer if it is not linked, and the fleet could link its size.
+	Slowdown float64
 	// Progress, if set, is told of each further batch of pods that have arrived.
 	Progress func(pods int)
 }
 
+// MaxSlowdown is the highest [Options.Slowdown].
+const MaxSlowdown = 1000
+
 // Outcome is what became of a pod. It has no GPUs if it could never run.
 type Outcome struct {
-	Node    int
-	GPUs    topology.Set
-	Quality topology.Quality
-	Started time.Duration
+	Node           int
+	GPUs           topology.Set
+	Quality        topology.Quality
+	Started, Ended Time
 }
 
 type placer interface {
@@ -62,7 +66,6 @@ type placer interface {
 }
 
 const (
-	never         = time.Duration(math.MaxInt64)
 	progressBatch = 4096
 	anyPod        = -1
 )
@@ -74,7 +77,9 @@ type replay struct {
 	outcomes []Outcome
 	gpus     int
 	maxWait  names.MaxWait
-	now      time.Duration
+	now      Time
+	// slowdowns has [Options.Slowdown] for the sizes to which it applies.
+	slowdowns [MaxPodSize + 1]float64
 	// queues holds the waiting pods of each size. If the first finds no place, neither would the others.
 	queues  [MaxPodSize + 1][]int
 	running endings
@@ -100,7 +105,9 @@ func Replay(fleet Fleet, pods []Pod, options Options) []Outcome {
 	var possible [MaxPodSize + 1]bool
 	for size := 1; size <= MaxPodSize; size++ {
 		_, gpus := r.place(anyPod, size, r.maxWait.IsSet)
-		possible[size] = gpus != 0
+		if possible[size] = gpus != 0; fleet.links(size) {
+			r.slowdowns[size] = options.Slowdown
+		}
 	}
 
 	for next := 0; r.advance(next); {
@@ -140,22 +147,19 @@ func (r *replay) advance(nextPod int) bool {
 	}
 	for _, queue := range r.queues {
 		if r.maxWait.IsSet && len(queue) > 0 && !r.expired(queue[0]) {
-			at = min(at, later(r.pods[queue[0]].Submitted, r.maxWait.Limit))
+			at = min(at, r.expiry(queue[0]))
 		}
 	}
 	if i := slices.IndexFunc(r.gangs, func(gang int) bool { return r.maxWait.IsSet && !r.expired(gang) }); i >= 0 {
-		at = min(at, later(r.pods[r.gangs[i]].Submitted, r.maxWait.Limit))
+		at = min(at, r.expiry(r.gangs[i]))
 	}
 	r.now = at
 	return at != never
 }
 
-// later stops short of never, so that even a pod behind centuries of others is run.
-func later(at, by time.Duration) time.Duration { return at + min(by, never-1-at) }
+func (r *replay) expiry(pod int) Time { return r.pods[pod].Submitted + timeOf(r.maxWait.Limit) }
 
-func (r *replay) expired(pod int) bool {
-	return r.maxWait.IsSet && r.now >= later(r.pods[pod].Submitted, r.maxWait.Limit)
-}
+func (r *replay) expired(pod int) bool { return r.maxWait.IsSet && r.now >= r.expiry(pod) }
 
 func (r *replay) arrive(pod int) {
 	size := r.pods[pod].GPUs
@@ -200,14 +204,18 @@ func (r *replay) start(pod, node int, gpus topology.Set) {
 	r.gangs = slices.DeleteFunc(r.gangs, func(gang int) bool { return gang == pod })
 
 	quality := r.of[node].Allocator.Topology().Quality(gpus)
-	r.outcomes[pod] = Outcome{Node: node, GPUs: gpus, Quality: quality, Started: r.now}
+	length := r.pods[pod].Duration
+	if quality != topology.Linked {
+		length += Time(math.Round(float64(length) * r.slowdowns[gpus.Len()] / 100))
+	}
+	r.outcomes[pod] = Outcome{Node: node, GPUs: gpus, Quality: quality, Started: r.now, Ended: r.now + length}
 	r.take(pod, node, gpus)
 	r.count(node, -gpus.Len())
-	heap.Push(&r.running, ending{later(r.now, r.pods[pod].Duration), pod})
+	heap.Push(&r.running, ending{r.now + length, pod})
 }
 
 type ending struct {
-	at  time.Duration
+	at  Time
 	pod int
 }
 

@@ -34,6 +34,17 @@ func job(submitted, duration, gpus int) joblog.Job {
 	return joblog.Job{Submitted: seconds(submitted), Duration: seconds(duration), GPUs: gpus}
 }
 
+func podsOf(t *testing.T, jobs []joblog.Job) []Pod {
+	t.Helper()
+	pods, err := Pods(jobs)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return pods
+}
+
+func (t Time) String() string { return (time.Duration(t) * time.Millisecond).String() }
+
 // fragmenting leaves two GPUs of each island free from 10 s to 100 s, and asks for four at 20 s.
 var fragmenting = []joblog.Job{
 	job(0, 100, 2),
@@ -54,7 +65,7 @@ func TestPoliciesOnAFragmentedNode(t *testing.T) {
 		"1m40s linked, 30s linked, never":       {Strategy: "require"},
 	} {
 		var got []string
-		for _, o := range Replay(fleetOf(1, "two-islands"), Pods(fragmenting), options)[4:] {
+		for _, o := range Replay(fleetOf(1, "two-islands"), podsOf(t, fragmenting), options)[4:] {
 			if got = append(got, fmt.Sprint(o.Started, " ", o.Quality)); o.GPUs == 0 {
 				got[len(got)-1] = "never"
 			}
@@ -71,19 +82,20 @@ func TestAHoldEndsStarvation(t *testing.T) {
 	for at := 900; at < 20_000; at += 900 {
 		jobs = append(jobs, job(at, 1000, 1))
 	}
-	waits := map[bool]time.Duration{}
+	waits := map[bool]Time{}
 	for _, off := range []bool{false, true} {
 		options := Options{Strategy: "auto", HoldAfter: names.HoldAfter{Wait: 10 * time.Minute, Off: off}}
-		waits[off] = Replay(fleetOf(1, "two-islands"), Pods(jobs), options)[4].Started
+		waits[off] = Replay(fleetOf(1, "two-islands"), podsOf(t, jobs), options)[4].Started
 	}
-	if waits[false] != 1000*time.Second || waits[true] < 20_000*time.Second {
+	if waits[false] != timeOf(1000*time.Second) || waits[true] < timeOf(20_000*time.Second) {
 		t.Errorf("it starts at %v with holds, and at %v without", waits[false], waits[true])
 	}
 }
 
 func TestTheFigures(t *testing.T) {
-	got := Compare(fleetOf(1, "two-islands"), Pods(fragmenting), []Strategy{"require"}, Options{})[0]
+	got := Compare(fleetOf(1, "two-islands"), podsOf(t, fragmenting), []Strategy{"require"}, Options{})[0]
 	want := Figures{Pods: 7, NeverRan: 1, Linked: 1, MeanWaitSeconds: 80.0 / 6, P95WaitSeconds: 80}
+	want.MeanTimeToEndSeconds = (220 + 130 + 5) / 6.0
 	if got.All != want {
 		t.Errorf("got %+v, want %+v", got.All, want)
 	}
@@ -93,10 +105,55 @@ func TestTheFigures(t *testing.T) {
 	}
 }
 
+func TestASlowdownLengthensOnlyPodsThatCouldHaveBeenLinked(t *testing.T) {
+	pods := podsOf(t, fragmenting)
+	var got []Time
+	for _, o := range Replay(fleetOf(1, "two-islands"), pods, Options{Strategy: "prefer", Slowdown: 30}) {
+		got = append(got, o.Ended-o.Started)
+	}
+	// The pods of 4 and 5 are both split, but no island has 5.
+	if want := "[1m40s 10s 1m40s 10s 1m5s 5s 5s]"; fmt.Sprint(got) != want {
+		t.Errorf("the pods run for %v, want %s", got, want)
+	}
+}
+
+func TestAJobEndsWithItsLastPod(t *testing.T) {
+	pods := podsOf(t, []joblog.Job{job(0, 100, 16), job(0, 10, 1)})
+	got := Compare(fleetOf(1, "hgx-h100"), pods, []Strategy{"auto"}, Options{})[0]
+	if got.JobTimeToEndSeconds != (200+210)/2 || got.All.MeanTimeToEndSeconds != (100+200+210)/3 {
+		t.Errorf("got %+v", got.Summary)
+	}
+}
+
+func TestSumsOverCenturies(t *testing.T) {
+	const length = 4_000_000_000
+	pods := podsOf(t, slices.Repeat([]joblog.Job{job(0, length, 8)}, 10))
+	for _, r := range Compare(fleetOf(1, "hgx-h100"), pods, Strategies, Options{}) {
+		if math.Abs(r.Utilisation-1) > 1e-9 || r.All.MeanWaitSeconds != 4.5*length ||
+			r.Outcomes[9].Ended.Seconds() != 10*length {
+			t.Errorf("got %+v", r.Summary)
+		}
+	}
+}
+
+func TestALogPastTheLimits(t *testing.T) {
+	for want, jobs := range map[string][]joblog.Job{
+		"make 51200000 pods":     slices.Repeat([]joblog.Job{job(0, 1, 81_920)}, 5000),
+		"run for 10390665 years": slices.Repeat([]joblog.Job{job(0, 4_000_000_000, 81_920)}, 8),
+	} {
+		if _, err := Pods(jobs); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	if longest := maxYears * 365 * 24 * 3600e3 * (1 + MaxSlowdown/100); longest > float64(never)/2 {
+		t.Errorf("a log within the limits can take %v ms, which is too near the clock's end", longest)
+	}
+}
+
 func TestBaselinesSpreadOrPack(t *testing.T) {
 	for strategy, want := range map[Strategy]int{Stock: 3, Packed: 1} {
 		used := map[int]bool{}
-		pods := Pods(slices.Repeat([]joblog.Job{job(0, 9, 2)}, 3))
+		pods := podsOf(t, slices.Repeat([]joblog.Job{job(0, 9, 2)}, 3))
 		for _, o := range Replay(fleetOf(3, "pcie"), pods, Options{Strategy: strategy}) {
 			used[o.Node] = true
 		}
@@ -113,14 +170,14 @@ func TestMadeUpJobs(t *testing.T) {
 		t.Fatalf("one seed gives two workloads, or %v", err)
 	}
 	var progress atomic.Int64
-	pods := Pods(jobs)
+	pods := podsOf(t, jobs)
 	results := Compare(fleet, pods, Strategies, Options{Progress: func(pods int) { progress.Add(int64(pods)) }})
 	if want := int64(len(pods) * (2*BaselineRuns + 3)); progress.Load() != want {
 		t.Errorf("progress reached %d of %d", progress.Load(), want)
 	}
 	for _, r := range results {
 		type gpu struct{ node, index int }
-		freeAt, order := map[gpu]time.Duration{}, make([]int, len(pods))
+		freeAt, order := map[gpu]Time{}, make([]int, len(pods))
 		for i := range order {
 			order[i] = i
 		}
@@ -134,7 +191,7 @@ func TestMadeUpJobs(t *testing.T) {
 				if freeAt[gpu{o.Node, index}] > o.Started {
 					t.Fatalf("%s: pod %d shares a GPU", r.Strategy, i)
 				}
-				freeAt[gpu{o.Node, index}] = o.Ended(pods[i])
+				freeAt[gpu{o.Node, index}] = o.Ended
 			}
 		}
 	}
@@ -145,7 +202,7 @@ func TestMadeUpJobs(t *testing.T) {
 }
 
 func TestJobsSpanFewerLeavesThanUnderStock(t *testing.T) {
-	pods := Pods([]joblog.Job{job(0, 99, 8), job(1, 99, 32), job(2, 99, 48), job(200, 9, 4)})
+	pods := podsOf(t, []joblog.Job{job(0, 99, 8), job(1, 99, 32), job(2, 99, 48), job(200, 9, 4)})
 	results := Compare(fleetOf(12, "hgx-h100"), pods, []Strategy{Stock, "auto"}, Options{LeafSize: 4})
 	stock, auto := *results[0].Spread, *results[1].Spread
 	if auto != (Spread{Jobs: 2, MeanLeaves: 1.5, OneLeaf: 0.5}) || stock.MeanLeaves <= 2 {

@@ -2,9 +2,9 @@ package simulate
 
 import (
 	"cmp"
+	"iter"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -20,6 +20,8 @@ type Figures struct {
 
 	MeanWaitSeconds float64 `json:"meanWaitSeconds"`
 	P95WaitSeconds  float64 `json:"p95WaitSeconds"`
+	// MeanTimeToEndSeconds runs from submission.
+	MeanTimeToEndSeconds float64 `json:"meanTimeToEndSeconds"`
 }
 
 // SizeFigures describe the pods of one size.
@@ -37,6 +39,8 @@ type Summary struct {
 	// Partial are the pods of 2 to 7 GPUs, whose links are a matter of choice within a node.
 	Partial Figures       `json:"partial"`
 	Sizes   []SizeFigures `json:"sizes"`
+	// JobTimeToEndSeconds is the mean time from a job's submission to its last pod's end, of those that ran whole.
+	JobTimeToEndSeconds float64 `json:"jobTimeToEndSeconds"`
 	// Utilisation is the busy share of the GPUs from the first arrival to the last end.
 	Utilisation float64 `json:"utilisation"`
 }
@@ -54,12 +58,14 @@ func Summarise(fleet Fleet, pods []Pod, strategy Strategy, runs ...[]Outcome) Su
 		}
 	}
 	for _, outcomes := range runs {
+		seconds, _ := timeToEnd(pods, outcomes)
+		s.JobTimeToEndSeconds += seconds / float64(len(runs))
 		var busy float64
-		var end time.Duration
+		var end Time
 		for i, outcome := range outcomes {
 			if outcome.GPUs != 0 {
-				busy += pods[i].Duration.Seconds() * float64(pods[i].GPUs)
-				end = max(end, outcome.Ended(pods[i]))
+				busy += (outcome.Ended - outcome.Started).Seconds() * float64(pods[i].GPUs)
+				end = max(end, outcome.Ended)
 			}
 		}
 		if busy > 0 {
@@ -69,8 +75,26 @@ func Summarise(fleet Fleet, pods []Pod, strategy Strategy, runs ...[]Outcome) Su
 	return s
 }
 
-// Ended returns when a pod that ran has ended.
-func (o Outcome) Ended(pod Pod) time.Duration { return later(o.Started, pod.Duration) }
+// wholeJobs yields the first pod and the outcomes of each job whose pods all ran.
+func wholeJobs(pods []Pod, outcomes []Outcome) iter.Seq2[Pod, []Outcome] {
+	return func(yield func(Pod, []Outcome) bool) {
+		for first := 0; first < len(pods); first += pods[first].Members {
+			job := outcomes[first : first+pods[first].Members]
+			if !slices.ContainsFunc(job, func(o Outcome) bool { return o.GPUs == 0 }) && !yield(pods[first], job) {
+				return
+			}
+		}
+	}
+}
+
+// timeToEnd returns the mean over the jobs that ran whole, and their number.
+func timeToEnd(pods []Pod, outcomes []Outcome) (seconds float64, jobs int) {
+	for first, job := range wholeJobs(pods, outcomes) {
+		last := slices.MaxFunc(job, func(a, b Outcome) int { return cmp.Compare(a.Ended, b.Ended) })
+		seconds, jobs = seconds+(last.Ended-first.Submitted).Seconds(), jobs+1
+	}
+	return seconds / float64(max(jobs, 1)), jobs
+}
 
 func figures(pods []Pod, runs [][]Outcome, counts func(Pod) bool) (f Figures) {
 	var waits []float64
@@ -84,6 +108,7 @@ func figures(pods []Pod, runs [][]Outcome, counts func(Pod) bool) (f Figures) {
 			if f.Pods++; outcome.GPUs != 0 {
 				waits = append(waits, (outcome.Started - pods[i].Submitted).Seconds())
 				f.MeanWaitSeconds += waits[len(waits)-1]
+				f.MeanTimeToEndSeconds += (outcome.Ended - pods[i].Submitted).Seconds()
 				qualities[outcome.Quality]++
 			}
 		}
@@ -93,7 +118,7 @@ func figures(pods []Pod, runs [][]Outcome, counts func(Pod) bool) (f Figures) {
 		slices.Sort(waits)
 		f.MeanWaitSeconds, f.P95WaitSeconds = f.MeanWaitSeconds/ran, waits[(95*len(waits)+99)/100-1]
 		f.Linked, f.Connected = qualities[topology.Linked]/ran, qualities[topology.Connected]/ran
-		f.Split = qualities[topology.Split] / ran
+		f.Split, f.MeanTimeToEndSeconds = qualities[topology.Split]/ran, f.MeanTimeToEndSeconds/ran
 	}
 	return f
 }
@@ -117,16 +142,15 @@ func spreadOf(pods []Pod, options Options, runs [][]Outcome) *Spread {
 	leafSize := cmp.Or(options.LeafSize, math.MaxInt)
 	var s Spread
 	for _, outcomes := range runs {
-		for first := 0; first < len(pods); first += pods[first].Members {
-			job := outcomes[first : first+pods[first].Members]
-			if len(job) == 1 || slices.ContainsFunc(job, func(o Outcome) bool { return o.GPUs == 0 }) {
+		for first, job := range wholeJobs(pods, outcomes) {
+			if len(job) == 1 {
 				continue
 			}
-			spanned, last := map[int]bool{}, time.Duration(0)
+			spanned, last := map[int]bool{}, Time(0)
 			for _, o := range job {
 				spanned[o.Node/leafSize], last = true, max(last, o.Started)
 			}
-			s.MeanWaitSeconds += (last - pods[first].Submitted).Seconds()
+			s.MeanWaitSeconds += (last - first.Submitted).Seconds()
 			if s.Jobs, s.MeanLeaves = s.Jobs+1, s.MeanLeaves+float64(len(spanned)); len(spanned) == 1 {
 				s.OneLeaf++
 			}

@@ -10,7 +10,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
 
-// BenchmarkSimulate replays made-up jobs on 1,000 nodes under all strategies, as the command does.
+// BenchmarkSimulate replays made-up jobs on 1,000 nodes under all strategies and advises, as the command does.
 func BenchmarkSimulate(b *testing.B) {
 	var kinds []simulate.Kind
 	for _, name := range mixed {
@@ -25,7 +25,10 @@ func BenchmarkSimulate(b *testing.B) {
 				fleet := simulate.NewFleet(kinds)
 				jobs, err := simulate.MadeUp(count, fleet, 0.6, 1)
 				lab.Must(b, err)
-				simulate.Compare(fleet, simulate.Pods(jobs), simulate.Strategies, options)
+				pods, err := simulate.Pods(jobs)
+				lab.Must(b, err)
+				simulate.Compare(fleet, pods, simulate.Strategies, options)
+				simulate.NewAdviser(pods, options).Advise(fleet, nil)
 			})
 			report(b, map[string]float64{"s": took.Seconds(), "µs/job": float64(took.Microseconds()) / float64(count)})
 		})

@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/simulate"
+)
+
+// adviceDoc is the advice, with its words.
+type adviceDoc struct {
+	*simulate.Advice
+	// Text has the best setting, whether waiting pays, and then what both rest on.
+	Text []string `json:"text"`
+}
+
+func (d *simulationDoc) advise(advice *simulate.Advice) {
+	if advice == nil {
+		return
+	}
+	basis := "The slowdown is how much longer a pod runs without links. It is your assumption, not a measurement."
+	if d.Slowdown == 0 {
+		basis = "The slowdown is how much longer a pod runs without links. Pass your assumption as --slowdown PERCENT."
+	}
+	text := slices.Concat(bestText(advice, d.Slowdown), waitingText(advice, d.Slowdown), []string{basis})
+	if advice.Jobs < d.Jobs {
+		text = append(text, fmt.Sprintf("To save time, this advice is from the last %d jobs.", advice.Jobs))
+	}
+	d.Advice = &adviceDoc{advice, text}
+}
+
+func settingName(s simulate.Setting) string {
+	switch {
+	case s.MaxWait.IsSet:
+		return "auto with a max-wait of " + shortLimit(s.MaxWait)
+	case s.Policy == names.Auto:
+		return "auto without a max-wait"
+	}
+	return string(s.Policy)
+}
+
+// shortLimit writes 1h for 1h0m0s.
+func shortLimit(maxWait names.MaxWait) string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(maxWait.Limit.String())
+}
+
+func bestText(a *simulate.Advice, assumed float64) []string {
+	best := fmt.Sprintf("At your assumed slowdown of %v%%, jobs end soonest under %s. ", assumed, settingName(a.Best))
+	switch {
+	case assumed == 0: // that is no ground for a change
+		best = fmt.Sprintf("If links made no pod faster, jobs would end soonest under %s.", settingName(a.Best))
+	case a.Best.MaxWait.IsSet:
+		best += "Set the chart's defaultMaxWait=" + shortLimit(a.Best.MaxWait) + "."
+	case a.Best.Policy == names.Auto:
+		best += "That is the chart's default."
+	default:
+		best += "Set the chart's defaultPolicy=" + string(a.Best.Policy) + "."
+	}
+	return []string{best, fmt.Sprintf("A job then ends %s after its submission on average, against %s under stock.",
+		minutes(a.Best.Seconds), minutes(a.StockSeconds))}
+}
+
+func waitingText(a *simulate.Advice, assumed float64) []string {
+	const waiting = "Waiting for links without a limit "
+	var verdict string
+	switch highest := a.Steps[len(a.Steps)-1].Slowdown; {
+	case a.Waiting == simulate.Free:
+		return []string{fmt.Sprintf("%scosts nothing here: up to a slowdown of %v%%, auto and prefer are within 0.1%%.",
+			waiting, highest)}
+	case a.Waiting == simulate.Costs:
+		verdict = fmt.Sprintf("does not pay here, at any slowdown up to %v%%.", highest)
+	case a.Waiting == simulate.Unclear:
+		verdict = "makes no clear difference here: it gains at some slowdowns, and loses at higher ones."
+	case *a.PaysFrom == 0:
+		verdict = "pays here, even with no slowdown."
+	case !slices.ContainsFunc(a.Steps, func(s simulate.Step) bool { return s.Gain() < 0 }):
+		verdict = fmt.Sprintf("pays here from a slowdown of %v%%, and costs nothing below that.", *a.PaysFrom)
+	case assumed == 0 || assumed >= *a.PaysFrom:
+		verdict = fmt.Sprintf("pays here from a slowdown of %v%%, and does not pay below that.", *a.PaysFrom)
+	default:
+		verdict = fmt.Sprintf("does not pay here at %v%%. It pays from a slowdown of %v%%.", assumed, *a.PaysFrom)
+	}
+	return []string{waiting + verdict}
+}
+
+func gainText(s simulate.Step) string {
+	switch amount := minutes(math.Abs(s.Gain())); {
+	case s.Gain() > 0:
+		return "gains " + amount
+	case s.Gain() < 0:
+		return "loses " + amount
+	}
+	return "ties"
+}
+
+// steps is a table with its heading first.
+func (d *adviceDoc) steps() [][]string {
+	rows := [][]string{{"Slowdown", "Time to end, prefer", "Time to end, auto", "Waiting"}}
+	for _, s := range d.Steps {
+		slowdown := fmt.Sprintf("%v%%", s.Slowdown)
+		rows = append(rows, []string{slowdown, minutes(s.PreferSeconds), minutes(s.AutoSeconds), gainText(s)})
+	}
+	return rows
+}
+
+// settings is a table with its heading first.
+func (d *adviceDoc) settings() [][]string {
+	rows := [][]string{{"Setting", "Time to end"}}
+	for _, s := range d.Settings {
+		rows = append(rows, []string{settingName(s), minutes(s.Seconds)})
+	}
+	return append(rows, []string{"stock (model)", minutes(d.StockSeconds)})
+}
