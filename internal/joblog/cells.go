@@ -26,6 +26,7 @@ var (
 	errNoNumber = errors.New("no number")
 	dateForms   = []string{
 		time.RFC3339, time.DateTime, time.DateTime + "Z07:00", "2006-01-02T15:04:05", "2006-01-02 15:04",
+		time.DateTime + "-0700", "2006-01-02T15:04:05-0700", "2006/01/02 15:04:05",
 	}
 	// lengthForms each match days, hours, minutes and seconds: as Slurm and Python write them, and as kubectl does.
 	lengthForms = []*regexp.Regexp{
@@ -86,6 +87,13 @@ func fromSeconds(seconds float64) (time.Duration, error) {
 
 func fromDate(date time.Time) (time.Duration, error) {
 	return fromSeconds(float64(date.UnixMilli()) / 1e3)
+}
+
+// lookLikeDays recognises dates that a spreadsheet has turned into its count of days. These are the years 2000 to 2099.
+func lookLikeDays(jobs []Job) bool {
+	const first, last = 36_526 * time.Second, 73_051 * time.Second
+	return slices.ContainsFunc(jobs, func(j Job) bool { return j.Submitted%time.Second != 0 }) &&
+		!slices.ContainsFunc(jobs, func(j Job) bool { return j.Submitted < first || j.Submitted >= last })
 }
 
 func isUnset(cell string) bool { return slices.Contains(unsetWords, strings.ToLower(cell)) }

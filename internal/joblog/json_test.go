@@ -94,6 +94,7 @@ func TestJSONThatIsNoLog(t *testing.T) {
 		"{\"items\":\n[,]}":                   "line 2: invalid character",
 		`{"jobs": []}`:                        "sacct -P",
 		`{"items": [{"kind": "Node"}]}`:       "kubectl get pods",
+		`{"items": [{"spec": 5}]}`:            "item 1 is no valid pod",
 		`{"items": []}`:                       "no job in it",
 		`[{"metadata": {}}]`:                  "kubectl get pods",
 		`[{"attempts": [{"start_time": 5}]}]`: "nor a Philly log",

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -64,10 +65,10 @@ func readList(items []json.RawMessage) (keys []string, pods []listedPod, err err
 		return nil, nil, errUnknownJSON
 	}
 	var newest time.Time
-	for _, item := range items {
+	for i, item := range items {
 		var pod corev1.Pod
 		if err := json.Unmarshal(item, &pod); err != nil {
-			return nil, nil, jsonError("", err)
+			return nil, nil, fmt.Errorf("item %d is no valid pod: %w", i+1, err)
 		}
 		if cmp.Or(pod.Kind, "Pod") != "Pod" || len(pod.Spec.Containers) == 0 {
 			return nil, nil, errUnknownJSON

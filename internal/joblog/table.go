@@ -38,6 +38,10 @@ func readTable(text string, columns Columns, into *tally) error {
 				row.line)
 		}
 	}
+	if lookLikeDays(into.Jobs) {
+		into.warnf("%s is read as seconds, but looks like a spreadsheet's days; if so, save it as dates such as %s",
+			h.cells[h.places[submitColumn]], time.DateTime)
+	}
 	return nil
 }
 

@@ -90,6 +90,14 @@ func TestRowsThatAreLeftOutAreNamed(t *testing.T) {
 	}
 }
 
+func TestASpreadsheetsDaysGetAWarning(t *testing.T) {
+	for rows, warns := range map[string]bool{"46083.35,9,1\n46084,9,1\n": true, "46083.35,9,1\n5,9,1\n": false} {
+		if log, err := parse(columns + rows); err != nil || strings.Contains(fmt.Sprint(log), "days") != warns {
+			t.Errorf("%q: got %v, %v", rows, log, err)
+		}
+	}
+}
+
 func TestDurationsWithDays(t *testing.T) {
 	want := 50*time.Hour + 3*time.Minute + 4*time.Second
 	for _, cell := range []string{
