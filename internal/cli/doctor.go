@@ -27,15 +27,20 @@ func (a *app) doctorCommand() *cobra.Command {
 		Short: "Find what would slow training, and say what to do",
 		Long: `Survey the cluster's GPU nodes, or machines from their files.
 
-A file holds the output of "nvidia-smi topo -m", "nvidia-smi nvlink -s" or
-ibstatus, or of several. If only one file has a matrix, all are of one machine.
+A file holds the output of any of these, in any order:
+
+  GPUs       nvidia-smi topo -m, nvidia-smi nvlink -s
+  Ports      ibstat, ibstatus, ibv_devinfo, rdma link, ibdev2netdev, ethtool
+  Bandwidth  p2pBandwidthLatencyTest, nvbandwidth, nccl-tests, ib_write_bw, STREAM
+
+If only one file has a matrix, all are of one machine.
 
 The exit status is 3 if there is a fault. Warnings and notes leave it at 0.`,
 		Example: `  # The whole cluster
   kubectl islands doctor
 
   # This machine
-  { nvidia-smi topo -m; nvidia-smi nvlink -s; ibstatus; } | kubectl islands doctor -f -
+  { nvidia-smi topo -m; nvidia-smi nvlink -s; ibstat; } | kubectl islands doctor -f -
 
   # For a script, where some ports have no cable
   kubectl islands doctor --skip port-down -o json`,
@@ -92,14 +97,18 @@ func (a *app) readClusterForDoctor(ctx context.Context) ([]doctor.Machine, []doc
 
 func (a *app) readMachines(sources []string) (files []doctor.Machine, err error) {
 	for _, source := range sources {
-		file, name, err := a.readCapture(source)
+		file, err := a.readMachine(source)
 		if err := cmp.Or(err, file.Damage); err != nil {
 			return nil, err
 		}
 		a.warn(file.Warnings...)
-		files = append(files, doctor.Machine{Name: name, Capture: file})
+		files = append(files, file)
 	}
-	return doctor.Merge(files)
+	machines, err := doctor.Merge(files)
+	for _, m := range machines {
+		err = cmp.Or(err, m.Checkable())
+	}
+	return machines, err
 }
 
 type doctorDoc struct{ doctor.Report }
@@ -116,9 +125,30 @@ func (d doctorDoc) print(out *terminal, _ bool) {
 		out.line(plain("  " + f.Remedy))
 		out.line()
 	}
+	for _, in := range d.Inputs {
+		printInput(out, in)
+		out.line()
+	}
 	var totals []string
 	for _, severity := range doctor.Severities {
 		totals = append(totals, describe.Count(d.Count(severity), string(severity)))
 	}
 	out.line(plain(describe.Count(d.Machines, "machine") + ": " + strings.Join(totals, ", ") + "."))
+}
+
+func printInput(out *terminal, in doctor.Input) {
+	out.line(plain(fmt.Sprintf("%s: read %s.", in.Node, in)))
+	for _, measured := range in.Measured {
+		out.line(plain("  " + measured.String()))
+	}
+	if rest := in.Measurements - in.Compared; rest > 0 {
+		out.line(styled(caution, "  Not judged: "),
+			plain(describe.Count(rest, "measurement")+" of no single link, or with nothing to be compared with"))
+	}
+	for _, skipped := range in.Skipped {
+		out.line(styled(caution, "  Left out: "), plain(strings.TrimPrefix(skipped, in.Node+": ")))
+	}
+	if len(in.More) > 0 {
+		out.line(styled(faint, "  To check more, add the output of: "+strings.Join(in.More, ", ")))
+	}
 }

@@ -45,14 +45,18 @@ CUDA_DEVICE_ORDER=PCI_BUS_ID, so set that too when you use -o ids.`,
 	cmd.Flags().Var(&busy, "busy", "GPUs that are in use, such as 0,5 or 0-3")
 	output := addFormatFlag(cmd, formatIDs)
 	cmd.RunE = a.run(func(*cobra.Command, []string) error {
-		t, name, err := a.readSource(source)
+		m, err := a.readMatrix(source)
 		if err != nil {
 			return err
+		}
+		t, name := m.Topology, m.Name
+		if m.MIG != 0 {
+			a.note(name + ": leaving out the GPUs in MIG mode: " + m.MIG.String())
 		}
 		if absent := busy.gpus &^ t.All(); absent != 0 {
 			return fmt.Errorf("--busy names %s, but %s has only GPUs %s", absent, name, t.All())
 		}
-		choice, err := explain.Pick(t, t.All()&^busy.gpus, size)
+		choice, err := explain.Pick(t, t.All()&^busy.gpus&^m.MIG, size)
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}

@@ -7,9 +7,10 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gpu-islands/gpu-islands/internal/capture"
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
+	"github.com/gpu-islands/gpu-islands/internal/doctor"
 	"github.com/gpu-islands/gpu-islands/internal/explain"
-	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -47,19 +48,41 @@ func (a *app) readCluster(ctx context.Context, node string) (*explain.Cluster, e
 
 // readSource reads the argument of -f, and prints its warnings.
 func (a *app) readSource(source string) (t *topology.Topology, name string, err error) {
-	file, name, err := a.readCapture(source)
-	if a.warn(file.Warnings...); err == nil {
-		t, err = file.Matrix()
-	}
-	return t, name, err
+	m, err := a.readMatrix(source)
+	return m.Topology, m.Name, err
 }
 
-func (a *app) readCapture(source string) (file inventory.Capture, name string, err error) {
-	if name = source; source == "-" {
-		name = "standard input"
-		file, err = inventory.Read(a.streams.In, name)
-	} else {
-		file, err = inventory.Load(source)
+// readMatrix is readSource for a command that uses more of the file. The machine has a topology.
+func (a *app) readMatrix(source string) (doctor.Machine, error) {
+	m, err := a.readMachine(source)
+	if a.warn(m.Warnings...); err == nil {
+		_, err = m.Matrix()
 	}
-	return file, name, err
+	if err != nil {
+		return m, err
+	}
+	if m.PCIeOnly {
+		a.warn(m.Name + ": " + capture.PCIeOnlyWarning)
+	}
+	for _, line := range m.DriverErrors {
+		a.warn(m.Name + ": nvidia-smi says: " + line)
+	}
+	a.note(m.Skipped...)
+	return m, nil
+}
+
+func (a *app) readMachine(source string) (m doctor.Machine, err error) {
+	if m.Name = source; source == "-" {
+		m.Name = "standard input"
+		m.Capture, err = capture.Read(a.streams.In, m.Name)
+	} else {
+		m.Capture, err = capture.Load(source)
+	}
+	return m, err
+}
+
+func (a *app) note(notes ...string) {
+	for _, note := range notes {
+		a.diag.line(styled(faint, "note: "), plain(note))
+	}
 }

@@ -48,11 +48,7 @@ func (a *app) showCommand() *cobra.Command {
 	}
 	cmd.RunE = a.run(func(cmd *cobra.Command, args []string) error {
 		if source != "" {
-			t, name, err := a.readSource(source)
-			if err != nil {
-				return err
-			}
-			return a.outputNode(output.format, explain.Machine(name, t))
+			return a.showFile(source, output.format)
 		}
 		if len(args) > 0 {
 			return a.showNode(cmd, args[0], output.format)

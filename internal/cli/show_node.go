@@ -72,16 +72,23 @@ func (n *nodeDoc) matrix() [][]cell {
 	}
 	for i, nic := range n.Topology.Spec().NICs {
 		row := append(cells(heading, nic.String()), cells(normal, n.NICs[i].Paths...)...)
-		switch fabric := string(nic.Fabric); {
-		case nic.Down:
-			row = append(row, cells(caution, strings.TrimSpace(fabric+" down"))...)
-		case nic.Mbps > 0:
-			rate := fmt.Sprintf("%s %g Gb/s", fabric, float64(nic.Mbps)/1000)
-			row = append(row, cells(faint, strings.TrimSpace(rate))...)
+		if nic.Down || nic.Mbps > 0 {
+			row = append(row, portState(nic))
 		}
 		rows = append(rows, row)
 	}
 	return rows
+}
+
+// portState is such as "infiniband 400 Gb/s".
+func portState(nic topology.NIC) cell {
+	tone, state := faint, "up"
+	if nic.Down {
+		tone, state = caution, "down"
+	} else if nic.Mbps > 0 {
+		state = fmt.Sprintf("%g Gb/s", float64(nic.Mbps)/1000)
+	}
+	return cell{styled(tone, strings.TrimSpace(string(nic.Fabric)+" "+state))}
 }
 
 // linkText is a link with its bandwidth, if that is known.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
+	"github.com/gpu-islands/gpu-islands/internal/capture"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 )
 
@@ -47,12 +47,15 @@ const (
 	Scheduler Check = "scheduler"
 	Runtime   Check = "runtime"
 	Gates     Check = "feature-gates"
+	Count     Check = "gpu-count"
+	Bandwidth Check = "bandwidth"
+	Matrix    Check = "matrix"
 )
 
 // Checks lists them all.
 var Checks = []Check{
 	Hops, Links, PCIe, Fabric, Health, FarNICs, PortDown, PortSlow, Models, Drivers, SplitPods,
-	Plugin, Scheduler, Runtime, Gates,
+	Plugin, Scheduler, Runtime, Gates, Count, Bandwidth, Matrix,
 }
 
 // Finding is one thing to know.
@@ -68,18 +71,23 @@ type Finding struct {
 // Machine is what is known of a node. Any part but the name may be missing.
 type Machine struct {
 	Name string
-	inventory.Capture
+	capture.Capture
 	Status v1alpha1.GPUTopologyStatus
 }
 
 // Merge takes machines that were read from one file each. If only one has a matrix, all files are of that machine.
+// So they are if none has a matrix, and only one lists NVLinks or RDMA ports.
 func Merge(files []Machine) (machines []Machine, err error) {
-	machines = slices.DeleteFunc(slices.Clone(files), func(m Machine) bool { return m.Topology == nil })
+	adds := func(m Machine) bool { return m.Topology == nil }
+	if !slices.ContainsFunc(files, func(m Machine) bool { return m.Topology != nil }) {
+		adds = func(m Machine) bool { return m.Links == nil && !m.ListsPorts() }
+	}
+	machines = slices.DeleteFunc(slices.Clone(files), adds)
 	if len(machines) != 1 {
 		return files, nil
 	}
 	for _, file := range files {
-		if file.Topology == nil && err == nil {
+		if adds(file) && err == nil {
 			machines[0].Capture, err = machines[0].With(file.Capture)
 		}
 	}
@@ -92,6 +100,8 @@ type Report struct {
 	Faults   int `json:"faults"`
 	// Findings has the worst first.
 	Findings []Finding `json:"findings"`
+	// Inputs has an entry for each machine that was read from files.
+	Inputs []Input `json:"inputs,omitempty"`
 }
 
 // Run checks each machine by itself, compares the machines, and adds what was found of their cluster.
@@ -100,7 +110,7 @@ func Run(machines []Machine, ofCluster []Finding, skipped []Check) Report {
 	for _, m := range machines {
 		found.node = m.Name
 		found.checkStatus(m)
-		found.checkLinkStatus(m.Links)
+		found.checkLinkStatus(m)
 		found.checkPorts(m)
 		found.checkModels(m)
 		if m.Topology != nil {
@@ -109,17 +119,27 @@ func Run(machines []Machine, ofCluster []Finding, skipped []Check) Report {
 		}
 	}
 	found.compareLinks(machines)
+	found.checkCounts(machines)
+	compared := found.checkBandwidth(machines)
 	found.compareNodes(machines)
 
 	kept := slices.DeleteFunc(found.list, func(f Finding) bool { return slices.Contains(skipped, f.Check) })
 	slices.SortStableFunc(kept, func(a, b Finding) int {
-		worse := slices.Index(Severities, a.Severity) - slices.Index(Severities, b.Severity)
-		return cmp.Or(worse, strings.Compare(a.Node, b.Node))
+		return cmp.Or(worseFirst(a.Severity, b.Severity), strings.Compare(a.Node, b.Node))
 	})
 	report := Report{Machines: len(machines), Findings: kept}
 	report.Faults = report.Count(Fault)
+	for i, m := range machines {
+		if m.Commands != nil {
+			in := m.Input()
+			in.Compared = compared[i]
+			report.Inputs = append(report.Inputs, in)
+		}
+	}
 	return report
 }
+
+func worseFirst(a, b Severity) int { return slices.Index(Severities, a) - slices.Index(Severities, b) }
 
 // Count returns the number of findings of one severity.
 func (r Report) Count(severity Severity) (count int) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gpu-islands/gpu-islands/internal/capture"
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
@@ -27,7 +28,7 @@ func machine(t *testing.T, name, preset string, cut func(i, j int) bool, instead
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Machine{Name: name, Capture: inventory.Capture{Topology: built}}
+	return Machine{Name: name, Capture: capture.Capture{Topology: built}}
 }
 
 func TestFindings(t *testing.T) {
@@ -130,7 +131,7 @@ func TestCaptures(t *testing.T) {
 		"Failed to initialize NVML: version mismatch\n" + port + "4: ACTIVE\n": "fault",
 		gpu(0, a100, 12, 0) + lost:                                             "fault",
 	} {
-		file, err := inventory.Read(strings.NewReader(text), "file")
+		file, err := capture.Read(strings.NewReader(text), "file")
 		var got []string
 		if file.Damage != nil {
 			got = []string{"damaged"}
@@ -153,7 +154,7 @@ func TestHealthyMachines(t *testing.T) {
 	}
 	var machines []Machine
 	for _, source := range sources {
-		file, err := inventory.Load(source)
+		file, err := capture.Load(source)
 		if err != nil {
 			t.Fatal(err)
 		}

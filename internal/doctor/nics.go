@@ -23,33 +23,57 @@ func (f *findings) checkFarNICs(t *topology.Topology) {
 	}
 }
 
-// checkPorts compares the rates only of ports that are up, and of one fabric.
 func (f *findings) checkPorts(m Machine) {
 	const downRemedy = "Check the cable, the switch's port and, for InfiniBand, the subnet manager. " +
 		"If it is meant to be unused, pass --skip " + string(PortDown) + "."
-	nics := m.Ports
-	if m.Topology != nil {
-		nics = slices.Concat(m.Topology.Spec().NICs, nics)
+	nics := m.AllPorts()
+	for _, nic := range nics {
+		if nic.Down && isSpare(nic, nics) {
+			f.add(Warning, PortDown, nic.String()+" is down, but no GPU depends on it", downRemedy)
+		} else if nic.Down {
+			f.add(Fault, PortDown, nic.String()+" is down", downRemedy)
+		}
+	}
+	// Interfaces that no command has tied to their ports still compare with each other.
+	var untied []topology.NIC
+	for _, i := range m.Untied {
+		if !i.Slow {
+			untied = append(untied, i.AsPort())
+		}
+	}
+	f.compareRates(untied)
+	f.compareRates(withoutSwitchManagers(nics, m.model()))
+}
+
+// compareRates compares only ports that are up, and of one fabric.
+func (f *findings) compareRates(nics []topology.NIC) {
+	fastest := map[topology.Fabric]int{}
+	for _, nic := range nics {
+		fastest[nic.Fabric] = max(fastest[nic.Fabric], nic.Mbps)
 	}
 	for _, nic := range nics {
-		fastest := nic.Mbps
-		for _, other := range nics {
-			if other.Fabric == nic.Fabric {
-				fastest = max(fastest, other.Mbps)
-			}
-		}
-		switch {
-		case nic.Down && isSpare(nic, nics):
-			f.add(Warning, PortDown, nic.String()+" is down, but no GPU depends on it", downRemedy)
-		case nic.Down:
-			f.add(Fault, PortDown, nic.String()+" is down", downRemedy)
-		case nic.Mbps > 0 && nic.Mbps < fastest:
+		if nic.Mbps > 0 && nic.Mbps < fastest[nic.Fabric] {
 			message := fmt.Sprintf("%s runs at %g Gb/s, and another port of its fabric at %g",
-				nic, float64(nic.Mbps)/1000, float64(fastest)/1000)
+				nic, float64(nic.Mbps)/1000, float64(fastest[nic.Fabric])/1000)
 			f.add(Warning, PortSlow, message, "A job that uses both goes at the slower one's pace. "+
 				"Unless the port is for storage, check its cable and the switch's settings.")
 		}
 	}
+}
+
+// withoutSwitchManagers leaves out the ports through which a Blackwell board's NVSwitches are managed.
+// They are four InfiniBand ports in a row at 100 Gb/s, on a machine whose network has 400 or more.
+func withoutSwitchManagers(nics []topology.NIC, model string) []topology.NIC {
+	const managers, managerMbps, networkMbps = 4, 100_000, 400_000
+	manages := func(nic topology.NIC) bool { return nic.Fabric == topology.InfiniBand && nic.Mbps == managerMbps }
+	others := slices.DeleteFunc(slices.Clone(nics), manages)
+	first := slices.IndexFunc(nics, manages)
+	if len(nics)-len(others) != managers || model != "" && !blackwell.MatchString(model) ||
+		slices.ContainsFunc(nics[first+managers:], manages) ||
+		!slices.ContainsFunc(others, func(nic topology.NIC) bool { return nic.Mbps >= networkMbps }) {
+		return nics
+	}
+	return others
 }
 
 // isSpare reports whether the port is under no GPU's PCIe switch, or would serve no better than those that are up.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gpu-islands/gpu-islands/internal/capture"
 	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
@@ -13,14 +14,17 @@ import (
 
 // checkStatus passes on what the node's plugin or nvidia-smi has found. A machine with a status has a topology.
 func (f *findings) checkStatus(m Machine) {
-	for _, line := range slices.Compact(slices.Clone(m.DriverErrors)) {
+	for _, line := range m.DriverErrors {
 		f.add(Fault, Health, "nvidia-smi says: "+line,
 			"Read the kernel's log. After a driver upgrade, or for a GPU that has fallen off the bus, reboot.")
+	}
+	if m.PCIeOnly {
+		f.add(Warning, Matrix, capture.PCIeOnlyWarning, "Run nvidia-smi topo -m, and pass its output instead.")
 	}
 	if uuids := m.Status.Unregistered; len(uuids) > 0 {
 		gpus, _ := m.Topology.Lookup(uuids)
 		f.add(Fault, Fabric, "the NVSwitch fabric has not registered GPU "+gpus.String()+", so it is out of service",
-			"Start Fabric Manager on the node, in the driver's version, and read its log.")
+			fabricRemedy)
 	}
 	if expected := int(m.Status.ExpectedGPUs); expected > 0 {
 		f.add(Fault, Health, describe.MissingGPUs(m.Topology.Len(), expected), describe.MissingRemedy+".")
@@ -67,14 +71,19 @@ func (m Machine) models() []string {
 	return describe.ModelList(m.Topology)
 }
 
-func (f *findings) checkModels(m Machine) {
+// allModels adds those that nvidia-smi has listed.
+func (m Machine) allModels() []string {
 	models := m.models()
-	for _, gpu := range m.Links {
-		if !slices.Contains(models, gpu.Model) {
-			models = append(models, gpu.Model)
+	for _, i := range slices.Sorted(maps.Keys(m.Models)) {
+		if !slices.Contains(models, m.Models[i]) {
+			models = append(models, m.Models[i])
 		}
 	}
-	if len(models) > 1 {
+	return models
+}
+
+func (f *findings) checkModels(m Machine) {
+	if models := m.allModels(); len(models) > 1 {
 		f.add(Warning, Models, "the node mixes GPU models: "+Some(models),
 			"A pod gets one model where it can, and otherwise runs at the slowest GPU's pace. "+
 				"Keep one model to a node.")

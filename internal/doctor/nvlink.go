@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
@@ -13,6 +12,7 @@ import (
 const (
 	linkRemedy = "Drain the node, look for NVLink errors with nvidia-smi nvlink -e and in the kernel's log, " +
 		"and reset the GPUs. If that does not help, have the bridge or the board checked."
+	fabricRemedy = "Start Fabric Manager on the node, in the driver's version, and read its log."
 	// largestDirect is the largest linked set that machines without NVSwitch have.
 	largestDirect = 4
 )
@@ -66,21 +66,22 @@ func switched(t *topology.Topology) bool {
 // fewer lists the GPUs that have fewer links than wanted.
 // Those in MIG mode have none to use, and a lost one has its own finding.
 func (m Machine) fewer(want int) (gpus []string) {
-	excused := slices.Clone(m.Status.Unregistered)
+	uuids := slices.Clone(m.Status.Unregistered)
 	for _, gpu := range m.Status.Shared {
-		excused = append(excused, gpu.UUID)
+		uuids = append(uuids, gpu.UUID)
 	}
 	for _, gpu := range m.Status.Unhealthy {
 		if gpu.Cause == string(inventory.Lost) || gpu.Cause == string(inventory.Hung) {
-			excused = append(excused, gpu.UUID)
+			uuids = append(uuids, gpu.UUID)
 		}
 	}
+	excused, _ := m.Topology.Lookup(uuids)
 	// Their peers have lost links with them, unless a switch stands between.
-	if len(excused) > 0 && (!switched(m.Topology) || len(excused) >= m.Topology.Len()-1) {
+	if excused |= m.MIG; excused != 0 && (!switched(m.Topology) || excused.Len() >= m.Topology.Len()-1) {
 		return nil
 	}
 	for i, count := range linkCounts(m.Topology) {
-		if count < want && !slices.Contains(excused, m.Topology.GPU(i).UUID) {
+		if count < want && !excused.Has(i) {
 			gpus = append(gpus, fmt.Sprintf("GPU%d has %d", i, count))
 		}
 	}
@@ -111,13 +112,8 @@ func (f *findings) compareLinks(machines []Machine) {
 		model string
 		gpus  int
 	}
-	kindOf := func(m Machine) kind {
-		if len(m.Links) > 0 { // a matrix names no model
-			return kind{m.Links[0].Model, m.Topology.Len()}
-		}
-		return kind{m.Topology.GPU(0).Model, m.Topology.Len()}
-	}
-	unknown := func(m Machine) bool { return m.Topology == nil || kindOf(m).model == "" }
+	kindOf := func(m Machine) kind { return kind{m.model(), m.gpus()} }
+	unknown := func(m Machine) bool { return m.wiring() == nil || m.model() == "" }
 	machines = slices.DeleteFunc(slices.Clone(machines), unknown)
 	least := map[kind][]int{}
 	for _, m := range machines {
@@ -152,53 +148,4 @@ func commonest(values []int) (best int, majority bool) {
 		}
 	}
 	return best, 2*counts[best] > len(values)
-}
-
-// onBoard reports whether the model's NVLinks are built in. A card needs a bridge, and is healthy without.
-func onBoard(model string) bool {
-	return slices.ContainsFunc([]string{"SXM", "HBM3", "H200", "H20", "B200", "B300"}, func(word string) bool {
-		return strings.Contains(model, word) && !strings.Contains(model, "NVL") && !strings.Contains(model, "GH200")
-	})
-}
-
-// checkLinkStatus compares the GPUs of each model in the output of "nvidia-smi nvlink -s".
-func (f *findings) checkLinkStatus(gpus []inventory.LinkStatus) {
-	for k, gpu := range gpus {
-		var counts []int
-		var fastest topology.Bandwidth
-		for _, other := range gpus {
-			if other.Model == gpu.Model && len(other.Active) > 0 {
-				counts, fastest = append(counts, len(other.Active)), max(fastest, slices.Max(other.Active))
-			}
-		}
-		usual, agreed := commonest(counts)
-		// A dead link counts at both ends, so most GPUs can lack one.
-		// Only parts of a P100 or V100 mesh are uneven by design.
-		if counts != nil && onBoard(gpu.Model) && !strings.Contains(gpu.Model, "SXM2") {
-			usual, agreed = slices.Max(counts), true
-		}
-		add := func(severity Severity, remedy, format string, args ...any) {
-			f.add(severity, Links, fmt.Sprintf("GPU%d ", gpu.GPU)+fmt.Sprintf(format, args...), remedy)
-		}
-		active, listed := len(gpu.Active), len(gpu.Active)+gpu.Inactive
-		fewerThanFirst := gpu.Model == gpus[0].Model && listed < len(gpus[0].Active)+gpus[0].Inactive
-		switch {
-		case k == len(gpus)-1 && active > 0 && fewerThanFirst:
-			add(Warning, "The output seems cut off. If it is whole, links are missing.",
-				"lists fewer NVLinks than the others")
-		case active == 0 && !onBoard(gpu.Model):
-			add(Note, "That is normal for a card without a bridge. If it has one, reseat it.", "has no active NVLink")
-		case active == 0 && len(gpus) > 1:
-			add(Fault, linkRemedy, "has no active NVLink")
-		case active < usual && (agreed || len(counts) == 2):
-			add(Fault, linkRemedy, "has %d of the %d active NVLinks that others of its model have", active, usual)
-		case gpu.Inactive > 0:
-			add(Note, "Some machines leave links unwired. Compare with one that is known to be good.",
-				"uses %d of its %d NVLinks", active, listed)
-		}
-		// Links of one kind differ by rounding.
-		if active > 0 && slices.Min(gpu.Active) < fastest*9/10 {
-			add(Fault, linkRemedy, "has an NVLink at %s, where others run at %s", slices.Min(gpu.Active), fastest)
-		}
-	}
 }

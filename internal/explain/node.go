@@ -87,7 +87,7 @@ type NIC struct {
 	RateMbps int             `json:"rateMbps,omitempty"`
 	NUMA     []int           `json:"numaNodes,omitempty"`
 	// Paths holds the PCIe level to each GPU.
-	Paths []string `json:"paths"`
+	Paths []string `json:"paths,omitempty"`
 }
 
 // Machine describes a node of which only the topology is known, if that.
@@ -105,12 +105,17 @@ func Machine(name string, t *topology.Topology) *Node {
 		n.Links = append(n.Links, words(spec.Links[i]))
 	}
 	for _, nic := range spec.NICs {
-		n.NICs = append(n.NICs, NIC{nic.Name, nic.Port, nic.Fabric, nic.Down, nic.Mbps, nic.NUMA, words(nic.Paths)})
+		n.NICs = append(n.NICs, NICOf(nic))
 	}
 	for _, island := range t.Islands() {
 		n.Islands = append(n.Islands, island.Indexes())
 	}
 	return n
+}
+
+// NICOf describes a port.
+func NICOf(nic topology.NIC) NIC {
+	return NIC{nic.Name, nic.Port, nic.Fabric, nic.Down, nic.Mbps, nic.NUMA, words(nic.Paths)}
 }
 
 func words[T topology.Link | topology.LinkKind](paths []T) (found []string) {

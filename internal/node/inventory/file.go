@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/gpu-islands/gpu-islands/internal/capture"
 	"github.com/gpu-islands/gpu-islands/internal/node/notify"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -30,17 +31,21 @@ func (File) Wait(ctx context.Context) { notify.Sleep(ctx, pollInterval) }
 
 // Discover reads the file anew.
 func (f File) Discover() (Inventory, error) {
-	file, err := Load(f.Name)
-	if err := cmp.Or(err, file.noMatrix); err != nil {
+	file, err := capture.Load(f.Name)
+	t, noMatrix := file.Matrix()
+	if err := cmp.Or(err, noMatrix); err != nil {
 		return Inventory{}, err
 	}
-	spec, inv := file.Topology.Spec(), Inventory{Warnings: file.Warnings}
+	spec, inv := t.Spec(), Inventory{Warnings: file.Warnings}
+	if file.PCIeOnly {
+		inv.Warnings = append(inv.Warnings, f.Name+": "+capture.PCIeOnlyWarning)
+	}
 	for i := range spec.GPUs {
 		spec.GPUs[i].UUID = MadeUpUUID(f.Node, i)
 		inv.Devices = append(inv.Devices, Device{Node: "/dev/nvidia" + strconv.Itoa(i)})
 	}
-	for _, s := range file.simulations {
-		if err := s.apply(&spec, &inv); err != nil {
+	for _, s := range file.Simulations {
+		if err := simulate(s, &spec, &inv); err != nil {
 			return Inventory{}, fmt.Errorf("%s: %w", f.Name, err)
 		}
 	}
@@ -53,26 +58,15 @@ func MadeUpUUID(node string, index int) string {
 	return "GPU-" + uuid.NewSHA1(uuid.NameSpaceDNS, []byte(strconv.Itoa(index)+"."+node+".gpu-islands.io")).String()
 }
 
-// simulateLine is what a topology file says in place of the driver, such as "simulate GPU2 xid 79".
-var (
-	simulateLine = regexp.MustCompile(`(?i)^[ \t]*simulate[ \t]+GPU[ \t]*(\d+)\b:?(.*)$`)
-	profileName  = regexp.MustCompile(`^(\d+c\.)?\d+g\.\d+gb([+-][a-z.]+)?$`)
-)
+var profileName = regexp.MustCompile(`^(\d+c\.)?\d+g\.\d+gb([+-][a-z.]+)?$`)
 
-// simulation is one such line.
-type simulation struct {
-	line  int
-	gpu   string
-	words []string
-}
-
-// apply changes the spec's links and the inventory's devices and signs.
-func (s simulation) apply(spec *topology.Spec, inv *Inventory) error {
-	i, err := strconv.Atoi(s.gpu)
+// simulate changes the spec's links and the inventory's devices and signs.
+func simulate(s capture.Simulation, spec *topology.Spec, inv *Inventory) error {
+	i, err := strconv.Atoi(s.GPU)
 	if err != nil || i >= len(spec.GPUs) {
-		return fmt.Errorf("line %d: the matrix has no GPU%.10s", s.line, s.gpu)
+		return fmt.Errorf("line %d: the matrix has no GPU%.10s", s.Line, s.GPU)
 	}
-	uuid, device, text := spec.GPUs[i].UUID, &inv.Devices[i], strings.Join(s.words, " ")
+	uuid, device, text := spec.GPUs[i].UUID, &inv.Devices[i], strings.Join(s.Words, " ")
 	xid, xidErr := strconv.ParseUint(strings.TrimPrefix(text, "xid "), 10, 16)
 	switch {
 	case text == "lost":
@@ -81,13 +75,13 @@ func (s simulation) apply(spec *topology.Spec, inv *Inventory) error {
 		cutLinks(spec, i)
 	case text == "needs reset":
 		inv.Signs = append(inv.Signs, Sign{uuid, XID, XIDRecoveryAction, "the topology file asks for a GPU reset"})
-	case len(s.words) == 2 && xidErr == nil:
+	case len(s.Words) == 2 && xidErr == nil:
 		inv.Signs = append(inv.Signs, Sign{UUID: uuid, Cause: XID, XID: xid})
-	case len(s.words) > 0 && s.words[0] == "mig":
+	case len(s.Words) > 0 && s.Words[0] == "mig":
 		device.MIG = true
-		for _, profile := range s.words[1:] {
+		for _, profile := range s.Words[1:] {
 			if !profileName.MatchString(profile) {
-				return fmt.Errorf("line %d: %.40q is no MIG profile; use one such as 1g.10gb", s.line, profile)
+				return fmt.Errorf("line %d: %.40q is no MIG profile; use one such as 1g.10gb", s.Line, profile)
 			}
 			k := len(device.Slices)
 			id := "MIG-" + strings.TrimPrefix(MadeUpUUID(uuid, k), "GPU-")
@@ -96,7 +90,7 @@ func (s simulation) apply(spec *topology.Spec, inv *Inventory) error {
 		cutLinks(spec, i)
 	default:
 		const choices = "lost, needs reset, xid NUMBER or mig PROFILES"
-		return fmt.Errorf("line %d: cannot simulate %.40q: use %s", s.line, text, choices)
+		return fmt.Errorf("line %d: cannot simulate %.40q: use %s", s.Line, text, choices)
 	}
 	return nil
 }

@@ -52,7 +52,7 @@ func TestLoadExplainsFailures(t *testing.T) {
 		".":          "is a directory",
 		"/dev/zero":  "over 4 MiB",
 	} {
-		if _, err := inventory.Load(name); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := (inventory.File{Name: name}).Discover(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error = %v, want %q", name, err, want)
 		}
 	}

@@ -2,7 +2,6 @@ package inventory
 
 import (
 	"cmp"
-	"fmt"
 	"io/fs"
 	"path"
 	"regexp"
@@ -10,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gpu-islands/gpu-islands/internal/capture"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -114,8 +114,6 @@ func NarrowLinks(sysfs fs.FS, spec topology.Spec) (links []v1alpha1.NarrowLink) 
 
 const rdmaClass = "class/infiniband"
 
-var activeState = regexp.MustCompile(`(?i)^\W*(4:\s*)?ACTIVE\b`)
-
 // RDMA reads a machine's RDMA devices. It is not safe for concurrent use.
 type RDMA struct {
 	// Sys is the tree at /sys.
@@ -178,7 +176,7 @@ func (r *RDMA) NICs(gpus []topology.GPU) (nics []topology.NIC) {
 			if state == "" {
 				break
 			}
-			setPort(&nic, state, attribute(sysfs, port, "rate"), attribute(sysfs, port, "link_layer"))
+			capture.SetPort(&nic, state, attribute(sysfs, port, "rate"), attribute(sysfs, port, "link_layer"))
 			if strings.HasSuffix(attribute(sysfs, dir, "node_type"), "RNIC") { // iWARP
 				nic.Fabric = ""
 			}
@@ -186,16 +184,6 @@ func (r *RDMA) NICs(gpus []topology.GPU) (nics []topology.NIC) {
 		}
 	}
 	return nics
-}
-
-// setPort takes the kernel's words, such as "4: ACTIVE", "400 Gb/sec (4X NDR)" and "InfiniBand".
-func setPort(nic *topology.NIC, state, rate, linkLayer string) {
-	fabrics := map[string]topology.Fabric{"infiniband": topology.InfiniBand, "ethernet": topology.RoCE}
-	nic.Fabric, nic.Down, nic.Mbps = fabrics[strings.ToLower(linkLayer)], !activeState.MatchString(state), 0
-	var gbps float64 // a port that is down still shows a rate
-	if _, err := fmt.Sscan(rate, &gbps); err == nil && !nic.Down && gbps > 0 && gbps < 1e5 {
-		nic.Mbps = int(gbps * 1000)
-	}
 }
 
 // byNumberedName puts mlx5_2 before mlx5_10.

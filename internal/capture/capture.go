@@ -1,0 +1,160 @@
+// Package capture reads files that hold the output of commands, such as "nvidia-smi topo -m" and ibstat.
+// A file may hold several, in any order and among other text. formats.go lists them.
+package capture
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// Capture is what one or more files say of a machine.
+type Capture struct {
+	// Topology is nil if there is no matrix.
+	Topology *topology.Topology
+	// PCIeOnly is true if the matrix is that of "nvidia-smi topo -mp", which leaves NVLink out.
+	PCIeOnly bool
+	// Ports are those that the topology does not have.
+	Ports []topology.NIC
+	// Untied are network interfaces that are not known to belong to any of the RDMA ports.
+	Untied []Interface
+
+	// Models names the GPUs that nvidia-smi has listed, by index.
+	Models map[int]string
+	Links  []LinkStatus
+	// MIG has the GPUs that are in MIG mode.
+	MIG topology.Set
+	// DriverErrors are the lines in which nvidia-smi says that it cannot reach the driver or a GPU.
+	DriverErrors []string
+
+	Measurements []Measurement
+	// WrongResults are the lines in which a benchmark says that its data came out wrong.
+	WrongResults []string
+	Simulations  []Simulation
+
+	// Commands are those whose output was found. A preset has none.
+	Commands []Command
+	// Skipped says what was not understood or not used. Each entry starts with the file's name, as errors do.
+	Skipped []string
+	// Warnings tell of damage that costs only a part, and start likewise.
+	Warnings []string
+	// Damage says why all but the matrix was left out, if it was. Warnings has it too.
+	Damage error
+
+	// Topology, Ports and Untied are made from these three.
+	matrix     *topology.Topology
+	listed     []topology.NIC
+	interfaces []Interface
+	noMatrix   error
+}
+
+// Matrix returns the topology, or why there is none.
+func (c Capture) Matrix() (*topology.Topology, error) { return c.Topology, c.noMatrix }
+
+// Load reads a file. If no file has that name, it returns the preset that does.
+func Load(name string) (Capture, error) {
+	if info, err := os.Stat(name); err != nil || info.IsDir() {
+		if preset, ok := topology.Preset(name); ok {
+			return Capture{Topology: preset, matrix: preset}, nil
+		}
+	}
+	file, err := os.Open(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		presets := strings.Join(topology.PresetNames(), ", ")
+		return Capture{}, fmt.Errorf("%q is neither a file nor a preset (%s)", name, presets)
+	}
+	if err != nil {
+		return Capture{}, err
+	}
+	defer file.Close()
+	return Read(file, name)
+}
+
+// Read is [Load] for a stream. It is an error if the matrix is damaged, or if no command's output is found.
+func Read(input io.Reader, name string) (Capture, error) {
+	decoded := transform.NewReader(input, unicode.BOMOverride(transform.Nop))
+	data, err := io.ReadAll(io.LimitReader(decoded, topology.MaxTextSize+1))
+	if err != nil {
+		return Capture{}, err
+	}
+	if len(data) > topology.MaxTextSize {
+		const tooLong = "%s: the input is over %d MiB; pass only the commands' output, without logs"
+		return Capture{}, fmt.Errorf(tooLong, name, topology.MaxTextSize>>20)
+	}
+	lines := split(string(data))
+	sections := cut(lines)
+	beside, damage := readSections(sections)
+	file, damaged := readMatrix(data, lines, sections)
+	if file.noMatrix != nil {
+		if len(beside.DriverErrors) > 0 && !damaged {
+			file.noMatrix = errors.New("there is no GPU matrix, since nvidia-smi says: " + beside.DriverErrors[0])
+		}
+		if file.noMatrix = fmt.Errorf("%s: %w", name, file.noMatrix); damaged || beside.Commands == nil {
+			return Capture{}, file.noMatrix
+		}
+	}
+	file.Skipped = slices.Concat(file.Skipped, unread(lines))
+	whole, err := file.With(beside)
+	if err = cmp.Or(damage, err); err != nil {
+		whole, whole.Simulations = file, beside.Simulations
+		whole.Damage, whole.Warnings = fmt.Errorf("%s: %w", name, err), append(whole.Warnings, err.Error())
+	}
+	whole.Warnings, whole.Skipped = named(name, whole.Warnings), named(name, whole.Skipped)
+	return whole, nil
+}
+
+func named(name string, messages []string) (all []string) {
+	for _, message := range messages {
+		all = append(all, name+": "+message)
+	}
+	return all
+}
+
+// With adds another file of the same machine. That must have no matrix.
+func (c Capture) With(other Capture) (Capture, error) {
+	c.DriverErrors = distinct(c.DriverErrors, other.DriverErrors)
+	c.WrongResults = distinct(c.WrongResults, other.WrongResults)
+	c.Commands = distinct(c.Commands, other.Commands)
+	c.Measurements = slices.Concat(c.Measurements, other.Measurements)
+	c.Simulations = slices.Concat(c.Simulations, other.Simulations)
+	c.Skipped = slices.Concat(c.Skipped, other.Skipped)
+	err := cmp.Or(c.addGPUs(other), c.addPorts(other))
+	return c, err
+}
+
+// distinct joins two lists, and keeps the first of each value.
+func distinct[T comparable](a, b []T) []T {
+	seen := map[T]bool{}
+	return slices.DeleteFunc(slices.Concat(a, b), func(value T) bool {
+		repeated := seen[value]
+		seen[value] = true
+		return repeated
+	})
+}
+
+// unite makes one of the items that have one name. It is an error if join finds that they disagree.
+func unite[T fmt.Stringer](all []T, join func(a, b T) (both T, agree bool)) (kept []T, err error) {
+	places := map[string]int{}
+	for _, item := range all {
+		place, repeated := places[item.String()]
+		if !repeated {
+			places[item.String()], kept = len(kept), append(kept, item)
+			continue
+		}
+		var agree bool
+		if kept[place], agree = join(kept[place], item); !agree {
+			return nil, fmt.Errorf("%s is described twice, and differently; give each machine a file of its own", item)
+		}
+	}
+	return kept, nil
+}

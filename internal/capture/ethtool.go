@@ -1,0 +1,45 @@
+package capture
+
+import (
+	"fmt"
+	"regexp"
+)
+
+// slowestRoCE is the rate in Mb/s below which a card is taken to be for management.
+const slowestRoCE = 25_000
+
+var (
+	ethtoolHeading = regexp.MustCompile(`\bSettings for ` + deviceName + ` ?:`)
+	ethtoolRoutine = regexp.MustCompile(`(?i)^(?:(?:Support(?:ed|s)|Advertised|Link partner) [\w -]+|` +
+		`Duplex|Port|Lanes|PHYAD|Transceiver|Auto-negotiation|MDI-X|Wake-on|Current message level|` +
+		`master-slave \w+|Link Down Events):|^(?:drv|probe|link|timer|ifdown|ifup|[rt]x_err| )+$|` +
+		`^netlink error: Operation not permitted|^Cannot get wake-on`)
+	ethtoolSpeed    = regexp.MustCompile(`(?i)\bSpeed ?: ?(?:(\d{1,7}) ?Mb/s|Unknown)`)
+	ethtoolDetected = regexp.MustCompile(`(?i)\bLink detected ?: ?(?:(no)|yes)`)
+	ethtoolMode     = regexp.MustCompile(`\b(\d{1,7})base\w+/\w+`)
+)
+
+func readEthtool(s section, c *Capture) error {
+	found := Interface{Name: s.heading()[1]}
+	fastestMode, told := 0, false
+	for _, l := range s.lines[1:] {
+		if speed := l.match(ethtoolSpeed); speed != nil {
+			found.Mbps, told = whole(speed[1]), true
+		} else if detected := l.match(ethtoolDetected); detected != nil {
+			found.Down, told = detected[1] != "", true
+		} else if l.match(ethtoolMode) != nil {
+			for _, mode := range ethtoolMode.FindAllStringSubmatch(l.text, -1) {
+				fastestMode = max(fastestMode, whole(mode[1]))
+			}
+		}
+	}
+	if !told {
+		return fmt.Errorf("ethtool gives no speed for %s; the output seems cut off", found.Name)
+	}
+	fastest := max(fastestMode, found.Mbps)
+	if found.Slow = fastest > 0 && fastest < slowestRoCE; found.Down {
+		found.Mbps = 0
+	}
+	c.interfaces = append(c.interfaces, found)
+	return nil
+}

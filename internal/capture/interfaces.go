@@ -1,0 +1,103 @@
+package capture
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// Interface is a network interface, such as ens1f0np0.
+type Interface struct {
+	Name string
+	Down bool
+	// Mbps is 0 if it is unknown, or the interface is down.
+	Mbps int
+	// Slow is true if the card is too slow to be meant for RDMA.
+	Slow bool
+	// device and port are those of its RDMA port, if a command has said so.
+	device string
+	port   int
+}
+
+// String returns the name.
+func (i Interface) String() string { return i.Name }
+
+// isIPoIB reports whether it is IP over InfiniBand, which is often left down on a port that works.
+func (i Interface) isIPoIB() bool { return strings.HasPrefix(i.Name, "ib") }
+
+// AsPort returns the interface as a port of its own.
+func (i Interface) AsPort() topology.NIC {
+	port := topology.NIC{Name: i.Name, Port: 1, Fabric: topology.RoCE, Down: i.Down, Mbps: i.Mbps}
+	if i.isIPoIB() {
+		port.Fabric = topology.InfiniBand
+	}
+	return port
+}
+
+var (
+	// With -v, the card's model and firmware stand between the device and its port.
+	ibdev2netdevLine = regexp.MustCompile(
+		deviceName + `(?: \(.*\) fw \S+)? port (\d{1,3})(?: \(.*\))? ==> ` + deviceName + `(?: \((\w+)\))?`)
+	rdmaLinkLine = regexp.MustCompile(`\blink ` + deviceName + `/(\d{1,3}) (subnet_prefix .*?)?state (\w+) ` +
+		`physical_state \w+(?: netdev ` + deviceName + `)?`)
+	// udev names a card's interface enp1s0f0np0, and its RoCE device rocep1s0f0.
+	predictableName = regexp.MustCompile(`^en(\w+?)(?:np\d+)?$`)
+)
+
+func readIbdev2netdev(s section, c *Capture) error {
+	groups := s.heading()
+	found := Interface{Name: groups[3], Down: groups[4] == "Down", device: groups[1], port: whole(groups[2])}
+	c.interfaces = append(c.interfaces, found)
+	return nil
+}
+
+func readRDMALink(s section, c *Capture) error {
+	groups := s.heading()
+	port, subnet, state, name := topology.NIC{Name: groups[1], Port: whole(groups[2])}, groups[3], groups[4], groups[5]
+	if SetPort(&port, state, "", ""); subnet != "" {
+		port.Fabric = topology.InfiniBand
+	} else if name != "" {
+		c.interfaces = append(c.interfaces, Interface{Name: name, Down: port.Down, device: port.Name, port: port.Port})
+	}
+	c.listed = append(c.listed, port)
+	return nil
+}
+
+func joinInterfaces(a, b Interface) (Interface, bool) {
+	agree := compatible(a.Mbps, b.Mbps)
+	a.Down, a.Slow, a.Mbps = a.Down || b.Down, a.Slow || b.Slow, cmp.Or(a.Mbps, b.Mbps)
+	a.device, a.port = cmp.Or(a.device, b.device), cmp.Or(a.port, b.port)
+	return a, agree
+}
+
+// withInterfaces gives each RoCE port the speed of its interface, and returns the interfaces that belong to no port.
+// If no command has listed the ports, each interface that is fast enough stands for one.
+func withInterfaces(listed []topology.NIC, all []Interface, ofMatrix []topology.NIC) ([]topology.NIC, []Interface) {
+	ports, known := slices.Clone(listed), slices.Concat(listed, ofMatrix)
+	var untied []Interface
+	for _, i := range all {
+		if place := predictableName.FindStringSubmatch(i.Name); place != nil && i.device == "" {
+			if slices.ContainsFunc(known, func(nic topology.NIC) bool { return nic.Name == "roce"+place[1] }) {
+				i.device, i.port = "roce"+place[1], 1
+			}
+		}
+		port := i.AsPort()
+		port.Name, port.Port = cmp.Or(i.device, i.Name), cmp.Or(i.port, 1)
+		at := slices.IndexFunc(ports, func(nic topology.NIC) bool { return nic.String() == port.String() })
+		switch {
+		case i.device == "" && (listed != nil || i.Slow || i.isIPoIB()):
+			untied = append(untied, i)
+		case i.isIPoIB(), at >= 0 && ports[at].Fabric == topology.InfiniBand:
+		case at < 0:
+			ports = append(ports, port)
+		case port.Down || ports[at].Down:
+			ports[at].Fabric, ports[at].Down, ports[at].Mbps = topology.RoCE, true, 0
+		default: // Old kernels give every RoCE port one rate, so the interface's counts.
+			ports[at].Fabric, ports[at].Mbps = topology.RoCE, cmp.Or(port.Mbps, ports[at].Mbps)
+		}
+	}
+	return ports, untied
+}

@@ -1,0 +1,172 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gpu-islands/gpu-islands/internal/capture"
+	"github.com/gpu-islands/gpu-islands/internal/describe"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// Input says what was read of one machine's files. Its JSON form is public.
+type Input struct {
+	Node         string `json:"node"`
+	GPUs         int    `json:"gpus"`
+	Links        int    `json:"links"`
+	Ports        int    `json:"ports"`
+	Measurements int    `json:"measurements"`
+	// Compared counts those that had a nominal rate, or others of their kind. Only a report has it.
+	Compared int `json:"compared"`
+	// Measured sums up the measurements that tell of a link.
+	Measured []Measured `json:"measured,omitempty"`
+	// Skipped says what was not understood or not used.
+	Skipped []string `json:"skipped,omitempty"`
+	// More has the commands whose output would let more be checked.
+	More []string `json:"more,omitempty"`
+}
+
+// Measured is what one tool has found of one class of links, in one direction.
+type Measured struct {
+	Tool    capture.Command    `json:"tool"`
+	Class   string             `json:"class"`
+	Median  topology.Bandwidth `json:"medianMBps"`
+	Lowest  topology.Bandwidth `json:"lowestMBps"`
+	Nominal topology.Bandwidth `json:"nominalMBps,omitempty"`
+	path    capture.Path
+}
+
+// String is such as "NV12 pairs: 275 GB/s, of a nominal 300 GB/s (nvbandwidth)".
+func (m Measured) String() string {
+	text := m.Class + ": " + rateText(m.path, m.Median)
+	if m.path != capture.Memory {
+		text += " one way"
+	}
+	if m.Nominal > 0 {
+		text += ", of a nominal " + rateText(m.path, m.Nominal)
+	}
+	if m.Lowest < m.Median*9/10 {
+		text += "; the lowest has " + rateText(m.path, m.Lowest)
+	}
+	return fmt.Sprintf("%s (%s)", text, m.Tool)
+}
+
+// String is such as "8 GPUs, 144 NVLinks, 12 ports and 0 measurements".
+func (in Input) String() string {
+	return fmt.Sprintf("%s, %s, %s and %s", describe.Count(in.GPUs, "GPU"), describe.Count(in.Links, "NVLink"),
+		describe.Count(in.Ports, "port"), describe.Count(in.Measurements, "measurement"))
+}
+
+// Input says what the machine's files hold.
+func (m Machine) Input() Input {
+	in := Input{Node: m.Name, GPUs: m.gpus(), Ports: len(m.AllPorts()), Measurements: len(m.Measurements)}
+	for _, gpu := range m.Links {
+		in.Links += gpu.Listed()
+	}
+	if m.Links == nil && m.Topology != nil {
+		for _, count := range linkCounts(m.Topology) {
+			in.Links += count
+		}
+	}
+	in.Measured, in.Skipped, in.More = summarise(m.figures()), m.skipped(), m.more()
+	return in
+}
+
+// summarise takes each tool's first test of a class, which is its plainest.
+func summarise(figures []figure) (all []Measured) {
+	places := map[peers]int{}
+	var tests []string
+	var rates [][]topology.Bandwidth
+	for _, f := range figures {
+		kind := peers{tool: f.Tool, class: f.class}
+		if f.Path == capture.Collective {
+			kind.class, kind.test = f.Name+" on "+f.class, f.Test
+		}
+		place, seen := places[kind]
+		if !seen {
+			place, places[kind] = len(all), len(all)
+			all = append(all, Measured{Tool: f.Tool, Class: kind.class, Nominal: f.nominal, path: f.Path})
+			tests, rates = append(tests, f.Test), append(rates, nil)
+		}
+		if tests[place] == f.Test {
+			rates[place] = append(rates[place], f.Rate)
+		}
+	}
+	for i := range all {
+		all[i].Median, all[i].Lowest = median(rates[i]), slices.Min(rates[i])
+	}
+	return all
+}
+
+func (m Machine) skipped() []string {
+	all := slices.Clone(m.Skipped)
+	add := func(text string) { all = append(all, m.Name+": "+text) }
+	if slices.Contains(m.Commands, capture.C2CStatus) {
+		add("C2C links join a GPU to its CPU, and are not NVLinks")
+	}
+	var bare topology.Set
+	for i := range m.Models {
+		bare = bare.With(i)
+	}
+	for _, gpu := range m.Links {
+		bare = bare.Without(gpu.GPU)
+	}
+	if bare &^= m.MIG; bare != 0 && m.Links != nil {
+		add("nothing is said of the NVLinks of " + gpuList(bare))
+	}
+	var untied []string
+	for _, i := range m.Untied {
+		untied = append(untied, i.Name)
+	}
+	if untied != nil {
+		add("these interfaces are not known to be RDMA ports: " + Some(untied))
+	}
+	if m.wiring() != nil && slices.ContainsFunc(m.figures(), func(f figure) bool { return f.unplaced }) {
+		add("the measured pairs are compared only with each other, since CUDA's devices do not fit the matrix; " +
+			"measure all GPUs, with CUDA_DEVICE_ORDER=PCI_BUS_ID")
+	}
+	return all
+}
+
+// more lists the commands that would let more be checked.
+func (m Machine) more() (commands []string) {
+	has := func(command capture.Command) bool { return slices.Contains(m.Commands, command) }
+	measured := func(path capture.Path) bool {
+		return slices.ContainsFunc(m.Measurements, func(one capture.Measurement) bool { return one.Path == path })
+	}
+	lacks := func(lacking bool, command capture.Command) {
+		if lacking {
+			commands = append(commands, string(command))
+		}
+	}
+	ports := m.AllPorts()
+	unrated := func(fabric topology.Fabric) bool {
+		return slices.ContainsFunc(ports, func(p topology.NIC) bool {
+			return p.Fabric == fabric && !p.Down && p.Mbps == 0
+		})
+	}
+	lacks(m.wiring() == nil, capture.Topo)
+	lacks(!has(capture.NVLinkStatus) && m.MIG == 0, capture.NVLinkStatus)
+	lacks(!m.ListsPorts() || unrated(topology.InfiniBand), capture.Ibstat)
+	lacks(unrated(topology.RoCE), capture.Ethtool+" INTERFACE")
+	lacks(m.Untied != nil && !has(capture.Ibdev2netdev) && !has(capture.RDMALink), capture.RDMALink)
+	lacks(m.gpus() > 1 && !measured(capture.Pair), capture.NVBandwidth)
+	lacks(m.gpus() > 1 && !measured(capture.Collective), "all_reduce_perf")
+	lacks(len(ports) > 0 && !measured(capture.Network), capture.Perftest)
+	return commands
+}
+
+// Checkable returns an error if the machine's files hold nothing that a check looks at.
+func (m Machine) Checkable() error {
+	facts := len(m.Links) + len(m.Ports) + len(m.Measurements) + len(m.DriverErrors) + len(m.WrongResults)
+	if m.Topology != nil || m.MIG != 0 || facts > 0 {
+		return nil
+	}
+	why := ""
+	if skipped := m.skipped(); len(skipped) > 0 {
+		why = " (" + strings.TrimPrefix(skipped[0], m.Name+": ") + ")"
+	}
+	return fmt.Errorf("%s has nothing to check%s; pass the output of `%s`, `%s` and `%s`",
+		m.Name, why, capture.Topo, capture.NVLinkStatus, capture.Ibstat)
+}
