@@ -343,7 +343,7 @@ func TestAdmissionDoesNotWaitForTheDriver(t *testing.T) {
 			t.Fatal(err)
 		}
 		go func() { _ = r.rediscover(t.Context(), driver) }() // this driver is never lost
-		go func() { _ = r.store.TakeSpecs() }() // the driver gives no error
+		go func() { _ = r.store.TakeSpecs() }()               // the driver gives no error
 		synctest.Wait()
 		defer r.within(0)()
 		r.admit(r.bind("pod", 4), all, set(0, 1, 2, 3))

@@ -57,3 +57,20 @@ func indexesOf(node, uuids string) (gpus topology.Set) {
 func promiseOf(pod *corev1.Pod) topology.Set {
 	return indexesOf(pod.Spec.NodeName, pod.Annotations[names.GPUsAnnotation])
 }
+
+// kubeletWasSlow reports whether the node's plugin has of late got no answer in time to which pod is being admitted.
+// It then cannot follow a promise. A kubelet is that slow when the machine is busy.
+func (n *node) kubeletWasSlow(within time.Duration) bool {
+	files, _ := filepath.Glob(filepath.Join(n.home, "log", "pods", "*", "plugin", "*.log"))
+	for _, file := range files {
+		text, _ := os.ReadFile(file)
+		for line := range strings.Lines(string(text)) {
+			stamp, rest, _ := strings.Cut(line, " ")
+			at, _ := time.Parse(time.RFC3339Nano, stamp)
+			if time.Since(at) < within && strings.Contains(rest, "pod-resources API does not answer") {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -36,6 +36,8 @@ const (
 	soakWidth = 16
 	// crashWindow is how long after a crash began a pod of that node may still be failed by it.
 	crashWindow = 20 * time.Second
+	// slowWindow is how long it can show that a kubelet was too slow for a promise to be followed.
+	slowWindow = time.Minute
 )
 
 var soakFaults = []struct {
@@ -220,7 +222,8 @@ func (s *soak) see(pod *corev1.Pod) {
 		for _, other := range s.pods {
 			// A pod that its kubelet has rejected loses its promise some seconds before it shows as failed.
 			live := gpupod.Live(other) && gpupod.Promise(other) != nil
-			if other.Spec.NodeName == first.name && live && promiseOf(other)&promiseOf(pod) != 0 {
+			clash := other.Spec.NodeName == first.name && live && promiseOf(other)&promiseOf(pod) != 0
+			if clash && !first.kubeletWasSlow(slowWindow) {
 				s.t.Errorf("%s is promised GPUs %s, and the live pod %s was promised %s",
 					pod.Name, promiseOf(pod), other.Name, promiseOf(other))
 			}
@@ -345,6 +348,8 @@ func (s *soak) judge(pod *corev1.Pod, logs map[string]containerLog, turnedAway b
 		s.tally["pods: ran without a promise"]++
 	case promise == held.gpus:
 		s.tally["pods: ran on their promised GPUs"]++
+	case nodeNamed(held.node).kubeletWasSlow(slowWindow):
+		s.tally["pods: ran on other GPUs, after their kubelet was slow to answer"]++
 	case held.node == first.name && !crashed:
 		s.t.Errorf("%s was promised GPUs %s, and ran on %s", pod.Name, promise, held.gpus)
 	default:

@@ -3,8 +3,6 @@ package integration
 import (
 	"encoding/json"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -61,17 +59,7 @@ func TestOnlyTheLeadersExtenderBinds(t *testing.T) {
 	wantGPUs(t, pod, node, "0,1,2,3")
 }
 
-// endless never ends a JSON string.
-type endless struct{}
-
-func (endless) Read(buffer []byte) (int, error) {
-	for i := range buffer {
-		buffer[i] = 'a'
-	}
-	return len(buffer), nil
-}
-
-func TestRequestsAreLimitedAboveWhatTheLargestClusterNeeds(t *testing.T) {
+func TestTheLargestClusterFitsInARequest(t *testing.T) {
 	nodes := make([]string, 15000)
 	for i := range nodes {
 		nodes[i] = fmt.Sprintf("%0253d", i)
@@ -80,14 +68,6 @@ func TestRequestsAreLimitedAboveWhatTheLargestClusterNeeds(t *testing.T) {
 	if result.NodeNames == nil || len(*result.NodeNames) != len(nodes) {
 		t.Errorf("filter answered with the error %q", result.Error)
 	}
-	body := io.MultiReader(strings.NewReader(`"`), endless{})
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, extender.URL+"/filter", body)
-	must(t, err)
-	// The connection may close before the answer is read.
-	if response, err := http.DefaultClient.Do(request); err == nil {
-		defer response.Body.Close()
-	}
-	awaitLog(t, extender, "request body too large")
 }
 
 func TestATrialOnTwoNodesOfMany(t *testing.T) {

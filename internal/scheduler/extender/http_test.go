@@ -90,3 +90,10 @@ func TestAnEmptyListOfNodesIsNotAMissingOne(t *testing.T) {
 		}
 	}
 }
+
+func TestARequestPastTheLimitIsRefused(t *testing.T) {
+	got := post(t.Context(), newRig(t), "127.0.0.1:1", "filter", make([]byte, maxBody+1)).Body.String()
+	if !strings.Contains(got, "request body too large") {
+		t.Errorf("got %s", got)
+	}
+}
