@@ -48,8 +48,8 @@ type Capture struct {
 	Skipped []string
 	// Warnings tell of damage that costs only a part, and start likewise.
 	Warnings []string
-	// Damage says why all but the matrix was left out, if it was. Warnings has it too.
-	Damage error
+	// Damaged has those warnings that tell of a command's output which was left out, and so was not checked.
+	Damaged []string
 
 	// Topology, Ports and Untied are made from these three.
 	matrix     *topology.Topology
@@ -80,6 +80,11 @@ func Load(name string) (Capture, error) {
 	return Read(file, name)
 }
 
+// UnrecognisedError is for a file that holds no command's output. Its text is for a caller that wants a matrix.
+type UnrecognisedError struct{ noMatrix error }
+
+func (e UnrecognisedError) Error() string { return e.noMatrix.Error() }
+
 // Read is [Load] for a stream. It is an error if the matrix is damaged, or if no command's output is found.
 func Read(input io.Reader, name string) (Capture, error) {
 	decoded := transform.NewReader(input, unicode.BOMOverride(transform.Nop))
@@ -93,23 +98,34 @@ func Read(input io.Reader, name string) (Capture, error) {
 	}
 	lines := split(string(data))
 	sections := cut(lines)
-	beside, damage := readSections(sections)
+	beside := readSections(sections)
 	file, damaged := readMatrix(data, lines, sections)
 	if file.noMatrix != nil {
 		if len(beside.DriverErrors) > 0 && !damaged {
 			file.noMatrix = errors.New("there is no GPU matrix, since nvidia-smi says: " + beside.DriverErrors[0])
 		}
-		if file.noMatrix = fmt.Errorf("%s: %w", name, file.noMatrix); damaged || beside.Commands == nil {
+		file.noMatrix = fmt.Errorf("%s: %w", name, file.noMatrix)
+		switch nothingElse := beside.Commands == nil; {
+		case damaged, nothingElse && errors.As(file.noMatrix, new(*topology.Problem)):
 			return Capture{}, file.noMatrix
+		case nothingElse:
+			return Capture{}, UnrecognisedError{file.noMatrix}
 		}
+	}
+	for i := range beside.Measurements {
+		beside.Measurements[i].File = name
 	}
 	file.Skipped = slices.Concat(file.Skipped, unread(lines))
 	whole, err := file.With(beside)
-	if err = cmp.Or(damage, err); err != nil {
-		whole, whole.Simulations = file, beside.Simulations
-		whole.Damage, whole.Warnings = fmt.Errorf("%s: %w", name, err), append(whole.Warnings, err.Error())
+	if err != nil {
+		whole.Damaged = append(whole.Damaged, strings.Split(err.Error(), "\n")...)
 	}
-	whole.Warnings, whole.Skipped = named(name, whole.Warnings), named(name, whole.Skipped)
+	const mostDamaged = 8
+	if more := len(whole.Damaged) - mostDamaged; more > 1 {
+		whole.Damaged = append(whole.Damaged[:mostDamaged], fmt.Sprint(more, " more parts are damaged"))
+	}
+	whole.Skipped, whole.Damaged = named(name, whole.Skipped), named(name, whole.Damaged)
+	whole.Warnings = append(named(name, whole.Warnings), whole.Damaged...)
 	return whole, nil
 }
 
@@ -121,6 +137,7 @@ func named(name string, messages []string) (all []string) {
 }
 
 // With adds another file of the same machine. That must have no matrix.
+// After an error, the result lacks only what the error names.
 func (c Capture) With(other Capture) (Capture, error) {
 	c.DriverErrors = distinct(c.DriverErrors, other.DriverErrors)
 	c.WrongResults = distinct(c.WrongResults, other.WrongResults)
@@ -128,7 +145,8 @@ func (c Capture) With(other Capture) (Capture, error) {
 	c.Measurements = slices.Concat(c.Measurements, other.Measurements)
 	c.Simulations = slices.Concat(c.Simulations, other.Simulations)
 	c.Skipped = slices.Concat(c.Skipped, other.Skipped)
-	err := cmp.Or(c.addGPUs(other), c.addPorts(other))
+	c.Damaged = slices.Concat(c.Damaged, other.Damaged)
+	err := errors.Join(c.addGPUs(other), c.addPorts(other))
 	return c, err
 }
 
@@ -142,19 +160,29 @@ func distinct[T comparable](a, b []T) []T {
 	})
 }
 
-// unite makes one of the items that have one name. It is an error if join finds that they disagree.
+// unite makes one of the items that have one name. If join finds that they disagree, it leaves them out, and says so.
 func unite[T fmt.Stringer](all []T, join func(a, b T) (both T, agree bool)) (kept []T, err error) {
-	places := map[string]int{}
+	places, disputed := map[string]int{}, map[string]bool{}
+	var first string
 	for _, item := range all {
-		place, repeated := places[item.String()]
+		name := item.String()
+		place, repeated := places[name]
 		if !repeated {
-			places[item.String()], kept = len(kept), append(kept, item)
+			places[name], kept = len(kept), append(kept, item)
 			continue
 		}
 		var agree bool
 		if kept[place], agree = join(kept[place], item); !agree {
-			return nil, fmt.Errorf("%s is described twice, and differently; give each machine a file of its own", item)
+			disputed[name], first = true, cmp.Or(first, name)
 		}
 	}
-	return kept, nil
+	if len(disputed) == 0 {
+		return kept, nil
+	}
+	subject := first + " is"
+	if len(disputed) > 1 {
+		subject = fmt.Sprintf("%s and %d more are", first, len(disputed)-1)
+	}
+	return slices.DeleteFunc(kept, func(item T) bool { return disputed[item.String()] }),
+		fmt.Errorf("%s described twice, and differently; give each machine a file of its own", subject)
 }

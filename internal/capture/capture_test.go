@@ -3,6 +3,7 @@ package capture
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -137,7 +138,7 @@ func TestPorts(t *testing.T) {
 	check(t, "through grep", "CA 'a'\nState: Active\nRate: 2.5\nCA 'b'\nState: Down\nRate: 10",
 		"a  2500 down=false []", "b  0 down=true []")
 
-	check(t, "two machines", ibstatSample+edit(ibstatSample, "200", "400"),
+	check(t, "two machines", ibstatSample+edit(ibstatSample, "200", "400"), "mlx5_0:2 infiniband 0 down=true []",
 		"f: mlx5_0 is described twice, and differently; give each machine a file of its own")
 	check(t, "cut off", matrixSample+"CA 'mlx5_1'\nPort 1:\n", twoGPUs, bareNIC,
 		"f: line 9: ibstat gives no state for mlx5_1; the output seems cut off")
@@ -146,6 +147,66 @@ func TestPorts(t *testing.T) {
 		fmt.Fprintf(&many, "CA 'a%d'\nState: Down\n", i)
 	}
 	check(t, "too many", many.String(), "f: there are more than 1024 ports, the most that are supported")
+}
+
+func TestEthtoolOverAllInterfaces(t *testing.T) {
+	const port = "enp3s0f0np0 roce 50000 down=false []"
+	for name, body := range map[string]string{
+		"lo":       "Link detected: yes",
+		"sit0":     "No data available",
+		"virbr0":   "Speed: Unknown!\nLink detected: no",
+		"bond1":    "Speed: 100000Mb/s",
+		"uplink":   "Supported link modes: Not reported\nSpeed: 100000Mb/s",
+		"ens2.300": "Supported link modes: 100000baseCR4/Full\nLink detected: no",
+	} {
+		check(t, name, ethtoolSample+"Settings for "+name+":\n"+body, port, "untied "+name)
+	}
+	check(t, "beside a matrix", matrixSample+ethtoolSample, twoGPUs, bareNIC, "untied enp3s0f0np0")
+	check(t, "a bond that is a port", "mlx5_bond_0 port 1 ==> bond0 (Up)\nSettings for bond0:\nSpeed: 400000Mb/s",
+		"mlx5_bond_0 roce 0 down=false []")
+}
+
+func TestDamageCostsOnlyItsSection(t *testing.T) {
+	const lost, damaged = "No devices were found", "CA 'a'\nPort 1:\n"
+	const cutOff = "f: line 1: ibstat gives no state for a; the output seems cut off"
+	check(t, "cut off", damaged+streamSample+lost+"\nCA 'b'\nState: Down",
+		cutOff, lost, "memory 170500 0>0", "b  0 down=true []")
+	const down = "CA 'a'\nState: Down\nCA 'b'\nState: Down\n"
+	check(t, "disputed", down+edit(down, "Down", "Active")+lost,
+		lost, "f: a and 1 more are described twice, and differently; give each machine a file of its own")
+	c, err := Read(strings.NewReader(strings.Repeat(damaged, 20)), "f")
+	if err != nil || len(c.Damaged) != 9 || c.Damaged[8] != "f: 12 more parts are damaged" {
+		t.Errorf("got %q, %v", c.Damaged, err)
+	}
+}
+
+func TestWrongValues(t *testing.T) {
+	const rate = "collective 71500 0>0 [node-a]"
+	check(t, "out of place", edit(ncclSample, "71.50      0", "71.50 12"),
+		rate, "nccl-tests says: #wrong is 12 at line 12")
+	inPlace := edit(ncclSample, "71.00      0", "71.00 2e+06")
+	check(t, "in place", inPlace, rate, "nccl-tests says: #wrong is 2000000 at line 12")
+	check(t, "with a total", edit(inPlace, "0 OK", "1 FAILED"),
+		rate, "nccl-tests says: Out of bounds values : 1 FAILED")
+	check(t, "not checked", edit(ncclSample, "71.00      0", "71.00 N/A"), rate)
+	check(t, "rounding", edit(inPlace, "#wrong", "error"), rate)
+}
+
+func TestAProbeMatchesAsItsPatternDoes(t *testing.T) {
+	patterns := []*regexp.Regexp{prompt, commandLine, matrixRow, regexp.MustCompile(`(?i)(?:xyzzy)?port|^\d*$`)}
+	for _, f := range formats {
+		if patterns = append(patterns, f.heading); f.subheading != nil {
+			patterns = append(patterns, f.subheading)
+		}
+	}
+	text := strings.Join(slices.Collect(maps.Keys(samples)), "") + "me@a:~$ ls\n❯ ibstat\nSIMULATE gpu0 lost"
+	for _, l := range split(text) {
+		for _, pattern := range patterns {
+			if got := probeOf(l.text).matches(pattern); got != pattern.MatchString(l.text) {
+				t.Errorf("%s on %q: got %t", pattern, l.text, got)
+			}
+		}
+	}
 }
 
 func TestAMatrixWithoutNVLink(t *testing.T) {

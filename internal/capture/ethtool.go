@@ -13,20 +13,28 @@ var (
 	ethtoolRoutine = regexp.MustCompile(`(?i)^(?:(?:Support(?:ed|s)|Advertised|Link partner) [\w -]+|` +
 		`Duplex|Port|Lanes|PHYAD|Transceiver|Auto-negotiation|MDI-X|Wake-on|Current message level|` +
 		`master-slave \w+|Link Down Events):|^(?:drv|probe|link|timer|ifdown|ifup|[rt]x_err| )+$|` +
-		`^netlink error: Operation not permitted|^Cannot get wake-on`)
+		`^netlink error: Operation not permitted|^Cannot get `)
 	ethtoolSpeed    = regexp.MustCompile(`(?i)\bSpeed ?: ?(?:(\d{1,7}) ?Mb/s|Unknown)`)
 	ethtoolDetected = regexp.MustCompile(`(?i)\bLink detected ?: ?(?:(no)|yes)`)
 	ethtoolMode     = regexp.MustCompile(`\b(\d{1,7})base\w+/\w+`)
+	ethtoolNoData   = regexp.MustCompile(`^No data available`)
+	// A bond, a bridge or a VLAN shows the speed of the ports under it. Only a VLAN shows their modes too.
+	ethtoolNoModes = regexp.MustCompile(`(?i)\bSupported link modes ?: ?Not reported`)
+	virtualName    = regexp.MustCompile(`^(?:bond|team|br|vlan)|\.\d+$`)
 )
 
 func readEthtool(s section, c *Capture) error {
 	found := Interface{Name: s.heading()[1]}
-	fastestMode, told := 0, false
+	fastestMode, told, virtual := 0, false, virtualName.MatchString(found.Name)
 	for _, l := range s.lines[1:] {
 		if speed := l.match(ethtoolSpeed); speed != nil {
 			found.Mbps, told = whole(speed[1]), true
 		} else if detected := l.match(ethtoolDetected); detected != nil {
 			found.Down, told = detected[1] != "", true
+		} else if l.match(ethtoolNoData) != nil {
+			told = true
+		} else if l.match(ethtoolNoModes) != nil {
+			virtual = true
 		} else if l.match(ethtoolMode) != nil {
 			for _, mode := range ethtoolMode.FindAllStringSubmatch(l.text, -1) {
 				fastestMode = max(fastestMode, whole(mode[1]))
@@ -36,8 +44,8 @@ func readEthtool(s section, c *Capture) error {
 	if !told {
 		return fmt.Errorf("ethtool gives no speed for %s; the output seems cut off", found.Name)
 	}
-	fastest := max(fastestMode, found.Mbps)
-	if found.Slow = fastest > 0 && fastest < slowestRoCE; found.Down {
+	found.Fast = !virtual && max(fastestMode, found.Mbps) >= slowestRoCE
+	if found.Down || virtual {
 		found.Mbps = 0
 	}
 	c.interfaces = append(c.interfaces, found)

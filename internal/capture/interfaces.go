@@ -13,10 +13,10 @@ import (
 type Interface struct {
 	Name string
 	Down bool
-	// Mbps is 0 if it is unknown, or the interface is down.
+	// Mbps is 0 if it is unknown, or the interface is down or virtual.
 	Mbps int
-	// Slow is true if the card is too slow to be meant for RDMA.
-	Slow bool
+	// Fast is true if it is known to be a card's own port, and fast enough to be meant for RDMA.
+	Fast bool
 	// device and port are those of its RDMA port, if a command has said so.
 	device string
 	port   int
@@ -68,13 +68,13 @@ func readRDMALink(s section, c *Capture) error {
 
 func joinInterfaces(a, b Interface) (Interface, bool) {
 	agree := compatible(a.Mbps, b.Mbps)
-	a.Down, a.Slow, a.Mbps = a.Down || b.Down, a.Slow || b.Slow, cmp.Or(a.Mbps, b.Mbps)
+	a.Down, a.Fast, a.Mbps = a.Down || b.Down, a.Fast || b.Fast, cmp.Or(a.Mbps, b.Mbps)
 	a.device, a.port = cmp.Or(a.device, b.device), cmp.Or(a.port, b.port)
 	return a, agree
 }
 
 // withInterfaces gives each RoCE port the speed of its interface, and returns the interfaces that belong to no port.
-// If no command has listed the ports, each interface that is fast enough stands for one.
+// If neither a command nor the matrix has named the ports, each fast interface stands for one.
 func withInterfaces(listed []topology.NIC, all []Interface, ofMatrix []topology.NIC) ([]topology.NIC, []Interface) {
 	ports, known := slices.Clone(listed), slices.Concat(listed, ofMatrix)
 	var untied []Interface
@@ -88,7 +88,7 @@ func withInterfaces(listed []topology.NIC, all []Interface, ofMatrix []topology.
 		port.Name, port.Port = cmp.Or(i.device, i.Name), cmp.Or(i.port, 1)
 		at := slices.IndexFunc(ports, func(nic topology.NIC) bool { return nic.String() == port.String() })
 		switch {
-		case i.device == "" && (listed != nil || i.Slow || i.isIPoIB()):
+		case i.device == "" && (len(known) > 0 || !i.Fast || i.isIPoIB()):
 			untied = append(untied, i)
 		case i.isIPoIB(), at >= 0 && ports[at].Fabric == topology.InfiniBand:
 		case at < 0:

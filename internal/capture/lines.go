@@ -32,13 +32,18 @@ func split(text string) (lines []*line) {
 	for raw := range strings.SplitSeq(lineBreaks.Replace(strings.ReplaceAll(text, "\x00", "")), "\n") {
 		l := &line{number: len(lines) + 1, raw: raw}
 		if strings.ContainsFunc(raw, isWordy) && !fence.MatchString(raw) {
-			l.text = strings.Join(strings.Fields(decoration.ReplaceAllString(raw, "")), " ")
+			if strings.ContainsFunc(raw, mayDecorate) {
+				raw = decoration.ReplaceAllString(raw, "")
+			}
+			l.text = strings.Join(strings.Fields(raw), " ")
 			l.text = l.text[len(margin.FindString(l.text)):]
 		}
 		lines = append(lines, l)
 	}
 	return lines
 }
+
+func mayDecorate(r rune) bool { return r == '\x1b' || r == '`' || r > unicode.MaxASCII }
 
 func isWordy(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
 

@@ -51,12 +51,14 @@ func readMatrix(data []byte, lines []*line, sections []section) (c Capture, dama
 			taken = append(taken, s.lines...)
 		}
 	}
-	if taken != nil {
+	if !slices.ContainsFunc(lines, func(l *line) bool { return strings.Contains(strings.ToUpper(l.text), "GPU") }) {
+		data = nil // the search is slow, and would find nothing
+	} else if taken != nil {
 		data = without(lines, taken)
 	}
 	t, problems, err := topology.Parse(data)
 	if err != nil {
-		return Capture{noMatrix: err}, matrices != nil || pcieOnly != nil || matrixRow.Match(data)
+		return Capture{noMatrix: err}, matrices != nil || pcieOnly != nil || hasMatrixRow(data)
 	}
 	for _, problem := range problems {
 		c.Warnings = append(c.Warnings, problem.Error())
@@ -73,6 +75,15 @@ func readMatrix(data []byte, lines []*line, sections []section) (c Capture, dama
 	}
 	c.Topology, c.matrix, c.Commands = t, t, []Command{Topo}
 	return c, false
+}
+
+func hasMatrixRow(data []byte) bool {
+	for row := range strings.Lines(string(data)) {
+		if probeOf(row).matches(matrixRow) {
+			return true
+		}
+	}
+	return false
 }
 
 // without returns the text with some lines blank, so that the rest keep their numbers.

@@ -29,7 +29,8 @@ type Measurement struct {
 	Test string
 	// Rate is in one direction: a figure for both has been halved.
 	Rate topology.Bandwidth
-	// Line is where the figure's table starts.
+	// File and Line are where the figure's table starts.
+	File string
 	Line int
 
 	// Devices are all that CUDA saw, in its order. Of a pair or a host's copy, From and To are indexes into them.
@@ -42,7 +43,7 @@ type Measurement struct {
 	Name string
 	// Hosts names the machines of a collective. It is empty if the output does not list the ranks.
 	Hosts []string
-	// Saturates is true for a collective that is known to fill the links.
+	// Saturates is true for a collective or a network test that is known to fill the links.
 	Saturates bool
 
 	// Port is the RDMA device of a network test. It is empty if the output lacks its top.

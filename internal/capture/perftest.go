@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 
@@ -16,6 +17,7 @@ var (
 	perfSubheading = regexp.MustCompile(perfColumns.String() + `|Waiting for client to connect|BW peak won.t be`)
 	perfDevice     = regexp.MustCompile(`\bDevice ?: ` + deviceName)
 	perfLinkType   = regexp.MustCompile(`\bLink type ?: (\w+)`)
+	perfQueues     = regexp.MustCompile(`\bNumber of qps ?: ?(\d+)`)
 	perfRow        = regexp.MustCompile(
 		`(?:^| )(\d{1,12}) \d+ ` + number + ` (` + number + `) \d+[.,]\d+(?: ` + number + `)?$`)
 	perfRoutine = regexp.MustCompile(`^(?:Dual-port|Number of qps|Connection type|PCIe relax order|ibv_wr\* API|` +
@@ -29,19 +31,24 @@ var (
 // readPerftest reads the output of ib_write_bw, and of ib_read_bw and ib_send_bw, which have the same shape.
 func readPerftest(s section, c *Capture) error {
 	test, device, linkType := s.value(perfHeading), s.value(perfDevice), s.value(perfLinkType)
+	queues := s.value(perfQueues)
 	for _, table := range s.parts(perfColumns) {
-		run := Measurement{Tool: Perftest, Test: test + linkType, Port: device, Line: s.lines[0].number}
-		unit, rows := perfUnits[table.value(perfColumns)], 0
+		run := Measurement{Tool: Perftest, Port: device, Line: s.lines[0].number}
+		// On RoCE, one queue pair often gets only half of the port's rate.
+		run.Saturates = queues != "1" || linkType != "Ethernet"
+		unit, rows, largest := perfUnits[table.value(perfColumns)], 0, 0
 		if strings.Contains(test, "Bidirectional") {
 			unit /= 2
 		}
 		for _, l := range table.lines {
 			if row := l.match(perfRow); row != nil && unit > 0 {
 				run.Rate, rows = max(run.Rate, topology.Bandwidth(decimal(row[2])*unit+0.5)), rows+1
-				if whole(row[1]) >= smallestMessage {
-					run.Path = Network
-				}
+				largest = max(largest, whole(row[1]))
 			}
+		}
+		run.Test = fmt.Sprintf("%s%s, %s queue pairs, %d bytes", test, linkType, queues, largest)
+		if largest >= smallestMessage {
+			run.Path = Network
 		}
 		if rows == 0 {
 			c.skip(table.lines[0], noResult)

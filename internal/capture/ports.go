@@ -2,6 +2,7 @@ package capture
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -64,6 +65,9 @@ func (f portFields) addDevice(c *Capture, s section, portHeading *regexp.Regexp,
 // ListsPorts reports whether a command has listed RDMA ports with their states.
 func (c Capture) ListsPorts() bool { return len(c.listed) > 0 }
 
+// DescribesPorts reports whether any command but the matrix's has told of a port or a network interface.
+func (c Capture) DescribesPorts() bool { return len(c.listed)+len(c.interfaces) > 0 }
+
 // AllPorts returns the topology's NICs, and then the other ports.
 func (c Capture) AllPorts() []topology.NIC {
 	if c.Topology == nil {
@@ -72,25 +76,27 @@ func (c Capture) AllPorts() []topology.NIC {
 	return slices.Concat(c.Topology.Spec().NICs, c.Ports)
 }
 
-func (c *Capture) addPorts(other Capture) (err error) {
+func (c *Capture) addPorts(other Capture) error {
 	listed, listedErr := unite(slices.Concat(c.listed, other.listed), joinPorts)
-	interfaces, err := unite(slices.Concat(c.interfaces, other.interfaces), joinInterfaces)
-	if err := cmp.Or(listedErr, err); err != nil {
-		return err
-	}
+	interfaces, interfacesErr := unite(slices.Concat(c.interfaces, other.interfaces), joinInterfaces)
 	if max(len(listed), len(interfaces)) > maxPorts {
 		return fmt.Errorf("there are more than %d ports, the most that are supported", maxPorts)
 	}
-	c.listed, c.interfaces = listed, interfaces
 	var spec topology.Spec
 	if c.matrix != nil {
 		spec = c.matrix.Spec()
 	}
-	if c.Ports, c.Untied = withInterfaces(listed, interfaces, spec.NICs); c.matrix != nil {
-		spec.NICs, c.Ports = withPorts(spec.NICs, c.Ports)
-		c.Topology, err = topology.New(spec)
+	ports, untied := withInterfaces(listed, interfaces, spec.NICs)
+	if c.matrix != nil {
+		spec.NICs, ports = withPorts(spec.NICs, ports)
+		t, err := topology.New(spec)
+		if err != nil {
+			return err
+		}
+		c.Topology = t
 	}
-	return err
+	c.listed, c.interfaces, c.Ports, c.Untied = listed, interfaces, ports, untied
+	return errors.Join(listedErr, interfacesErr)
 }
 
 // joinPorts takes what two commands say of one port. Either may lack its fabric or its rate.

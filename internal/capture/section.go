@@ -1,10 +1,10 @@
 package capture
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 )
 
 var (
@@ -14,7 +14,7 @@ var (
 	// commandLine runs a program that is known, after any prompt or none.
 	commandLine = regexp.MustCompile(`(?:^|[$#%>] ?|[+=-] )(?:sudo |\w+=\S+ )*(?:\S*/)?(?:nvidia-smi(?:\.exe)?|` +
 		`ibstat(?:us)?|ibv_devinfo|ethtool|ibdev2netdev|rdma link|p2pBandwidthLatencyTest|nvbandwidth|\w+_perf|` +
-		`ib_\w+_bw|stream(?:[_.]\S+)?|mpirun|srun)(?: |$)`)
+		`ib_\w+_bw|stream(?:[_.]\S+)?|mpirun|srun|(?:export|unset) .*NCCL_\S+)(?: |$)`)
 )
 
 // section is a run of lines in one format. The first is its heading.
@@ -23,12 +23,14 @@ type section struct {
 	lines  []*line
 	// typed is the command line that stands above it, if any does.
 	typed string
+	// exported has the settings of NCCL that earlier command lines have left in force.
+	exported settings
 }
 
 // cut finds the sections. Blank lines and prompts belong to none.
 func cut(lines []*line) (sections []section) {
-	const none = -1
-	open, typed := none, ""
+	const none, longestCommand = -1, 4096
+	open, typed, exported := none, "", settings{}
 	for _, l := range lines {
 		if l.isBlank() {
 			continue
@@ -37,16 +39,19 @@ func cut(lines []*line) (sections []section) {
 		if open != none {
 			within = sections[open].format
 		}
-		switch started := formatStartedBy(l.text, within); {
+		text := probeOf(l.text)
+		switch started := formatStartedBy(text, within); {
 		case started != nil:
 			if within != nil && within != started && !started.lone {
 				typed = ""
 			}
-			if sections = append(sections, section{started, []*line{l}, typed}); !started.lone {
+			if sections = append(sections, section{started, []*line{l}, typed, exported}); !started.lone {
 				open = len(sections) - 1
 			}
-		case l.match(prompt) != nil || l.match(commandLine) != nil:
-			open, typed = none, l.text
+		case open == none && strings.HasSuffix(typed, `\`) && len(typed) < longestCommand:
+			typed, l.understood = typed+" "+l.text, true
+		case text.matches(prompt) || text.matches(commandLine):
+			open, typed, exported, l.understood = none, l.text, exported.after(l.text), true
 		case open != none:
 			sections[open].lines = append(sections[open].lines, l)
 		}
@@ -54,24 +59,24 @@ func cut(lines []*line) (sections []section) {
 	return sections
 }
 
-func formatStartedBy(text string, within *format) *format {
+func formatStartedBy(text probe, within *format) *format {
 	for i := range formats {
 		f := &formats[i]
-		if f.heading.MatchString(text) || f != within && f.subheading != nil && f.subheading.MatchString(text) {
+		if text.matches(f.heading) || f != within && f.subheading != nil && text.matches(f.subheading) {
 			return f
 		}
 	}
 	return nil
 }
 
-// readSections reads all but the matrix. It goes on after an error, so that no format's lines are taken for a matrix's.
-func readSections(sections []section) (found Capture, first error) {
+// readSections reads all but the matrix. A damaged section costs only itself.
+func readSections(sections []section) (found Capture) {
 	for _, s := range sections {
 		if s.format.read == nil {
 			continue
 		}
 		if err := s.format.read(s, &found); err != nil {
-			first = cmp.Or(first, fmt.Errorf("line %d: %w", s.lines[0].number, err))
+			found.Damaged = append(found.Damaged, fmt.Sprintf("line %d: %v", s.lines[0].number, err))
 		}
 		if s.format.command != "" {
 			found.note(s.format.command)
@@ -82,7 +87,7 @@ func readSections(sections []section) (found Capture, first error) {
 			}
 		}
 	}
-	return found, first
+	return found
 }
 
 func (c *Capture) note(command Command) {
@@ -113,7 +118,7 @@ func (s section) value(pattern *regexp.Regexp) string {
 func (s section) parts(start *regexp.Regexp) (parts []section) {
 	for _, l := range s.lines {
 		if l.match(start) != nil {
-			parts = append(parts, section{s.format, nil, s.typed})
+			parts = append(parts, section{s.format, nil, s.typed, s.exported})
 		}
 		if last := len(parts) - 1; last >= 0 {
 			parts[last].lines = append(parts[last].lines, l)

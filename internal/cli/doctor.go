@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/discovery"
 
+	"github.com/gpu-islands/gpu-islands/internal/capture"
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/doctor"
@@ -18,6 +19,10 @@ import (
 
 // errFaults ends a run of doctor that has printed a fault.
 var errFaults = errors.New("faults were found")
+
+const doctorFormats = `  GPUs:       nvidia-smi topo -m, nvidia-smi nvlink -s
+  Ports:      ibstat, ibstatus, ibv_devinfo, rdma link, ibdev2netdev, ethtool
+  Bandwidth:  p2pBandwidthLatencyTest, nvbandwidth, nccl-tests, ib_write_bw, STREAM`
 
 func (a *app) doctorCommand() *cobra.Command {
 	var sources, skipped []string
@@ -29,13 +34,14 @@ func (a *app) doctorCommand() *cobra.Command {
 
 A file holds the output of any of these, in any order:
 
-  GPUs       nvidia-smi topo -m, nvidia-smi nvlink -s
-  Ports      ibstat, ibstatus, ibv_devinfo, rdma link, ibdev2netdev, ethtool
-  Bandwidth  p2pBandwidthLatencyTest, nvbandwidth, nccl-tests, ib_write_bw, STREAM
+` + doctorFormats + `
 
-If only one file has a matrix, all are of one machine.
+Several files are taken as one machine if only one has a matrix, or if none has
+and only one lists NVLinks or ports. A file stays a machine of its own if it holds
+only errors of nvidia-smi, or if its nccl-tests ran on another host.
 
-The exit status is 3 if there is a fault. Warnings and notes leave it at 0.`,
+The exit status is 3 if there is a fault, and otherwise 1 if a part of a file is
+damaged. Warnings and notes leave it at 0.`,
 		Example: `  # The whole cluster
   kubectl islands doctor
 
@@ -74,10 +80,18 @@ The exit status is 3 if there is a fault. Warnings and notes leave it at 0.`,
 			return err
 		}
 		report := doctor.Run(machines, findings, convert[doctor.Check](skipped))
-		if err := a.output(output.format, doctorDoc{report}); err != nil || report.Faults == 0 {
+		if err := a.output(output.format, doctorDoc{report}); err != nil {
 			return err
 		}
-		return errFaults
+		if report.Faults > 0 {
+			return errFaults
+		}
+		for _, m := range machines {
+			if len(m.Damaged) > 0 {
+				return errors.New(m.Damaged[0])
+			}
+		}
+		return nil
 	})
 	return cmd
 }
@@ -98,10 +112,19 @@ func (a *app) readClusterForDoctor(ctx context.Context) ([]doctor.Machine, []doc
 func (a *app) readMachines(sources []string) (files []doctor.Machine, err error) {
 	for _, source := range sources {
 		file, err := a.readMachine(source)
-		if err := cmp.Or(err, file.Damage); err != nil {
+		if errors.As(err, new(capture.UnrecognisedError)) {
+			formats := strings.ReplaceAll(doctorFormats, "\n", ";")
+			err = fmt.Errorf("%s: nothing in it was understood; pass the whole output of any of these. %s",
+				file.Name, strings.Join(strings.Fields(formats), " "))
+		}
+		if err != nil {
 			return nil, err
 		}
-		a.warn(file.Warnings...)
+		for _, warning := range file.Warnings {
+			if !slices.Contains(file.Damaged, warning) { // the report has those
+				a.warn(warning)
+			}
+		}
 		files = append(files, file)
 	}
 	machines, err := doctor.Merge(files)
@@ -122,6 +145,9 @@ func (d doctorDoc) print(out *terminal, _ bool) {
 		}
 		severity := styled(severityTones[f.Severity], string(f.Severity)+": ")
 		out.line(severity, plain(f.Message), styled(faint, " ["+string(f.Check)+"]"))
+		if len(f.Files) > 0 {
+			out.line(plain("  Read from " + doctor.Some(f.Files) + "."))
+		}
 		out.line(plain("  " + f.Remedy))
 		out.line()
 	}
@@ -134,16 +160,21 @@ func (d doctorDoc) print(out *terminal, _ bool) {
 		totals = append(totals, describe.Count(d.Count(severity), string(severity)))
 	}
 	out.line(plain(describe.Count(d.Machines, "machine") + ": " + strings.Join(totals, ", ") + "."))
+	if slices.ContainsFunc(d.Inputs, func(in doctor.Input) bool { return in.Damaged }) {
+		out.line(styled(caution, "Damaged output was left out, so faults may have been missed."))
+	}
 }
 
 func printInput(out *terminal, in doctor.Input) {
 	out.line(plain(fmt.Sprintf("%s: read %s.", in.Node, in)))
+	if len(in.Files) > 0 {
+		out.line(plain("  Taken as one machine: " + strings.Join(in.Files, ", ")))
+	}
 	for _, measured := range in.Measured {
 		out.line(plain("  " + measured.String()))
 	}
-	if rest := in.Measurements - in.Compared; rest > 0 {
-		out.line(styled(caution, "  Not judged: "),
-			plain(describe.Count(rest, "measurement")+" of no single link, or with nothing to be compared with"))
+	for _, reason := range in.NotJudged() {
+		out.line(styled(caution, "  Not judged: "), plain(reason))
 	}
 	for _, skipped := range in.Skipped {
 		out.line(styled(caution, "  Left out: "), plain(strings.TrimPrefix(skipped, in.Node+": ")))

@@ -52,11 +52,10 @@ type shortfall struct {
 
 // checkBandwidth compares each figure with its link's nominal rate, and with the others of its kind on any machine.
 // It returns how many measurements of each machine had something to be compared with.
-func (f *findings) checkBandwidth(machines []Machine) (compared []int) {
-	figures, rates := make([][]figure, len(machines)), map[peers][]topology.Bandwidth{}
-	for i, m := range machines {
-		figures[i] = m.figures()
-		for _, one := range figures[i] {
+func (f *findings) checkBandwidth(machines []Machine, figures [][]figure) (compared []int) {
+	rates := map[peers][]topology.Bandwidth{}
+	for _, own := range figures {
+		for _, one := range own {
 			rates[one.peers()] = append(rates[one.peers()], one.Rate)
 		}
 	}
@@ -67,19 +66,22 @@ func (f *findings) checkBandwidth(machines []Machine) (compared []int) {
 	compared = make([]int, len(machines))
 	for i, m := range machines {
 		f.node = m.Name
-		for _, line := range m.WrongResults {
-			f.add(Fault, Bandwidth, line, "Data was corrupted. Drain the node, and test its memory and its links.")
-		}
-		var low []shortfall
+		var files []string
+		low := map[string][]shortfall{}
 		for _, one := range figures[i] {
 			if one.nominal > 0 || len(rates[one.peers()]) > 1 {
 				compared[i]++
 			}
 			if severity := one.judge(usual[one.peers()]); severity != "" {
-				low = append(low, shortfall{one, severity, usual[one.peers()]})
+				if low[one.File] == nil {
+					files = append(files, one.File)
+				}
+				low[one.File] = append(low[one.File], shortfall{one, severity, usual[one.peers()]})
 			}
 		}
-		f.report(low)
+		for _, name := range files {
+			f.citing(m.files(func(file Machine) bool { return file.Name == name }), func() { f.report(low[name]) })
+		}
 	}
 	return compared
 }
@@ -95,7 +97,7 @@ func (f figure) judge(usual topology.Bandwidth) Severity {
 	switch expected := expectations[f.Path]; {
 	case f.alike && (below(expected.fault, f.nominal) || below(f.leastShare(), usual)):
 		return Fault
-	case below(expected.warning, f.nominal), below(f.leastShare(), usual):
+	case !f.mayGetHalf && below(expected.warning, f.nominal), below(f.leastShare(), usual):
 		return Warning
 	}
 	return ""
@@ -112,7 +114,8 @@ func (f figure) leastShare() float64 {
 	return 0.6
 }
 
-// report names each subject once, by its worst figure. Many of one path, as under one bad GPU, make one finding.
+// report names each subject of one file once, by its worst figure.
+// Many of one path, as under one bad GPU, make one finding.
 func (f *findings) report(low []shortfall) {
 	const mostApart = 4
 	slices.SortStableFunc(low, func(a, b shortfall) int {

@@ -10,6 +10,8 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	"sigs.k8s.io/yaml"
+
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // devices is the top of p2pBandwidthLatencyTest, for CUDA devices on these buses.
@@ -94,7 +96,8 @@ func TestMeasuredNodes(t *testing.T) {
 			"(8 GPUs linked by NV18) carries 40 GB/s in nccl-tests, of a nominal 450 GB/s"),
 		"slow on purpose": files(board + "$ NCCL_P2P_DISABLE=1 ./all_reduce_perf\n" + collective(1, 8, 40)),
 		"below the other nodes": files(collective(1, 8, 470), collective(1, 8, 250), collective(1, 8, 468)).
-			find("fault bandwidth b: the collective at line 1 (8 GPUs) carries 250 GB/s in nccl-tests, where others"),
+			find("fault bandwidth b: the collective at line 1 (8 GPUs) carries 250 GB/s in nccl-tests, " +
+				"of a nominal 450 GB/s, where others"),
 		"a split set is no peer": files(matrix(2, everywhere("NV18"))+collective(1, 2, 300),
 			matrix(2, everywhere("SYS"))+collective(1, 2, 15)),
 		"two hosts on two ports": files(board + ports(400, 400) + collective(2, 8, 90)),
@@ -116,6 +119,61 @@ func TestMeasuredNodes(t *testing.T) {
 			find("warning bandwidth b: the host's memory carries 250 GB/s in STREAM, " +
 				"where others of its kind carry 390"),
 		"other threads": files(memoryTest(400), "STREAM version 5\nNumber of Threads counted = 1\n"+memoryTest(20)),
+	})
+}
+
+func TestTheLinksOfACollective(t *testing.T) {
+	of := func(model string, gpus int) string { return strings.ReplaceAll(collective(1, gpus, 100), h100, model) }
+	const a100 = "NVIDIA A100-SXM4-40GB"
+	direct := matrix(4, everywhere("NV4"))
+	for name, test := range map[string]struct {
+		text string
+		want topology.Bandwidth
+	}{
+		"four without a switch": {direct + of(a100, 4), 300},
+		"three of them":         {direct + of(a100, 3), 200},
+		"two of them":           {direct + of(a100, 2), 100},
+		"four of a switch":      {matrix(4, everywhere("NV12")) + of(a100, 4), 300},
+		"three H800 of one":     {matrix(3, everywhere("NV8")) + of("NVIDIA H800", 3), 200},
+		"a mesh":                {matrix(4, among("NV2", "NV1", []int{0, 1}, []int{2, 3})) + of("V100-SXM2", 4), 100},
+		"a board by its model":  {of(a100, 8), 300},
+		"Blackwell":             {of("NVIDIA B200", 8), 900},
+		"two of some board":     {of(h100, 2), 0},
+		"cards":                 {of("NVIDIA H100 PCIe", 8), 0},
+		"cards with bridges":    {of("NVIDIA H200 NVL", 8), 0},
+		"a mesh by its model":   {of("Tesla V100-SXM2-16GB", 8), 0},
+	} {
+		if got := survey(t, test.text).Inputs[0].Measured[0].Nominal; got != test.want*topology.GBps {
+			t.Errorf("%s: got %s, want %d GB/s", name, got, test.want)
+		}
+	}
+}
+
+func TestRunsThatAreSlowOnPurpose(t *testing.T) {
+	const run, export, fault = "$ ./all_reduce_perf\n", "$ export NCCL_P2P_DISABLE=1\n", "fault bandwidth a"
+	slow := collective(1, 8, 30)
+	queues := func(count, device string, gbps float64) string {
+		return strings.Replace(portTest(device, gbps), "\n#", "\nNumber of qps : "+count+"\nLink type : Ethernet\n#", 1)
+	}
+	runFileTests(t, map[string]fileTest{
+		"no reason":        files(run + slow).find(fault),
+		"exported":         files(export + "$ ls\n" + run + slow + run + slow),
+		"without a prompt": files("export A=b NCCL_P2P_DISABLE='1'\n" + slow),
+		"unset again":      files(export + "$ unset NCCL_P2P_DISABLE\n" + run + slow).find(fault),
+		"overridden":       files(export + "$ NCCL_P2P_DISABLE=0 ./all_reduce_perf\n" + slow).find(fault),
+		"for one command":  files("$ NCCL_P2P_DISABLE=1 ./all_reduce_perf\n" + slow + run + slow).find(fault),
+		"a continued line": files("$ mpirun -x NCCL_P2P_DISABLE=1 \\\n  ./all_reduce_perf\n" + slow),
+		"in the log":       files(slow + "h:1:1 [0] NCCL INFO NCCL_P2P_LEVEL set by environment to LOC\n"),
+		"no network used":  files("$ export NCCL_IB_DISABLE=1\n" + run + slow).find(fault),
+		"split":            files("$ NCCL_TESTS_SPLIT=\"AND 0x3\" ./all_reduce_perf\n" + slow),
+		"split, by groups": files(strings.Replace(slow, "Rank 7", "Rank 7 Group 1", 1)),
+		"not split":        files("$ NCCL_TESTS_SPLIT_MASK=0x0 ./all_reduce_perf\n" + slow).find(fault),
+
+		"one queue pair":   files(ports(400) + queues("1", "mlx5_0", 200) + queues("8", "mlx5_0", 385)),
+		"one, and far low": files(ports(400) + queues("1", "mlx5_0", 50)).find(fault),
+		"many queue pairs": files(ports(400) + queues("8", "mlx5_0", 200)).find("warning bandwidth a"),
+		"other sizes":      files(portTest("a", 200) + strings.Replace(portTest("a", 385), "65536", "8388608", 1)),
+		"a DGX Spark":      files("CA 'roceP2p1s0f1'\nState: Active\nRate: 200\n" + queues("8", "roceP2p1s0f1", 99)),
 	})
 }
 

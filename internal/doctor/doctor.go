@@ -66,6 +66,8 @@ type Finding struct {
 	Node    string `json:"node,omitempty"`
 	Message string `json:"message"`
 	Remedy  string `json:"remedy"`
+	// Files are those that the finding comes from, if several were taken as one machine.
+	Files []string `json:"files,omitempty"`
 }
 
 // Machine is what is known of a node. Any part but the name may be missing.
@@ -73,25 +75,8 @@ type Machine struct {
 	Name string
 	capture.Capture
 	Status v1alpha1.GPUTopologyStatus
-}
-
-// Merge takes machines that were read from one file each. If only one has a matrix, all files are of that machine.
-// So they are if none has a matrix, and only one lists NVLinks or RDMA ports.
-func Merge(files []Machine) (machines []Machine, err error) {
-	adds := func(m Machine) bool { return m.Topology == nil }
-	if !slices.ContainsFunc(files, func(m Machine) bool { return m.Topology != nil }) {
-		adds = func(m Machine) bool { return m.Links == nil && !m.ListsPorts() }
-	}
-	machines = slices.DeleteFunc(slices.Clone(files), adds)
-	if len(machines) != 1 {
-		return files, nil
-	}
-	for _, file := range files {
-		if adds(file) && err == nil {
-			machines[0].Capture, err = machines[0].With(file.Capture)
-		}
-	}
-	return machines, err
+	// parts are its files, if it has several.
+	parts []Machine
 }
 
 // Report is the result of the checks. Its JSON form is public.
@@ -107,11 +92,13 @@ type Report struct {
 // Run checks each machine by itself, compares the machines, and adds what was found of their cluster.
 func Run(machines []Machine, ofCluster []Finding, skipped []Check) Report {
 	found := &findings{list: append([]Finding{}, ofCluster...)}
-	for _, m := range machines {
-		found.node = m.Name
+	figures := make([][]figure, len(machines))
+	for i, m := range machines {
+		found.node, figures[i] = m.Name, m.figures()
+		found.checkErrorLines(m)
 		found.checkStatus(m)
-		found.checkLinkStatus(m)
-		found.checkPorts(m)
+		found.citing(m.files(Machine.describesLinks), func() { found.checkLinkStatus(m) })
+		found.citing(m.files(Machine.DescribesPorts), func() { found.checkPorts(m) })
 		found.checkModels(m)
 		if m.Topology != nil {
 			found.checkNVLinks(m)
@@ -120,7 +107,7 @@ func Run(machines []Machine, ofCluster []Finding, skipped []Check) Report {
 	}
 	found.compareLinks(machines)
 	found.checkCounts(machines)
-	compared := found.checkBandwidth(machines)
+	compared := found.checkBandwidth(machines, figures)
 	found.compareNodes(machines)
 
 	kept := slices.DeleteFunc(found.list, func(f Finding) bool { return slices.Contains(skipped, f.Check) })
@@ -131,7 +118,7 @@ func Run(machines []Machine, ofCluster []Finding, skipped []Check) Report {
 	report.Faults = report.Count(Fault)
 	for i, m := range machines {
 		if m.Commands != nil {
-			in := m.Input()
+			in := m.input(figures[i])
 			in.Compared = compared[i]
 			report.Inputs = append(report.Inputs, in)
 		}
@@ -158,7 +145,16 @@ type findings struct {
 }
 
 func (f *findings) add(severity Severity, check Check, message, remedy string) {
-	f.list = append(f.list, Finding{severity, check, f.node, message, remedy})
+	f.list = append(f.list, Finding{severity, check, f.node, message, remedy, nil})
+}
+
+// citing names the files in all that check finds.
+func (f *findings) citing(files []string, check func()) {
+	before := len(f.list)
+	check()
+	for i := before; i < len(f.list); i++ {
+		f.list[i].Files = files
+	}
 }
 
 // Some names a few of many.

@@ -133,7 +133,7 @@ func TestCaptures(t *testing.T) {
 	} {
 		file, err := capture.Read(strings.NewReader(text), "file")
 		var got []string
-		if file.Damage != nil {
+		if file.Damaged != nil {
 			got = []string{"damaged"}
 		}
 		for _, f := range Run([]Machine{{Capture: file}}, nil, nil).Findings {

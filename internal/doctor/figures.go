@@ -3,7 +3,9 @@ package doctor
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/gpu-islands/gpu-islands/internal/capture"
 	"github.com/gpu-islands/gpu-islands/internal/describe"
@@ -22,6 +24,8 @@ type figure struct {
 	alike bool
 	// unplaced is true for a pair whose link is not known.
 	unplaced bool
+	// mayGetHalf is true for a test of a port that can be healthy at half of the nominal rate.
+	mayGetHalf bool
 }
 
 // figures returns the measurements that tell of a link.
@@ -58,7 +62,7 @@ func (m Machine) figures() (all []figure) {
 func tables(all []capture.Measurement) (groups [][]capture.Measurement) {
 	start := 0
 	for i, m := range all {
-		if last := i == len(all)-1; last || all[i+1].Line != m.Line || all[i+1].Test != m.Test {
+		if i == len(all)-1 || all[i+1].File != m.File || all[i+1].Line != m.Line || all[i+1].Test != m.Test {
 			groups, start = append(groups, all[start:i+1]), i+1
 		}
 	}
@@ -123,7 +127,7 @@ func (m Machine) pairFigures(table []capture.Measurement) (all []figure) {
 		f.subject = gpuName(indexes, first) + " to " + gpuName(indexes, second)
 		f.class, f.alike = link.String()+" pairs", link.Kind == topology.NVLink
 		if f.alike {
-			f.nominal = topology.Bandwidth(link.Count) * m.linkSpeed(f.model)
+			f.nominal = topology.Bandwidth(link.Count) * m.design(f.model).speed
 		}
 		if f.unplaced = link.Kind == topology.Unknown; f.unplaced {
 			f.class, f.alike = "GPU pairs", wiredAlike(f.model)
@@ -156,7 +160,7 @@ func (m Machine) fitsInOrder(table []capture.Measurement) bool {
 		links := m.Topology.Link(f.From, f.To).Count
 		fastest[links], slowest[links] = max(fastest[links], f.Rate), min(cmp.Or(slowest[links], f.Rate), f.Rate)
 	}
-	speed := m.linkSpeed(m.figure(table[0]).model)
+	speed := m.design(m.figure(table[0]).model).speed
 	for few, fast := range fastest {
 		for more, slow := range slowest {
 			nominal := topology.Bandwidth(more) * speed
@@ -168,7 +172,7 @@ func (m Machine) fitsInOrder(table []capture.Measurement) bool {
 	return true
 }
 
-// placeCollective knows the links of a run on one host only if the matrix leaves no doubt which GPUs took part.
+// placeCollective knows the links of a run on one host only if the matrix or the model leaves no doubt of them.
 func (m Machine) placeCollective(f *figure, ports []topology.NIC) {
 	t, ranks := m.wiring(), len(f.Devices)
 	f.class = describe.Count(ranks, "GPU")
@@ -184,14 +188,42 @@ func (m Machine) placeCollective(f *figure, ports []topology.NIC) {
 		link, _ := t.Bottleneck(t.All())
 		f.class += " linked by " + link.String()
 		if f.alike = f.Saturates; f.Saturates {
-			f.nominal = topology.Bandwidth(link.Count) * m.linkSpeed(f.model)
+			f.nominal = topology.Bandwidth(m.linksAmong(ranks, f.model)) * m.design(f.model).speed
 		}
 	case t != nil && ranks == t.Len():
 		f.class += ", " + t.Quality(t.All()).String()
+	case t == nil && ranks >= largestDirect && wiredAlike(f.model) && !strings.Contains(f.model, "MIG"):
+		// So many GPUs of a board use all their links, with a switch or without.
+		if f.alike = f.Saturates; f.Saturates {
+			design := m.design(f.model)
+			f.nominal = topology.Bandwidth(design.links) * design.speed
+		}
 	default:
 		f.alike = f.Saturates && ranks == boardSize && wiredAlike(f.model)
 	}
 	f.subject = fmt.Sprintf("the collective at line %d (%s)", f.Line, f.class)
+}
+
+// linksAmong is how many links each GPU is sure to have to the others of a run, if all pairs of the matrix are linked.
+func (m Machine) linksAmong(ranks int, model string) int {
+	t := m.Topology
+	// A container's few GPUs are on a switch if their pairs add up to more links than a GPU has.
+	if switched(t) || slices.Max(linkCounts(t)) > m.design(model).links {
+		link, _ := t.Bottleneck(t.All())
+		return link.Count
+	}
+	sums := make([]int, t.Len())
+	for i := range sums {
+		var counts []int
+		for j := range t.Peers(i).All() {
+			counts = append(counts, t.Link(i, j).Count)
+		}
+		slices.Sort(counts)
+		for _, count := range counts[:min(ranks-1, len(counts))] {
+			sums[i] += count
+		}
+	}
+	return slices.Min(sums)
 }
 
 // railRate is what a host's fastest ports carry together, if each of so many GPUs uses one.
@@ -212,8 +244,12 @@ const bitsPerByte = 8
 
 // placePort takes a device's fastest port, since the output does not say which one was used.
 func placePort(f *figure, ports []topology.NIC) {
+	// A DGX Spark reaches each port through two devices, of which each carries half. This is how it names the second.
+	const sparkTwin = "roceP2p1s0f"
 	mbps := 0
+	f.mayGetHalf = !f.Saturates || strings.HasPrefix(f.Port, sparkTwin)
 	for _, port := range ports {
+		f.mayGetHalf = f.mayGetHalf || strings.HasPrefix(port.Name, sparkTwin)
 		if port.Name == f.Port {
 			mbps = max(mbps, port.Mbps)
 		}

@@ -74,8 +74,8 @@ func survey(t *testing.T, files ...string) Report {
 	for i, text := range files {
 		name := string(rune('a' + i))
 		file, err := capture.Read(strings.NewReader(text), name)
-		if err != nil || file.Damage != nil {
-			t.Fatal(err, file.Damage)
+		if err != nil || file.Damaged != nil {
+			t.Fatal(err, file.Damaged)
 		}
 		machines = append(machines, Machine{Name: name, Capture: file})
 	}
@@ -123,7 +123,7 @@ func TestBoards(t *testing.T) {
 		"two short":           files(board(6)).find("note gpu-count a"),
 		"one short of four":   files(matrix(3, everywhere("NV6"))).find("warning gpu-count a: the node shows 3"),
 		"short, by its links": files(links(h100, up(7)...)).find(short + "NVSwitch"),
-		"beside its like":     files(board(7), board(8), board(8)).find(short + "other nodes with NVSwitch have 8"),
+		"beside whole boards": files(board(7), board(8), board(8)).find(short + "other nodes with NVSwitch have 8"),
 		"cards beside theirs": files(cards(7), cards(8), cards(8), cards(4)).
 			find(short + "other nodes with L40 have 8"),
 
@@ -141,6 +141,8 @@ func TestBoards(t *testing.T) {
 			find("warning matrix"),
 
 		"switch managers": files(ports(800, 100, 100, 100, 100, 800)),
+		"switch managers in text order": files(strings.NewReplacer("_2'", "_10'", "_3'", "_2'", "_4'", "_3'").
+			Replace(ports(100, 100, 400, 100, 100))),
 		"four slow ports": files(ports(100, 100, 400, 100, 100)).
 			find(slices.Repeat([]string{"warning port-slow"}, 4)...),
 		"untied interfaces": files(ports(400),

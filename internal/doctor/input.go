@@ -25,6 +25,12 @@ type Input struct {
 	Skipped []string `json:"skipped,omitempty"`
 	// More has the commands whose output would let more be checked.
 	More []string `json:"more,omitempty"`
+	// Files are those that were taken as one machine, if there are several.
+	Files []string `json:"files,omitempty"`
+	// Damaged is true if a part was left out since it is damaged, so that a fault may have been missed.
+	Damaged bool `json:"damaged,omitempty"`
+	// ofLinks counts the measurements that tell of a link.
+	ofLinks int
 }
 
 // Measured is what one tool has found of one class of links, in one direction.
@@ -58,8 +64,23 @@ func (in Input) String() string {
 		describe.Count(in.Ports, "port"), describe.Count(in.Measurements, "measurement"))
 }
 
+// NotJudged says how many measurements were not judged, for each reason.
+func (in Input) NotJudged() (reasons []string) {
+	if count := in.Measurements - in.ofLinks; count > 0 {
+		reasons = append(reasons, describe.Count(count, "measurement")+
+			" from tests that do not show a link's speed, such as those with small messages or with P2P off")
+	}
+	if count := in.ofLinks - in.Compared; count > 0 {
+		reasons = append(reasons, describe.Count(count, "measurement")+
+			" whose expected rate is not known; add the same test from another node to compare them")
+	}
+	return reasons
+}
+
 // Input says what the machine's files hold.
-func (m Machine) Input() Input {
+func (m Machine) Input() Input { return m.input(m.figures()) }
+
+func (m Machine) input(figures []figure) Input {
 	in := Input{Node: m.Name, GPUs: m.gpus(), Ports: len(m.AllPorts()), Measurements: len(m.Measurements)}
 	for _, gpu := range m.Links {
 		in.Links += gpu.Listed()
@@ -69,7 +90,8 @@ func (m Machine) Input() Input {
 			in.Links += count
 		}
 	}
-	in.Measured, in.Skipped, in.More = summarise(m.figures()), m.skipped(), m.more()
+	in.Measured, in.Skipped, in.More = summarise(figures), m.skipped(figures), m.more()
+	in.Files, in.Damaged, in.ofLinks = m.files(func(Machine) bool { return true }), len(m.Damaged) > 0, len(figures)
 	return in
 }
 
@@ -99,8 +121,8 @@ func summarise(figures []figure) (all []Measured) {
 	return all
 }
 
-func (m Machine) skipped() []string {
-	all := slices.Clone(m.Skipped)
+func (m Machine) skipped(figures []figure) []string {
+	all := slices.Concat(m.Damaged, m.Skipped)
 	add := func(text string) { all = append(all, m.Name+": "+text) }
 	if slices.Contains(m.Commands, capture.C2CStatus) {
 		add("C2C links join a GPU to its CPU, and are not NVLinks")
@@ -115,14 +137,24 @@ func (m Machine) skipped() []string {
 	if bare &^= m.MIG; bare != 0 && m.Links != nil {
 		add("nothing is said of the NVLinks of " + gpuList(bare))
 	}
-	var untied []string
+	var untied, others []string
 	for _, i := range m.Untied {
-		untied = append(untied, i.Name)
+		switch {
+		case !i.Fast:
+			others = append(others, i.Name)
+		case i.Down:
+			untied = slices.Insert(untied, 0, i.Name+" (down)")
+		default:
+			untied = append(untied, i.Name)
+		}
+	}
+	if others != nil {
+		add("these interfaces are bonds, virtual, or not known to be fast enough for RDMA: " + Some(others))
 	}
 	if untied != nil {
 		add("these interfaces are not known to be RDMA ports: " + Some(untied))
 	}
-	if m.wiring() != nil && slices.ContainsFunc(m.figures(), func(f figure) bool { return f.unplaced }) {
+	if m.wiring() != nil && slices.ContainsFunc(figures, func(f figure) bool { return f.unplaced }) {
 		add("the measured pairs are compared only with each other, since CUDA's devices do not fit the matrix; " +
 			"measure all GPUs, with CUDA_DEVICE_ORDER=PCI_BUS_ID")
 	}
@@ -150,21 +182,26 @@ func (m Machine) more() (commands []string) {
 	lacks(!has(capture.NVLinkStatus) && m.MIG == 0, capture.NVLinkStatus)
 	lacks(!m.ListsPorts() || unrated(topology.InfiniBand), capture.Ibstat)
 	lacks(unrated(topology.RoCE), capture.Ethtool+" INTERFACE")
-	lacks(m.Untied != nil && !has(capture.Ibdev2netdev) && !has(capture.RDMALink), capture.RDMALink)
+	untied := slices.ContainsFunc(m.Untied, func(i capture.Interface) bool { return i.Fast })
+	lacks(untied && !has(capture.Ibdev2netdev) && !has(capture.RDMALink), capture.RDMALink)
 	lacks(m.gpus() > 1 && !measured(capture.Pair), capture.NVBandwidth)
 	lacks(m.gpus() > 1 && !measured(capture.Collective), "all_reduce_perf")
 	lacks(len(ports) > 0 && !measured(capture.Network), capture.Perftest)
 	return commands
 }
 
-// Checkable returns an error if the machine's files hold nothing that a check looks at.
+// facts counts what the checks look at beside the matrix.
+func (m Machine) facts() int {
+	return len(m.Links) + m.MIG.Len() + len(m.Ports) + len(m.Measurements) + len(m.DriverErrors) + len(m.WrongResults)
+}
+
+// Checkable returns an error if the machine's files hold nothing that a check looks at, and no damage to report.
 func (m Machine) Checkable() error {
-	facts := len(m.Links) + len(m.Ports) + len(m.Measurements) + len(m.DriverErrors) + len(m.WrongResults)
-	if m.Topology != nil || m.MIG != 0 || facts > 0 {
+	if m.Topology != nil || m.facts() > 0 || len(m.Damaged) > 0 {
 		return nil
 	}
 	why := ""
-	if skipped := m.skipped(); len(skipped) > 0 {
+	if skipped := m.skipped(nil); len(skipped) > 0 {
 		why = " (" + strings.TrimPrefix(skipped[0], m.Name+": ") + ")"
 	}
 	return fmt.Errorf("%s has nothing to check%s; pass the output of `%s`, `%s` and `%s`",

@@ -3,48 +3,83 @@ package doctor
 import (
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
-// onBoard reports whether the model's NVLinks are built in. A card needs a bridge, and is healthy without.
-func onBoard(model string) bool {
-	return slices.ContainsFunc([]string{"SXM", "HBM3", "H200", "H20", "B200", "B300"}, func(word string) bool {
-		return strings.Contains(model, word) && !strings.Contains(model, "NVL") && !strings.Contains(model, "GH200")
-	})
+// mounting is how a model's GPUs are joined.
+type mounting uint8
+
+const (
+	// card needs a bridge, or may stand alone, and so is healthy without NVLink.
+	card mounting = iota
+	// mesh is a board whose pairs have different numbers of links.
+	mesh
+	// even is a board that links all pairs equally.
+	even
+	// managed is an even board whose NVSwitches are managed through InfiniBand ports.
+	managed
+)
+
+// design is what is known of a model of GPU. Its numbers are 0 if they are unknown.
+type design struct {
+	mounting mounting
+	links    int
+	// speed is what one NVLink carries in one direction.
+	speed topology.Bandwidth
 }
 
-// wiredAlike reports whether the model's boards link all pairs equally. The meshes of P100 and V100 do not.
-func wiredAlike(model string) bool { return onBoard(model) && !strings.Contains(model, "SXM2") }
-
-var blackwell = regexp.MustCompile(`\bG?B[123]00\b`)
-
-// linkSpeeds has what one NVLink of each generation carries in one direction.
-var linkSpeeds = []struct {
+// designs are tried in this order.
+var designs = []struct {
 	models *regexp.Regexp
-	speed  topology.Bandwidth
+	design
 }{
-	{blackwell, 50 * topology.GBps},
-	{regexp.MustCompile(`\b(?:G?V100S?|[AH][18]00|A30|G?H200?)\b`), 25 * topology.GBps},
-	{regexp.MustCompile(`\bG?P100\b`), 20 * topology.GBps},
-	{regexp.MustCompile(`\b(?:A40|A4500|A5[05]00|A6000|3090)\b`), 14 * topology.GBps},
+	{regexp.MustCompile(`\bG?B[123]00\b`), design{managed, 18, 50 * topology.GBps}},
+	{regexp.MustCompile(`\bGH200\b|\bH[12]00\b.*NVL`), design{card, 18, 25 * topology.GBps}},
+	{regexp.MustCompile(`\bH100\b.*(?:SXM|HBM3)|\bH200?\b`), design{even, 18, 25 * topology.GBps}},
+	{regexp.MustCompile(`\bH100\b`), design{card, 18, 25 * topology.GBps}},
+	{regexp.MustCompile(`\b[AH]800\b.*(?:SXM|HBM3)`), design{even, 8, 25 * topology.GBps}},
+	{regexp.MustCompile(`\b[AH]800\b`), design{card, 8, 25 * topology.GBps}},
+	{regexp.MustCompile(`\bA100\b.*SXM`), design{even, 12, 25 * topology.GBps}},
+	{regexp.MustCompile(`\bA100\b`), design{card, 12, 25 * topology.GBps}},
+	{regexp.MustCompile(`\bA30\b`), design{card, 4, 25 * topology.GBps}},
+	{regexp.MustCompile(`\bV100\b.*SXM3`), design{even, 6, 25 * topology.GBps}},
+	{regexp.MustCompile(`\bV100\b.*SXM2`), design{mesh, 6, 25 * topology.GBps}},
+	{regexp.MustCompile(`\bG?V100S?\b`), design{card, 6, 25 * topology.GBps}},
+	{regexp.MustCompile(`\bP100\b.*SXM2`), design{mesh, 4, 20 * topology.GBps}},
+	{regexp.MustCompile(`\bG?P100\b`), design{card, 4, 20 * topology.GBps}},
+	{regexp.MustCompile(`\b(?:A40|A4500|A5[05]00|A6000|3090)\b`), design{card, 4, 14 * topology.GBps}},
+	{regexp.MustCompile(`SXM2`), design{mounting: mesh}},
+	{regexp.MustCompile(`SXM|HBM3`), design{mounting: even}},
 }
 
-// linkSpeed is the rate of one of the machine's NVLinks, or 0 if that is unknown. A benchmark may name the model.
-// The model's rate comes first, since that of "nvidia-smi nvlink -s" includes the links' own overhead.
-func (m Machine) linkSpeed(model string) (speed topology.Bandwidth) {
-	for _, generation := range linkSpeeds {
-		if generation.models.MatchString(model) {
-			return generation.speed
+func designOf(model string) design {
+	for _, known := range designs {
+		if known.models.MatchString(model) {
+			return known.design
 		}
+	}
+	return design{}
+}
+
+// onBoard reports whether the model's NVLinks are built in.
+func onBoard(model string) bool { return designOf(model).mounting != card }
+
+// wiredAlike reports whether the model's boards link all pairs equally.
+func wiredAlike(model string) bool { return designOf(model).mounting >= even }
+
+// design takes the links of a model that is not known from "nvidia-smi nvlink -s", whose rates include their overhead.
+func (m Machine) design(model string) design {
+	found := designOf(model)
+	if found.speed > 0 {
+		return found
 	}
 	for _, gpu := range m.Links {
 		if len(gpu.Active) > 0 {
-			speed = max(speed, slices.Max(gpu.Active))
+			found.links, found.speed = max(found.links, gpu.Listed()), max(found.speed, slices.Max(gpu.Active))
 		}
 	}
-	return speed
+	return found
 }
 
 // model names the machine's first GPU. It is empty if nothing does: a matrix names no model.

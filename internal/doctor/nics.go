@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -37,7 +38,7 @@ func (f *findings) checkPorts(m Machine) {
 	// Interfaces that no command has tied to their ports still compare with each other.
 	var untied []topology.NIC
 	for _, i := range m.Untied {
-		if !i.Slow {
+		if i.Fast {
 			untied = append(untied, i.AsPort())
 		}
 	}
@@ -67,9 +68,13 @@ func withoutSwitchManagers(nics []topology.NIC, model string) []topology.NIC {
 	const managers, managerMbps, networkMbps = 4, 100_000, 400_000
 	manages := func(nic topology.NIC) bool { return nic.Fabric == topology.InfiniBand && nic.Mbps == managerMbps }
 	others := slices.DeleteFunc(slices.Clone(nics), manages)
-	first := slices.IndexFunc(nics, manages)
-	if len(nics)-len(others) != managers || model != "" && !blackwell.MatchString(model) ||
-		slices.ContainsFunc(nics[first+managers:], manages) ||
+	// Commands list mlx5_10 before mlx5_2.
+	inRow := slices.SortedFunc(slices.Values(nics), func(a, b topology.NIC) int {
+		return cmp.Or(len(a.Name)-len(b.Name), cmp.Compare(a.Name, b.Name))
+	})
+	first := slices.IndexFunc(inRow, manages)
+	if len(nics)-len(others) != managers || model != "" && designOf(model).mounting != managed ||
+		slices.ContainsFunc(inRow[first+managers:], manages) ||
 		!slices.ContainsFunc(others, func(nic topology.NIC) bool { return nic.Mbps >= networkMbps }) {
 		return nics
 	}
