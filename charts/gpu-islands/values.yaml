@@ -98,6 +98,9 @@ extender:
   holdAfter: 10m
   # The percentage of the GPUs that such holds may leave idle, beyond the first.
   holdLimit: 10
+  # Pods with the annotation gpu-islands.io/movable=true are moved to free a set for a pod that has waited this long,
+  # once they have run for as long. "off" for no moves.
+  moveAfter: 5m
   # The node labels that name the switches above a node, the nearest first, such as
   # [example.com/leaf, example.com/spine]. Pods of one group are kept under as few as possible.
   fabricLevels: []

@@ -57,6 +57,8 @@ func main() {
 		"`duration` after which a pod that waits for links holds GPUs against its equals, or off for no holds")
 	flags.IntVar(&o.HoldLimit, "hold-limit", placement.DefaultSettings.HoldLimit,
 		"`percent` of the GPUs that holds may leave idle, beyond the first")
+	flags.TextVar(&o.MoveAfter, "move-after", placement.DefaultSettings.MoveAfter,
+		"`duration` for which a pod waits before movable ones are moved for it, and those have to have run, or off")
 	flags.StringVar(&o.Scheduler, "scheduler-name", "",
 		"`name` of the scheduler whose pods are in the queue (default gpu-islands; with --scheduler-lease, "+
 			"default-scheduler)")
@@ -64,7 +66,7 @@ func main() {
 		"node `labels` that name the switches above a node, the nearest first, for groups of pods")
 	flags.BoolVar(&o.Kueue, "kueue", false, "show the nodes' linked sets to Kueue's topology-aware scheduling")
 	flags.StringVar(&o.namespace, "namespace", "",
-		"the chart's `namespace`, for the pass-through switch, the webhook and --uninstall")
+		"the chart's `namespace`, for the pass-through switch, the record of moves, the webhook and --uninstall")
 	flags.StringVar(&o.hostLease, "scheduler-lease", "",
 		"`namespace/name` of the lease of the cluster's own kube-scheduler; bind only while this host holds it")
 	flags.StringVar(&o.webhook.Address, "webhook-bind-address", "0",

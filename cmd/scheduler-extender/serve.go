@@ -48,7 +48,7 @@ func (o *options) serve(ctx context.Context, config *rest.Config, leaseName type
 	if err := cluster.Watch(ctx, api.Cache, o.namespace); err != nil {
 		return err
 	}
-	plans, err := controller.New(config, cluster, api)
+	plans, err := controller.New(config, cluster, api, metrics)
 	if err != nil {
 		return err
 	}

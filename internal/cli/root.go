@@ -76,7 +76,7 @@ func (a *app) root() *cobra.Command {
 	a.kube = genericclioptions.NewConfigFlags(false)
 	a.kube.AddFlags(root.PersistentFlags())
 	root.AddCommand(a.showCommand(), a.podsCommand(), a.explainCommand(), a.queueCommand())
-	root.AddCommand(a.pickCommand(), a.simulateCommand(), a.doctorCommand())
+	root.AddCommand(a.pickCommand(), a.simulateCommand(), a.doctorCommand(), a.defragCommand())
 
 	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd()

@@ -63,7 +63,7 @@ A log is CSV, the output of "sacct -P", or that of "kubectl get pods -o json".`,
 		doc := &simulationDoc{Nodes: len(fleet), GPUs: fleet.GPUs()}
 		doc.Seed, doc.MaxWait, doc.LeafSize = f.options.Seed, f.options.MaxWait, f.options.LeafSize
 		doc.HoldAfter, doc.HoldLimit, doc.Gangs = f.options.HoldAfter, f.options.HoldLimit, f.options.Gangs
-		doc.Slowdown = f.options.Slowdown
+		doc.Slowdown, doc.Movable = f.options.Slowdown, f.options.Movable
 		for _, kind := range kinds {
 			doc.Fleet = append(doc.Fleet, kindDoc{Name: kind.Name, Nodes: kind.Count, GPUs: kind.Topology.Len()})
 		}
@@ -84,7 +84,8 @@ A log is CSV, the output of "sacct -P", or that of "kubectl get pods -o json".`,
 		doc.advise(adviser.Advise(fleet, f.options.Progress))
 		// The files come first, since a closed pipe ends the program. The figures are printed even if a file fails.
 		placementsErr := writeIfNamed(f.placements, func(out io.Writer) error {
-			return writePlacements(out, pods, doc.Results[slices.Index(strategies, f.policy)].Outcomes)
+			result := doc.Results[slices.Index(strategies, f.policy)]
+			return writePlacements(out, pods, result.Outcomes, doc.Movable > 0)
 		})
 		return errors.Join(placementsErr, writeIfNamed(f.report, doc.writeHTML), a.output(output.format, doc))
 	})
@@ -118,16 +119,24 @@ func writeIfNamed(path string, write func(io.Writer) error) error {
 }
 
 // writePlacements leaves all but the number and the arrival empty for a pod that never ran.
-func writePlacements(out io.Writer, pods []simulate.Pod, outcomes []simulate.Outcome) error {
+func writePlacements(out io.Writer, pods []simulate.Pod, outcomes []simulate.Outcome, withMoves bool) error {
 	seconds := func(t simulate.Time) string { return strconv.FormatFloat(t.Seconds(), 'f', -1, 64) }
-	rows := [][]string{{"pod", "node", "gpus", "submitted", "started", "ended"}}
+	rows := [][]string{{"pod", "node", "gpus", "submitted", "started", "ended", "moved"}}
 	for i, o := range outcomes {
-		row := []string{strconv.Itoa(i), "", "", seconds(pods[i].Submitted), "", ""}
+		row := []string{strconv.Itoa(i), "", "", seconds(pods[i].Submitted), "", "", ""}
 		if o.GPUs != 0 {
 			row[1], row[2] = strconv.Itoa(o.Node), joinIndexes(o.GPUs.Indexes(), " ")
 			row[4], row[5] = seconds(o.Started), seconds(o.Ended)
 		}
+		if o.Moves > 0 {
+			row[6] = seconds(o.Moved)
+		}
 		rows = append(rows, row)
+	}
+	for i, row := range rows {
+		if !withMoves {
+			rows[i] = row[:6]
+		}
 	}
 	return csv.NewWriter(out).WriteAll(rows)
 }

@@ -63,27 +63,39 @@ func bestText(a *simulate.Advice, assumed float64) []string {
 		minutes(a.Best.Seconds), minutes(a.StockSeconds))}
 }
 
-func waitingText(a *simulate.Advice, assumed float64) []string {
-	const waiting = "Waiting for links without a limit "
+// waitingText speaks of the user's slowdown, if there is one, and then of all.
+func waitingText(a *simulate.Advice, assumed float64) (lines []string) {
+	at := func(slowdown float64) int {
+		return slices.IndexFunc(a.Steps, func(s simulate.Step) bool { return s.Slowdown == slowdown })
+	}
+	subject := "Waiting for links without a limit "
+	if gain := a.Steps[at(assumed)].Gain(); assumed > 0 {
+		verdict := "costs nothing: jobs end as soon as under prefer."
+		if gain > 0 {
+			verdict = "pays: jobs end " + minutes(gain) + " sooner than under prefer."
+		} else if gain < 0 {
+			verdict = "does not pay: jobs end " + minutes(-gain) + " later than under prefer."
+		}
+		lines, subject = []string{fmt.Sprintf("At %v%%, waiting for links without a limit %s", assumed, verdict)}, "It "
+	}
 	var verdict string
 	switch highest := a.Steps[len(a.Steps)-1].Slowdown; {
 	case a.Waiting == simulate.Free:
-		return []string{fmt.Sprintf("%scosts nothing here: up to a slowdown of %v%%, auto and prefer are within 0.1%%.",
-			waiting, highest)}
+		verdict = fmt.Sprintf("costs nothing at any slowdown that was tried, up to %v%%.", highest)
 	case a.Waiting == simulate.Costs:
-		verdict = fmt.Sprintf("does not pay here, at any slowdown up to %v%%.", highest)
+		verdict = fmt.Sprintf("does not pay at any slowdown that was tried, up to %v%%.", highest)
 	case a.Waiting == simulate.Unclear:
-		verdict = "makes no clear difference here: it gains at some slowdowns, and loses at higher ones."
+		verdict = "does not pay reliably: it gains at some slowdowns, and loses at higher ones."
 	case *a.PaysFrom == 0:
-		verdict = "pays here, even with no slowdown."
-	case !slices.ContainsFunc(a.Steps, func(s simulate.Step) bool { return s.Gain() < 0 }):
-		verdict = fmt.Sprintf("pays here from a slowdown of %v%%, and costs nothing below that.", *a.PaysFrom)
-	case assumed == 0 || assumed >= *a.PaysFrom:
-		verdict = fmt.Sprintf("pays here from a slowdown of %v%%, and does not pay below that.", *a.PaysFrom)
+		verdict = "pays even with no slowdown."
 	default:
-		verdict = fmt.Sprintf("does not pay here at %v%%. It pays from a slowdown of %v%%.", assumed, *a.PaysFrom)
+		below, there := a.Steps[at(*a.PaysFrom)-1], "costs nothing"
+		if below.Gain() < 0 {
+			there = "does not pay"
+		}
+		verdict = fmt.Sprintf("%s at a slowdown of %v%%, and pays from %v%%.", there, below.Slowdown, *a.PaysFrom)
 	}
-	return []string{waiting + verdict}
+	return append(lines, subject+verdict)
 }
 
 func gainText(s simulate.Step) string {

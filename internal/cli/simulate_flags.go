@@ -48,6 +48,10 @@ func (f *simulateFlags) addTo(flags *pflag.FlagSet) {
 		"`duration` after which a pod that waits for links holds GPUs, or off for no holds")
 	flags.IntVar(&f.options.HoldLimit, "hold-limit", placement.DefaultSettings.HoldLimit,
 		"`percent` of the GPUs that holds may leave idle, beyond the first")
+	flags.IntVar(&f.options.Movable, "movable", 0,
+		"let jobs of up to this `number` of GPUs be moved, at 5 minutes a move")
+	flags.TextVar(&f.options.MoveAfter, "move-after", placement.DefaultSettings.MoveAfter,
+		"`duration` for which a pod waits before others are moved for it, and those have to have run")
 	policies := convert[simulate.Strategy]([]names.Policy{names.Auto, names.Prefer, names.Require})
 	flags.Var(names.OneOf(&f.policy, append(policies, simulate.Stock, simulate.Packed)...), "policy",
 		"the one `policy` to set against the baselines, and to write --placements for: "+
@@ -74,6 +78,8 @@ func (f *simulateFlags) check(cmd *cobra.Command) error {
 		return errors.New("--columns needs --trace")
 	case changed("jobs") && (f.jobs < 1 || f.jobs > maxMadeUpJobs):
 		return fmt.Errorf("--jobs is %d: use 1 to %d", f.jobs, maxMadeUpJobs)
+	case f.options.Movable < 0 || f.options.Movable > simulate.MaxPodSize:
+		return fmt.Errorf("--movable is %d: use 0 to %d GPUs", f.options.Movable, simulate.MaxPodSize)
 	case f.options.LeafSize < 0:
 		return fmt.Errorf("--leaf-size is %d: use 1 or more, or 0 for no leaves", f.options.LeafSize)
 	case !(f.load >= 0.01 && f.load <= 10):

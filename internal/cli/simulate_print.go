@@ -27,11 +27,12 @@ type simulationDoc struct {
 	Load      float64           `json:"load,omitempty"`
 	Seed      uint64            `json:"seed"`
 	MaxWait   names.MaxWait     `json:"maxWait,omitzero"`
-	HoldAfter names.HoldAfter   `json:"holdAfter"`
+	HoldAfter names.Delay       `json:"holdAfter"`
 	HoldLimit int               `json:"holdLimit"`
 	LeafSize  int               `json:"leafSize,omitempty"`
 	Gangs     bool              `json:"gangs,omitempty"`
 	Slowdown  float64           `json:"assumedSlowdownPercent,omitempty"`
+	Movable   int               `json:"movable,omitempty"`
 	Jobs      int               `json:"jobs"`
 	Pods      int               `json:"pods"`
 	Results   []simulate.Result `json:"results"`
@@ -61,11 +62,14 @@ func (d *simulationDoc) setting() []string {
 	if d.Gangs {
 		jobs += "; a job's pods start together"
 	}
+	if d.Movable > 0 {
+		jobs += "; jobs of up to " + describe.Count(d.Movable, "GPU") + " may be moved"
+	}
 	size := describe.Count(d.Nodes, "node") + " with " + describe.Count(d.GPUs, "GPU")
 	lines := []string{fmt.Sprintf("Fleet: %s (%s)", size, strings.Join(kinds, ", ")), jobs}
 	if d.Slowdown > 0 {
-		lines = append(lines, fmt.Sprintf(
-			"Your assumption: a pod runs %v%% longer if it is not linked, where the fleet could link its size", d.Slowdown))
+		const assumption = "a pod runs %v%% longer if it is not linked, where the fleet could link its size"
+		lines = append(lines, fmt.Sprintf("Your assumption: "+assumption, d.Slowdown))
 	}
 	return lines
 }
@@ -108,7 +112,13 @@ func (d *simulationDoc) overview() [][]string {
 		row := append([]string{strategyName(r)}, ofThoseThatRan(r.Partial, percent(r.Partial.Linked))...)
 		row = slices.Concat(row, waits(r.All), ofThoseThatRan(r.All, percent(r.Utilisation)))
 		row = append(row, strconv.Itoa(r.All.NeverRan))
-		rows = append(rows, append(row, ofThoseThatRan(r.All, minutes(r.JobTimeToEndSeconds))...))
+		if row = append(row, ofThoseThatRan(r.All, minutes(r.JobTimeToEndSeconds))...); d.Movable > 0 {
+			row = append(row, strconv.Itoa(r.Moves))
+		}
+		rows = append(rows, row)
+	}
+	if d.Movable > 0 {
+		rows[0] = append(rows[0], "Moves")
 	}
 	return rows
 }

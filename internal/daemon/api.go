@@ -10,6 +10,7 @@ import (
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
@@ -86,7 +87,7 @@ func Connect(ctx context.Context, config *rest.Config, source corev1.EventSource
 // NewClient returns a client for the kinds that the project uses.
 func NewClient(config *rest.Config) (client.Client, error) {
 	scheme := runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, policyv1.AddToScheme, appsv1.AddToScheme,
+	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, policyv1.AddToScheme, appsv1.AddToScheme, batchv1.AddToScheme,
 		coordinationv1.AddToScheme, nodev1.AddToScheme, registrationv1.AddToScheme, v1alpha1.AddToScheme)
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return nil, err
@@ -113,6 +114,7 @@ func staticMapper() meta.RESTMapper {
 	for _, kind := range []string{"Deployment", "DaemonSet"} {
 		mapper.Add(appsv1.SchemeGroupVersion.WithKind(kind), meta.RESTScopeNamespace)
 	}
+	mapper.Add(batchv1.SchemeGroupVersion.WithKind("Job"), meta.RESTScopeNamespace)
 	mapper.Add(coordinationv1.SchemeGroupVersion.WithKind("Lease"), meta.RESTScopeNamespace)
 	mapper.Add(registrationv1.SchemeGroupVersion.WithKind("MutatingWebhookConfiguration"), meta.RESTScopeRoot)
 	mapper.Add(policyv1.SchemeGroupVersion.WithKind("PodDisruptionBudget"), meta.RESTScopeNamespace)

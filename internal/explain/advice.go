@@ -16,6 +16,11 @@ import (
 func (c *Cluster) advice(cycle *placement.Cycle, verdicts []Verdict) (advice []string) {
 	add := func(format string, values ...any) { advice = append(advice, fmt.Sprintf(format, values...)) }
 	pod := cycle.Pod
+	if places := c.Snapshot.PlacesFor(pod); places != nil {
+		add("Wait: it replaces a pod that was moved, and its place on %s is held for it.", places[0].Node)
+		return advice
+	}
+	advice = c.moveAdvice(pod)
 	if pending := c.Snapshot.Pending[pod.ID]; pending != nil && c.Snapshot.Clearing(pending.Nomination) {
 		add("Wait: %s is being cleared for it, and its GPUs are held as they come free.", pending.Nomination.Node)
 	} else if slices.ContainsFunc(verdicts, func(v Verdict) bool { return len(v.InTheWay) > 0 && v.Short == "" }) {

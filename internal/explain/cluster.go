@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -110,16 +111,24 @@ func Read(ctx context.Context, api client.Client, config cache.Config, node stri
 // ReadPlanned reads the whole cluster with the extender's settings, and comes to its plan.
 // The pods, which need not exist, are those that the plan should expect. It warns of what it had to assume.
 func ReadPlanned(ctx context.Context, api client.Client, expected ...*corev1.Pod) (*Cluster, []string, error) {
-	config, warnings := readConfig(ctx, api)
+	config, published, warnings := readConfig(ctx, api)
 	c, err := Read(ctx, api, config, "")
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := c.readVolumes(ctx); err != nil {
+	if published != nil {
+		c.cache.SetPublished(published)
+	}
+	var pending []*placement.Pod
+	for _, pod := range c.Snapshot.Pending {
+		pending = append(pending, pod.Pod)
+	}
+	if err := c.readVolumes(ctx, pending); err != nil {
 		warnings = append(warnings, fmt.Sprint("assuming that every node reaches every volume: ",
 			ReadError("the volumes of a pending pod", err)))
 	}
 	c.plan(expected)
+	warnings = append(warnings, c.readForMoves(ctx)...)
 	return c, warnings, nil
 }
 
@@ -140,7 +149,9 @@ func (c *Cluster) addTopologies(page *v1alpha1.GPUTopologyList) {
 func (c *Cluster) addPods(page *corev1.PodList) {
 	for _, pod := range page.Items {
 		c.cache.SetPod(cache.PodOf(&pod))
-		pod.ManagedFields = nil
+		pod.ManagedFields = slices.DeleteFunc(pod.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+			return !gpupod.Manages(entry, "nodeName") // only that is needed again
+		})
 		if gpupod.GPUs(&pod) > 0 {
 			c.pods[placement.PodID(pod.UID)] = &pod
 		}
@@ -148,39 +159,4 @@ func (c *Cluster) addPods(page *corev1.PodList) {
 			c.Schedulers = append(c.Schedulers, &pod)
 		}
 	}
-}
-
-const theConfigMap = "the ConfigMap " + names.DefaultsConfigMap
-
-// Installations returns the ConfigMap that each installation of the chart has.
-func Installations(ctx context.Context, api client.Client) ([]corev1.ConfigMap, error) {
-	var found corev1.ConfigMapList
-	if err := api.List(ctx, &found, client.MatchingFields{"metadata.name": names.DefaultsConfigMap}); err != nil {
-		return nil, ReadError(theConfigMap, err)
-	}
-	return found.Items, nil
-}
-
-// Observes reports whether an installation has no extender.
-func Observes(installation *corev1.ConfigMap) bool { return installation.Data["mode"] == "observe" }
-
-// readConfig returns the extender's settings. If it cannot, it returns the built-in ones and says so.
-func readConfig(ctx context.Context, api client.Client) (config cache.Config, warnings []string) {
-	found, err := Installations(ctx, api)
-	if err == nil && len(found) != 1 {
-		err = ReadError(theConfigMap, fmt.Errorf("the cluster has %d of that name", len(found)))
-	}
-	if err == nil {
-		config, err = cache.ParseConfig(&found[0])
-	}
-	switch {
-	case err != nil:
-		warning := fmt.Sprintf("assuming the default policy auto and no max-wait: %v", err)
-		return cache.Config{Settings: placement.DefaultSettings}, []string{warning}
-	case Observes(&found[0]):
-		return config, []string{"the chart's mode is observe, so nothing applies these verdicts"}
-	case config.PassThrough:
-		return config, []string{"the pass-through switch is on, so the extender applies none of these verdicts"}
-	}
-	return config, nil
 }

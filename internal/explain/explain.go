@@ -92,7 +92,7 @@ func (c *Cluster) Explain(object *corev1.Pod) *Explanation {
 		!e.Queue.Gang.Started:
 		e.Summary = fmt.Sprintf("By itself it would fit on %d of %s, but it waits for its gang.",
 			accepted, describe.Count(len(e.Nodes), "GPU node"))
-		e.Advice = gangAdvice(e.Queue)
+		e.Advice = append(c.moveAdvice(cycle.Pod), gangAdvice(e.Queue)...)
 	case accepted > 0:
 		e.Summary = fmt.Sprintf("It fits on %d of %s now.", accepted, describe.Count(len(e.Nodes), "GPU node"))
 	default:

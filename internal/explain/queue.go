@@ -53,10 +53,10 @@ func holdOf(h placement.Hold, n *placement.Node) Hold {
 	return Hold{h.For.Key(), h.Kind, n.Name, h.GPUs.Indexes(), (h.GPUs & n.Free).Indexes(), h.Equals}
 }
 
-// readVolumes reads those that tie pending pods to some nodes.
-func (c *Cluster) readVolumes(ctx context.Context) error {
+// readVolumes reads those that tie the pods to some nodes.
+func (c *Cluster) readVolumes(ctx context.Context, pods []*placement.Pod) error {
 	claims := map[placement.ClaimID]bool{}
-	for _, pod := range c.Snapshot.Pending {
+	for _, pod := range pods {
 		for _, id := range pod.Claims {
 			claims[id] = true
 		}

@@ -32,14 +32,16 @@ func readConstraints(object *corev1.Pod, pod *placement.Pod) {
 	}
 	affinity := cmp.Or(object.Spec.Affinity, &corev1.Affinity{})
 	if affinity.PodAntiAffinity != nil {
-		pod.Repels = selectorOf(affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
+		terms := affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+		pod.Repels, pod.Shuns = selectorOf(terms), shunsOf(pod.Namespace, terms)
 	}
-	if object.Spec.NodeName != "" && pod.Gang == nil {
+	if object.Spec.NodeName != "" && pod.Gang == nil && !pod.Movable {
 		return // the rest matters only to a pod that looks for a node, or stands for one to come
 	}
 
 	if affinity.PodAffinity != nil {
-		pod.Needs = selectorOf(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
+		terms := affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+		pod.Needs, pod.Seeks = selectorOf(terms), termRules(pod.Namespace, terms)
 	}
 	var spreads []*metav1.LabelSelector
 	for _, constraint := range object.Spec.TopologySpreadConstraints {

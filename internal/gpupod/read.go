@@ -43,18 +43,21 @@ func Read(object *corev1.Pod) *placement.Pod {
 
 	request, requestErr := Request(object, "")
 	maxWait, maxWaitErr := names.ParseMaxWait(object.Annotations[names.MaxWaitAnnotation])
-	packed, packingErr := names.ParsePacking(object.Annotations[names.PackingAnnotation], !hasWishes(object.Spec))
+	packed, packingErr := names.ParseBool(object.Annotations[names.PackingAnnotation], !hasWishes(object.Spec))
+	marked, markErr := names.ParseBool(object.Annotations[names.MovableAnnotation], false)
 	gang, gangErr := Gang(object)
 	pod.Request, pod.MaxWait, pod.Unpacked, pod.Gang = request, maxWait, !packed, gang
 	pod.PodSet, pod.Leader = podSetOf(object), object.Labels[names.LeaderWorkerIndexLabel] == "0"
 	if err := cmp.Or(requestErr, inAnnotation(names.MaxWaitAnnotation, maxWaitErr),
-		inAnnotation(names.PackingAnnotation, packingErr), gangErr); err != nil {
+		inAnnotation(names.PackingAnnotation, packingErr), inAnnotation(names.MovableAnnotation, markErr),
+		gangErr); err != nil {
 		pod.Invalid = err.Error()
 	}
+	pod.Movable, pod.Unready = marked && replaceable(object, pod), unready(object)
 	readConstraints(object, pod)
 	// A host port or an anti-affinity is likely to keep a pod's fellows off its node.
 	pod.Alone = pod.Group != "" && (len(pod.HostPorts) > 0 || pod.Repels.Selects(pod))
-	if (object.Spec.NodeName == "" || gang != nil) && pod.GPUs > 0 {
+	if (object.Spec.NodeName == "" || gang != nil || pod.Movable) && pod.GPUs > 0 {
 		pod.Scheduler, pod.Gated = object.Spec.SchedulerName, len(object.Spec.SchedulingGates) > 0
 		pod.Shape = shapeOf(object, pod)
 	}

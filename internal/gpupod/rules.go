@@ -13,9 +13,7 @@ import (
 // rulesOf reads the pod's required anti-affinity and its hard spread constraints.
 func rulesOf(pod *corev1.Pod, demands nodeDemands) (rules []placement.Rule) {
 	if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAntiAffinity != nil {
-		for _, term := range affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
-			rules = append(rules, placement.Rule{Key: term.TopologyKey, Selects: termSelector(pod.Namespace, term)})
-		}
+		rules = termRules(pod.Namespace, affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
 	}
 	for _, spread := range pod.Spec.TopologySpreadConstraints {
 		if spread.WhenUnsatisfiable != corev1.DoNotSchedule {
@@ -40,6 +38,24 @@ func rulesOf(pod *corev1.Pod, demands nodeDemands) (rules []placement.Rule) {
 		})
 	}
 	return rules
+}
+
+func termRules(namespace string, terms []corev1.PodAffinityTerm) (rules []placement.Rule) {
+	for _, term := range terms {
+		rules = append(rules, placement.Rule{Key: term.TopologyKey, Selects: termSelector(namespace, term)})
+	}
+	return rules
+}
+
+// shunsOf takes a term that selects namespaces by their labels to be for all of them.
+func shunsOf(namespace string, terms []corev1.PodAffinityTerm) []placement.Rule {
+	terms = slices.Clone(terms)
+	for i := range terms {
+		if terms[i].NamespaceSelector != nil {
+			terms[i].NamespaceSelector = &metav1.LabelSelector{}
+		}
+	}
+	return termRules(namespace, terms)
 }
 
 // termSelector misses the pods of namespaces that are selected by their labels, which the extender does not watch.

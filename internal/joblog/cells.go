@@ -27,6 +27,7 @@ var (
 	dateForms   = []string{
 		time.RFC3339, time.DateTime, time.DateTime + "Z07:00", "2006-01-02T15:04:05", "2006-01-02 15:04",
 		time.DateTime + "-0700", "2006-01-02T15:04:05-0700", "2006/01/02 15:04:05",
+		time.DateTime + " UTC", time.DateTime + "-07", "2006-01-02T15:04",
 	}
 	// lengthForms each match days, hours, minutes and seconds: as Slurm and Python write them, and as kubectl does.
 	lengthForms = []*regexp.Regexp{
@@ -138,6 +139,9 @@ func (h header) parseLength(cell string) (time.Duration, error) {
 
 func (h header) parseCount(cell string) (int, error) {
 	number, err := h.parseNumber(cell)
+	if number < 1 {
+		number = math.Ceil(number) // a share of a GPU counts as one
+	}
 	if err != nil || number != math.Trunc(number) || number > maxJobSize {
 		return 0, fmt.Errorf("use a whole number from 0 to %d", maxJobSize)
 	}

@@ -25,7 +25,7 @@ var roleNames = []string{"submit", "gpus", "duration", "start", "end"}
 // knownNames has each role's usual columns. Of several that a table has, the first here is taken.
 var knownNames = [roles][]string{
 	submitColumn:   {"submission_time", "submit_time", "submitted_time", "creation_time", "submit"},
-	gpusColumn:     {"num_gpu", "gpu_num", "num_gpus", allocTRES, allocGRES, reqTRES},
+	gpusColumn:     {"num_gpu", "gpu_num", "num_gpus", allocGRES, allocTRES, reqTRES},
 	durationColumn: {"duration", "elapsed", "elapsedraw"},
 	startColumn:    {"start_time", "scheduled_time", "start"},
 	endColumn:      {"end_time", "deletion_time", "end"},
@@ -44,7 +44,8 @@ func ParseColumns(entries []string) (c Columns, err error) {
 		key, name, _ := strings.Cut(entry, "=")
 		role := slices.Index(roleNames, strings.TrimSpace(key))
 		if role < 0 || columnName(name) == "" {
-			return c, fmt.Errorf("%.80q is not ROLE=NAME, with one of the roles %s", entry, strings.Join(roleNames, ", "))
+			known := strings.Join(roleNames, ", ")
+			return c, fmt.Errorf("%.80q is not ROLE=NAME, with one of the roles %s", entry, known)
 		}
 		if c.names[role] != "" {
 			return c, fmt.Errorf("%s is given twice", roleNames[role])

@@ -16,7 +16,8 @@ var (
 	alignedHeader = regexp.MustCompile(`(?m)^.*\n-+( -+){2,} *$`)
 	dashes        = regexp.MustCompile(`-+`)
 	// gpuResource matches "gres/gpu=2", "gres/gpu:h100=2", and the "gpu:v100:2" of AllocGRES.
-	gpuResource = regexp.MustCompile(`^(?:gres/)?gpu(:[^=]+)?[=:](\d+)$`)
+	// Some versions print there the number by which Slurm knows GPUs.
+	gpuResource = regexp.MustCompile(`^(?:gres/gpu|gpu|7696487)(:[^=]+)?[=:](\d+)$`)
 )
 
 // readAligned cuts each line where the dashes do, and reads the result as if sacct had been run with -P.

@@ -67,6 +67,7 @@ func TestSacctThatLeavesDoubt(t *testing.T) {
 		header + "1|a|5|9|billing=3+|\n":                     `AllocTRES is "billing=3+": sacct has cut it short`,
 		header + "123456789+|a|5|9|gres/gpu=1|\n":            `JobID is "123456789+": sacct has cut it short`,
 		header + "1|a|7|5|9|gres/gpu=1|\n":                   "line 2: the row has 7 cells and the header 5",
+		header + "1|a|5|9":                                   "line 2: the row ends before AllocTRES",
 		header + "1|a|5|9|gres/gpu=999999|\n":                "use a whole number from 0 to",
 	} {
 		if log, err := parse(text); !strings.Contains(fmt.Sprint(log.Warnings, err), want) {

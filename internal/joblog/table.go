@@ -13,7 +13,10 @@ import (
 	"unicode"
 )
 
-var totalLabel = regexp.MustCompile(`(?i)^\s*((grand )?totals?|sum|summe|gesamt):?\s*$`)
+var (
+	totalLabel = regexp.MustCompile(`(?i)^\s*((grand )?totals?|sum|summe|gesamt):?\s*$`)
+	otherUnit  = regexp.MustCompile(`(^|[^a-z])(ms|millis\w*|mins?|minutes|h|hrs?|hours|days)($|[^a-z])`)
+)
 
 // readTable reads CSV as spreadsheets save it, and what sacct prints with -P or -p.
 func readTable(text string, columns Columns, into *tally) error {
@@ -23,12 +26,17 @@ func readTable(text string, columns Columns, into *tally) error {
 	}
 	rows := h.readRows(text[h.end:], into)
 	// Slurm prints no totals, and a job may have any name.
-	if last := len(rows) - 1; last > 0 && !h.isSlurm() && slices.ContainsFunc(rows[last].cells, totalLabel.MatchString) {
+	last := len(rows) - 1
+	if last > 0 && !h.isSlurm() && slices.ContainsFunc(rows[last].cells, totalLabel.MatchString) {
 		into.warnf("line %d: leaving out the row of totals", rows[last].line)
 		rows = rows[:last]
 	}
 	if h.isSlurm() && !h.has(slurmIDColumn) {
 		into.warnf("without the column JobID, each step counts as a job, unless sacct was run with -X")
+	}
+	if h.has(durationColumn) && otherUnit.MatchString(h.name(durationColumn)) {
+		into.warnf("a plain number in %s is read as seconds; to give a unit, write it as in 90m or 2h",
+			h.cells[h.places[durationColumn]])
 	}
 	h.notation = h.notationOf(rows)
 	for _, row := range rows {
@@ -103,20 +111,29 @@ func (h header) job(row []string) (job Job, err error) {
 		return job, fmt.Errorf("the row has %d cells and the header %d; quote a cell that holds %q, "+
 			"or leave its column out", len(row), width, h.separator)
 	}
-	if h.isSlurm() {
+	switch {
+	case len(row) <= h.places[gpusColumn]:
+		err = fmt.Errorf("the row ends before %s", h.cells[h.places[gpusColumn]])
+	case h.isSlurm():
 		job.GPUs, err = h.slurmGPUs(row)
-	} else {
-		job.GPUs, err = parseCell(h, row, gpusColumn, h.parseCount)
+	case h.cell(row, gpusColumn) != "":
+		job.GPUs, err = parseCell(h, row, gpusColumn, h.parseGPUs)
 	}
-	if err != nil {
+	if err != nil || job.GPUs == 0 {
 		return job, err
 	}
 	var submitErr error
 	job.Submitted, submitErr = parseCell(h, row, submitColumn, h.parseMoment)
-	if job.Duration, err = h.duration(row); job.GPUs == 0 && errors.As(err, new(omission)) {
-		err = nil
-	}
+	job.Duration, err = h.duration(row)
 	return job, cmp.Or(submitErr, err)
+}
+
+// parseGPUs reads a number or a list of resources.
+func (h header) parseGPUs(cell string) (int, error) {
+	if strings.Contains(cell, "=") {
+		return h.parseResources(cell)
+	}
+	return h.parseCount(cell)
 }
 
 // duration prefers the column of that name to a start and an end.

@@ -46,8 +46,10 @@ func TestALogAsPeopleSaveIt(t *testing.T) {
 		"Acme's names":        "gpu_num,submit_time,duration\n1,1970-01-01 08:00:00+08:00,90.5\n16,1250,3600\n",
 		"a start and an end": "num_gpu,creation_time,deletion_time,scheduled_time\n" +
 			"1,0,100.5,10\n4,5,9,\n4,5,,6\n16,1250,5000,1400\n",
-		"a start that is blank": "start_time," + columns + ",0,90.5,1\n,5,0,4\n1300,1250,3600,16\n",
-		"a job without GPUs":    columns + "0,90.5,1\n7,7,0\n1250,3600,16\n",
+		"a start that is blank":  "start_time," + columns + ",0,90.5,1\n,5,0,4\n1300,1250,3600,16\n",
+		"no GPUs, and bad times": columns + "0,90.5,1\n7,INVALID,0\n8,8,\n1250,3600,16\n",
+		"a share, and a list":    columns + "1970-01-01 00:00:00 UTC,90.5,0.25\n1250,3600,\"cpu=4,gres/gpu=16\"\n",
+		"a job without GPUs":     columns + "0,90.5,1\n7,7,0\n1250,3600,16\n",
 	} {
 		log, err := parse(text)
 		if err != nil || !slices.Equal(log.Jobs, want) {
@@ -59,18 +61,18 @@ func TestALogAsPeopleSaveIt(t *testing.T) {
 func TestABadLog(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                              "no header",
-		"Title\nsubmission_time,duration\n":             "line 2: the header lacks the number of GPUs; name your columns with --columns",
+		"Title\nsubmission_time,duration\n":             "line 2: the header lacks the number of GPUs; name your",
 		"submit,duration,num_gpu,Duration\n":            "two columns are named duration",
 		"submission_time,duration,num_gpu\n":            "no job in it",
 		"Title\n\n" + clean + "\n5,soon,1\n":            `line 7: duration is "soon"`,
-		clean + "5,-1,1\n5,5,0.5\n":                     `such as 2d3h; line 5: num_gpu is "0.5"`,
+		clean + "5,-1,1\n5,5,1.5\n":                     `such as 2d3h; line 5: num_gpu is "1.5"`,
 		clean + "5,NaN,1\n":                             `line 4: duration is "NaN"`,
 		clean + "5,Inf,1\n":                             "out of range",
 		clean + "1767225600000,5,1\n":                   "out of range; times are seconds",
 		"submission_time;duration;num_gpu\n5.010;1;1\n": "could be decimal or set off thousands",
 		"submit,start,end,num_gpu\n1,9,8,1\n":           "line 2: end is before start",
 		"when,cards,hours\n1,1,1\n":                     "name your columns with --columns submit=NAME",
-		clean + "5,5\n":                                 "line 4: num_gpu is empty",
+		clean + "5,5\n":                                 "line 4: the row ends before num_gpu",
 		clean + "5,1,500,2\n":                           "line 4: the row has 4 cells and the header 3",
 		clean + "5,\"5,1\n6,6,1\n":                      "line 4: extraneous or missing \"",
 	} {
@@ -94,6 +96,15 @@ func TestASpreadsheetsDaysGetAWarning(t *testing.T) {
 	for rows, warns := range map[string]bool{"46083.35,9,1\n46084,9,1\n": true, "46083.35,9,1\n5,9,1\n": false} {
 		if log, err := parse(columns + rows); err != nil || strings.Contains(fmt.Sprint(log), "days") != warns {
 			t.Errorf("%q: got %v, %v", rows, log, err)
+		}
+	}
+}
+
+func TestAColumnInAnotherUnitGetsAWarning(t *testing.T) {
+	for name, warns := range map[string]bool{"Runtime (min)": true, "gpu_hours": true, "admin_seconds": false} {
+		log, err := parse("submit,num_gpu,"+name+"\n0,1,5\n", "duration="+name)
+		if err != nil || (log.Warnings != nil) != warns {
+			t.Errorf("%s: got %v, %v", name, log, err)
 		}
 	}
 }

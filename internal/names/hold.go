@@ -5,25 +5,24 @@ import (
 	"time"
 )
 
-// HoldAfter is how long a pod waits before it holds GPUs against pods of its own priority.
-type HoldAfter struct {
+// Delay is how long after something begins, or that it is switched off.
+type Delay struct {
 	Wait time.Duration
-	// Off is true if no set drains for any pod.
-	Off bool
+	Off  bool
 }
 
 // MarshalText lets it be a flag.
-func (h HoldAfter) MarshalText() ([]byte, error) {
-	if h.Off {
+func (d Delay) MarshalText() ([]byte, error) {
+	if d.Off {
 		return []byte("off"), nil
 	}
-	return []byte(h.Wait.String()), nil
+	return []byte(d.Wait.String()), nil
 }
 
 // UnmarshalText reads a Go duration, or "off".
-func (h *HoldAfter) UnmarshalText(text []byte) error {
+func (d *Delay) UnmarshalText(text []byte) error {
 	wait, err := time.ParseDuration(string(text))
-	if *h = (HoldAfter{wait, string(text) == "off"}); !h.Off && (err != nil || wait < 0) {
+	if *d = (Delay{wait, string(text) == "off"}); !d.Off && (err != nil || wait < 0) {
 		return fmt.Errorf("invalid duration %.40q: use a form such as 90s or 10m, or off", text)
 	}
 	return nil

@@ -18,6 +18,12 @@ const WebhookSecret = "gpu-islands-webhook"
 // PassThroughAnnotation makes the extender accept every node. It is set on the ConfigMap of the defaults.
 const PassThroughAnnotation = "gpu-islands.io/pass-through"
 
+// An admin asks for moves with DefragAnnotation on that ConfigMap, and the extender records them in MovesAnnotation.
+const (
+	DefragAnnotation = "gpu-islands.io/defrag"
+	MovesAnnotation  = "gpu-islands.io/moves"
+)
+
 // DefaultsConfigMap is where the chart publishes the cluster's defaults.
 // ViewerRole may read all that the kubectl plugin needs.
 const (
@@ -84,6 +90,7 @@ const (
 	MaxWaitAnnotation = "gpu-islands.io/max-wait"
 	RDMAAnnotation    = "gpu-islands.io/rdma"
 	PackingAnnotation = "gpu-islands.io/packing"
+	MovableAnnotation = "gpu-islands.io/movable"
 	GroupLabel        = "gpu-islands.io/group"
 )
 
@@ -110,6 +117,9 @@ const (
 	ReasonRefused         = "GPUAllocationRefused"
 	ReasonEvicting        = "GPUEvicting"
 	ReasonEvicted         = "GPUEvicted"
+	ReasonMoving          = "GPUMoving"
+	ReasonMoved           = "GPUMoved"
+	ReasonMoveFailed      = "GPUMoveFailed"
 	ReasonDiscoveryFailed = "GPUDiscoveryFailed"
 	ReasonUnhealthy       = "GPUUnhealthy"
 	ReasonCordoned        = "GPUCordoned"

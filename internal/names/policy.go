@@ -80,8 +80,8 @@ func (m *MaxWait) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
-// ParsePacking reads whether a pod is packed. The empty text gives the default.
-func ParsePacking(text string, byDefault bool) (bool, error) {
+// ParseBool reads an annotation that is true or false. The empty text gives the default.
+func ParseBool(text string, byDefault bool) (bool, error) {
 	if text != "" && text != "true" && text != "false" {
 		return byDefault, fmt.Errorf("invalid value %.80q: use true or false", text)
 	}

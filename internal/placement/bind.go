@@ -33,6 +33,9 @@ func (c *Cycle) Bind(node string) (*Binding, error) {
 	if !verdict.Fits() {
 		return nil, errors.New(verdict.Reason)
 	}
+	if c.behind && c.isStale(n) {
+		return nil, errors.New("the node has only just opened, and pods ahead in the queue choose first" + triedAgain)
+	}
 	if pending := c.Snapshot.Pending[c.Pod.ID]; pending != nil && pending.Attempt != nil {
 		if err := c.checkAsOffered(n, pending.Attempt); err != nil {
 			return nil, err
@@ -43,6 +46,13 @@ func (c *Cycle) Bind(node string) (*Binding, error) {
 		binding.Topology = n.Topology
 	}
 	return binding, nil
+}
+
+// isStale reports whether kube-scheduler, in choosing the node, must have seen a change that the snapshot lacks.
+// No plan has then offered the node to the waiters.
+func (c *Cycle) isStale(n *Node) bool {
+	tooFew := n.Allocatable != nil && n.Allocatable[names.GPUResource] < int64(c.Pod.GPUs)
+	return n.Allocator != nil && (tooFew || c.Pod.Unmet != nil && c.Pod.Unmet(n) != "")
 }
 
 func (c *Cycle) checkAsOffered(n *Node, attempt *Attempt) error {

@@ -24,8 +24,10 @@ type Cycle struct {
 	waitsForGang bool
 	area         Area
 	seat         Hold
-	tallied      []*tally
-	verdicts     verdictTable
+	// places are those that are held for the pod, if it replaces one that was moved.
+	places   []Place
+	tallied  []*tally
+	verdicts verdictTable
 }
 
 // Cycle begins to place a pod that asks for at least one GPU.
@@ -41,7 +43,8 @@ func (s *Snapshot) Cycle(pod *Pod) *Cycle {
 	} else {
 		c.Settled = c.settled()
 	}
-	c.Request.Expired = c.Settled != ""
+	c.places = s.PlacesFor(pod)
+	c.Request.Expired = c.Settled != "" || c.places != nil // its place is as good as the one that was left
 	return c
 }
 

@@ -141,9 +141,12 @@ func (c *Cycle) join(gang *Gang) {
 	}
 }
 
-// KeptBack returns the refusal of a node that the pod's gang does not let it have now. It is nil if there is none.
+// KeptBack returns the refusal of a node that the pod's gang, or a move, does not let it have now.
+// It is nil if there is none.
 func (c *Cycle) KeptBack(n *Node) *Verdict {
 	switch {
+	case c.places != nil && !slices.ContainsFunc(c.places, func(p Place) bool { return p.Node == n.Name }):
+		return movedElsewhere
 	case c.Pod.Gang == nil:
 	case c.waitsForGang:
 		return gangWaits

@@ -21,6 +21,8 @@ const (
 	// Nominated holds the set that victims are leaving. kube-scheduler's nomination keeps only a count of GPUs,
 	// so a smaller pod could still break the island that is being cleared.
 	Nominated HoldKind = "nomination"
+	// Reserved holds the place of a moved pod's replacement, or a set that is being cleared for an admin.
+	Reserved HoldKind = "move"
 )
 
 // Hold is GPUs that are kept for a pending pod. The zero value is none.
@@ -39,6 +41,9 @@ type Hold struct {
 
 // against reports whether the pod has to keep off the GPUs.
 func (h Hold) against(pod *Pod) bool {
+	if h.Kind == Reserved {
+		return true
+	}
 	if h.For.Priority != pod.Priority {
 		return h.For.Priority > pod.Priority
 	}
@@ -51,7 +56,8 @@ func (s *Snapshot) Holds(n *Node) []Hold {
 	// A set that is about to be taken goes before one that drains, and a drain against equals before any other.
 	var taken topology.Set
 	for _, first := range []Hold{
-		{Kind: Turn, Equals: true}, {Kind: Nominated, Equals: true}, {Kind: Drain, Equals: true}, {Kind: Drain},
+		{Kind: Reserved, Equals: true}, {Kind: Turn, Equals: true}, {Kind: Nominated, Equals: true},
+		{Kind: Drain, Equals: true}, {Kind: Drain},
 	} {
 		for i := range holds {
 			if holds[i].Kind == first.Kind && holds[i].Equals == first.Equals {
@@ -127,11 +133,11 @@ func (c *Cycle) unplanned(n *Node) topology.Set {
 
 // Devices returns the node's as the pod finds them now.
 func (c *Cycle) Devices(n *Node) Devices {
-	if c.seat.Kind == Turn && c.seat.Node == n.Name {
+	if seat, has := c.seatOn(n); has {
 		if n.NUMA.Policy != "" {
-			return c.without(n, 0) // the kubelet chooses, in the order in which the members come
+			return c.without(n, 0) // the kubelet chooses, in the order in which the pods come
 		}
-		return c.without(n, ^c.seat.GPUs)
+		return c.without(n, ^seat)
 	}
 	lasting := c.Kept(n)
 	devices := c.without(n, lasting|c.unplanned(n))
@@ -145,6 +151,19 @@ func (c *Cycle) Devices(n *Node) Devices {
 		devices.Kept = 0
 	}
 	return devices
+}
+
+// seatOn returns the only GPUs of a node that a member of a gang, or a replacement, may take.
+func (c *Cycle) seatOn(n *Node) (gpus topology.Set, has bool) {
+	if c.seat.Kind == Turn && c.seat.Node == n.Name {
+		return c.seat.GPUs, true
+	}
+	for _, place := range c.places {
+		if place.Node == n.Name && (!has || !c.without(n, 0).Free.Contains(gpus)) {
+			gpus, has = place.Set(), true
+		}
+	}
+	return gpus, has
 }
 
 // without takes GPUs away from a node's. Those of the pod's own earlier bind are free to it.
@@ -170,7 +189,7 @@ func (c *Cycle) Prospect(n *Node) Devices {
 
 // NeedsPlan reports whether GPUs that no plan has seen could give the pod better than these verdicts do.
 func (c *Cycle) NeedsPlan(nodes []*Node, verdicts []*Verdict) bool {
-	if !c.behind || c.waitsForGang || c.seat.Kind == Turn {
+	if !c.behind || c.waitsForGang || c.seat.Kind == Turn || c.places != nil {
 		return false
 	}
 	best := int64(math.MaxInt64)

@@ -20,12 +20,12 @@ type Node struct {
 	// Equal values have one handle, which is cheap to compare.
 	devices  unique.Handle[Devices]
 	location unique.Handle[Location]
-	// These three save most calls from looking at the holders.
-	hasBinds, hasGroups bool
-	lowestPriority      int32
+	// These save most calls from looking at the holders.
+	hasBinds, hasGroups, hasShuns bool
+	lowestPriority                int32
 	// Slot is a small number that no other node has. It stays for as long as the node does.
 	Slot int
-	// Holds are the turns and drains of the last plan. Unplanned are the GPUs that have come free since.
+	// Holds are those of the last plan, and of moves. Unplanned are the GPUs that have come free since.
 	Holds     []Hold
 	Unplanned topology.Set
 	// Nominees are the pods for which others here are making room.
@@ -87,6 +87,8 @@ type Holder struct {
 	Basis Basis
 	// Bypassed is true if the extender did not choose its GPUs.
 	Bypassed bool
+	// MayMove is true if it is movable, our scheduler would place its replacement, and no Job would count a failure.
+	MayMove bool
 	// Budgets are the disruption budgets that cover it.
 	Budgets []BudgetID
 }
@@ -123,9 +125,10 @@ func NewNode(n Node) *Node {
 			n.workloads = append(n.workloads, h.Workload)
 		}
 	}
-	n.Spare, n.lowestPriority = maps.Clone(n.Allocatable), math.MaxInt32
+	n.Spare, n.lowestPriority, n.hasShuns = maps.Clone(n.Allocatable), math.MaxInt32, false
 	for _, pods := range [][]Holder{n.Holders, n.Others} {
 		for _, pod := range pods {
+			n.hasShuns = n.hasShuns || pod.Shuns != nil
 			if n.lowestPriority = min(n.lowestPriority, pod.Priority); n.Spare != nil {
 				n.Spare.Subtract(pod.Requests)
 			}

@@ -2,6 +2,7 @@ package placement
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -62,7 +63,11 @@ type Pod struct {
 	// Preempts is true if others may be evicted for it. Endless is true if it is meant to run until it is replaced.
 	Terminating, Preempts, Endless bool
 
-	// These three are known only of a pod that has no node, or is in a gang.
+	// Movable is true if its owner lets it be moved, and a controller would make it again. See [Holder.MayMove].
+	// Unready is true while it is starting, or fails its readiness probe.
+	Movable, Unready bool
+
+	// These three are known only of a pod that has no node, is in a gang, or is movable.
 	Scheduler string
 	Gated     bool
 	Shape     ShapeID
@@ -75,12 +80,14 @@ type Pod struct {
 	// and Spreads those that its hard spread constraints count.
 	Needs, Repels, Spreads Selector
 	Rules                  []Rule
+	// Seeks has the terms of its required affinity, and Shuns those of its required anti-affinity.
+	Seeks, Shuns []Rule
 	// Unmet, if set, says which of its tolerations, node selector and node affinity rule a node out.
 	Unmet func(*Node) string
 }
 
-// Key returns the namespace and name.
-func (p *Pod) Key() string { return p.Namespace + "/" + p.Name }
+// Key returns the namespace and name. What only stands for a pod may have no namespace.
+func (p *Pod) Key() string { return strings.TrimPrefix(p.Namespace+"/"+p.Name, "/") }
 
 // Request is what decides which of a node's GPUs a pod gets, if any.
 type Request struct {

@@ -22,9 +22,11 @@ type Settings struct {
 	// A lower weight makes more nodes equal, and leaves more to kube-scheduler's own scores.
 	LossWeight int
 	EvictFor   names.EvictFor
-	HoldAfter  names.HoldAfter
+	HoldAfter  names.Delay
 	// HoldLimit is the percentage of the GPUs that drains may leave idle, beyond the first.
 	HoldLimit int
+	// MoveAfter is how long a pod has to have run before it is moved, or waited before others are moved for it.
+	MoveAfter names.Delay
 	// Kueue is true if Kueue is shown the nodes' sets.
 	Kueue bool
 	// PassThrough is true while placement is switched off.
@@ -34,7 +36,7 @@ type Settings struct {
 // DefaultSettings are those of the chart.
 var DefaultSettings = Settings{
 	Policy: names.Auto, LossWeight: FullLossWeight, EvictFor: names.EvictForRequire,
-	HoldAfter: names.HoldAfter{Wait: 10 * time.Minute}, HoldLimit: 10,
+	HoldAfter: names.Delay{Wait: 10 * time.Minute}, HoldLimit: 10, MoveAfter: names.Delay{Wait: 5 * time.Minute},
 }
 
 // Snapshot is the cluster at one moment. Nothing that it refers to is ever changed, so snapshots share most of it.
@@ -58,6 +60,7 @@ type Snapshot struct {
 	Volumes map[ClaimID]Volume
 	// Budgets holds how many more pods each disruption budget lets go. While it is nil, no victims are chosen.
 	Budgets map[BudgetID]int
+	Moves   MoveRecord
 	// Memo, if set, spares a cycle the verdicts of earlier ones.
 	Memo *Memo
 
@@ -69,6 +72,8 @@ type Volume struct {
 	Reaches NodeSelector
 	// Affinity is equal for volumes that are reached from the same nodes.
 	Affinity string
+	// OneNode is true if all pods that use it at a time have to be on one node.
+	OneNode bool
 }
 
 // ShapeOf adds the pod's volumes to its shape. Pods with a claim each are alike if those are bound alike.

@@ -37,7 +37,7 @@ func (p *Plan) addGang(q *queue, g *gang) {
 			p.Queue = append(p.Queue, w)
 		}
 	}
-	if g.status.Possible() {
+	if g.status.Possible() && !q.holdCleared(g) {
 		q.drainGang(g, decision)
 	}
 	for i := range p.Queue[first:] {

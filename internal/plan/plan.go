@@ -33,6 +33,8 @@ type Waiter struct {
 	LinkedOnly bool
 	// Hopeless is true if no node could run it even if that were empty.
 	Hopeless bool
+	// Replaces is true if it stands in for a pod that was moved, and has a place for that reason.
+	Replaces bool
 	// Gang is nil for a pod that stands by itself.
 	Gang *GangStatus
 }
@@ -99,6 +101,10 @@ func Make(s *placement.Snapshot) Plan {
 }
 
 func (p *Plan) addPod(q *queue, pod *placement.Pending) {
+	if q.PlacesFor(pod.Pod) != nil {
+		p.addReplacement(q, pod)
+		return
+	}
 	like := q.likeOf(pod.Pod, pod)
 	w := Waiter{Pending: pod, LinkedOnly: like.linkedOnly, Hopeless: like.hopeless}
 	if w.Lost = q.lostTurns(pod); pod.Gang != nil {
@@ -109,6 +115,9 @@ func (p *Plan) addPod(q *queue, pod *placement.Pending) {
 		return
 	}
 	if w.Hold = q.turn(like, pod); w.Hold.Kind == "" {
+		w.Hold = q.cleared(like, pod.ID)
+	}
+	if w.Hold.Kind == "" {
 		w.Hold = q.drain(like, pod)
 	}
 	p.Queue = append(p.Queue, w)

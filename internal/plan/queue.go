@@ -6,7 +6,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
 
-// queue is a plan in the making. Its snapshot is a copy that has only the holds of the waiters so far.
+// queue is a plan in the making. Its snapshot is a copy that has only the holds of moves, and of the waiters so far.
 type queue struct {
 	placement.Snapshot
 	// changed lists the holds so far, in their order.
@@ -38,7 +38,7 @@ func newQueue(s *placement.Snapshot, waiters []*placement.Pending) *queue {
 	gpus := 0
 	for i, n := range q.Nodes {
 		if len(n.Holds) > 0 {
-			q.Nodes[i] = n.WithHolds(nil)
+			q.Nodes[i] = n.WithHolds(slices.DeleteFunc(slices.Clone(n.Holds), notReserved))
 		}
 		if q.capacity += max(n.Capacity, n.Healthy.Len()); n.Allocator != nil {
 			gpus += n.Healthy.Len()
@@ -54,6 +54,8 @@ func newQueue(s *placement.Snapshot, waiters []*placement.Pending) *queue {
 	}
 	return q
 }
+
+func notReserved(h placement.Hold) bool { return h.Kind != placement.Reserved }
 
 // hold keeps the GPUs from the waiters that follow.
 func (q *queue) hold(pod *placement.Pod, hold placement.Hold) {

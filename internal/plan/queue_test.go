@@ -157,7 +157,7 @@ func TestNoPlaceIsLeftOnAPodWhilePlacementIsOff(t *testing.T) {
 	c := fixture.New(t, "node")
 	c.Add(on("04"), fixture.Pod("pod", 4, fixture.Nominated("node")))
 	off := metav1.ObjectMeta{Annotations: map[string]string{names.PassThroughAnnotation: "true"}}
-	c.SetSwitch(&corev1.ConfigMap{ObjectMeta: off})
+	c.SetPublished(&corev1.ConfigMap{ObjectMeta: off})
 	got := c.Plan().Reports()["pod"]
 	if !strings.Contains(got.Text, "no queue now") || got.Record != `{"waitingSince":"1999-01-01T00:00:00Z"}` {
 		t.Errorf("got %+v", got)
@@ -226,4 +226,26 @@ func TestVictimsAreSoughtOnEveryNode(t *testing.T) {
 			t.Errorf("it evicts on %s", got)
 		}
 	})
+}
+
+func TestALaterPodIsNotBoundWhereOnlyKubeSchedulerHasSeenTheNodeOpen(t *testing.T) {
+	for name, shut := range map[string]func(*corev1.Node){
+		"a cordon": func(n *corev1.Node) { n.Spec.Unschedulable = true },
+		"no GPUs":  func(n *corev1.Node) { delete(n.Status.Allocatable, names.GPUResource) },
+	} {
+		c, node, first := fixture.New(t, "node"), fixture.Node("node"), fixture.Pod("first", 8)
+		shut(node)
+		fixture.WaitingSince(time.Now())(first)
+		c.AddNode(node, nil)
+		c.Add(first)
+		c.Plan()
+		later := fixture.Pod("later", 1)
+		if _, err := c.Assume(c.Cycle(later).Pod, "node"); err == nil {
+			t.Errorf("after %s, a later pod takes the first's node", name)
+		}
+		c.Remove(first)
+		if _, err := c.Assume(c.Cycle(later).Pod, "node"); err != nil {
+			t.Errorf("after %s, with nobody ahead: %v", name, err)
+		}
+	}
 }

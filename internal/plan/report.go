@@ -62,6 +62,8 @@ func (w Waiter) Report(place int) placement.Report {
 		text += " It has had a turn that kube-scheduler did not let it take; its FailedScheduling Event says why."
 	}
 	switch {
+	case w.Replaces:
+		text += " It replaces a pod that was moved, and starts on the GPUs that are held for it."
 	case w.Hopeless:
 		text += " No node could run it now even if it were empty; its FailedScheduling Event says why."
 	case w.Gang != nil && w.Gang.TooLarge:

@@ -18,12 +18,14 @@ type harm struct {
 	violations int
 	// priority is the highest of theirs.
 	priority int32
-	pods     int
+	// gpus is counted only for a move.
+	gpus, pods int
 }
 
-// compare puts first the fewest broken budgets, then the lowest priority, then the fewest pods.
+// compare puts first the fewest broken budgets, then the lowest priority, then the fewest GPUs and pods.
 func (h harm) compare(other harm) int {
-	return cmp.Or(h.violations-other.violations, cmp.Compare(h.priority, other.priority), h.pods-other.pods)
+	return cmp.Or(
+		h.violations-other.violations, cmp.Compare(h.priority, other.priority), h.gpus-other.gpus, h.pods-other.pods)
 }
 
 // search finds who is in a pod's way on one node.
@@ -32,8 +34,10 @@ type search struct {
 	// devices are the node's if no candidate goes.
 	devices    placement.Devices
 	candidates []placement.Holder
-	// fewest makes the number of victims all that counts.
-	fewest bool
+	// fewest makes the number of victims all that counts. moving has their GPUs count, and not their priority.
+	fewest, moving bool
+	// accepts, if set, has the last word on a choice.
+	accepts func(chosen []placement.Holder) bool
 	// complete, if set, adds to a choice the pods that have to go for other reasons than their GPUs.
 	complete func(chosen []placement.Holder) []placement.Holder
 
@@ -51,16 +55,23 @@ func (s search) run() ([]placement.Holder, harm, bool) {
 	if s.devices.Allocator == nil || s.devices.Fault != "" {
 		return nil, harm{}, false
 	}
-	// A set that the pod accepts lies in one island or, if it need not be linked, anywhere on the node.
-	regions := []topology.Set{s.devices.Healthy}
-	if request := s.cycle.Request; request.GPUs > 1 && s.devices.LinkedOnly(request) {
-		regions = s.devices.Allocator.Topology().Islands()
-	}
-	for _, region := range regions {
-		s.region, s.steps = region&s.devices.Healthy, maxSteps
-		s.extend(nil, s.devices.Free, s.likeliestFirst())
+	for _, region := range s.regions() {
+		s.searchIn(region)
 	}
 	return s.best, s.bestHarm, s.found
+}
+
+// regions are where a set that the pod accepts can lie: in one island or, if it need not be linked, anywhere.
+func (s *search) regions() []topology.Set {
+	if request := s.cycle.Request; request.GPUs > 1 && s.devices.LinkedOnly(request) {
+		return s.devices.Allocator.Topology().Islands()
+	}
+	return []topology.Set{s.devices.Healthy}
+}
+
+func (s *search) searchIn(region topology.Set) {
+	s.region, s.steps = region&s.devices.Healthy, maxSteps
+	s.extend(nil, s.devices.Free, s.likeliestFirst())
 }
 
 func (s *search) fitsWithout(victims []placement.Holder) bool {
@@ -79,7 +90,11 @@ func (s *search) harm(victims ...placement.Holder) harm {
 	}
 	spent := map[placement.BudgetID]int{}
 	for _, victim := range victims {
-		h.priority = max(h.priority, victim.Priority)
+		if s.moving {
+			h.gpus += victim.Request.GPUs
+		} else {
+			h.priority = max(h.priority, victim.Priority)
+		}
 		violates := false
 		for _, budget := range victim.Budgets {
 			spent[budget]++
@@ -120,7 +135,7 @@ func (s *search) consider(chosen []placement.Holder) bool {
 	if s.complete != nil {
 		chosen = s.complete(chosen)
 	}
-	if !s.fitsWithout(chosen) {
+	if !s.fitsWithout(chosen) || s.accepts != nil && !s.accepts(chosen) {
 		return false
 	}
 	if h := s.harm(chosen...); !s.found || h.compare(s.bestHarm) < 0 {

@@ -19,7 +19,7 @@ func TestAGangStartsWhenAllItsPodsCan(t *testing.T) {
 			true:  "[0s 1m40s 1m40s 20s 3m20s 3m20s 3m30s 3m40s]",
 		} {
 			var got []Time
-			options := Options{Strategy: strategy, Gangs: gangs, HoldAfter: names.HoldAfter{Off: true}}
+			options := Options{Strategy: strategy, Gangs: gangs, HoldAfter: names.Delay{Off: true}}
 			for _, o := range Replay(fleetOf(2, "hgx-h100"), pods, options) {
 				got = append(got, o.Started)
 			}
@@ -36,7 +36,7 @@ func TestEveryGangOfAMadeUpLogStartsWhole(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	pods, options := podsOf(t, jobs), Options{Gangs: true, LeafSize: 5, HoldAfter: names.HoldAfter{Wait: time.Minute}}
+	pods, options := podsOf(t, jobs), Options{Gangs: true, LeafSize: 5, HoldAfter: names.Delay{Wait: time.Minute}}
 	for _, options.Strategy = range []Strategy{Stock, "auto", "prefer"} {
 		outcomes, waited := Replay(fleet, pods, options), 0
 		for first := 0; first < len(pods); first += pods[first].Members {

@@ -23,6 +23,8 @@ type ours struct {
 	// touched lists the nodes with holds that have changed at touchedAt. A waiter may find more on them than is open.
 	touched   []int
 	touchedAt Time
+	// split has the movable pods that run split, and perhaps some that did.
+	split []int
 	// cycles has one for each size, before and after its max-wait. Only holds tell pods apart otherwise.
 	cycles [MaxPodSize + 1][2]*placement.Cycle
 
@@ -51,7 +53,7 @@ func newOurs(r *replay, options Options) *ours {
 	}
 	empty := placement.Snapshot{Settings: placement.Settings{
 		Policy: names.Policy(options.Strategy), MaxWait: options.MaxWait, LossWeight: placement.FullLossWeight,
-		HoldAfter: options.HoldAfter, HoldLimit: options.HoldLimit,
+		HoldAfter: options.HoldAfter, HoldLimit: options.HoldLimit, MoveAfter: options.MoveAfter,
 	}}.WithNodes(nodes)
 	o.cluster = empty.WithNodes(nil)
 	for size := 1; size <= MaxPodSize; size++ {
@@ -83,8 +85,7 @@ func (o *ours) view(node int, withHolders bool) *placement.Node {
 	n.Free, n.Holds, n.Holders, m.stale = m.free, m.holds, nil, false
 	for _, i := range m.holders {
 		if withHolders {
-			pod := &placement.Pod{Started: o.outcomes[i].Started.date()}
-			n.Holders = append(n.Holders, placement.Holder{Pod: pod, GPUs: o.outcomes[i].GPUs})
+			n.Holders = append(n.Holders, o.holder(i))
 		}
 	}
 	o.cluster.Nodes[node] = placement.NewNode(n)
@@ -110,7 +111,9 @@ func (o *ours) change(node int, edit func(*member)) {
 }
 
 func (o *ours) take(pod, node int, gpus topology.Set) {
-	o.release(pod)
+	if o.release(pod); o.movable(pod) && o.outcomes[pod].Quality == topology.Split {
+		o.split = append(o.split, pod)
+	}
 	o.change(node, func(m *member) { m.holders, m.free = append(m.holders, pod), m.free&^gpus })
 }
 

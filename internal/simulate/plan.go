@@ -16,7 +16,8 @@ func (o *ours) plan() {
 	if o.now < o.nextPlan && !slices.ContainsFunc(o.gangs, o.couldStart) {
 		return
 	}
-	for len(o.gangs) > 0 || slices.ContainsFunc(o.queues[:], func(queue []int) bool { return len(queue) > 0 }) {
+	waits := func(queue []int) bool { return len(queue) > 0 }
+	for len(o.gangs) > 0 || slices.ContainsFunc(o.queues[:], waits) || o.wantsLinks() {
 		if o.nextPlan = o.now + planEvery*Time(len(o.members)); !o.followPlan() {
 			return
 		}
@@ -36,7 +37,8 @@ func (o *ours) release(pod int) {
 	})
 }
 
-// followPlan reports whether a member of a group has gone elsewhere than planned, which calls for another plan.
+// followPlan reports whether a member of a group has gone elsewhere than planned, or pods have moved.
+// Either calls for another plan.
 func (o *ours) followPlan() (again bool) {
 	s, numbers := o.snapshot(true), map[placement.PodID]int{}
 	free := 0
@@ -84,5 +86,5 @@ func (o *ours) followPlan() (again bool) {
 			return true
 		}
 	}
-	return false
+	return o.mostMovable > 0 && o.move(queue)
 }

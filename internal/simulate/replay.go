@@ -31,7 +31,7 @@ type Options struct {
 	Strategy Strategy
 	MaxWait  names.MaxWait
 	// HoldAfter and HoldLimit are as in [placement.Settings].
-	HoldAfter names.HoldAfter
+	HoldAfter names.Delay
 	HoldLimit int
 	// Seed is for the baselines.
 	Seed uint64
@@ -41,6 +41,9 @@ type Options struct {
 	Gangs bool
 	// Slowdown is the percentage by which a pod runs longer if it is not linked, and the fleet could link its size.
 	Slowdown float64
+	// Movable is the most GPUs of a job that may be moved, after MoveAfter. The baselines move none.
+	Movable   int
+	MoveAfter names.Delay
 	// Progress, if set, is told of each further batch of pods that have arrived.
 	Progress func(pods int)
 }
@@ -54,6 +57,9 @@ type Outcome struct {
 	GPUs           topology.Set
 	Quality        topology.Quality
 	Started, Ended Time
+	// Moves counts the pod's, and Moved is the time of the last. Its place is then the one that it ended on.
+	Moves int
+	Moved Time
 }
 
 type placer interface {
@@ -78,6 +84,9 @@ type replay struct {
 	gpus     int
 	maxWait  names.MaxWait
 	now      Time
+	// These are the options' Movable and MoveAfter.
+	mostMovable int
+	moveAfter   Time
 	// slowdowns has [Options.Slowdown] for the sizes to which it applies.
 	slowdowns [MaxPodSize + 1]float64
 	// queues holds the waiting pods of each size. If the first finds no place, neither would the others.
@@ -95,7 +104,7 @@ func Replay(fleet Fleet, pods []Pod, options Options) []Outcome {
 	if r.gpus = fleet.GPUs(); options.Strategy.IsBaseline() {
 		r.placer = newBaseline(r, options)
 	} else {
-		r.placer = newOurs(r, options)
+		r.placer, r.mostMovable, r.moveAfter = newOurs(r, options), options.Movable, timeOf(options.MoveAfter.Wait)
 	}
 	r.free = make([]int, len(fleet))
 	for node, allocator := range fleet {
@@ -136,7 +145,7 @@ func Replay(fleet Fleet, pods []Pod, options Options) []Outcome {
 	return r.outcomes
 }
 
-// advance moves the clock to the next arrival, end or expiry, and reports whether there is one.
+// advance moves the clock to the next arrival, end, expiry or claim to moves, and reports whether there is one.
 func (r *replay) advance(nextPod int) bool {
 	at := never
 	if nextPod < len(r.pods) {
@@ -148,6 +157,11 @@ func (r *replay) advance(nextPod int) bool {
 	for _, queue := range r.queues {
 		if r.maxWait.IsSet && len(queue) > 0 && !r.expired(queue[0]) {
 			at = min(at, r.expiry(queue[0]))
+		}
+	}
+	for _, queue := range r.queues {
+		if r.mostMovable > 0 && len(queue) > 0 && r.pods[queue[0]].Submitted+r.moveAfter > r.now {
+			at = min(at, r.pods[queue[0]].Submitted+r.moveAfter)
 		}
 	}
 	if i := slices.IndexFunc(r.gangs, func(gang int) bool { return r.maxWait.IsSet && !r.expired(gang) }); i >= 0 {
@@ -204,36 +218,17 @@ func (r *replay) start(pod, node int, gpus topology.Set) {
 	r.gangs = slices.DeleteFunc(r.gangs, func(gang int) bool { return gang == pod })
 
 	quality := r.of[node].Allocator.Topology().Quality(gpus)
-	length := r.pods[pod].Duration
-	if quality != topology.Linked {
-		length += Time(math.Round(float64(length) * r.slowdowns[gpus.Len()] / 100))
-	}
+	length := Time(math.Round(float64(r.pods[pod].Duration) * r.pace(gpus, quality)))
 	r.outcomes[pod] = Outcome{Node: node, GPUs: gpus, Quality: quality, Started: r.now, Ended: r.now + length}
 	r.take(pod, node, gpus)
 	r.count(node, -gpus.Len())
 	heap.Push(&r.running, ending{r.now + length, pod})
 }
 
-type ending struct {
-	at  Time
-	pod int
-}
-
-// endings is a heap of the running pods.
-type endings []ending
-
-func (e endings) Len() int           { return len(e) }
-func (e endings) Less(i, j int) bool { return e[i].at < e[j].at }
-func (e endings) Swap(i, j int)      { e[i], e[j] = e[j], e[i] }
-func (e *endings) Push(next any)     { *e = append(*e, next.(ending)) }
-
-func (e *endings) Pop() any {
-	*e = (*e)[:len(*e)-1]
-	return nil
-}
-
-func (e *endings) pop() (pod int) {
-	pod = (*e)[0].pod
-	heap.Pop(e)
-	return pod
+// pace is how many times as long a pod takes on these GPUs as its log says.
+func (r *replay) pace(gpus topology.Set, quality topology.Quality) float64 {
+	if quality == topology.Linked {
+		return 1
+	}
+	return 1 + r.slowdowns[gpus.Len()]/100
 }

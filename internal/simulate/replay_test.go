@@ -84,7 +84,7 @@ func TestAHoldEndsStarvation(t *testing.T) {
 	}
 	waits := map[bool]Time{}
 	for _, off := range []bool{false, true} {
-		options := Options{Strategy: "auto", HoldAfter: names.HoldAfter{Wait: 10 * time.Minute, Off: off}}
+		options := Options{Strategy: "auto", HoldAfter: names.Delay{Wait: 10 * time.Minute, Off: off}}
 		waits[off] = Replay(fleetOf(1, "two-islands"), podsOf(t, jobs), options)[4].Started
 	}
 	if waits[false] != timeOf(1000*time.Second) || waits[true] < timeOf(20_000*time.Second) {

@@ -41,6 +41,8 @@ type Summary struct {
 	Sizes   []SizeFigures `json:"sizes"`
 	// JobTimeToEndSeconds is the mean time from a job's submission to its last pod's end, of those that ran whole.
 	JobTimeToEndSeconds float64 `json:"jobTimeToEndSeconds"`
+	// Moves counts each time that a pod was moved.
+	Moves int `json:"moves,omitempty"`
 	// Utilisation is the busy share of the GPUs from the first arrival to the last end.
 	Utilisation float64 `json:"utilisation"`
 }
@@ -65,7 +67,7 @@ func Summarise(fleet Fleet, pods []Pod, strategy Strategy, runs ...[]Outcome) Su
 		for i, outcome := range outcomes {
 			if outcome.GPUs != 0 {
 				busy += (outcome.Ended - outcome.Started).Seconds() * float64(pods[i].GPUs)
-				end = max(end, outcome.Ended)
+				end, s.Moves = max(end, outcome.Ended), s.Moves+outcome.Moves
 			}
 		}
 		if busy > 0 {

@@ -115,6 +115,7 @@ func packagedChart() string { return filepath.Join(cluster.Dir, "gpu-islands-1.0
 func install(ctx context.Context, flags ...string) (string, error) {
 	return helm(ctx, append([]string{
 		"upgrade", "--install", "gpu-islands", packagedChart(), "--create-namespace", "--wait", "--timeout=90s",
+		"--set", "extender.moveAfter=2s",
 		"--set", "imagePullPolicy=Never,plugin.topologyFile=" + filepath.Join(kubeletDir, topologyFile),
 		"--set", "plugin.image.repository=" + pluginImage,
 		"--set", "extender.image.repository=" + extenderImage,

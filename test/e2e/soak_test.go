@@ -97,6 +97,8 @@ func TestSoak(t *testing.T) {
 	})
 	go informer.RunWithContext(t.Context())
 
+	s.startMovers()
+
 	random, started := rand.New(rand.NewPCG(uint64(seed), 0)), time.Now()
 	var churn errgroup.Group
 	churn.SetLimit(soakWidth)
@@ -137,6 +139,7 @@ func TestSoak(t *testing.T) {
 		}
 	}
 	_ = churn.Wait() // each pod reports its own failure
+	s.endMovers()
 
 	// A process that was just restarted has had no time to leak, so each gets some churn without faults.
 	before := s.awaitIdle(nil)

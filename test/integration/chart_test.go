@@ -78,13 +78,14 @@ func TestTheChartsValuesReachThePods(t *testing.T) {
 		"--kube-version=1.33.5-eks-113cf36",
 		"--set=defaultPolicy=require,defaultMaxWait=1h,extender.lossWeight=0",
 		"--set=plugin.runtimeClassName=nvidia,plugin.topologyFile=pcie,plugin.nodeSelector.pool=a",
+		"--set=extender.moveAfter=off",
 		"--set=extender.evictFor=none,plugin.reportNUMA=false,plugin.topologyManager.policy=restricted")
 	must(t, err)
 	for want, count := range map[string]int{
 		`"--default-policy=require"`: 2, `"--default-max-wait=1h"`: 1, `"--loss-weight=0"`: 1,
 		`runtimeClassName: "nvidia"`: 1,
 		`"--topology-file=pcie"`:     1, `kube-scheduler:v1.33.5"`: 1, "pool: a": 1,
-		`"--evict-for=none"`: 1, "pods/eviction": 0, `"--report-numa=false"`: 1,
+		`"--evict-for=none"`: 1, `"--move-after=off"`: 1, "pods/eviction": 0, `"--report-numa=false"`: 1,
 		`"--topology-manager-policy=restricted"`: 1,
 		`gpu-islands.io/enabled: "true"`:         1,
 	} {

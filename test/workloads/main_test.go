@@ -62,12 +62,14 @@ func runTests(m *testing.M) error {
 // install starts the extender before Kueue's CRDs are there, as it may be in any cluster.
 func install(ctx context.Context) error {
 	values := []string{"--set=kueue.enabled=true", "--set=extender.fabricLevels={" + leafLabel + "}"}
+	values = append(values, "--set=extender.moveAfter=1s")
 	if err := cluster.InstallChart(ctx, values...); err != nil {
 		return err
 	}
 	webhook, err := cluster.RegisterWebhook(ctx, values...)
 	if err == nil {
-		extender, err = cluster.StartExtender(ctx, "extender", webhook, "--kueue", "--fabric-levels="+leafLabel)
+		extender, err = cluster.StartExtender(ctx, "extender", webhook,
+			"--kueue", "--fabric-levels="+leafLabel, "--move-after=1s")
 	}
 	if err == nil {
 		_, err = cluster.StartScheduler(ctx, names.Project, extender)
@@ -85,5 +87,6 @@ func install(ctx context.Context) error {
 		return err
 	}
 	return errors.Join(cluster.AwaitRouting(ctx, metav1.NamespaceDefault, true), cluster.StartControllers(
-		"--controllers=deployment,replicaset,statefulset,job,garbagecollector", "--kube-api-qps=500"))
+		"--controllers=deployment,replicaset,statefulset,job,garbagecollector,disruption,resourcequota",
+		"--kube-api-qps=500"))
 }

@@ -19,9 +19,13 @@ true
 {{- end }}
 {{- end }}
 
-{{/* YAML reads a bare off as false. An upgrade with --reuse-values has neither value. */}}
+{{/* YAML reads a bare off as false. An upgrade with --reuse-values has none of these values. */}}
 {{- define "gpu-islands.holdAfter" -}}
 {{- dig "holdAfter" "10m" .Values.extender | default "off" }}
+{{- end }}
+
+{{- define "gpu-islands.moveAfter" -}}
+{{- dig "moveAfter" "5m" .Values.extender | default "off" }}
 {{- end }}
 
 {{- define "gpu-islands.holdLimit" -}}
@@ -92,6 +96,7 @@ securityContext: {runAsNonRoot: true{{ if not (include "gpu-islands.openShift" .
     - {{ print "--loss-weight=" .Values.extender.lossWeight | quote }}
     - {{ print "--evict-for=" .Values.extender.evictFor | quote }}
     - {{ print "--hold-after=" (include "gpu-islands.holdAfter" .) | quote }}
+    - {{ print "--move-after=" (include "gpu-islands.moveAfter" .) | quote }}
     - {{ print "--hold-limit=" (include "gpu-islands.holdLimit" .) | quote }}
     - {{ print "--fabric-levels=" (join "," .Values.extender.fabricLevels) | quote }}
     {{- if include "gpu-islands.hasWebhook" . }}

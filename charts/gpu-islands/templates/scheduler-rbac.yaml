@@ -24,12 +24,12 @@ rules:
   - {apiGroups: [""], resources: [nodes, persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-  # These tell the size of a gang.
+  # These tell the size of a gang, and whether a Job lets its pods be moved.
   - {apiGroups: [batch], resources: [jobs], verbs: [get]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [get]}
   - {apiGroups: [kubeflow.org], resources: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs], verbs: [get]}
   - {apiGroups: [gpu-islands.io], resources: [gputopologies], verbs: [list, watch]}
-  {{- if ne .Values.extender.evictFor "none" }}
+  {{- if or (ne .Values.extender.evictFor "none") (ne (include "gpu-islands.moveAfter" .) "off") }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   {{- end }}
   {{- if $webhook }}
@@ -65,7 +65,8 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- $labels | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [gpu-islands-defaults], verbs: [list, watch]}
+  # A patch records moves.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [gpu-islands-defaults], verbs: [list, watch, patch]}
   {{- if $own }}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpu-islands], verbs: [get, list, watch, update]}

@@ -1,7 +1,7 @@
 {{- $labels := include "gpu-islands.labels" (list . "viewer") }}
 {{- $lease := ternary (print .Release.Namespace "/gpu-islands") .Values.controlPlane.lease (eq .Values.mode "scheduler") }}
 {{- $env := include "gpu-islands.pluginEnv" . | fromYaml }}
-# The data is a copy of the chart's settings, for kubectl islands. Only the annotation gpu-islands.io/pass-through changes placement.
+# The data is a copy of the chart's settings, for kubectl islands. Only its annotations change placement.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -16,6 +16,7 @@ data:
   evictFor: {{ .Values.extender.evictFor | quote }}
   holdAfter: {{ include "gpu-islands.holdAfter" . | quote }}
   holdLimit: {{ include "gpu-islands.holdLimit" . | quote }}
+  moveAfter: {{ include "gpu-islands.moveAfter" . | quote }}
   kueue: {{ include "gpu-islands.kueue" . | default "false" | quote }}
   schedulerName: {{ ternary "gpu-islands" "default-scheduler" (eq .Values.mode "scheduler") }}
   schedulerLease: {{ $lease | quote }}
@@ -37,6 +38,8 @@ rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [gpu-islands-defaults], verbs: [list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get]}
   - {apiGroups: [nvidia.com], resources: [clusterpolicies], verbs: [list]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ base $lease | quote }}], verbs: [get]}

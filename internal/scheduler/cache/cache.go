@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
@@ -19,6 +21,7 @@ type Cache struct {
 	// synced report whether the watches have shown all that existed at their start.
 	synced        []func() bool
 	budgetsSynced func() bool
+	recordSynced  func() bool
 
 	mu       sync.Mutex
 	onChange func()
@@ -36,6 +39,10 @@ type Cache struct {
 	// claims gives each bound claim's volume.
 	claims  map[placement.ClaimID]string
 	volumes map[string]placement.Volume
+	// jobs are those that have a movable pod.
+	jobs map[types.UID]*jobParts
+	// published is what the chart's ConfigMap says of moves. It is nil if there is none.
+	published *PublishedMoves
 	// lowestSeen is when a pod of the lowest priority was last known to exist.
 	lowestSeen time.Time
 
@@ -51,6 +58,8 @@ func New(config Config) *Cache {
 		leads:         config.Leads,
 		schedulers:    map[string]bool{cmp.Or(config.Scheduler, names.Project): true},
 		budgetsSynced: func() bool { return true },
+		recordSynced:  func() bool { return true },
+		jobs:          map[types.UID]*jobParts{},
 		onChange:      func() {},
 		nodes:         map[string]*nodeParts{},
 		shapes:        shapes{},

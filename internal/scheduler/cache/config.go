@@ -45,6 +45,9 @@ func ParseConfig(published *corev1.ConfigMap) (config Config, err error) {
 	if err := config.HoldAfter.UnmarshalText([]byte(cmp.Or(data["holdAfter"], "off"))); err != nil {
 		return config, fmt.Errorf("holdAfter: %w", err)
 	}
+	if err := config.MoveAfter.UnmarshalText([]byte(cmp.Or(data["moveAfter"], "off"))); err != nil {
+		return config, fmt.Errorf("moveAfter: %w", err)
+	}
 	if config.HoldLimit, err = strconv.Atoi(cmp.Or(data["holdLimit"], "0")); err != nil {
 		return config, fmt.Errorf("holdLimit: %w", err)
 	}
@@ -74,9 +77,10 @@ func PassesThrough(published *corev1.ConfigMap) bool {
 	return on
 }
 
-// SetSwitch follows the switch on that ConfigMap.
-func (c *Cache) SetSwitch(published *corev1.ConfigMap) {
+// SetPublished follows the switch on that ConfigMap, and what it says of moves.
+func (c *Cache) SetPublished(published *corev1.ConfigMap) {
 	defer c.change()()
+	c.followRecord(published)
 	if on := PassesThrough(published); on != c.last.PassThrough {
 		c.last.PassThrough = on
 		slog.Warn("the pass-through switch has changed", "on", on)

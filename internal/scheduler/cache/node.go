@@ -96,6 +96,8 @@ type nodeParts struct {
 	pending []*placement.Pending
 	// rooms are held for members of gangs that do not exist yet.
 	rooms []placement.Hold
+	// reserved are the holds of the moves that are under way.
+	reserved []placement.Hold
 	// unplanned are the GPUs that a waiter may have come to be able to use since the last plan.
 	unplanned topology.Set
 }
@@ -106,7 +108,7 @@ func (parts *nodeParts) open() { parts.unplanned = ^topology.Set(0) }
 // build makes a node of the snapshot. It returns nil if nothing bears the name any more.
 func (c *Cache) build(name string) *placement.Node {
 	parts := *c.nodes[name]
-	pods := len(parts.pods) + len(parts.binds) + len(parts.pending) + len(parts.rooms)
+	pods := len(parts.pods) + len(parts.binds) + len(parts.pending) + len(parts.rooms) + len(parts.reserved)
 	if parts.object == nil && parts.topology == nil && pods == 0 {
 		return nil
 	}
@@ -144,11 +146,14 @@ func (c *Cache) build(name string) *placement.Node {
 			pods[i].Budgets = c.budgetsOf(pods[i].Pod)
 		}
 	}
+	for i, h := range n.Holders {
+		n.Holders[i].MayMove = h.Movable && h.Basis != placement.Assumed && c.mayMove(parts.pods[h.ID])
+	}
 	return placement.NewNode(n)
 }
 
 func (parts nodeParts) addPending(n *placement.Node) {
-	n.Holds = slices.Clone(parts.rooms)
+	n.Holds = slices.Concat(parts.rooms, parts.reserved)
 	for _, p := range parts.pending {
 		if p.Nomination.Node == n.Name {
 			n.Nominees = append(n.Nominees, p)

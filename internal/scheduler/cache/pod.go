@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -26,6 +27,8 @@ type Pod struct {
 	unschedulable, refused bool
 	// nominated is kube-scheduler's node for it.
 	nominated string
+	// job is its controller, if that is a Job and the pod is movable.
+	job *metav1.OwnerReference
 	// reported is nil for a pod that has a node, and is in no gang.
 	reported *placement.Report
 }
@@ -44,6 +47,9 @@ func PodOf(object *corev1.Pod) *Pod {
 		refused:       strings.Contains(unschedulable.Message, names.MessagePrefix),
 		unschedulable: isUnschedulable,
 		nominated:     object.Status.NominatedNodeName,
+	}
+	if p.pod.Movable {
+		p.job = gpupod.Job(object)
 	}
 	if p.node == "" || p.pod.Gang != nil {
 		p.reported = &placement.Report{
@@ -67,6 +73,7 @@ func (c *Cache) SetPod(p *Pod) {
 		c.forget(p.pod.ID)
 		c.setMember(p.pod, p.node)
 		c.recallGangSize(p)
+		c.noteJob(c.edit(p.node).pods[p.pod.ID], p)
 		c.edit(p.node).pods[p.pod.ID] = p
 	case p.node != "":
 		c.removePod(p)
@@ -87,6 +94,7 @@ func (c *Cache) removePod(p *Pod) {
 	defer c.removeMember(p.pod.ID)
 	if c.forget(p.pod.ID); p.node != "" {
 		n := c.edit(p.node)
+		c.noteJob(n.pods[p.pod.ID], nil)
 		delete(n.pods, p.pod.ID)
 		n.open() // its CPUs or memory may be what a waiter lacked
 	}

@@ -1,6 +1,8 @@
 package cache
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -24,11 +26,14 @@ func (c *Cache) RemoveClaim(claim *corev1.PersistentVolumeClaim) {
 // SetVolume adds or replaces a PersistentVolume.
 func (c *Cache) SetVolume(volume *corev1.PersistentVolume) {
 	defer c.change()()
-	c.volumes[volume.Name], c.last.Volumes = placement.Volume{}, nil
-	if affinity := volume.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
-		required := affinity.Required
-		c.volumes[volume.Name] = placement.Volume{Reaches: gpupod.NodeSelector(required), Affinity: required.String()}
+	modes := volume.Spec.AccessModes
+	read := placement.Volume{
+		OneNode: !slices.Contains(modes, corev1.ReadWriteMany) && !slices.Contains(modes, corev1.ReadOnlyMany),
 	}
+	if affinity := volume.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
+		read.Reaches, read.Affinity = gpupod.NodeSelector(affinity.Required), affinity.Required.String()
+	}
+	c.volumes[volume.Name], c.last.Volumes = read, nil
 }
 
 // RemoveVolume forgets a PersistentVolume.

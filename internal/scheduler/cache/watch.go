@@ -53,10 +53,11 @@ func (c *Cache) Watch(ctx context.Context, from informers.Cache, namespace strin
 		return err
 	}
 
-	// Only evictions wait for the budgets. Nothing waits for the switch, which in turn works while the rest is empty.
+	// Only evictions wait for the budgets. Only moves wait for the ConfigMap, whose switch works
+	// while the rest is empty.
 	c.budgetsSynced, err = daemon.Watch(ctx, from, &policyv1.PodDisruptionBudget{}, c.SetBudget, c.RemoveBudget)
 	if err == nil && namespace != "" {
-		_, err = daemon.Watch(ctx, from, &corev1.ConfigMap{}, c.SetSwitch, func(*corev1.ConfigMap) {})
+		c.recordSynced, err = daemon.Watch(ctx, from, &corev1.ConfigMap{}, c.SetPublished, c.removePublished)
 	}
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/semaphore"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -42,7 +43,7 @@ const (
 // Queue is a work queue.
 type Queue[Key comparable] = workqueue.TypedRateLimitingInterface[Key]
 
-// wholeCluster is the one key of the queues that plan and evict.
+// wholeCluster is the one key of the queues that plan, evict and move.
 type wholeCluster struct{}
 
 // Controller makes plans, and takes their actions.
@@ -60,6 +61,7 @@ type Controller struct {
 
 	wakes     Queue[wake]
 	evictions Queue[wholeCluster]
+	moves     Queue[wholeCluster]
 	reports   Queue[placement.PodID]
 	sizes     Queue[placement.Membership]
 	binds     Queue[*placement.Binding]
@@ -72,7 +74,9 @@ type planned struct {
 }
 
 // New returns a controller that does nothing until its manager is started.
-func New(config *rest.Config, cluster *cache.Cache, api daemon.API) (*Controller, error) {
+func New(
+	config *rest.Config, cluster *cache.Cache, api daemon.API, registry prometheus.Registerer,
+) (*Controller, error) {
 	m, err := manager.New(config, manager.Options{Metrics: metrics.Options{BindAddress: "0"}})
 	if err != nil {
 		return nil, err
@@ -87,6 +91,7 @@ func New(config *rest.Config, cluster *cache.Cache, api daemon.API) (*Controller
 		AddQueue(m, "plan", &plans, c.keepPlanning),
 		AddQueue(m, "wake", &c.wakes, c.wake),
 		AddQueue(m, "evict", &c.evictions, c.evict),
+		AddQueue(m, "move", &c.moves, newMover(c, registry).move),
 		AddQueue(m, "report", &c.reports, c.report),
 		AddQueue(m, "read-size", &c.sizes, c.readSize),
 		AddQueue(m, "settle-bind", &c.binds, c.settleBind),
@@ -166,6 +171,7 @@ func (c *Controller) plan(ctx context.Context) {
 	if next.Eviction != nil {
 		c.evictions.Add(wholeCluster{})
 	}
+	c.moves.Add(wholeCluster{})
 	for pod, nomination := range next.Nominations {
 		c.cache.Update(pod.ID, func(p *placement.Pending) {
 			if p.Nomination == pod.Nomination {

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -52,7 +53,8 @@ func withRig(t *testing.T, refusals map[string]error, pods []*corev1.Pod, test f
 			builder.WithObjects(pod.DeepCopy())
 		}
 		r.api = builder.Build()
-		c, err := New(&rest.Config{}, r.Cache, daemon.API{Client: r.api, Events: &record.FakeRecorder{}})
+		api := daemon.API{Client: r.api, Events: &record.FakeRecorder{}}
+		c, err := New(&rest.Config{}, r.Cache, api, prometheus.NewRegistry())
 		lab.Must(t, err)
 		ctx, stop := context.WithCancel(t.Context())
 		stopped := make(chan error, 1)

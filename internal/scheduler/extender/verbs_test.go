@@ -125,7 +125,7 @@ func TestPassThroughPlacesNothing(t *testing.T) {
 	r, pod := newRig(t, "node"), fixture.Pod("pod", 9)
 	r.Add(pod)
 	filter(t, r, pod, "node")
-	r.SetSwitch(&corev1.ConfigMap{
+	r.SetPublished(&corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{names.PassThroughAnnotation: "true"}},
 	})
 	if got := filter(t, r, pod, "node"); len(*got.NodeNames) != 1 || r.Snapshot().Pending["pod"].Attempt != nil {

@@ -33,13 +33,15 @@ const (
 // checks has an entry for each annotation that a user may write.
 func (w *Webhook) checks() map[string]func(value string) error {
 	within := func(level string) error { return names.CheckWithin(level, w.config.FabricLevels) }
+	isBool := errorOf(func(text string) (bool, error) { return names.ParseBool(text, true) })
 	return map[string]func(string) error{
 		names.PolicyAnnotation:      errorOf(names.ParsePolicy),
 		names.MaxWaitAnnotation:     errorOf(names.ParseMaxWait),
 		names.RDMAAnnotation:        errorOf(names.ParseRDMA),
 		names.GroupSizeAnnotation:   errorOf(names.ParseGangSize),
 		names.GroupWithinAnnotation: within,
-		names.PackingAnnotation:     errorOf(func(text string) (bool, error) { return names.ParsePacking(text, true) }),
+		names.PackingAnnotation:     isBool,
+		names.MovableAnnotation:     isBool,
 	}
 }
 

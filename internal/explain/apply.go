@@ -1,0 +1,96 @@
+package explain
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+)
+
+const (
+	followEvery = 500 * time.Millisecond
+	// answerWithin is how long an extender that has no other plan under way may take to begin.
+	answerWithin = time.Minute
+)
+
+// Apply asks the extender to make the moves, and returns its plan once that has ended. Each time that it looks, it
+// tells progress of the plan that is under way, and whether that is the one that was asked for.
+func Apply(
+	ctx context.Context, api client.Client, d *Defrag, progress func(p *placement.MovePlan, own bool),
+) (result *placement.MovePlan, err error) {
+	request := placement.DefragRequest{ID: string(uuid.NewUUID()), GPUs: d.GPUs}
+	for _, move := range d.Moves {
+		request.Pods = append(request.Pods, move.ID)
+	}
+	installation, err := installation(ctx, api)
+	if err == nil && Observes(installation) {
+		err = errors.New("the chart's mode is observe, so there is no extender to make the moves")
+	}
+	if err == nil {
+		err = ask(ctx, api, installation, &request)
+	}
+	if err != nil {
+		return nil, err
+	}
+	idleSince := time.Now()
+	err = wait.PollUntilContextCancel(ctx, followEvery, false, func(ctx context.Context) (bool, error) {
+		published, err := readPublished(ctx, api)
+		switch record := published.Record; {
+		case err != nil:
+			return false, err
+		case record.Plan != nil && record.Plan.Request == request.ID:
+			result = record.Plan
+			progress(result, true)
+			return !result.UnderWay(), nil
+		case record.Answered == request.ID:
+			return false, errors.New("the moves are over, and a later plan has replaced their record; run defrag again")
+		case published.Request.ID != request.ID:
+			return false, errors.New("another request has replaced this one")
+		case record.Plan.UnderWay():
+			idleSince = time.Now()
+			progress(record.Plan, false)
+		case time.Since(idleSince) > answerWithin:
+			return false, errors.New("the extender has not taken the request up, so it is withdrawn; see its log")
+		}
+		return false, nil
+	})
+	// A request that stayed could be carried out when nobody expects it any more.
+	ctx = context.WithoutCancel(ctx)
+	if published, readErr := readPublished(ctx, api); readErr == nil && published.Request.ID == request.ID {
+		err = errors.Join(err, ask(ctx, api, installation, nil))
+	}
+	return result, err
+}
+
+func readPublished(ctx context.Context, api client.Client) (*cache.PublishedMoves, error) {
+	found, err := installation(ctx, api)
+	if err != nil {
+		return &cache.PublishedMoves{}, err
+	}
+	return cache.MovesOf(found), nil
+}
+
+// ask writes the request, or removes it if that is nil.
+func ask(ctx context.Context, api client.Client, to *corev1.ConfigMap, request *placement.DefragRequest) error {
+	value := []byte("null")
+	if request != nil {
+		encoded, _ := json.Marshal(request) // these have no value that JSON lacks
+		value, _ = json.Marshal(string(encoded))
+	}
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, names.DefragAnnotation, value)
+	if err := api.Patch(ctx, to.DeepCopy(), client.RawPatch(types.MergePatchType, patch)); err != nil {
+		return fmt.Errorf("asking the extender takes the right to patch %s in %s: %w", theConfigMap, to.Namespace, err)
+	}
+	return nil
+}

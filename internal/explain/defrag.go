@@ -1,0 +1,142 @@
+package explain
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+)
+
+// Defrag is the moves that would free linked sets of one size.
+type Defrag struct {
+	GPUs      int    `json:"gpus"`
+	SetsNow   int    `json:"setsNow"`
+	SetsAfter int    `json:"setsAfter"`
+	Moves     []Move `json:"moves"`
+	// Nodes are those that have a free set or take part in a move.
+	Nodes []Change `json:"nodes"`
+	// Unmarked are the pods that would have to be marked movable for SetsIfMarked, the most useful first.
+	Unmarked     []Unmarked `json:"unmarked"`
+	SetsIfMarked int        `json:"setsIfMarked"`
+	// Blocked are the pods that are marked, and cannot be moved now.
+	Blocked []Blocked `json:"blocked"`
+}
+
+// Move is one pod's. From and To are nodes.
+type Move struct {
+	Namespace string `json:"namespace"`
+	Pod       string `json:"pod"`
+	From      string `json:"from"`
+	To        string `json:"to"`
+	FromGPUs  []int  `json:"fromGPUs"`
+	ToGPUs    []int  `json:"toGPUs"`
+	// Replacement is known once the move has been made.
+	Replacement string `json:"replacement,omitempty"`
+
+	ID placement.PodID `json:"-"`
+}
+
+// Change is a node before and after the moves.
+type Change struct {
+	Now   *Node `json:"now"`
+	After *Node `json:"after"`
+}
+
+// Unmarked is a pod that could be moved if its owner allowed that.
+type Unmarked struct {
+	Namespace string `json:"namespace"`
+	Pod       string `json:"pod"`
+	Owner     string `json:"owner"`
+	Node      string `json:"node"`
+	GPUs      []int  `json:"gpus"`
+	// LocalData is true if it has a volume on the node's disk.
+	LocalData bool `json:"localData,omitempty"`
+}
+
+// Blocked is a marked pod, and what keeps it where it is.
+type Blocked struct {
+	Namespace string `json:"namespace"`
+	Pod       string `json:"pod"`
+	Reason    string `json:"reason"`
+}
+
+// MovesOf lists those of a plan, which may be nil.
+func MovesOf(p *placement.MovePlan) []Move {
+	moves := []Move{}
+	for _, m := range cmp.Or(p, &placement.MovePlan{}).Moves {
+		moves = append(moves, Move{
+			m.Namespace, m.Name, m.From.Node, m.To.Node, m.From.GPUs, m.To.GPUs, m.Replacement, m.Pod,
+		})
+	}
+	return moves
+}
+
+// Defrag needs [ReadPlanned]. It leaves the cluster's pods marked as if all were movable.
+func (c *Cluster) Defrag(ctx context.Context, size int) (*Defrag, []string) {
+	now, warnings := c.Snapshot, []string{}
+	if c.Snapshot.MoveAfter.Off {
+		warnings = append(warnings, "the chart's extender.moveAfter is off, so the extender makes no moves")
+	}
+	planned, after := defrag(c.Snapshot, size)
+	d := &Defrag{GPUs: size, SetsNow: now.FreeLinkedSets(size), SetsAfter: after.FreeLinkedSets(size)}
+	d.Moves, d.Nodes, d.Unmarked, d.Blocked = MovesOf(planned), []Change{}, []Unmarked{}, c.blocked()
+	for _, n := range c.Nodes {
+		hasSet := n.Allocator != nil && n.Closed() == "" && n.Allocator.Capacity(now.Open(n), size) > 0
+		if hasSet || after.Node(n.Name) != n {
+			d.Nodes = append(d.Nodes, Change{c.Node(n), c.Node(after.Node(n.Name))})
+		}
+	}
+
+	for _, pod := range c.pods {
+		if _, has := pod.Annotations[names.MovableAnnotation]; !has && pod.Spec.NodeName != "" {
+			marked := pod.DeepCopy()
+			metav1.SetMetaDataAnnotation(&marked.ObjectMeta, names.MovableAnnotation, "true")
+			c.cache.SetPod(cache.PodOf(marked))
+		}
+	}
+	c.takeSnapshot()
+	c.readForMoves(ctx) // a pod whose Job or volume cannot be read is not named
+	planned, after = defrag(c.Snapshot, size)
+	if d.SetsIfMarked = max(after.FreeLinkedSets(size), d.SetsAfter); d.SetsIfMarked == d.SetsAfter {
+		return d, warnings
+	}
+	for _, move := range planned.Moves {
+		if pod := c.pods[move.Pod]; pod.Annotations[names.MovableAnnotation] == "" {
+			d.Unmarked = append(d.Unmarked, Unmarked{
+				move.Namespace, move.Name, move.Owner, move.From.Node, move.From.GPUs, gpupod.HasLocalData(pod),
+			})
+		}
+	}
+	return d, warnings
+}
+
+func defrag(s *placement.Snapshot, size int) (*placement.MovePlan, *placement.Snapshot) {
+	if planned := plan.Defrag(s, size, nil); planned != nil {
+		return planned, plan.After(s, planned.Moves)
+	}
+	return nil, s
+}
+
+// blocked leaves out the pods that only lack a place.
+func (c *Cluster) blocked() []Blocked {
+	blocked := []Blocked{}
+	for _, n := range c.Nodes {
+		for _, h := range n.Holders {
+			reason := plan.Immovable(c.Snapshot, n, h)
+			if reason != "" && c.pods[h.ID].Annotations[names.MovableAnnotation] == "true" {
+				blocked = append(blocked, Blocked{h.Namespace, h.Name, reason})
+			}
+		}
+	}
+	slices.SortFunc(blocked, func(a, b Blocked) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Pod, b.Pod))
+	})
+	return blocked
+}

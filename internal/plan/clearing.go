@@ -1,0 +1,165 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// clearing frees sets for pods of one shape, the cheapest first.
+type clearing struct {
+	*mover
+	pod   *placement.Pod
+	cycle *placement.Cycle
+	area  placement.Area
+	// options are sorted.
+	options []clearable
+	// stuck are the victims that have found no place.
+	stuck map[placement.PodID]bool
+}
+
+// clearable is the cheapest way to a set in one region of a node.
+type clearable struct {
+	node    int
+	region  topology.Set
+	victims []placement.Holder
+	harm    harm
+}
+
+func (a clearable) compare(b clearable) int {
+	return cmp.Or(a.harm.compare(b.harm), a.node-b.node, cmp.Compare(a.region, b.region))
+}
+
+// want is the GPUs of a node that may be cleared next, and how many GPUs would move for the cheapest set of them.
+type want struct {
+	gpus topology.Set
+	cost int
+}
+
+func (m *mover) newClearing(pod *placement.Pod, area placement.Area) *clearing {
+	c := &clearing{mover: m, pod: pod, area: area, stuck: map[placement.PodID]bool{}}
+	if *m.searches -= searchCost; pod.ID == "" { // a member of a gang has its gang's standing
+		m.standIn(pod)
+	}
+	c.cycle = m.Cycle(pod)
+	for i := range m.Nodes {
+		c.options = append(c.options, c.optionsOn(i)...)
+	}
+	slices.SortFunc(c.options, clearable.compare)
+	return c
+}
+
+func (c *clearing) optionsOn(node int) (options []clearable) {
+	n := c.Nodes[node]
+	if n.Allocator == nil || n.Closed() != "" || !c.area.Contains(n) || c.crowded(n) {
+		return nil
+	}
+	s := evicting(c.cycle, n, func(h placement.Holder) bool {
+		return h.MayMove && c.mayGo(n, n.Holder(h.ID)) && !c.stuck[h.ID] && !c.pod.Needs.Selects(h.Pod) &&
+			c.hasPlace(h, qualityOn(n, n.Holder(h.ID)))
+	})
+	reach := s.devices.Free
+	for _, h := range s.candidates {
+		reach |= h.GPUs
+	}
+	if reach.Len() < c.pod.GPUs || !c.cycle.MayRun(n) {
+		return nil
+	}
+	leaving := slices.DeleteFunc(slices.Concat(n.Holders, n.Others), func(h placement.Holder) bool {
+		return !h.Terminating || c.Stuck(h.Pod)
+	})
+	s.moving, s.accepts = true, func(chosen []placement.Holder) bool {
+		return shortWithout(c.pod, n, slices.Concat(chosen, leaving)) == ""
+	}
+	for _, region := range s.regions() {
+		within := s
+		if within.devices.Free &= region; (reach & region).Len() < c.pod.GPUs {
+			continue
+		}
+		if within.searchIn(region); within.found && within.bestHarm.violations == 0 {
+			options = append(options, clearable{node, region, within.best, within.bestHarm})
+		}
+	}
+	return options
+}
+
+// takeCheapest adds a set to the plan, with the moves that free it. It reports whether there is one.
+func (c *clearing) takeCheapest(waiter placement.PodID) bool {
+	for len(c.options) > 0 && (*c.searches > 0 || c.options[0].victims == nil) {
+		option, undo, moved := c.options[0], c.save(), len(c.plan.Moves)
+		if c.options = c.options[1:]; moved+len(option.victims) > MostMoves {
+			continue
+		}
+		switch taken, stuck := c.take(option, waiter); {
+		case taken:
+			c.searchAgain(option.node)
+			for _, move := range c.plan.Moves[moved:] {
+				to, _ := c.Index(move.To.Node)
+				c.searchAgain(to)
+			}
+			return true
+		case stuck != "":
+			undo()
+			c.stuck[stuck] = true
+			c.searchAgain(option.node)
+		default:
+			undo()
+		}
+	}
+	return false
+}
+
+func (c *clearing) searchAgain(node int) {
+	c.options = slices.DeleteFunc(c.options, func(o clearable) bool { return o.node == node })
+	for _, option := range c.optionsOn(node) {
+		at, _ := slices.BinarySearchFunc(c.options, option, clearable.compare)
+		c.options = slices.Insert(c.options, at, option)
+	}
+}
+
+// take leaves the cluster half changed if it fails. It then names the victim that could not go, if that was the cause.
+func (c *clearing) take(o clearable, waiter placement.PodID) (taken bool, stuck placement.PodID) {
+	before := c.Nodes[o.node]
+	n := before.Without(func(h placement.Holder) bool {
+		return slices.ContainsFunc(o.victims, is(h.ID)) || h.Terminating && !c.Stuck(h.Pod)
+	})
+	c.Nodes[o.node] = n
+	cycle := c.Cycle(c.pod) // rules count pods, and those have changed
+	devices := cycle.Devices(n)
+	devices.Free &= o.region
+	verdict := cycle.Fit(devices)
+	if c.pod.Rules != nil || c.pod.Seeks != nil || o.victims != nil {
+		*c.searches--
+	}
+	if !verdict.Fits() || !admits(cycle, n, c.Affinities(c.pod)) {
+		return false, ""
+	}
+	// A victim's place has to be free now, so no other victim's GPUs will do.
+	seated := *c.pod
+	seated.ID = cmp.Or(waiter, "defrag")
+	n = n.With(&seated, verdict.Choice.GPUs)
+	n.Free &= before.Free
+	c.Nodes[o.node] = placement.NewNode(*n)
+	set := placement.Place{Node: n.Name, GPUs: verdict.Choice.GPUs.Indexes()}
+	c.plan.Sets = append(slices.Clip(c.plan.Sets), placement.ClearedSet{Place: set, For: waiter})
+
+	largestFirst := func(a, b placement.Holder) int { return b.Request.GPUs - a.Request.GPUs }
+	for _, victim := range slices.SortedStableFunc(slices.Values(o.victims), largestFirst) {
+		victim = before.Holder(victim.ID)
+		if !c.mayGo(before, victim) || !c.place(before, victim, qualityOn(before, victim), c.wanted()) {
+			return false, victim.ID
+		}
+	}
+	return true, ""
+}
+
+// wanted has an entry for each node, so that victims keep off the sets that could be cleared next.
+func (c *clearing) wanted() []want {
+	wanted := make([]want, len(c.Nodes))
+	for _, o := range slices.Backward(c.options) {
+		wanted[o.node] = want{wanted[o.node].gpus | o.region, o.harm.gpus}
+	}
+	return wanted
+}

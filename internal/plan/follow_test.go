@@ -1,0 +1,146 @@
+package plan_test
+
+import (
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/test/fixture"
+	"github.com/gpu-islands/gpu-islands/test/lab"
+)
+
+// moving is a cluster in which a0 has just been evicted for the waiter. The last GPU of b is held for its replacement.
+type moving struct {
+	fixture.Cluster
+	victim, waiter, replacement *corev1.Pod
+}
+
+func begin(c fixture.Cluster, p *placement.MovePlan) {
+	p.Began = time.Now()
+	c.SetMoves(c.Snapshot().Moves.With(*p))
+}
+
+func follow(c fixture.Cluster) placement.MovePlan {
+	c.Plan()
+	s := c.Snapshot()
+	next := plan.Follow(s)
+	c.SetMoves(s.Moves.With(next))
+	c.Plan()
+	return next
+}
+
+func withMove(t *testing.T, test func(*testing.T, moving)) {
+	synctest.Test(t, func(t *testing.T) {
+		m := moving{fixture.New(t, "a", "b"), replica("a0"), overdue("pod", 4), fixture.Pod("next", 1)}
+		fixture.Replica("a0")(m.replacement)
+		m.replacement.Status = corev1.PodStatus{}
+		m.Add(m.victim, at("a4567"), at("b0123"), at("b456"), m.waiter)
+		begin(m.Cluster, m.Moves())
+		fixture.Terminating(m.victim)
+		m.Add(m.victim)
+		m.Plan()
+		test(t, m)
+	})
+}
+
+func TestAMoveHoldsBothPlacesUntilItIsOver(t *testing.T) {
+	withMove(t, func(t *testing.T, m moving) {
+		stranger := fixture.Pod("stranger", 1)
+		if m.Schedule(t, stranger) {
+			t.Errorf("a stranger has got %s", stranger.Spec.NodeName)
+		}
+		if m.Remove(stranger); !m.Schedule(t, m.replacement) || m.replacement.Spec.NodeName != "b" {
+			t.Fatalf("the replacement is on %q", m.replacement.Spec.NodeName)
+		}
+		m.Remove(m.victim)
+		if p := follow(m.Cluster); !p.UnderWay() || p.Moves[0].Replacement != "next" || !m.Schedule(t, m.waiter) {
+			t.Fatalf("before the replacement is ready, got %+v", p)
+		}
+		m.replacement.Status.Phase = corev1.PodRunning
+		m.Add(m.replacement)
+		if p := follow(m.Cluster); p.UnderWay() || p.Failure != "" {
+			t.Errorf("got %+v", p)
+		}
+	})
+}
+
+func TestAReplacementOfHighPriorityKeepsOffTheFreedSet(t *testing.T) {
+	withMove(t, func(t *testing.T, m moving) {
+		fixture.Priority(100)(m.replacement)
+		if verdicts := m.Ask(m.replacement, "a", "b"); verdicts[0].Fits() || !verdicts[1].Fits() {
+			t.Errorf("got %+v and %+v", verdicts[0], verdicts[1])
+		}
+	})
+}
+
+func TestHowAMoveFails(t *testing.T) {
+	for want, test := range map[string]struct {
+		happen func(*testing.T, moving)
+		after  time.Duration
+	}{
+		"no longer waits": {func(_ *testing.T, m moving) { m.Remove(m.waiter) }, 0},
+		"has not ended":   {func(*testing.T, moving) {}, 2*time.Minute + time.Second},
+		"no replacement":  {func(_ *testing.T, m moving) { m.Remove(m.victim) }, time.Minute},
+		"has been lost":   {func(_ *testing.T, m moving) { m.Add(at("b7", lab.Through("other"))) }, 0},
+		"kept a replacement off": {func(_ *testing.T, m moving) {
+			m.Remove(m.victim)
+			m.Add(m.replacement)
+			m.Ask(m.replacement, "a")
+		}, 15 * time.Second},
+		"not become ready": {func(t *testing.T, m moving) {
+			m.Remove(m.victim)
+			m.Schedule(t, m.replacement)
+			m.Schedule(t, m.waiter)
+		}, 10 * time.Minute},
+	} {
+		withMove(t, func(t *testing.T, m moving) {
+			test.happen(t, m)
+			p := follow(m.Cluster)
+			if test.after > 0 {
+				if time.Sleep(test.after - time.Second); follow(m.Cluster).Failure != "" {
+					t.Errorf("%s: it ends too early", want)
+				}
+				time.Sleep(time.Second)
+				p = follow(m.Cluster)
+			}
+			s := m.Snapshot()
+			if p.UnderWay() || !strings.Contains(p.Failure, want) {
+				t.Errorf("%s: got %+v", want, p)
+			}
+			for _, hold := range append(s.Holds(s.Node("a")), s.Holds(s.Node("b"))...) {
+				if hold.Kind != placement.Turn {
+					t.Errorf("%s: %+v has not ended", want, hold)
+				}
+			}
+			if !s.Resting("pod") || !s.Resting(p.Moves[0].Workload) {
+				t.Errorf("%s: the rests are %+v", want, s.Moves.Rests)
+			}
+		})
+	}
+}
+
+func TestAWorkloadRestsAfterTwoPlans(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := fixture.New(t, "a", "b")
+		c.Add(replica("a0"), at("a4567"), at("b0"), at("b4"))
+		for i, want := range []bool{true, true, false, true} {
+			waiter := overdue(string(rune('p'+i)), 4)
+			c.Add(waiter)
+			p := c.Moves()
+			if (p != nil) != want {
+				t.Fatalf("round %d: got %+v", i, p)
+			}
+			if c.Remove(waiter); p == nil {
+				time.Sleep(12 * time.Hour)
+				continue
+			}
+			p.Ended = time.Now()
+			c.SetMoves(c.Snapshot().Moves.With(*p))
+		}
+	})
+}

@@ -1,0 +1,210 @@
+package plan
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// mover tries moves out on a copy of the cluster. Its budgets are what the moves so far leave.
+type mover struct {
+	placement.Snapshot
+	plan placement.MovePlan
+	// standing decides which holds are in the way. It is that of the waiter, or else the lowest.
+	standing placement.Pod
+	// allowed, if set, narrows the victims.
+	allowed placement.Selector
+	// free counts the GPUs that had no holder, and searches the looks at all nodes that are left.
+	free     int
+	searches *int
+	// placeable says for each kind of victim whether it had a place before any move.
+	placeable map[victimKind]bool
+}
+
+type victimKind struct {
+	shape   placement.ShapeID
+	quality topology.Quality
+}
+
+// newMover takes the pods that have a turn or a nomination as bound.
+func newMover(s *placement.Snapshot) *mover {
+	m := &mover{Snapshot: *s, searches: new(mostSearches), placeable: map[victimKind]bool{}}
+	m.Nodes, m.First, m.Moves.Plan, m.Memo = slices.Clone(s.Nodes), nil, nil, nil
+	m.standing.Priority = math.MinInt32
+	for i, n := range m.Nodes {
+		if len(n.Holds)+len(n.Nominees) > 0 {
+			for _, hold := range s.Holds(n) {
+				if hold.Kind == placement.Turn || hold.Kind == placement.Nominated {
+					m.Nodes[i] = m.Nodes[i].With(hold.For, hold.GPUs)
+				}
+			}
+			m.Nodes[i] = m.Nodes[i].WithHolds(slices.DeleteFunc(slices.Clone(n.Holds), func(h placement.Hold) bool {
+				return h.Kind == placement.Turn
+			}))
+		}
+		m.free += m.Nodes[i].Free.Len()
+	}
+	return m
+}
+
+// fork returns a copy for one waiter. Only the count of searches is shared.
+func (m *mover) fork() *mover {
+	forked := *m
+	forked.Nodes, forked.placeable = slices.Clone(m.Nodes), map[victimKind]bool{}
+	return &forked
+}
+
+// save returns a function that takes all later changes back.
+func (m *mover) save() (undo func()) {
+	nodes, budgets, plan := slices.Clone(m.Nodes), m.Budgets, m.plan
+	return func() { m.Nodes, m.Budgets, m.plan = nodes, budgets, plan }
+}
+
+// standFor gives the moves the waiters' place in the queue, and takes the waiters' own holds out of the way.
+func (m *mover) standFor(waiters []Waiter) {
+	m.standing = *waiters[0].Pending.Pod
+	for _, w := range waiters {
+		if i, known := m.Index(w.Hold.Node); known {
+			own := func(h placement.Hold) bool { return h.For.ID == w.Pending.ID }
+			m.Nodes[i] = m.Nodes[i].WithHolds(slices.DeleteFunc(slices.Clone(m.Nodes[i].Holds), own))
+		}
+	}
+}
+
+// standIn gives the pod the standing of the moves.
+func (m *mover) standIn(pod *placement.Pod) *placement.Pod {
+	pod.Priority, pod.WaitingSince, pod.Started = m.standing.Priority, m.standing.WaitingSince, m.standing.Started
+	return pod
+}
+
+// mayGo reports whether a pod may be moved now, if it has a place.
+func (m *mover) mayGo(n *placement.Node, h placement.Holder) bool {
+	return Immovable(&m.Snapshot, n, h) == "" && (m.allowed == nil || m.allowed(h.Pod))
+}
+
+func qualityOn(n *placement.Node, h placement.Holder) topology.Quality {
+	return n.Allocator.Topology().Quality(h.GPUs)
+}
+
+// replacementOf does not wait for links, since it is given a place that is good enough.
+func (m *mover) replacementOf(victim placement.Holder) *placement.Pod {
+	pod := *victim.Pod
+	pod.ID, pod.Workload, pod.MaxWait, pod.Unpacked = "after/"+pod.ID, "", names.MaxWait{IsSet: true}, false
+	return m.standIn(&pod)
+}
+
+// hasPlace spares the search for victims of a kind that no node has room for. It leaves out rules between pods.
+func (m *mover) hasPlace(victim placement.Holder, least topology.Quality) bool {
+	kind := victimKind{m.ShapeOf(victim.Pod), least}
+	has, known := m.placeable[kind]
+	if !known && *m.searches > 0 {
+		c := m.Cycle(m.replacementOf(victim))
+		*m.searches--
+		has = slices.ContainsFunc(m.Nodes, func(n *placement.Node) bool {
+			return takes(c, c.Devices(n), least) != nil && c.MayRun(n)
+		})
+		m.placeable[kind] = has
+	}
+	return has
+}
+
+// takes returns the verdict if the devices have a set that is good enough, and that can be held.
+func takes(c *placement.Cycle, devices placement.Devices, least topology.Quality) *placement.Verdict {
+	if devices.Allocator == nil || devices.Free.Len() < c.Pod.GPUs {
+		return nil
+	}
+	if least == topology.Linked && devices.Allocator.Topology().LargestLinked(devices.Free) < c.Pod.GPUs {
+		return nil
+	}
+	if verdict := c.Fit(devices); verdict.Fits() && verdict.Choice.Quality >= least {
+		return &verdict
+	}
+	return nil
+}
+
+// place finds a victim, which has left its node, a place of at least that quality, and adds the move to the plan.
+// It takes GPUs that are wanted only if there are no others, and then those that would be dearest to clear.
+func (m *mover) place(from *placement.Node, victim placement.Holder, least topology.Quality, wanted []want) bool {
+	*m.searches--
+	c, tied := m.Cycle(m.replacementOf(victim)), m.TiedTo(victim.Pod, from)
+	allows := m.Affinities(c.Pod)
+	var best struct {
+		node int
+		gpus topology.Set
+		rank [2]int64
+	}
+	for i, n := range m.Nodes {
+		if n.Free.Len() < c.Pod.GPUs || tied && n.Name != from.Name || m.crowded(n) {
+			continue
+		}
+		devices := c.Devices(n)
+		offer := func(free topology.Set, penalty int64) {
+			devices.Free = free
+			verdict := takes(c, devices, least)
+			if verdict == nil {
+				return
+			}
+			rank := [2]int64{penalty, c.Rank(verdict)}
+			if (best.gpus == 0 || slices.Compare(rank[:], best.rank[:]) < 0) && admits(c, n, allows) {
+				best.node, best.gpus, best.rank = i, verdict.Choice.GPUs, rank
+			}
+		}
+		if free := devices.Free; wanted == nil || free&wanted[i].gpus == 0 {
+			offer(free, 0)
+		} else {
+			offer(free&^wanted[i].gpus, 0)
+			offer(free, int64(math.MaxInt32-wanted[i].cost))
+		}
+	}
+	if best.gpus == 0 {
+		return false
+	}
+	m.addMove(from, victim, best.node, best.gpus, c.Pod)
+	return true
+}
+
+// admits applies those of kube-scheduler's filters that a snapshot can.
+func admits(c *placement.Cycle, n *placement.Node, affinities func(*placement.Node) bool) bool {
+	return n.Closed() == "" && c.HasRoom(n) && !c.StaysRuledOut(n) && affinities(n)
+}
+
+// crowded reports whether the plan has a use for a node whose Topology Manager would not keep two apart.
+func (m *mover) crowded(n *placement.Node) bool {
+	return n.NUMA.Policy != "" &&
+		(slices.ContainsFunc(m.plan.Sets, func(s placement.ClearedSet) bool { return s.Node == n.Name }) ||
+			slices.ContainsFunc(m.plan.Moves, func(move placement.Move) bool { return move.To.Node == n.Name }))
+}
+
+func (m *mover) addMove(from *placement.Node, victim placement.Holder, to int, gpus topology.Set, as *placement.Pod) {
+	move := placement.Move{
+		Pod: victim.ID, Namespace: victim.Namespace, Name: victim.Name,
+		Owner: victim.Owner, Workload: placement.WorkloadKey(victim.Pod),
+		From: placement.Place{Node: from.Name, GPUs: victim.GPUs.Indexes()},
+		To:   placement.Place{Node: m.Nodes[to].Name, GPUs: gpus.Indexes()},
+	}
+	for _, h := range m.Nodes[to].Holders {
+		move.Neighbours = append(move.Neighbours, h.ID)
+	}
+	m.plan.Moves, m.Nodes[to] = append(slices.Clip(m.plan.Moves), move), m.Nodes[to].With(as, gpus)
+	if len(victim.Budgets) > 0 {
+		m.Budgets = maps.Clone(m.Budgets)
+	}
+	for _, budget := range victim.Budgets {
+		m.Budgets[budget]--
+	}
+}
+
+// keepFreeSets keeps victims off the linked sets that are free already.
+func (m *mover) keepFreeSets(pod *placement.Pod) {
+	c := m.Cycle(pod)
+	for i, n := range m.Nodes {
+		for v := takes(c, c.Devices(n), topology.Linked); v != nil; v = takes(c, c.Devices(n), topology.Linked) {
+			n = n.With(pod, v.Choice.GPUs)
+		}
+		m.Nodes[i] = n
+	}
+}

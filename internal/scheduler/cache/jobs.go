@@ -1,0 +1,75 @@
+package cache
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	batchv1 "k8s.io/api/batch/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+)
+
+// jobParts is a Job that has movable pods. Its failure policy cannot change, so it is read once.
+type jobParts struct {
+	key                    client.ObjectKey
+	pods                   []*Pod
+	read, ignoresEvictions bool
+}
+
+// noteJob follows a live pod from one version to the next. Either may be nil.
+func (c *Cache) noteJob(old, next *Pod) {
+	if next != nil && next.job != nil {
+		if c.jobs[next.job.UID] == nil {
+			c.jobs[next.job.UID] = &jobParts{key: client.ObjectKey{Namespace: next.Namespace, Name: next.job.Name}}
+		}
+		c.jobs[next.job.UID].pods = append(c.jobs[next.job.UID].pods, next)
+	}
+	if old != nil && old.job != nil {
+		job := c.jobs[old.job.UID]
+		at := slices.Index(job.pods, old)
+		if job.pods = slices.Delete(job.pods, at, at+1); len(job.pods) == 0 {
+			delete(c.jobs, old.job.UID)
+		}
+	}
+}
+
+// ReadJobs reads those that have not been read. Until then, their pods are not moved.
+func (c *Cache) ReadJobs(ctx context.Context, api client.Reader) error {
+	for uid, key := range c.unreadJobs() {
+		var job batchv1.Job
+		if err := api.Get(ctx, key, &job); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("reading the Job %s: %w", key, err)
+		}
+		c.setJob(uid, job.UID == uid && gpupod.IgnoresEvictions(&job))
+	}
+	return nil
+}
+
+func (c *Cache) unreadJobs() map[types.UID]client.ObjectKey {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	unread := map[types.UID]client.ObjectKey{}
+	for uid, job := range c.jobs {
+		if !job.read {
+			unread[uid] = job.key
+		}
+	}
+	return unread
+}
+
+func (c *Cache) setJob(uid types.UID, ignoresEvictions bool) {
+	defer c.change()()
+	if job := c.jobs[uid]; job != nil {
+		job.read, job.ignoresEvictions = true, ignoresEvictions
+		for _, p := range job.pods {
+			c.edit(p.node)
+		}
+	}
+}
+
+func (c *Cache) mayMove(p *Pod) bool {
+	return c.schedulers[p.pod.Scheduler] && (p.job == nil || c.jobs[p.job.UID].ignoresEvictions)
+}

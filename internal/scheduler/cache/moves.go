@@ -1,0 +1,69 @@
+package cache
+
+import (
+	"encoding/json"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+)
+
+// PublishedMoves is what the chart's ConfigMap says of moves.
+type PublishedMoves struct {
+	Key     client.ObjectKey
+	Record  placement.MoveRecord
+	Request placement.DefragRequest
+}
+
+// MovesOf takes an annotation that cannot be read for one that is empty.
+func MovesOf(published *corev1.ConfigMap) *PublishedMoves {
+	moves := &PublishedMoves{Key: client.ObjectKeyFromObject(published)}
+	if json.Unmarshal([]byte(published.Annotations[names.MovesAnnotation]), &moves.Record) != nil {
+		moves.Record = placement.MoveRecord{}
+	}
+	if json.Unmarshal([]byte(published.Annotations[names.DefragAnnotation]), &moves.Request) != nil {
+		moves.Request = placement.DefragRequest{}
+	}
+	return moves
+}
+
+// followRecord has an extender that is not at work follow the one that is, so that it can take over.
+func (c *Cache) followRecord(published *corev1.ConfigMap) {
+	firstSight := c.published == nil && c.last.Moves.Plan == nil
+	if c.published = MovesOf(published); firstSight || !c.leads() {
+		c.setMoves(c.published.Record)
+	}
+}
+
+func (c *Cache) removePublished(*corev1.ConfigMap) {
+	defer c.change()()
+	c.published = nil
+}
+
+// PublishedMoves is nil if the cluster has no such ConfigMap. known is false until that can be told.
+func (c *Cache) PublishedMoves() (moves *PublishedMoves, known bool) {
+	known = c.recordSynced()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.published, known
+}
+
+// SetMoves replaces the record. Its plan's holds apply to every later bind.
+func (c *Cache) SetMoves(record placement.MoveRecord) {
+	defer c.change()()
+	c.setMoves(record)
+}
+
+func (c *Cache) setMoves(record placement.MoveRecord) {
+	for _, hold := range c.last.Moves.Plan.Holds() {
+		c.edit(hold.Node).reserved = nil
+		c.release(hold)
+	}
+	for _, hold := range record.Plan.Holds() {
+		n := c.edit(hold.Node)
+		n.reserved = append(n.reserved, hold)
+	}
+	c.last.Moves = record
+}

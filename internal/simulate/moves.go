@@ -1,0 +1,72 @@
+package simulate
+
+import (
+	"container/heap"
+	"slices"
+	"strconv"
+
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// MoveCost is how much longer a pod runs for each move.
+const MoveCost Time = 5 * 60 * 1000
+
+// movable is true of a job of one pod that is small enough. Each counts as a workload of its own.
+func (r *replay) movable(pod int) bool {
+	return r.pods[pod].Members == 1 && r.pods[pod].GPUs <= r.mostMovable
+}
+
+// holder has no more than a plan needs.
+func (o *ours) holder(i int) placement.Holder {
+	outcome := o.outcomes[i]
+	h := placement.Holder{Pod: &placement.Pod{}, GPUs: outcome.GPUs, MayMove: o.movable(i)}
+	if h.MayMove {
+		h.Pod = o.pod(i)
+		h.Movable, h.Owner = true, strconv.Itoa(i)
+	}
+	h.Started = max(outcome.Started, outcome.Moved).date()
+	return h
+}
+
+// wantsLinks reports whether a movable pod runs split.
+func (o *ours) wantsLinks() bool {
+	o.split = slices.DeleteFunc(o.split, func(pod int) bool {
+		return o.outcomes[pod].Ended <= o.now || o.outcomes[pod].Quality != topology.Split
+	})
+	return len(o.split) > 0
+}
+
+// move carries one plan out at once, and reports whether there was any.
+func (o *ours) move(queue []plan.Waiter) bool {
+	s := o.snapshot(true)
+	s.Budgets = map[placement.BudgetID]int{}
+	planned := plan.Moves(s, queue)
+	if planned == nil {
+		return false
+	}
+	for _, move := range planned.Moves {
+		pod, _ := strconv.Atoi(move.Owner)
+		o.leave(pod, o.outcomes[pod].Node, o.outcomes[pod].GPUs)
+		o.count(o.outcomes[pod].Node, o.pods[pod].GPUs)
+		o.resume(pod, s.Node(move.To.Node).Slot, move.To.Set())
+	}
+	planned.Ended = s.Now
+	o.cluster.Moves = o.cluster.Moves.With(*planned)
+	return true
+}
+
+// resume has a pod do the rest of its work on other GPUs.
+func (r *replay) resume(pod, node int, gpus topology.Set) {
+	o := &r.outcomes[pod]
+	quality := r.of[node].Allocator.Topology().Quality(gpus)
+	left := float64(o.Ended-r.now) / r.pace(gpus, o.Quality) * r.pace(gpus, quality)
+	o.Node, o.GPUs, o.Quality, o.Ended = node, gpus, quality, r.now+MoveCost+Time(left)
+	o.Moves, o.Moved = o.Moves+1, r.now
+	r.take(pod, node, gpus)
+	r.count(node, -gpus.Len())
+	at := slices.IndexFunc(r.running, func(e ending) bool { return e.pod == pod })
+	r.running[at].at = o.Ended
+	heap.Fix(&r.running, at)
+}

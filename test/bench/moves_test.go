@@ -1,0 +1,65 @@
+package bench
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/test/fixture"
+	"github.com/gpu-islands/gpu-islands/test/lab"
+)
+
+// BenchmarkMoves plans moves where no island is whole and every pod is movable. With "stuck", no pod has a place.
+func BenchmarkMoves(b *testing.B) {
+	longAgo := fixture.WaitingSince(time.Now().Add(-time.Hour))
+	large := func(i int) *corev1.Pod {
+		return fixture.Pod(fmt.Sprint("waiter-", i), 7+i%2, longAgo, lab.WithCPUs(int64(1+i%10)))
+	}
+	for name, test := range map[string]struct {
+		waiters func(i int) *corev1.Pod
+		count   int
+		stuck   bool
+	}{
+		"queue": {count: 2000, waiters: large},
+		"stuck": {count: 2000, waiters: large, stuck: true},
+		"gang": {count: 16, waiters: func(i int) *corev1.Pod {
+			return fixture.Pod(fmt.Sprint("waiter-", i), 8, longAgo, lab.InGang("gang", 16))
+		}},
+		"defrag": {},
+	} {
+		b.Run(name, func(b *testing.B) {
+			c, nodes := cached(b, func(*rand.Rand) []int { return nil })
+			for _, node := range nodes {
+				for _, gpu := range []int{0, 2, 5, 6} {
+					name := fmt.Sprint(node, "-", gpu)
+					pod := fixture.Holder(name, node, []int{gpu}, fixture.Replica(name))
+					if test.stuck {
+						lab.On(node)(pod)
+					}
+					c.Add(pod)
+				}
+			}
+			for i := range test.count {
+				c.Add(test.waiters(i))
+			}
+			queue, moves := c.Plan().Queue, 0
+			s := c.Snapshot()
+			took := median(5, func() time.Duration {
+				return timed(func() {
+					found := plan.Moves(s, queue)
+					if test.count == 0 {
+						found = plan.Defrag(s, 4, nil)
+					}
+					moves = len(cmp.Or(found, &placement.MovePlan{}).Moves)
+				})
+			})
+			report(b, map[string]float64{"ms": ratio(took, time.Millisecond), "moves": float64(moves)})
+		})
+	}
+}
