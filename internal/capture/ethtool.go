@@ -27,15 +27,16 @@ func readEthtool(s section, c *Capture) error {
 	found := Interface{Name: s.heading()[1]}
 	fastestMode, told, virtual := 0, false, virtualName.MatchString(found.Name)
 	for _, l := range s.lines[1:] {
-		if speed := l.match(ethtoolSpeed); speed != nil {
+		switch speed, detected := l.match(ethtoolSpeed), l.match(ethtoolDetected); {
+		case speed != nil:
 			found.Mbps, told = whole(speed[1]), true
-		} else if detected := l.match(ethtoolDetected); detected != nil {
+		case detected != nil:
 			found.Down, told = detected[1] != "", true
-		} else if l.match(ethtoolNoData) != nil {
+		case l.match(ethtoolNoData) != nil:
 			told = true
-		} else if l.match(ethtoolNoModes) != nil {
+		case l.match(ethtoolNoModes) != nil:
 			virtual = true
-		} else if l.match(ethtoolMode) != nil {
+		case l.match(ethtoolMode) != nil:
 			for _, mode := range ethtoolMode.FindAllStringSubmatch(l.text, -1) {
 				fastestMode = max(fastestMode, whole(mode[1]))
 			}

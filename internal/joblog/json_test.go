@@ -28,7 +28,8 @@ func pod(created, gpus int64, phase corev1.PodPhase, states ...corev1.ContainerS
 	p.Name, p.CreationTimestamp = fmt.Sprint("pod-", created), at(created)
 	limits := corev1.ResourceList{names.GPUResource: *resource.NewQuantity(gpus, "")}
 	for range max(len(states), 1) {
-		p.Spec.Containers = append(p.Spec.Containers, corev1.Container{Resources: corev1.ResourceRequirements{Limits: limits}})
+		container := corev1.Container{Resources: corev1.ResourceRequirements{Limits: limits}}
+		p.Spec.Containers = append(p.Spec.Containers, container)
 	}
 	for _, state := range states {
 		p.Status.ContainerStatuses = append(p.Status.ContainerStatuses, corev1.ContainerStatus{State: state})
@@ -81,7 +82,8 @@ func TestPhillysLog(t *testing.T) {
 		{"start_time": "1970-01-01 00:05:00", "end_time": "1970-01-01 00:05:30", "detail": [{"gpus": ["gpu0"]}]}]},
 	{"submitted_time": "1970-01-01 00:00:06", "attempts": []},
 	{"submitted_time": "1970-01-01 00:00:07", "attempts": [{"start_time": "1970-01-01 00:01:00", "end_time": null}]}]`)
-	want := "{[{5s 1m30s 3}] [leaving out the jobs that never started: 1 of 3 leaving out the jobs that have no end: 1 of 3]}"
+	want := "{[{5s 1m30s 3}] [leaving out the jobs that never started: 1 of 3 " +
+		"leaving out the jobs that have no end: 1 of 3]}"
 	if err != nil || fmt.Sprint(log) != want {
 		t.Errorf("got %v, %v", log, err)
 	}

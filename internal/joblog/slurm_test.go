@@ -25,11 +25,11 @@ var accounting = [][]string{
 func sacct(format, lineEnd string, names ...string) string {
 	var text strings.Builder
 	for _, row := range accounting {
-		var line string
+		var line []byte
 		for _, name := range names {
-			line += fmt.Sprintf(format, row[slices.Index(accounting[0], name)])
+			line = fmt.Appendf(line, format, row[slices.Index(accounting[0], name)])
 		}
-		text.WriteString(line[:len(line)-1] + lineEnd)
+		text.WriteString(string(line[:len(line)-1]) + lineEnd)
 	}
 	return text.String()
 }

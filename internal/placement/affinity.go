@@ -1,73 +1,82 @@
 package placement
 
-import (
-	"slices"
-)
+import "slices"
 
-// domain is the nodes that have one value of a label.
-type domain struct{ key, value string }
+// domains holds, for some keys of node labels, some of their values.
+type domains map[string]map[string]bool
 
-// Affinities returns a test of the required affinities and anti-affinities between the pod and all others, in both
-// directions. kube-scheduler applies them by itself, so only what has to foresee its answer needs this.
-// The pods that are being deleted count as gone.
-func (s *Snapshot) Affinities(pod *Pod) (allows func(*Node) bool) {
-	barred, sought := map[domain]bool{}, map[domain]bool{}
-	mark := func(domains map[domain]bool, n *Node, rule Rule) {
-		if value, has := n.Labels[rule.Key]; has {
-			domains[domain{rule.Key, value}] = true
+func (d domains) add(n *Node, key string) {
+	if value, has := n.Labels[key]; has {
+		if d[key] == nil {
+			d[key] = map[string]bool{}
 		}
+		d[key][value] = true
 	}
-	seeks := func(other *Pod) bool {
-		return !slices.ContainsFunc(pod.Seeks, func(rule Rule) bool { return !rule.Selects(other) })
-	}
-	meet := func(n *Node, other *Pod) {
-		for _, rule := range other.Shuns {
-			if rule.Selects(pod) {
-				mark(barred, n, rule)
-			}
-		}
-		for _, rule := range pod.Shuns {
-			if rule.Selects(other) {
-				mark(barred, n, rule)
-			}
-		}
-		for _, rule := range pod.Seeks {
-			if seeks(other) {
-				mark(sought, n, rule)
-			}
-		}
-	}
+}
+
+func (d domains) have(n *Node, key string) bool {
+	value, has := n.Labels[key]
+	return has && d[key][value]
+}
+
+// Affinities are the required affinities and anti-affinities between a pod and all others, in both directions.
+// kube-scheduler applies them by itself, so only what has to foresee its answer needs them.
+type Affinities struct {
+	pod            *Pod
+	barred, sought domains
+}
+
+// Affinities counts the pods that are being deleted as gone.
+func (s *Snapshot) Affinities(pod *Pod) Affinities {
+	a := Affinities{pod, domains{}, domains{}}
 	for _, n := range s.Nodes {
 		if !n.hasShuns && pod.Shuns == nil && pod.Seeks == nil {
 			continue
 		}
-		for _, pods := range [][]Holder{n.Holders, n.Others} {
-			for _, h := range pods {
-				if !h.Terminating {
-					meet(n, h.Pod)
-				}
+		for _, h := range slices.Concat(n.Holders, n.Others) {
+			if !h.Terminating {
+				a.meet(n, h.Pod)
 			}
 		}
 	}
-	var keys []string
-	for d := range barred {
-		if !slices.Contains(keys, d.key) {
-			keys = append(keys, d.key)
+	return a
+}
+
+func (a Affinities) meet(n *Node, other *Pod) {
+	for _, rule := range other.Shuns {
+		if rule.Selects(a.pod) {
+			a.barred.add(n, rule.Key)
 		}
 	}
-	// The first of some pods that seek each other may go anywhere.
-	first := len(sought) == 0 && seeks(pod)
-	return func(n *Node) bool {
-		isBarred := func(key string) bool {
-			value, has := n.Labels[key]
-			return has && barred[domain{key, value}]
+	for _, rule := range a.pod.Shuns {
+		if rule.Selects(other) {
+			a.barred.add(n, rule.Key)
 		}
-		unmet := func(rule Rule) bool {
-			value, has := n.Labels[rule.Key]
-			return !has || !first && !sought[domain{rule.Key, value}]
-		}
-		return !slices.ContainsFunc(keys, isBarred) && !slices.ContainsFunc(pod.Seeks, unmet)
 	}
+	if a.seeks(other) {
+		for _, rule := range a.pod.Seeks {
+			a.sought.add(n, rule.Key)
+		}
+	}
+}
+
+// seeks reports whether the other pod meets all terms, as kube-scheduler demands of one.
+func (a Affinities) seeks(other *Pod) bool {
+	return !slices.ContainsFunc(a.pod.Seeks, func(rule Rule) bool { return !rule.Selects(other) })
+}
+
+// Allow reports whether the pod may go to the node. The first of some pods that seek each other may go anywhere.
+func (a Affinities) Allow(n *Node) bool {
+	for key := range a.barred {
+		if a.barred.have(n, key) {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(a.pod.Seeks, func(rule Rule) bool {
+		_, labelled := n.Labels[rule.Key]
+		first := len(a.sought) == 0 && labelled && a.seeks(a.pod)
+		return !first && !a.sought.have(n, rule.Key)
+	})
 }
 
 // TiedTo reports whether a volume of the pod is attached to the node for another pod too, and can be to one only.

@@ -73,7 +73,9 @@ func Defrag(s *placement.Snapshot, size int, allowed placement.Selector) *placem
 	pod.Unmet = func(n *placement.Node) string { return n.Closed() }
 	m.standIn(pod)
 	m.keepFreeSets(pod)
-	for c := m.newClearing(pod, placement.Area{}); c.takeCheapest(""); {
+	c := m.newClearing(pod, placement.Area{})
+	for more := true; more; {
+		more = c.takeCheapest("")
 	}
 	if len(m.plan.Moves) == 0 {
 		return nil

@@ -131,7 +131,7 @@ func takes(c *placement.Cycle, devices placement.Devices, least topology.Quality
 func (m *mover) place(from *placement.Node, victim placement.Holder, least topology.Quality, wanted []want) bool {
 	*m.searches--
 	c, tied := m.Cycle(m.replacementOf(victim)), m.TiedTo(victim.Pod, from)
-	allows := m.Affinities(c.Pod)
+	affinities := m.Affinities(c.Pod)
 	var best struct {
 		node int
 		gpus topology.Set
@@ -149,7 +149,7 @@ func (m *mover) place(from *placement.Node, victim placement.Holder, least topol
 				return
 			}
 			rank := [2]int64{penalty, c.Rank(verdict)}
-			if (best.gpus == 0 || slices.Compare(rank[:], best.rank[:]) < 0) && admits(c, n, allows) {
+			if (best.gpus == 0 || slices.Compare(rank[:], best.rank[:]) < 0) && admits(c, n, affinities) {
 				best.node, best.gpus, best.rank = i, verdict.Choice.GPUs, rank
 			}
 		}
@@ -168,8 +168,8 @@ func (m *mover) place(from *placement.Node, victim placement.Holder, least topol
 }
 
 // admits applies those of kube-scheduler's filters that a snapshot can.
-func admits(c *placement.Cycle, n *placement.Node, affinities func(*placement.Node) bool) bool {
-	return n.Closed() == "" && c.HasRoom(n) && !c.StaysRuledOut(n) && affinities(n)
+func admits(c *placement.Cycle, n *placement.Node, affinities placement.Affinities) bool {
+	return n.Closed() == "" && c.HasRoom(n) && !c.StaysRuledOut(n) && affinities.Allow(n)
 }
 
 // crowded reports whether the plan has a use for a node whose Topology Manager would not keep two apart.

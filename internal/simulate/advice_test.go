@@ -69,7 +69,8 @@ func TestAdviceEndsAtTheProgressThatItForetold(t *testing.T) {
 	var progress atomic.Int64
 	adviser := NewAdviser(podsOf(t, fragmenting), Options{Slowdown: 7})
 	want := adviser.Placements()
-	if adviser.Advise(fleetOf(1, "pcie"), func(pods int) { progress.Add(int64(pods)) }); progress.Load() != int64(want) {
+	adviser.Advise(fleetOf(1, "pcie"), func(pods int) { progress.Add(int64(pods)) })
+	if progress.Load() != int64(want) {
 		t.Errorf("progress reached %d of %d", progress.Load(), want)
 	}
 }

@@ -37,7 +37,7 @@ func Pods(jobs []joblog.Job) ([]Pod, error) {
 	}
 	switch {
 	case count > maxPods:
-		return nil, fmt.Errorf("the jobs make %d pods of up to %d GPUs, and the limit is %d", count, MaxPodSize, maxPods)
+		return nil, fmt.Errorf("the jobs make %d pods, and the limit is %d", count, maxPods)
 	case years > maxYears:
 		return nil, fmt.Errorf("the pods run for %.0f years in all, and the limit is %d", years, maxYears)
 	}
