@@ -83,9 +83,6 @@ func (a *app) applyDefrag(cmd *cobra.Command, api client.Client, doc *defragDoc,
 			}
 		}
 	})
-	if ctx.Err() != nil {
-		return errors.New("interrupted: moves that have begun go on, and no others will begin")
-	}
 	if err != nil {
 		return err
 	}

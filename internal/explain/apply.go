@@ -22,6 +22,8 @@ const (
 	followEvery = 500 * time.Millisecond
 	// answerWithin is how long an extender that has no other plan under way may take to begin.
 	answerWithin = time.Minute
+	// requestLasts allows for clocks that differ. A request is renewed every answerWithin.
+	requestLasts = 3 * time.Minute
 )
 
 // Apply asks the extender to make the moves, and returns its plan once that has ended. Each time that it looks, it
@@ -47,10 +49,11 @@ func Apply(
 	err = wait.PollUntilContextCancel(ctx, followEvery, false, func(ctx context.Context) (bool, error) {
 		published, err := readPublished(ctx, api)
 		switch record := published.Record; {
-		case err != nil:
+		case err != nil && time.Since(idleSince) > answerWithin:
 			return false, err
+		case err != nil:
 		case record.Plan != nil && record.Plan.Request == request.ID:
-			result = record.Plan
+			result, idleSince = record.Plan, time.Now()
 			progress(result, true)
 			return !result.UnderWay(), nil
 		case record.Answered == request.ID:
@@ -59,18 +62,30 @@ func Apply(
 			return false, errors.New("another request has replaced this one")
 		case record.Plan.UnderWay():
 			idleSince = time.Now()
-			progress(record.Plan, false)
+			if progress(record.Plan, false); time.Until(request.Until) < requestLasts-answerWithin {
+				return false, ask(ctx, api, installation, &request)
+			}
 		case time.Since(idleSince) > answerWithin:
 			return false, errors.New("the extender has not taken the request up, so it is withdrawn; see its log")
 		}
 		return false, nil
 	})
-	// A request that stayed could be carried out when nobody expects it any more.
-	ctx = context.WithoutCancel(ctx)
-	if published, readErr := readPublished(ctx, api); readErr == nil && published.Request.ID == request.ID {
-		err = errors.Join(err, ask(ctx, api, installation, nil))
+	if ctx.Err() != nil {
+		err = errors.New("interrupted; moves that have begun go on")
 	}
-	return result, err
+	return result, errors.Join(err, withdraw(context.WithoutCancel(ctx), api, installation, request.ID))
+}
+
+// withdraw keeps a request from being carried out when nobody expects it any more.
+func withdraw(ctx context.Context, api client.Client, from *corev1.ConfigMap, id string) error {
+	published, err := readPublished(ctx, api)
+	if err == nil && published.Request.ID == id {
+		err = ask(ctx, api, from, nil)
+	}
+	if err != nil {
+		return fmt.Errorf("the request could not be withdrawn, and lapses within %v: %w", requestLasts, err)
+	}
+	return nil
 }
 
 func readPublished(ctx context.Context, api client.Client) (*cache.PublishedMoves, error) {
@@ -81,10 +96,11 @@ func readPublished(ctx context.Context, api client.Client) (*cache.PublishedMove
 	return cache.MovesOf(found), nil
 }
 
-// ask writes the request, or removes it if that is nil.
+// ask writes or renews the request, or removes it if that is nil.
 func ask(ctx context.Context, api client.Client, to *corev1.ConfigMap, request *placement.DefragRequest) error {
 	value := []byte("null")
 	if request != nil {
+		request.Until = time.Now().Add(requestLasts)
 		encoded, _ := json.Marshal(request) // these have no value that JSON lacks
 		value, _ = json.Marshal(string(encoded))
 	}

@@ -104,7 +104,7 @@ func (c *Cluster) Defrag(ctx context.Context, size int) (*Defrag, []string) {
 	c.takeSnapshot()
 	c.readForMoves(ctx) // a pod whose Job or volume cannot be read is not named
 	planned, after = defrag(c.Snapshot, size)
-	if d.SetsIfMarked = max(after.FreeLinkedSets(size), d.SetsAfter); d.SetsIfMarked == d.SetsAfter {
+	if d.SetsIfMarked = max(after.FreeLinkedSets(size), d.SetsAfter); planned == nil || d.SetsIfMarked == d.SetsAfter {
 		return d, warnings
 	}
 	for _, move := range planned.Moves {

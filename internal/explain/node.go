@@ -147,7 +147,7 @@ func (c *Cluster) Node(from *placement.Node) *Node {
 			n.GPUs[i].State, n.Links[i] = Free, words(links)
 		}
 		for _, hold := range c.Snapshot.Holds(from) {
-			for i := range hold.GPUs.All() {
+			for i := range (hold.GPUs & from.Topology.All()).All() {
 				n.GPUs[i].State, n.GPUs[i].HeldFor = Held, hold.For.Key()
 			}
 		}

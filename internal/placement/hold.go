@@ -134,8 +134,9 @@ func (c *Cycle) unplanned(n *Node) topology.Set {
 // Devices returns the node's as the pod finds them now.
 func (c *Cycle) Devices(n *Node) Devices {
 	if seat, has := c.seatOn(n); has {
-		if n.NUMA.Policy != "" {
-			return c.without(n, 0) // the kubelet chooses, in the order in which the pods come
+		// The kubelet chooses, in the order in which the pods come. A replacement waits until it could choose right.
+		if all := c.without(n, 0); n.NUMA.Policy != "" && (c.places == nil || all.Free.Contains(seat)) {
+			return all
 		}
 		return c.without(n, ^seat)
 	}

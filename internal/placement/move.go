@@ -38,6 +38,8 @@ type DefragRequest struct {
 	ID   string  `json:"id"`
 	GPUs int     `json:"gpus"`
 	Pods []PodID `json:"pods"`
+	// Until is put off for as long as the admin waits.
+	Until time.Time `json:"until"`
 }
 
 // MovePlan is moves that are made together.
@@ -87,6 +89,19 @@ func (p Place) Set() topology.Set { return topology.SetOf(p.GPUs...) }
 type ClearedSet struct {
 	Place
 	For PodID `json:"for,omitempty"`
+}
+
+// Valid reports whether a plan that was read could be one of the extender's.
+func (p *MovePlan) Valid() bool {
+	var gpus []int
+	for _, move := range p.Moves {
+		gpus = slices.Concat(gpus, move.From.GPUs, move.To.GPUs)
+	}
+	for _, set := range p.Sets {
+		gpus = append(gpus, set.GPUs...)
+	}
+	return (len(p.Moves) > 0 || !p.UnderWay()) &&
+		!slices.ContainsFunc(gpus, func(gpu int) bool { return gpu < 0 || gpu >= topology.MaxGPUs })
 }
 
 // UnderWay reports whether there is a plan, and it has not ended.

@@ -9,7 +9,7 @@ import (
 const (
 	// A workload is in mostPlans at most, until it has been in none for workloadRest.
 	mostPlans, workloadRest = 2, 12 * time.Hour
-	// waiterRest follows a plan that has not started its waiter.
+	// waiterRest follows each plan for a waiter, in case that does not start.
 	waiterRest = time.Hour
 	// refusedRest follows an eviction that the API server would not allow.
 	refusedRest = 10 * time.Minute
@@ -19,6 +19,9 @@ const (
 
 // RestKey names a workload, a waiter or a gang.
 type RestKey string
+
+// refused ends the key of a short rest, which stands apart from the workload's count of plans.
+const refused RestKey = "/refused"
 
 // Rest keeps a workload from being moved again and again, and a waiter from having that done for it.
 type Rest struct {
@@ -42,8 +45,8 @@ func (s *Snapshot) WaiterKey(pod *Pod) RestKey {
 
 // Resting reports whether it may be in no further plan now.
 func (s *Snapshot) Resting(key RestKey) bool {
-	rest := s.Moves.Rests[key]
-	return rest.Plans >= mostPlans && s.Now.Before(rest.Until)
+	rests := func(rest Rest) bool { return rest.Plans >= mostPlans && s.Now.Before(rest.Until) }
+	return len(s.Moves.Rests) > 0 && (rests(s.Moves.Rests[key]) || rests(s.Moves.Rests[key+refused]))
 }
 
 // Full reports whether the record has no room for the rests of another plan.
@@ -63,11 +66,7 @@ func (r MoveRecord) pruned(now time.Time) MoveRecord {
 // Refused returns the record after the API server would not let a pod of the workload go.
 func (r MoveRecord) Refused(workload RestKey, now time.Time) MoveRecord {
 	r = r.pruned(now)
-	until := now.Add(refusedRest)
-	if earlier := r.Rests[workload].Until; earlier.After(until) {
-		until = earlier
-	}
-	r.Rests[workload] = Rest{mostPlans, until}
+	r.Rests[workload+refused] = Rest{mostPlans, now.Add(refusedRest)}
 	return r
 }
 

@@ -14,6 +14,8 @@ type clearing struct {
 	pod   *placement.Pod
 	cycle *placement.Cycle
 	area  placement.Area
+	// attempt, if set, is kube-scheduler's last for the pod.
+	attempt *placement.Attempt
 	// options are sorted.
 	options []clearable
 	// stuck are the victims that have found no place.
@@ -38,8 +40,8 @@ type want struct {
 	cost int
 }
 
-func (m *mover) newClearing(pod *placement.Pod, area placement.Area) *clearing {
-	c := &clearing{mover: m, pod: pod, area: area, stuck: map[placement.PodID]bool{}}
+func (m *mover) newClearing(pod *placement.Pod, area placement.Area, attempt *placement.Attempt) *clearing {
+	c := &clearing{mover: m, pod: pod, area: area, attempt: attempt, stuck: map[placement.PodID]bool{}}
 	if *m.searches -= searchCost; pod.ID == "" { // a member of a gang has its gang's standing
 		m.standIn(pod)
 	}
@@ -65,6 +67,10 @@ func (c *clearing) optionsOn(node int) (options []clearable) {
 		reach |= h.GPUs
 	}
 	if reach.Len() < c.pod.GPUs || !c.cycle.MayRun(n) {
+		return nil
+	}
+	// Where the pod fits by count, kube-scheduler has already said whether it has other objections.
+	if c.attempt != nil && !c.attempt.Asked(n) && c.cycle.HasRoom(n) {
 		return nil
 	}
 	leaving := slices.DeleteFunc(slices.Concat(n.Holders, n.Others), func(h placement.Holder) bool {

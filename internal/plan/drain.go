@@ -103,7 +103,7 @@ func (q *queue) available(l *like, t target, equals bool) bool {
 	if !equals && t.gpus&held(n) != 0 {
 		return false
 	}
-	return (q.drains == 0 || q.idles(t) <= q.mayIdle) && t.gpus&l.cycle.Kept(n) == 0
+	return (q.drains == 0 || q.idles(t) <= q.mayIdle) && t.gpus&(l.cycle.Kept(n)|q.beingCleared(n)) == 0
 }
 
 // frees reports whether a pod by itself would start on the target. A set that is free, and gave no turn, is of no use.

@@ -76,12 +76,14 @@ func failureOf(s *placement.Snapshot, p *placement.MovePlan) string {
 		switch victim := victimOf(s, move).Pod; {
 		case victim != nil && (s.Stuck(victim) || !victim.Terminating && s.Now.Sub(p.Began) >= evictedWithin):
 			return "an evicted pod has not ended"
+		case move.Replacement != "" && isWorse(s, move):
+			return "the kubelet has given a replacement worse GPUs than were held for it"
 		case move.Replacement != "" && !move.Ready && sinceLeft >= readyWithin:
 			return "a replacement has not become ready"
 		case move.Replacement != "":
 		case !placeStands(s, move):
 			return "the place that was held for a replacement has been lost"
-		case sinceLeft >= turnTime && isRefused(s, move):
+		case isRefused(s, p, move, sinceLeft):
 			return "kube-scheduler has kept a replacement off the place that was held for it"
 		case sinceLeft >= replacedWithin:
 			return "no replacement has come for an evicted pod"
@@ -109,10 +111,23 @@ func placeStands(s *placement.Snapshot, move placement.Move) bool {
 	return n.Closed() == "" && usable.Contains(move.To.Set())
 }
 
-// isRefused reports whether a replacement has waited for as long as a turn lasts.
-func isRefused(s *placement.Snapshot, move placement.Move) bool {
+func isWorse(s *placement.Snapshot, move placement.Move) bool {
+	n := s.Node(move.To.Node)
+	return n.Allocator != nil && slices.ContainsFunc(n.Holders, func(h placement.Holder) bool {
+		return h.Name == move.Replacement && move.ReplacedBy(h.Pod) &&
+			qualityOn(n, h) < n.Allocator.Topology().Quality(move.To.Set()&n.Healthy)
+	})
+}
+
+// isRefused reports whether a replacement has waited for as long as a turn lasts, and not for a victim to go.
+func isRefused(s *placement.Snapshot, p *placement.MovePlan, move placement.Move, sinceLeft time.Duration) bool {
+	beside := slices.ContainsFunc(p.Moves, func(other placement.Move) bool { return other.From.Node == move.To.Node })
 	for _, pod := range s.Pending {
-		if pod.Waits() && move.ReplacedBy(pod.Pod) && s.Now.Sub(pod.WaitingSince) >= turnTime {
+		if !pod.Waits() || !move.ReplacedBy(pod.Pod) || s.Now.Sub(pod.WaitingSince) < turnTime {
+			continue
+		}
+		victimMatters := beside || pod.Shuns != nil
+		if !victimMatters || sinceLeft >= turnTime || !s.Cycle(pod.Pod).MayRun(s.Node(move.To.Node)) {
 			return true
 		}
 	}
@@ -125,50 +140,12 @@ func Stands(s *placement.Snapshot) bool {
 	p := s.Moves.Plan
 	return p.UnderWay() && failureOf(s, p) == "" && !slices.ContainsFunc(p.Sets, func(set placement.ClearedSet) bool {
 		n := s.Node(set.Node)
+		if waiter := s.Pending[set.For]; waiter != nil && (waiter.Binding || waiter.Hold.Kind == placement.Turn) {
+			return true
+		}
 		return n.Closed() != "" || slices.ContainsFunc(n.Holders, func(h placement.Holder) bool {
 			isVictim := slices.ContainsFunc(p.Moves, func(move placement.Move) bool { return move.Pod == h.ID })
 			return h.GPUs&set.Set() != 0 && !h.Terminating && !isVictim
 		})
 	})
-}
-
-// addReplacement gives a pod no hold, since it has its place. It is woken once that is free.
-func (p *Plan) addReplacement(q *queue, pod *placement.Pending) {
-	p.Queue = append(p.Queue, Waiter{Pending: pod, Replaces: true})
-	c := q.Cycle(pod.Pod)
-	fits := func(place placement.Place) bool {
-		n := q.Node(place.Node)
-		return pod.Attempt.Asked(n) && c.Verdict(n).Fits()
-	}
-	if pod.Inherited || !q.Standby && pod.Attempt.Refused() && slices.ContainsFunc(q.PlacesFor(pod.Pod), fits) {
-		p.Wake[pod.ID] = Wake{After: pod.Attempt}
-	}
-}
-
-// cleared returns the drain of the set that moves are freeing for a waiter, unless an earlier waiter holds a part.
-func (q *queue) cleared(l *like, waiter placement.PodID) placement.Hold {
-	if p := q.Moves.Plan; p.UnderWay() {
-		for _, set := range p.Sets {
-			if set.For == waiter && set.Set()&l.cycle.Kept(q.Node(set.Node)) == 0 && q.Node(set.Node).Name != "" {
-				return placement.Hold{
-					Kind: placement.Drain, Node: set.Node, GPUs: set.Set(), Equals: true, Since: p.Began,
-				}
-			}
-		}
-	}
-	return placement.Hold{}
-}
-
-// holdCleared is that for the members of a gang that have no turn. It reports whether any has a set.
-func (q *queue) holdCleared(g *gang) (holds bool) {
-	for _, s := range g.seats {
-		if s.waiter == nil || s.hold.Kind != "" {
-			continue
-		}
-		if hold := q.cleared(q.likeOf(s.solo(), s.waiter), s.waiter.ID); hold.Kind != "" {
-			s.hold, s.hold.Place, holds = hold, g.place, true
-			q.hold(s.pod, s.hold)
-		}
-	}
-	return holds
 }

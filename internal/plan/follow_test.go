@@ -10,6 +10,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -78,6 +79,60 @@ func TestAReplacementOfHighPriorityKeepsOffTheFreedSet(t *testing.T) {
 	})
 }
 
+func TestAnEarlierWaiterDrainsNoSetThatIsBeingCleared(t *testing.T) {
+	withMove(t, func(t *testing.T, m moving) {
+		m.Add(fixture.Pod("urgent", 8, fixture.Priority(100), fixture.WaitingSince(time.Now())))
+		if hold := m.Plan().Queue[1].Hold; hold.Node != "a" || hold.GPUs.Len() != 4 {
+			t.Errorf("the waiter has %+v", hold)
+		}
+	})
+}
+
+func TestAPlanFallsIfItsWaiterGetsATurnElsewhere(t *testing.T) {
+	withMove(t, func(t *testing.T, m moving) {
+		before := plan.Stands(m.Snapshot())
+		m.Remove(at("b0123"))
+		if m.Plan(); !before || plan.Stands(m.Snapshot()) {
+			t.Errorf("it was %v before, and is not false now", before)
+		}
+	})
+}
+
+// relinking has evicted a34, whose replacement is to have GPUs 2 and 3.
+func relinking(t *testing.T, numa *v1alpha1.TopologyManager) (c fixture.Cluster, victim, replacement *corev1.Pod) {
+	c, victim, replacement = fixture.New(t), replica("a34"), fixture.Pod("next", 2, fixture.Replica("a34"))
+	topology := fixture.Topology(t, "a", "two-islands")
+	topology.Status.TopologyManager = numa
+	c.AddNode(fixture.Node("a"), topology)
+	c.Add(victim, at("a01"), at("a5"), at("a6"), at("a7"))
+	begin(c, c.Moves())
+	fixture.Terminating(victim)
+	c.Add(victim)
+	return c, victim, replacement
+}
+
+func TestAReplacementPreemptsNobody(t *testing.T) {
+	c, _, replacement := relinking(t, nil)
+	fixture.Priority(100)(replacement)
+	cycle, proposed := c.Cycle(replacement), plan.Preemption{Victims: []placement.PodID{"a5"}}
+	if got := plan.Preempt(cycle, cycle.Snapshot.Node("a"), proposed); got.Victims != nil {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestUnderATopologyManagerAReplacementWaitsForItsWholePlace(t *testing.T) {
+	c, victim, replacement := relinking(t, &v1alpha1.TopologyManager{Policy: "best-effort", Scope: "pod"})
+	if c.Remove(at("a7")); c.Schedule(t, replacement) {
+		t.Fatal("it starts split beside its victim")
+	}
+	c.Remove(victim)
+	lab.Holding("a", 2, 7)(replacement)
+	c.Add(replacement)
+	if p := follow(c); !strings.Contains(p.Failure, "worse GPUs") || !c.Snapshot().Resting(p.Moves[0].Workload) {
+		t.Errorf("if it ends up split anyway, got %+v", p)
+	}
+}
+
 func TestHowAMoveFails(t *testing.T) {
 	for want, test := range map[string]struct {
 		happen func(*testing.T, moving)
@@ -88,8 +143,7 @@ func TestHowAMoveFails(t *testing.T) {
 		"no replacement":  {func(_ *testing.T, m moving) { m.Remove(m.victim) }, time.Minute},
 		"has been lost":   {func(_ *testing.T, m moving) { m.Add(at("b7", lab.Through("other"))) }, 0},
 		"kept a replacement off": {func(_ *testing.T, m moving) {
-			m.Remove(m.victim)
-			m.Add(m.replacement)
+			m.Add(m.replacement) // the victim on another node is no reason
 			m.Ask(m.replacement, "a")
 		}, 15 * time.Second},
 		"not become ready": {func(t *testing.T, m moving) {

@@ -126,7 +126,8 @@ func (d *gangDrain) nearest(l *like, s *seat) (target, bool) {
 
 func (d *gangDrain) suits(l *like, s *seat, t target) bool {
 	n := d.q.Nodes[t.node]
-	if !d.area.Contains(n) || t.gpus&(d.gpus[t.node]|l.cycle.Kept(n)) != 0 || !d.equals && t.gpus&held(n) != 0 {
+	taken := d.gpus[t.node] | l.cycle.Kept(n) | d.q.beingCleared(n)
+	if !d.area.Contains(n) || t.gpus&taken != 0 || !d.equals && t.gpus&held(n) != 0 {
 		return false
 	}
 	for _, fellow := range d.onNode[t.node] {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
@@ -20,6 +21,8 @@ const (
 	searchCost = 16
 	// mostAreas is how many are tried for a gang that has to stay within one.
 	mostAreas = 4
+	// keptOpen is how long no split pod is moved to the sets that an admin has had freed.
+	keptOpen = time.Hour
 )
 
 // Moves returns those that the cluster calls for now, or nil. They are for the first waiter that they would start, or
@@ -48,6 +51,9 @@ func Moves(s *placement.Snapshot, queue []Waiter) *placement.MovePlan {
 	if slices.ContainsFunc(queue, func(w Waiter) bool { return w.Gang != nil && w.Gang.Possible() }) {
 		return nil
 	}
+	if last := s.Moves.Plan; last != nil && last.Reason == placement.ForAdmin && s.Now.Sub(last.Ended) < keptOpen {
+		return nil
+	}
 	return newMover(s).relink()
 }
 
@@ -59,7 +65,7 @@ func MovesFor(s *placement.Snapshot, queue []Waiter, pod *placement.Pod) *placem
 			waiters = listed
 		}
 	}
-	if s.MoveAfter.Off || s.PassThrough || !deserves(s, waiters) {
+	if s.MoveAfter.Off || s.PassThrough || s.Moves.Full(s.Now) || !deserves(s, waiters) {
 		return nil
 	}
 	return newMover(s).clearFor(waiters)
@@ -73,7 +79,7 @@ func Defrag(s *placement.Snapshot, size int, allowed placement.Selector) *placem
 	pod.Unmet = func(n *placement.Node) string { return n.Closed() }
 	m.standIn(pod)
 	m.keepFreeSets(pod)
-	c := m.newClearing(pod, placement.Area{})
+	c := m.newClearing(pod, placement.Area{}, nil)
 	for more := true; more; {
 		more = c.takeCheapest("")
 	}
@@ -152,7 +158,7 @@ func (m *mover) clearAll(waiters []Waiter, area placement.Area) bool {
 			pod = (&seat{pod: pod, waiter: w.Pending, settled: w.Settled}).solo()
 		}
 		if c == nil || m.ShapeOf(c.pod) != m.ShapeOf(pod) {
-			c = m.newClearing(pod, area)
+			c = m.newClearing(pod, area, w.Pending.Attempt)
 		}
 		if !c.takeCheapest(w.Pending.ID) {
 			return false

@@ -186,6 +186,27 @@ func TestABudgetCountsAllVictimsOfAPlan(t *testing.T) {
 	}
 }
 
+func TestABudgetLastsOverAllSetsOfAPlan(t *testing.T) {
+	for allowed := range 4 {
+		c, web := fixture.New(t, "a", "b"), fixture.Replica("web")
+		c.SetBudget(fixture.Budget("web", int32(allowed)))
+		c.Add(at("a0", web), at("a4", web), at("b0", web), at("b4"))
+		if got := movesOf(plan.Defrag(c.Snapshot(), 4, nil)); len(strings.Fields(got)) != allowed {
+			t.Errorf("with %d allowed, got %q", allowed, got)
+		}
+	}
+}
+
+func TestABudgetKeepsASplitPodWhereItIs(t *testing.T) {
+	for allowed, want := range map[int32]string{0: "", 1: "a34>a"} {
+		c := fixture.New(t, "a")
+		c.SetBudget(fixture.Budget("a34", allowed))
+		if c.Add(replica("a34")); movesOf(c.Moves()) != want {
+			t.Errorf("with %d allowed, got %q", allowed, movesOf(c.Moves()))
+		}
+	}
+}
+
 func TestNobodyMovesForASetThatIsAboutToComeFree(t *testing.T) {
 	c := fixture.New(t, "a", "b")
 	c.Add(replica("a0"), at("a4", fixture.Terminating), at("b0"), at("b4"), overdue("pod", 4))
@@ -242,5 +263,41 @@ func TestDefragGathersPodsInAsFewIslandsAsItCan(t *testing.T) {
 	onlyOne := func(pod *placement.Pod) bool { return pod.Name == "b4" }
 	if p := plan.Defrag(s, 4, onlyOne); len(p.Moves) != 1 || p.Moves[0].Name != "b4" {
 		t.Errorf("got %s", movesOf(p))
+	}
+}
+
+func TestAStatefulSetLosesOnePodAtATimeAndNoneWhileOneIsNotReady(t *testing.T) {
+	member := func(name string) *corev1.Pod {
+		return at(name, fixture.Replica("db"), ownedBy("apps/v1", "StatefulSet"))
+	}
+	c, fellow := fixture.New(t, "a", "b"), member("b4")
+	c.Add(member("a0"), member("a4"), at("b0"), fellow)
+	if p := plan.Defrag(c.Snapshot(), 4, nil); len(p.Moves) != 1 {
+		t.Errorf("got %s", movesOf(p))
+	}
+	fellow.Status.Phase = corev1.PodPending
+	if c.Add(fellow); plan.Defrag(c.Snapshot(), 4, nil) != nil {
+		t.Error("a pod is moved that would not be made again")
+	}
+}
+
+func TestNoNodeIsClearedThatKubeSchedulerHasRuledOut(t *testing.T) {
+	for asked, want := range map[string]bool{"a": true, "b": false} {
+		c, waiter := fixture.New(t, "a", "b"), overdue("pod", 4)
+		c.Add(replica("a0"), at("a456"), at("b0"), at("b4"), waiter)
+		if c.Ask(waiter, asked); (c.Moves() != nil) != want {
+			t.Errorf("if only %s was asked about, it moves %q", asked, movesOf(c.Moves()))
+		}
+	}
+}
+
+func TestNoSplitPodIsMovedToWhatAnAdminHasJustFreed(t *testing.T) {
+	for ago, moves := range map[time.Duration]bool{time.Minute: false, 2 * time.Hour: true} {
+		c := fixture.New(t, "a")
+		c.Add(replica("a34"))
+		last := &placement.MovePlan{Reason: placement.ForAdmin, Ended: time.Now().Add(-ago)}
+		if c.SetMoves(placement.MoveRecord{Plan: last}); (c.Moves() != nil) != moves {
+			t.Errorf("%v later, got %+v", ago, c.Moves())
+		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
@@ -21,6 +22,8 @@ type mover struct {
 	// free counts the GPUs that had no holder, and searches the looks at all nodes that are left.
 	free     int
 	searches *int
+	// unsettled has the workloads with a pod that is not ready.
+	unsettled map[placement.RestKey]bool
 	// placeable says for each kind of victim whether it had a place before any move.
 	placeable map[victimKind]bool
 }
@@ -34,8 +37,16 @@ type victimKind struct {
 func newMover(s *placement.Snapshot) *mover {
 	m := &mover{Snapshot: *s, searches: new(mostSearches), placeable: map[victimKind]bool{}}
 	m.Nodes, m.First, m.Moves.Plan, m.Memo = slices.Clone(s.Nodes), nil, nil, nil
-	m.standing.Priority = math.MinInt32
+	m.standing.Priority, m.unsettled = math.MinInt32, map[placement.RestKey]bool{}
+	for _, pod := range s.Pending {
+		m.unsettled[placement.RestKey(pod.Workload)] = true
+	}
 	for i, n := range m.Nodes {
+		for _, h := range n.Holders {
+			if h.Unready || h.Terminating {
+				m.unsettled[placement.RestKey(h.Workload)] = true
+			}
+		}
 		if len(n.Holds)+len(n.Nominees) > 0 {
 			for _, hold := range s.Holds(n) {
 				if hold.Kind == placement.Turn || hold.Kind == placement.Nominated {
@@ -83,7 +94,20 @@ func (m *mover) standIn(pod *placement.Pod) *placement.Pod {
 
 // mayGo reports whether a pod may be moved now, if it has a place.
 func (m *mover) mayGo(n *placement.Node, h placement.Holder) bool {
-	return Immovable(&m.Snapshot, n, h) == "" && (m.allowed == nil || m.allowed(h.Pod))
+	return Immovable(&m.Snapshot, n, h) == "" && (m.allowed == nil || m.allowed(h.Pod)) && !m.replacedLate(h.Pod)
+}
+
+// replacedLate reports whether the pod's controller would be slow to make it again. A StatefulSet waits for its
+// other pods to be ready, and a Job backs off for longer with each pod that it loses.
+func (m *mover) replacedLate(pod *placement.Pod) bool {
+	key := placement.WorkloadKey(pod)
+	switch kind, _, _ := strings.Cut(pod.Owner, "/"); {
+	case kind != "StatefulSet" && kind != "Job":
+		return false
+	case kind == "StatefulSet" && m.unsettled[key]:
+		return true
+	}
+	return slices.ContainsFunc(m.plan.Moves, func(move placement.Move) bool { return move.Workload == key })
 }
 
 func qualityOn(n *placement.Node, h placement.Holder) topology.Quality {

@@ -18,7 +18,7 @@ type Preemption struct {
 // the pod accepts. Nothing checks them afterwards, so in any doubt there are none, and nobody dies on that node.
 func Preempt(c *placement.Cycle, n *placement.Node, proposed Preemption) Preemption {
 	switch {
-	case c.KeptBack(n) != nil:
+	case c.KeptBack(n) != nil, c.Snapshot.PlacesFor(c.Pod) != nil: // a replacement waits for its own place
 		return Preemption{}
 	case n.Allocator == nil && c.Verdict(n).Fits():
 		return proposed // another plugin's node, where any GPUs will do

@@ -52,6 +52,12 @@ func TestASettingThatLeavesJobsOutIsNotAdvised(t *testing.T) {
 	}
 }
 
+func TestTimesThatHardlyDifferTie(t *testing.T) {
+	if got, _ := payoff([]Step{{0, 10_005, 10_000}, {10, 9_995, 10_000}}); got != Free {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestAGainThatIsLostAgainIsUnclear(t *testing.T) {
 	if got, from := payoff([]Step{{0, 90, 100}, {10, 100, 100}, {20, 110, 100}}); got != Unclear || from != nil {
 		t.Errorf("got %s from %v", got, from)

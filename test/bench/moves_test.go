@@ -2,8 +2,10 @@ package bench
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math/rand/v2"
+	"sync"
 	"testing"
 	"time"
 
@@ -50,16 +52,33 @@ func BenchmarkMoves(b *testing.B) {
 			}
 			queue, moves := c.Plan().Queue, 0
 			s := c.Snapshot()
-			took := median(5, func() time.Duration {
-				return timed(func() {
-					found := plan.Moves(s, queue)
-					if test.count == 0 {
-						found = plan.Defrag(s, 4, nil)
-					}
-					moves = len(cmp.Or(found, &placement.MovePlan{}).Moves)
-				})
+			search := func() {
+				found := plan.Moves(s, queue)
+				if test.count == 0 {
+					found = plan.Defrag(s, 4, nil)
+				}
+				moves = len(cmp.Or(found, &placement.MovePlan{}).Moves)
+			}
+			took := median(5, func() time.Duration { return timed(search) })
+
+			// The decision of a filter call is timed by itself, and then beside searches.
+			probe := fixture.Pod("probe", 2)
+			filter := func() time.Duration { return timed(func() { c.Ask(probe, nodes...) }) }
+			alone := median(501, filter)
+			searching, stop := context.WithCancel(b.Context())
+			var searches sync.WaitGroup
+			searches.Go(func() {
+				for searching.Err() == nil {
+					search()
+				}
 			})
-			report(b, map[string]float64{"ms": ratio(took, time.Millisecond), "moves": float64(moves)})
+			beside := median(501, filter)
+			stop()
+			searches.Wait()
+			report(b, map[string]float64{
+				"ms": ratio(took, time.Millisecond), "moves": float64(moves),
+				"filter-µs": ratio(alone, time.Microsecond), "filter-beside-µs": ratio(beside, time.Microsecond),
+			})
 		})
 	}
 }

@@ -197,7 +197,10 @@ func TestAPlanEndsWithItsWaiterOrItsExtender(t *testing.T) {
 			s.islands("(moving here)", "show", "-o=json")
 
 			end(other, waiter)
-			s.wantRecord(failure)
+			if s.wantRecord(failure); failure == "has stopped" {
+				_, err := cluster.AwaitEvent(t.Context(), waiter, names.ReasonMoveFailed, failure)
+				must(t, err)
+			}
 			s.islands(`"couldStartLinked": { "2": 4,`, "show", "-o=json")
 			s.islands("its workload rests after earlier moves", "defrag", "--gpus=4")
 			s.wantMoved(replicas, 1)

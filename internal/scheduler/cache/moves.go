@@ -15,13 +15,19 @@ type PublishedMoves struct {
 	Key     client.ObjectKey
 	Record  placement.MoveRecord
 	Request placement.DefragRequest
+	// Text is what the Record was read from.
+	Text string
 }
 
 // MovesOf takes an annotation that cannot be read for one that is empty.
 func MovesOf(published *corev1.ConfigMap) *PublishedMoves {
 	moves := &PublishedMoves{Key: client.ObjectKeyFromObject(published)}
-	if json.Unmarshal([]byte(published.Annotations[names.MovesAnnotation]), &moves.Record) != nil {
+	moves.Text = published.Annotations[names.MovesAnnotation]
+	if json.Unmarshal([]byte(moves.Text), &moves.Record) != nil {
 		moves.Record = placement.MoveRecord{}
+	}
+	if p := moves.Record.Plan; p != nil && !p.Valid() {
+		moves.Record.Plan = nil
 	}
 	if json.Unmarshal([]byte(published.Annotations[names.DefragAnnotation]), &moves.Request) != nil {
 		moves.Request = placement.DefragRequest{}

@@ -91,7 +91,7 @@ func New(
 		AddQueue(m, "plan", &plans, c.keepPlanning),
 		AddQueue(m, "wake", &c.wakes, c.wake),
 		AddQueue(m, "evict", &c.evictions, c.evict),
-		AddQueue(m, "move", &c.moves, newMover(c, registry).move),
+		AddQueue(m, "move", &c.moves, newMoveWorker(c, registry).move),
 		AddQueue(m, "report", &c.reports, c.report),
 		AddQueue(m, "read-size", &c.sizes, c.readSize),
 		AddQueue(m, "settle-bind", &c.binds, c.settleBind),

@@ -27,25 +27,26 @@ import (
 const (
 	// seekEvery is the least time between two searches for moves, and seekShare the most of a processor they take.
 	seekEvery, seekShare = 2 * time.Second, 0.1
-	// giveUpPause follows a plan that was given up before any eviction.
-	giveUpPause = 10 * time.Second
+	// planPause follows each plan, so that its outcome can be read. giveUpPause follows one without any eviction.
+	planPause, giveUpPause = 3 * time.Second, 10 * time.Second
 )
 
-// mover belongs to the work queue "move", which has one key and so one worker at a time.
-type mover struct {
+// moveWorker belongs to the work queue "move", which has one key and so one worker at a time.
+type moveWorker struct {
 	*Controller
 	moves, plans *prometheus.CounterVec
 
 	// began is that of the last plan of this extender's own.
 	began    time.Time
 	nextSeek time.Time
-	// written is the record as the ConfigMap last took it.
-	written []byte
+	// written is the record as the ConfigMap last took it, at writtenAt.
+	written   string
+	writtenAt time.Time
 }
 
-func newMover(c *Controller, registry prometheus.Registerer) *mover {
+func newMoveWorker(c *Controller, registry prometheus.Registerer) *moveWorker {
 	factory := promauto.With(registry)
-	m := &mover{
+	m := &moveWorker{
 		Controller: c,
 		moves: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "gpu_islands_moves_total", Help: "Pods evicted so that they are made again elsewhere, by the reason.",
@@ -64,13 +65,13 @@ func newMover(c *Controller, registry prometheus.Registerer) *mover {
 
 // move follows the plan that is under way, or begins the next. It runs after each of the queue's plans, and apart
 // from them, since kube-scheduler's calls may wait for those.
-func (m *mover) move(ctx context.Context, _ wholeCluster) (reconcile.Result, error) {
+func (m *moveWorker) move(ctx context.Context, _ wholeCluster) (reconcile.Result, error) {
 	published, known := m.cache.PublishedMoves()
 	s := m.cache.Snapshot()
 	var err error
 	switch {
 	case !known || m.cache.Ready() != nil || s.Standby:
-		m.began, m.written = time.Time{}, nil
+		m.began, m.written = time.Time{}, ""
 		return reconcile.Result{}, nil
 	case s.Moves.Plan.UnderWay():
 		m.follow(s)
@@ -87,7 +88,7 @@ func (m *mover) move(ctx context.Context, _ wholeCluster) (reconcile.Result, err
 	return reconcile.Result{}, nil
 }
 
-func (m *mover) follow(s *placement.Snapshot) {
+func (m *moveWorker) follow(s *placement.Snapshot) {
 	next := plan.Follow(s)
 	if next.UnderWay() && !next.Began.Equal(m.began) {
 		next.Ended, next.Failure = s.Now, "the extender that made the plan has stopped"
@@ -98,22 +99,21 @@ func (m *mover) follow(s *placement.Snapshot) {
 }
 
 // advance records the next state of the plan, and tells of its end.
-func (m *mover) advance(next placement.MovePlan) {
+func (m *moveWorker) advance(next placement.MovePlan) {
 	s := m.cache.Snapshot()
-	switch m.cache.SetMoves(s.Moves.With(next)); {
-	case next.UnderWay():
-	case next.Failure == "":
-		m.plans.WithLabelValues("done").Inc()
-	default:
-		m.plans.WithLabelValues("failed").Inc()
-		slog.Warn("a plan of moves has failed", "reason", next.Reason, "cause", next.Failure)
-		m.tellWaiters(s, next, corev1.EventTypeWarning, names.ReasonMoveFailed, func(*placement.Pod) string {
-			return "The moves for it were given up, because " + next.Failure
-		})
+	if m.cache.SetMoves(s.Moves.With(next)); next.UnderWay() {
+		return
 	}
+	if m.nextSeek = s.Now.Add(planPause); next.Failure == "" {
+		m.plans.WithLabelValues("done").Inc()
+		return
+	}
+	m.plans.WithLabelValues("failed").Inc()
+	slog.Warn("a plan of moves has failed", "reason", next.Reason, "cause", next.Failure)
+	m.tellFailure(next)
 }
 
-func (m *mover) seek(ctx context.Context, published *cache.PublishedMoves) error {
+func (m *moveWorker) seek(ctx context.Context, published *cache.PublishedMoves) error {
 	if err := m.cache.ReadJobs(ctx, m.api.Client); err != nil {
 		slog.Warn("a Job's pods are not moved", "error", err)
 	}
@@ -145,6 +145,8 @@ func answer(s *placement.Snapshot, request placement.DefragRequest) *placement.M
 	switch {
 	case s.MoveAfter.Off || s.PassThrough:
 		found.Failure = "moves are switched off"
+	case s.Now.After(request.Until):
+		found.Failure = "the request has lapsed; if it is new, compare this machine's clock with the cluster's"
 	case s.Moves.Full(s.Now):
 		found.Failure = "too many workloads have been moved of late"
 	default:
@@ -163,17 +165,19 @@ func answer(s *placement.Snapshot, request placement.DefragRequest) *placement.M
 }
 
 // publish writes the record to the chart's ConfigMap, if there is one and the record has changed.
-func (m *mover) publish(ctx context.Context) error {
+func (m *moveWorker) publish(ctx context.Context) error {
 	published, _ := m.cache.PublishedMoves()
 	record := m.cache.Snapshot().Moves
 	if published == nil || record.Plan == nil {
 		return nil
 	}
 	encoded, err := json.Marshal(record)
-	if err != nil || slices.Equal(encoded, m.written) {
+	// The watch lags behind a write. After that, a difference is someone else's edit.
+	text := string(encoded)
+	if err != nil || text == m.written && (text == published.Text || time.Since(m.writtenAt) < watchLag) {
 		return err
 	}
-	annotations := map[string]string{names.MovesAnnotation: string(encoded)}
+	annotations := map[string]string{names.MovesAnnotation: text}
 	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Annotations: annotations}})
 	if err != nil {
 		return err
@@ -183,6 +187,6 @@ func (m *mover) publish(ctx context.Context) error {
 	if err := m.api.Client.Patch(ctx, object, client.RawPatch(types.MergePatchType, patch)); err != nil {
 		return fmt.Errorf("recording the moves in the ConfigMap %s: %w", published.Key, err)
 	}
-	m.written = encoded
+	m.written, m.writtenAt = text, time.Now()
 	return nil
 }

@@ -23,7 +23,7 @@ var errChanged = errors.New("the cluster changed while the plan was made")
 
 // carryOut evicts the victims of a plan whose holds are in place. It first tries them all, and records the plan,
 // so that a successor knows of it.
-func (m *mover) carryOut(ctx context.Context, p placement.MovePlan) error {
+func (m *moveWorker) carryOut(ctx context.Context, p placement.MovePlan) error {
 	victims, err := m.checkMoves(ctx, p)
 	if err == nil {
 		err = m.publish(ctx)
@@ -44,19 +44,21 @@ func (m *mover) carryOut(ctx context.Context, p placement.MovePlan) error {
 	}
 
 	// Those that have gone keep their places. The text may reach a user, so the cause stays in the log.
-	p.Sets, p.Failure = nil, "the API server would not let a pod go, or could not be reached"
+	p.Failure = "the API server would not let a pod go, or could not be reached"
 	if errors.Is(err, errChanged) {
 		p.Failure = errChanged.Error()
 	}
-	if evicted == 0 {
-		p.Ended, m.nextSeek = time.Now(), time.Now().Add(giveUpPause)
+	m.tellFailure(p)
+	if p.Sets = nil; evicted == 0 {
+		p.Ended = time.Now()
 	}
 	m.advance(p)
+	m.nextSeek = time.Now().Add(giveUpPause)
 	return errors.Join(err, m.publish(ctx))
 }
 
 // checkMoves reads the victims and the waiters again, and tries each eviction as a dry run.
-func (m *mover) checkMoves(ctx context.Context, p placement.MovePlan) (victims []*corev1.Pod, err error) {
+func (m *moveWorker) checkMoves(ctx context.Context, p placement.MovePlan) (victims []*corev1.Pod, err error) {
 	s := m.cache.Snapshot()
 	if !plan.Stands(s) {
 		return nil, errChanged
@@ -100,7 +102,9 @@ func waiterOf(s *placement.Snapshot, p placement.MovePlan) *placement.Pod {
 }
 
 // evictMoved also writes an Event to the victim, and one to its controller, which outlasts it.
-func (m *mover) evictMoved(ctx context.Context, p placement.MovePlan, move placement.Move, victim *corev1.Pod) error {
+func (m *moveWorker) evictMoved(
+	ctx context.Context, p placement.MovePlan, move placement.Move, victim *corev1.Pod,
+) error {
 	s, pod := m.cache.Snapshot(), gpupod.Read(victim)
 	if s.Standby || !plan.Stands(s) {
 		return errChanged
@@ -137,7 +141,13 @@ func movingText(p placement.MovePlan) func(reader *placement.Pod) string {
 	}
 }
 
-func (m *mover) tellWaiters(
+func (m *moveWorker) tellFailure(p placement.MovePlan) {
+	m.tellWaiters(m.cache.Snapshot(), p, corev1.EventTypeWarning, names.ReasonMoveFailed, func(*placement.Pod) string {
+		return "The moves for it were given up, because " + p.Failure
+	})
+}
+
+func (m *moveWorker) tellWaiters(
 	s *placement.Snapshot, p placement.MovePlan, kind, reason string, text func(reader *placement.Pod) string,
 ) {
 	for _, set := range p.Sets {

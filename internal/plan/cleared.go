@@ -1,0 +1,61 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// addReplacement gives a pod no hold, since it has its place. It is woken once that is free.
+func (p *Plan) addReplacement(q *queue, pod *placement.Pending) {
+	p.Queue = append(p.Queue, Waiter{Pending: pod, Replaces: true})
+	c := q.Cycle(pod.Pod)
+	fits := func(place placement.Place) bool {
+		n := q.Node(place.Node)
+		return pod.Attempt.Asked(n) && c.Verdict(n).Fits()
+	}
+	if pod.Inherited || !q.Standby && pod.Attempt.Refused() && slices.ContainsFunc(q.PlacesFor(pod.Pod), fits) {
+		p.Wake[pod.ID] = Wake{After: pod.Attempt}
+	}
+}
+
+// cleared returns the drain of the set that moves are freeing for a waiter, unless an earlier waiter holds a part.
+func (q *queue) cleared(l *like, waiter placement.PodID) placement.Hold {
+	if p := q.Moves.Plan; p.UnderWay() {
+		for _, set := range p.Sets {
+			if set.For == waiter && set.Set()&l.cycle.Kept(q.Node(set.Node)) == 0 && q.Node(set.Node).Name != "" {
+				return placement.Hold{
+					Kind: placement.Drain, Node: set.Node, GPUs: set.Set(), Equals: true, Since: p.Began,
+				}
+			}
+		}
+	}
+	return placement.Hold{}
+}
+
+// holdCleared is that for the members of a gang that have no turn. It reports whether any has a set.
+func (q *queue) holdCleared(g *gang) (holds bool) {
+	for _, s := range g.seats {
+		if s.waiter == nil || s.hold.Kind != "" {
+			continue
+		}
+		if hold := q.cleared(q.likeOf(s.solo(), s.waiter), s.waiter.ID); hold.Kind != "" {
+			s.hold, s.hold.Place, holds = hold, g.place, true
+			q.hold(s.pod, s.hold)
+		}
+	}
+	return holds
+}
+
+// beingCleared returns the GPUs of a node that moves are freeing. No other waiter's drain may aim at them.
+func (q *queue) beingCleared(n *placement.Node) (gpus topology.Set) {
+	if p := q.Moves.Plan; p.UnderWay() {
+		for _, set := range p.Sets {
+			if set.Node == n.Name && q.Pending[set.For] != nil {
+				gpus |= set.Set()
+			}
+		}
+	}
+	return gpus
+}

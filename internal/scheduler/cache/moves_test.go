@@ -1,0 +1,26 @@
+package cache_test
+
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/test/fixture"
+)
+
+func TestAStoredPlanHoldsItsPlacesUnlessItIsDamaged(t *testing.T) {
+	for record, open := range map[string]int{
+		`{"plan": {"moves": [{"to": {"node": "node", "gpus": [1, 2]}}]}}`: 6,
+		`{"plan": {"moves": [{"to": {"node": "node", "gpus": [-1]}}]}}`:   8,
+		`{"plan": {"sets": [{"node": "node", "gpus": [1]}]}}`:             8,
+		`{"plan": 5}`: 8,
+	} {
+		c, published := fixture.New(t, "node"), &corev1.ConfigMap{}
+		published.Annotations = map[string]string{names.MovesAnnotation: record}
+		c.SetPublished(published)
+		if s := c.Snapshot(); s.Open(s.Node("node")).Len() != open {
+			t.Errorf("with %s, GPUs %s are open", record, s.Open(s.Node("node")))
+		}
+	}
+}
