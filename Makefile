@@ -15,11 +15,13 @@ ROOMY = env GOGC=400
 COMPILE = $(ROOMY) go list -deps -export -f '{{""}}'
 QUICK = ./cmd/... ./internal/... ./pkg/... ./test/docs ./test/lab ./test/standin
 RACED = ./test/integration ./test/cli
+# The suites on clusters mostly wait, so two run at once. The longest start first.
+SUITES = test-e2e test-integration test-release test-cli test-workloads test-compat test-demo
 CONTROLLER_GEN = go tool -modfile=hack/tools/go.mod controller-gen
 GENERATED = config/crd charts/gpu-islands/files pkg/apis docs/dgx1-v100.svg
 
 .PHONY: help build dist demo test-quick test test-gpu test-simulated bench lint generate check-generated clean
-.PHONY: compile add-ons generator test-kubelets test-stand-ins
+.PHONY: compile add-ons generator $(SUITES)
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -40,7 +42,7 @@ test-quick: ## Run the tests that need no cluster, with the race detector
 
 test: ## Run all tests; as root, also those on real kubelets
 	@$(MAKE) --no-print-directory test-quick compile
-	@$(MAKE) --no-print-directory --jobs=2 test-kubelets test-stand-ins
+	@$(MAKE) --no-print-directory --jobs=2 $(SUITES)
 
 # The cluster tests have deadlines, so they do not share the processors with a compiler of their own priority.
 compile:
@@ -53,18 +55,27 @@ add-ons:
 generator:
 	@hack/step.sh generator $(ROOMY) $(CONTROLLER_GEN) --version
 
-# The suites mostly wait, so two run at once.
-test-kubelets:
+test-e2e:
 	@hack/step.sh e2e $(GO_TEST) -timeout 18m -v ./test/e2e
+
+test-integration:
+	@hack/step.sh integration $(GO_TEST) -race -timeout 15m -v ./test/integration
+
+test-release:
 	@hack/step.sh release nice -n 10 $(GO_TEST) -timeout 15m -v ./test/release
 
-test-stand-ins:
-	@hack/step.sh integration $(GO_TEST) -race -timeout 15m -v ./test/integration
+test-cli:
 	@hack/step.sh cli $(GO_TEST) -race ./test/cli
-	@hack/step.sh compat $(GO_TEST) -v ./test/compat
-	@hack/step.sh demo $(GO_TEST) -v ./hack/demo
+
+test-workloads:
 	@nice -n 10 $(MAKE) --no-print-directory add-ons
 	@hack/step.sh workloads $(GO_TEST) -timeout 15m -v ./test/workloads
+
+test-compat:
+	@hack/step.sh compat $(GO_TEST) -v ./test/compat
+
+test-demo:
+	@hack/step.sh demo $(GO_TEST) -v ./hack/demo
 
 test-gpu: ## Check the plugin against this machine's NVIDIA driver
 	go test -count=1 -tags gpu,$(TAGS) -v ./test/gpu
