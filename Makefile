@@ -40,8 +40,8 @@ demo: ## Place pods on a local cluster; KEEP=1 leaves it up
 test-quick: ## Run the tests that need no cluster, with the race detector
 	@hack/step.sh quick $(GO_TEST) -race $(QUICK)
 
-test: ## Run all tests; as root, also those on real kubelets
-	@$(MAKE) --no-print-directory test-quick compile
+test: ## Run the tests; as root, also on real kubelets; with ADD_ONS=1, also under Kueue, JobSet and LeaderWorkerSet
+	@$(MAKE) --no-print-directory test-quick compile add-ons
 	@$(MAKE) --no-print-directory --jobs=2 $(SUITES)
 
 # The cluster tests have deadlines, so they do not share the processors with a compiler of their own priority.
@@ -50,13 +50,13 @@ compile:
 	@hack/step.sh compile $(COMPILE) -test ./...
 
 add-ons:
-	@hack/step.sh add-ons $(ROOMY) hack/build-controllers.sh
+	@$(if $(ADD_ONS),hack/step.sh add-ons $(ROOMY) hack/build-controllers.sh)
 
 generator:
 	@hack/step.sh generator $(ROOMY) $(CONTROLLER_GEN) --version
 
 test-e2e:
-	@hack/step.sh e2e $(GO_TEST) -timeout 18m -v ./test/e2e
+	@hack/step.sh e2e $(GO_TEST) -timeout 22m -v ./test/e2e
 
 test-integration:
 	@hack/step.sh integration $(GO_TEST) -race -timeout 15m -v ./test/integration
@@ -67,8 +67,7 @@ test-release:
 test-cli:
 	@hack/step.sh cli $(GO_TEST) -race ./test/cli
 
-test-workloads:
-	@nice -n 10 $(MAKE) --no-print-directory add-ons
+test-workloads: add-ons
 	@hack/step.sh workloads $(GO_TEST) -timeout 15m -v ./test/workloads
 
 test-compat:

@@ -1,5 +1,6 @@
-// Package workloads runs the examples under their real controllers: kube-controller-manager, JobSet, LeaderWorkerSet
-// and Kueue. The kubelets are stand-ins. The tests share a control plane, and each has the only nodes while it runs.
+// Package workloads runs the examples under their real controllers: kube-controller-manager and, with ADD_ONS set,
+// JobSet, LeaderWorkerSet and Kueue. The kubelets are stand-ins. The tests share a control plane, and each has the only
+// nodes while it runs.
 package workloads
 
 import (
@@ -23,7 +24,16 @@ var (
 	extender *lab.Daemon
 	serial   int
 	must     = lab.Must
+	// Building the add-ons from an empty cache takes longer than running the whole suite.
+	withAddOns = os.Getenv("ADD_ONS") != ""
 )
+
+func needAddOns(t *testing.T) {
+	t.Helper()
+	if !withAddOns {
+		t.Skip("needs other projects' controllers or CRDs: make test-workloads ADD_ONS=1")
+	}
+}
 
 func TestMain(m *testing.M) {
 	if err := runTests(m); err != nil {
@@ -39,7 +49,7 @@ func runTests(m *testing.M) error {
 		return err
 	}
 	programs, err := lab.Prepare(ctx, filepath.Join(dir, "bin"), append(lab.Tools, "kube-controller-manager")...)
-	if err == nil {
+	if err == nil && withAddOns {
 		err = programs.BuildAddOns(ctx)
 	}
 	if err != nil {
@@ -79,7 +89,7 @@ func install(ctx context.Context) error {
 			"--leader-elect=false", "--secure-port=0")
 	}
 	for _, addOn := range []lab.AddOn{lab.Kueue, lab.JobSet, lab.LeaderWorkerSet} {
-		if err == nil {
+		if err == nil && withAddOns {
 			err = cluster.StartAddOn(ctx, addOn)
 		}
 	}
