@@ -20,8 +20,6 @@ import (
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
 
-const seeds = 40
-
 // world is a random cluster. Its waiters have their order in their records.
 type world struct {
 	fixture.Cluster
@@ -32,7 +30,11 @@ type world struct {
 }
 
 func eachWorld(t *testing.T, test func(*testing.T, *world)) {
-	for seed := range uint64(seeds) {
+	seeds := uint64(40)
+	if testing.Short() {
+		seeds = 15
+	}
+	for seed := range seeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { test(t, newWorld(t, seed)) })
 		})

@@ -15,6 +15,8 @@ const (
 	stopTimeout  = 20 * time.Second
 	waitTimeout  = 90 * time.Second
 	pollInterval = 25 * time.Millisecond
+	// A long wait asks less often, and leaves the processors to the cluster.
+	maxPollInterval = 250 * time.Millisecond
 )
 
 // Process is a program that runs in the background, with its output in a file.
@@ -124,7 +126,7 @@ func (p *Process) Await(ctx context.Context, check func() error) error {
 func Until(ctx context.Context, check func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
-	for {
+	for began := time.Now(); ; {
 		err := check()
 		if err == nil {
 			return nil
@@ -132,7 +134,7 @@ func Until(ctx context.Context, check func() error) error {
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("%w: %w", ctx.Err(), err)
-		case <-time.After(pollInterval):
+		case <-time.After(min(pollInterval+time.Since(began)/10, maxPollInterval)):
 		}
 	}
 }

@@ -104,6 +104,7 @@ func TestMakeDist(t *testing.T) {
 }
 
 func TestGoInstallFromGit(t *testing.T) {
+	lab.SkipIfShort(t, "it unpacks every module again")
 	root, dir := away(t)
 	for _, folder := range []string{"cmd", "internal", "pkg"} {
 		must(t, os.CopyFS(filepath.Join("repo", folder), os.DirFS(filepath.Join(root, folder))))

@@ -1,4 +1,4 @@
-// Package workloads runs the examples under their real controllers: kube-controller-manager and, with ADD_ONS set,
+// Package workloads runs the examples under their real controllers: kube-controller-manager and, without -short,
 // JobSet, LeaderWorkerSet and Kueue. The kubelets are stand-ins. The tests share a control plane, and each has the only
 // nodes while it runs.
 package workloads
@@ -6,6 +6,7 @@ package workloads
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -24,18 +25,15 @@ var (
 	extender *lab.Daemon
 	serial   int
 	must     = lab.Must
-	// Building the add-ons from an empty cache takes longer than running the whole suite.
-	withAddOns = os.Getenv("ADD_ONS") != ""
 )
 
 func needAddOns(t *testing.T) {
 	t.Helper()
-	if !withAddOns {
-		t.Skip("needs other projects' controllers or CRDs: make test-workloads ADD_ONS=1")
-	}
+	lab.SkipIfShort(t, "it needs other projects' controllers or CRDs")
 }
 
 func TestMain(m *testing.M) {
+	flag.Parse()
 	if err := runTests(m); err != nil {
 		fmt.Println("FAIL:", err)
 		os.Exit(1)
@@ -49,7 +47,7 @@ func runTests(m *testing.M) error {
 		return err
 	}
 	programs, err := lab.Prepare(ctx, filepath.Join(dir, "bin"), append(lab.Tools, "kube-controller-manager")...)
-	if err == nil && withAddOns {
+	if err == nil && !testing.Short() {
 		err = programs.BuildAddOns(ctx)
 	}
 	if err != nil {
@@ -89,7 +87,7 @@ func install(ctx context.Context) error {
 			"--leader-elect=false", "--secure-port=0")
 	}
 	for _, addOn := range []lab.AddOn{lab.Kueue, lab.JobSet, lab.LeaderWorkerSet} {
-		if err == nil && withAddOns {
+		if err == nil && !testing.Short() {
 			err = cluster.StartAddOn(ctx, addOn)
 		}
 	}
