@@ -1,8 +1,10 @@
 package simulate
 
 import (
+	"runtime"
 	"slices"
-	"sync"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // BaselineRuns is the number of seeds over which a baseline's figures are pooled.
@@ -30,12 +32,14 @@ func (s Strategy) WithBaselines() []Strategy {
 	})
 }
 
-// Compare replays the pods under all strategies at once, so the progress function must be safe for concurrent use.
+// Compare replays the pods under several strategies at once, so the progress function must be safe for concurrent use.
 func Compare(fleet Fleet, pods []Pod, strategies []Strategy, options Options) []Result {
 	results := make([]Result, len(strategies))
-	var group sync.WaitGroup
-	for i, strategy := range strategies {
-		group.Go(func() {
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	// The policies take longest. They start first, so that none runs on alone at the end.
+	for i, strategy := range slices.Backward(strategies) {
+		group.Go(func() error {
 			options, runs := options, make([][]Outcome, strategy.Runs())
 			options.Strategy = strategy
 			for run := range runs {
@@ -44,8 +48,9 @@ func Compare(fleet Fleet, pods []Pod, strategies []Strategy, options Options) []
 			}
 			summary := Summarise(fleet, pods, strategy, runs...)
 			results[i] = Result{summary, spreadOf(pods, options, runs), runs[0]}
+			return nil
 		})
 	}
-	group.Wait()
+	_ = group.Wait() // no replay fails
 	return results
 }
