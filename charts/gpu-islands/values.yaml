@@ -142,6 +142,11 @@ kueue:
   # resources.excludeResourcePrefixes in Kueue's configuration, or Kueue admits no job that asks for a set.
   enabled: false
 
+dra:
+  # Also place pods on the nodes that NVIDIA's DRA driver serves. It needs Kubernetes 1.34 and the webhook.
+  # Set plugin.publishOnly too, so that the links of those nodes are known.
+  enabled: false
+
 # For the mode extender: where the cluster's kube-schedulers run in the host's network, and their lease.
 controlPlane:
   # Empty means the nodes with the label node-role.kubernetes.io/control-plane.

@@ -51,6 +51,8 @@ func main() {
 		deviceplugin.PublishAndServe, deviceplugin.PublishAlone, deviceplugin.PublishUntilEnabled)
 	flags.VarPF(publishOnly, "publish-only", "", "serve no devices, and run beside another plugin; "+
 		"with until-enabled, only `while` the node lacks the label "+names.EnabledLabel+"=true").NoOptDefVal = "true"
+	flags.BoolVar(&o.StayPublished, "stay-published", false,
+		"with --publish-only, leave the GPUTopology at a stop, since pods of a DRA driver are placed by it")
 	flags.TextVar(&o.DefaultPolicy, "default-policy", names.Auto,
 		"the extender's default `policy`, so that require is also enforced at admission")
 	flags.DurationVar(&o.RecoveryTime, "recovery-time", 5*time.Minute,

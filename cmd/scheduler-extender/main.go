@@ -65,6 +65,7 @@ func main() {
 	flags.StringSliceVar(&o.FabricLevels, "fabric-levels", nil,
 		"node `labels` that name the switches above a node, the nearest first, for groups of pods")
 	flags.BoolVar(&o.Kueue, "kueue", false, "show the nodes' linked sets to Kueue's topology-aware scheduling")
+	flags.BoolVar(&o.DRA, "dra", false, "also place pods on the nodes that NVIDIA's DRA driver serves")
 	flags.StringVar(&o.namespace, "namespace", "",
 		"the chart's `namespace`, for the pass-through switch, the record of moves, the webhook and --uninstall")
 	flags.StringVar(&o.hostLease, "scheduler-lease", "",
@@ -114,6 +115,8 @@ func (o *options) run(ctx context.Context) error {
 		return errors.New("with --scheduler-lease, pods need no routing: leave out --webhook-bind-address")
 	case o.Kueue && !o.hasWebhook() && !o.uninstall:
 		return errors.New("--kueue needs --webhook-bind-address")
+	case o.DRA && !o.hasWebhook():
+		return errors.New("--dra needs --webhook-bind-address")
 	case o.webhook.CertLife < leastCertLife:
 		return fmt.Errorf("--webhook-cert-life is %v: use at least %v", o.webhook.CertLife, leastCertLife)
 	}

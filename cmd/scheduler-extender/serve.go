@@ -25,7 +25,7 @@ import (
 
 // serve joins the parts, and runs them until ctx ends or one fails.
 func (o *options) serve(ctx context.Context, config *rest.Config, leaseName types.NamespacedName) error {
-	watched, needsLease := cache.Watched(o.namespace), leaseName.Namespace != ""
+	watched, needsLease := o.Watched(o.namespace), leaseName.Namespace != ""
 	if needsLease {
 		watched[&coordinationv1.Lease{}] = daemon.Only(leaseName)
 	}
@@ -45,7 +45,7 @@ func (o *options) serve(ctx context.Context, config *rest.Config, leaseName type
 		o.Scheduler = cmp.Or(o.Scheduler, corev1.DefaultSchedulerName)
 	}
 	cluster, metrics := cache.New(o.Config), daemon.NewRegistry()
-	if err := cluster.Watch(ctx, api.Cache, o.namespace); err != nil {
+	if err := cluster.Watch(ctx, api, o.namespace); err != nil {
 		return err
 	}
 	plans, err := controller.New(config, cluster, api, metrics)
@@ -60,6 +60,9 @@ func (o *options) serve(ctx context.Context, config *rest.Config, leaseName type
 		if o.webhook.Workloads, err = kueue.New(config, cluster, api.Client, plans.Manager); err != nil {
 			return err
 		}
+	}
+	if o.DRA {
+		o.webhook.Claims = &webhook.Claims{Host: host, MayTakeGPUs: cluster.MayTakeGPUs, Allocate: calls.Allocate}
 	}
 
 	group, ctx := errgroup.WithContext(ctx)

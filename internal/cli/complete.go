@@ -61,7 +61,7 @@ func (a *app) podNames(ctx context.Context, api client.Client) (found []string, 
 	var pods corev1.PodList
 	err = api.List(ctx, &pods, client.InNamespace(namespace))
 	for _, pod := range pods.Items {
-		if gpupod.GPUs(&pod) > 0 {
+		if gpupod.MayUseGPUs(&pod) {
 			found = append(found, pod.Name)
 		}
 	}

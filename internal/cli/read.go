@@ -11,7 +11,6 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/doctor"
 	"github.com/gpu-islands/gpu-islands/internal/explain"
-	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -43,7 +42,7 @@ func (a *app) readCluster(ctx context.Context, node string) (*explain.Cluster, e
 	if err != nil {
 		return nil, err
 	}
-	return explain.Read(ctx, api, cache.Config{}, node)
+	return explain.Read(ctx, api, node)
 }
 
 // readSource reads the argument of -f, and prints its warnings.

@@ -48,6 +48,10 @@ func (n *nodeDoc) note() []cell {
 		return cells(bad, fmt.Sprintf("GPU%d%s: %s", i, sinceText(n.GPUs[i], " since "), n.GPUs[i].Reason))
 	case len(n.Warnings) > 0:
 		return cells(caution, n.Warnings[0])
+	case n.DRA && n.Topology == nil:
+		return cells(caution, "a DRA driver serves its "+describe.Count(n.Allocatable, "GPU")+", whose links are not known")
+	case n.DRA:
+		return cells(faint, "a DRA driver serves it")
 	case n.Topology == nil || n.Observed:
 		return cells(faint, "another plugin serves its "+describe.Count(n.Allocatable, "GPU"))
 	}

@@ -39,6 +39,9 @@ func (n *nodeDoc) print(out *terminal, wide bool) {
 	if n.Observed {
 		out.line(styled(faint, "Another device plugin serves it."))
 	}
+	if n.DRA {
+		out.line(styled(faint, "A DRA driver serves it."))
+	}
 	for _, warning := range n.Warnings {
 		out.line(styled(caution, warning))
 	}

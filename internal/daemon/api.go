@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
@@ -15,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -88,7 +90,8 @@ func Connect(ctx context.Context, config *rest.Config, source corev1.EventSource
 func NewClient(config *rest.Config) (client.Client, error) {
 	scheme := runtime.NewScheme()
 	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, policyv1.AddToScheme, appsv1.AddToScheme, batchv1.AddToScheme,
-		coordinationv1.AddToScheme, nodev1.AddToScheme, registrationv1.AddToScheme, v1alpha1.AddToScheme)
+		coordinationv1.AddToScheme, nodev1.AddToScheme, registrationv1.AddToScheme, resourcev1.AddToScheme,
+		v1alpha1.AddToScheme)
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
@@ -118,12 +121,21 @@ func staticMapper() meta.RESTMapper {
 	mapper.Add(coordinationv1.SchemeGroupVersion.WithKind("Lease"), meta.RESTScopeNamespace)
 	mapper.Add(registrationv1.SchemeGroupVersion.WithKind("MutatingWebhookConfiguration"), meta.RESTScopeRoot)
 	mapper.Add(policyv1.SchemeGroupVersion.WithKind("PodDisruptionBudget"), meta.RESTScopeNamespace)
+	for _, kind := range []string{"ResourceClaim", "ResourceClaimTemplate"} {
+		mapper.Add(resourcev1.SchemeGroupVersion.WithKind(kind), meta.RESTScopeNamespace)
+	}
+	for _, kind := range []string{"ResourceSlice", "DeviceClass"} {
+		mapper.Add(resourcev1.SchemeGroupVersion.WithKind(kind), meta.RESTScopeRoot)
+	}
+	for _, version := range names.TaintRuleVersions {
+		mapper.Add(schema.FromAPIVersionAndKind(version, names.TaintRuleKind), meta.RESTScopeRoot)
+	}
 	mapper.Add(v1alpha1.GroupVersion.WithKind("GPUTopology"), meta.RESTScopeRoot)
 	return mapper
 }
 
 func explainWatchError(ctx context.Context, reflector *toolscache.Reflector, err error) {
-	if apierrors.IsNotFound(err) {
+	if apierrors.IsNotFound(err) && strings.Contains(reflector.TypeDescription(), "GPUTopology") {
 		slog.Error("the GPUTopology CRD is not installed; install the chart, or run: kubectl apply -f config/crd/",
 			"error", err)
 		return

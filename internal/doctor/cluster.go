@@ -14,7 +14,6 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/explain"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
-	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -22,7 +21,7 @@ import (
 func ReadCluster(
 	ctx context.Context, api client.Client, server discovery.ServerVersionInterface,
 ) ([]Machine, []Finding, error) {
-	cluster, err := explain.Read(ctx, api, cache.Config{}, "")
+	cluster, err := explain.Read(ctx, api, "")
 	if errors.Is(err, explain.ErrNotInstalled) {
 		cluster, err = &explain.Cluster{}, nil
 	}
@@ -37,6 +36,9 @@ func ReadCluster(
 		if found.node = n.Name; n.Topology != nil {
 			m.Topology, m.Status = n.Topology, cluster.Statuses[n.Name]
 			found.checkSplitPods(n)
+		}
+		if cluster.Published[n.Name] > 0 {
+			found.checkDriversNode(n, m.Status)
 		}
 		if problem, remedy, _ := strings.Cut(n.Fault, "; "); problem != "" {
 			found.add(Fault, Plugin, problem, "It takes no GPU pods; "+remedy+".")
@@ -57,6 +59,9 @@ func ReadCluster(
 				names.EnabledLabel+"=true.")
 	}
 	site, err := readSite(ctx, api, server)
+	if err == nil && len(installed) < 2 {
+		err = found.checkDRA(ctx, api, cluster, installed)
+	}
 	switch {
 	case err != nil:
 	case len(installed) == 0:
@@ -74,7 +79,7 @@ func (f *findings) checkSplitPods(n *placement.Node) {
 	const require = "the annotation " + names.PolicyAnnotation + "=require"
 	byName := func(a, b placement.Holder) int { return strings.Compare(a.Key(), b.Key()) }
 	for _, h := range slices.SortedFunc(slices.Values(n.Holders), byName) {
-		if h.Basis != placement.Held || n.Topology.Quality(h.GPUs) != topology.Split {
+		if h.Basis != placement.Held || h.Claim || n.Topology.Quality(h.GPUs) != topology.Split {
 			continue
 		}
 		severity, remedy := Warning, "Create it again with "+require+", to have it wait for NVLinked GPUs."

@@ -47,6 +47,7 @@ const (
 	Scheduler Check = "scheduler"
 	Runtime   Check = "runtime"
 	Gates     Check = "feature-gates"
+	DRA       Check = "dra"
 	Count     Check = "gpu-count"
 	Bandwidth Check = "bandwidth"
 	Matrix    Check = "matrix"
@@ -55,7 +56,7 @@ const (
 // Checks lists them all.
 var Checks = []Check{
 	Hops, Links, PCIe, Fabric, Health, FarNICs, PortDown, PortSlow, Models, Drivers, SplitPods,
-	Plugin, Scheduler, Runtime, Gates, Count, Bandwidth, Matrix,
+	Plugin, Scheduler, Runtime, Gates, DRA, Count, Bandwidth, Matrix,
 }
 
 // Finding is one thing to know.

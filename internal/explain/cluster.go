@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
@@ -31,10 +32,14 @@ type Cluster struct {
 	Statuses map[string]v1alpha1.GPUTopologyStatus
 	// Schedulers are the pods that are labelled as the extender's.
 	Schedulers []*corev1.Pod
+	// HasClaims is true if any pod has ResourceClaims.
+	HasClaims bool
+	// Published counts the devices in each node's ResourceSlices. It is nil unless the chart has DRA on.
+	Published map[string]int
 
 	api   client.Client
 	cache *cache.Cache
-	// pods are those that ask for GPUs and have not ended.
+	// pods are those that may ask for GPUs and have not ended.
 	pods map[placement.PodID]*corev1.Pod
 	// exists has the names of the Nodes.
 	exists map[string]bool
@@ -73,7 +78,12 @@ func eachPage[T any, List interface {
 }
 
 // Read reads the named node or, if the name is empty, all of them.
-func Read(ctx context.Context, api client.Client, config cache.Config, node string) (*Cluster, error) {
+func Read(ctx context.Context, api client.Client, node string) (*Cluster, error) {
+	published, err := installation(ctx, api) // without one, nothing of DRA is served
+	return read(ctx, api, cache.Config{DRA: err == nil && cache.UsesDRA(published)}, node)
+}
+
+func read(ctx context.Context, api client.Client, config cache.Config, node string) (*Cluster, error) {
 	c := &Cluster{
 		Statuses: map[string]v1alpha1.GPUTopologyStatus{}, exists: map[string]bool{},
 		api: api, cache: cache.New(config), pods: map[placement.PodID]*corev1.Pod{},
@@ -99,6 +109,11 @@ func Read(ctx context.Context, api client.Client, config cache.Config, node stri
 	}); err != nil {
 		return nil, ReadError("nodes", err)
 	}
+	if config.DRA {
+		if err := c.readDRA(ctx, node); err != nil {
+			return nil, err
+		}
+	}
 	for _, selector := range pods {
 		if err := eachPage(ctx, api, selector, c.addPods); err != nil {
 			return nil, ReadError("pods", err)
@@ -112,7 +127,7 @@ func Read(ctx context.Context, api client.Client, config cache.Config, node stri
 // The pods, which need not exist, are those that the plan should expect. It warns of what it had to assume.
 func ReadPlanned(ctx context.Context, api client.Client, expected ...*corev1.Pod) (*Cluster, []string, error) {
 	config, published, warnings := readConfig(ctx, api)
-	c, err := Read(ctx, api, config, "")
+	c, err := read(ctx, api, config, "")
 	if err != nil {
 		return nil, nil, err
 	}
@@ -152,7 +167,7 @@ func (c *Cluster) addPods(page *corev1.PodList) {
 		pod.ManagedFields = slices.DeleteFunc(pod.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
 			return !gpupod.Manages(entry, "nodeName") // only that is needed again
 		})
-		if gpupod.GPUs(&pod) > 0 {
+		if c.HasClaims = c.HasClaims || len(pod.Spec.ResourceClaims) > 0; dra.PodOf(&pod) != nil {
 			c.pods[placement.PodID(pod.UID)] = &pod
 		}
 		if gpupod.IsComponent(&pod, names.SchedulerComponent) {

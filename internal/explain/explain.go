@@ -68,7 +68,19 @@ func Imagined(size int, policy names.Policy) *corev1.Pod {
 
 // Explain asks about each node as kube-scheduler would.
 func (c *Cluster) Explain(object *corev1.Pod) *Explanation {
-	e, pod := begin(object)
+	pod, need := c.cache.ReadClaims(object)
+	if object.Spec.NodeName != "" {
+		pod.GPUs = max(pod.GPUs, need.Uses.Len())
+	}
+	e := begin(object, pod)
+	switch waits := object.Spec.NodeName == ""; {
+	case waits && need.Unseen:
+		e.Summary = "One of its ResourceClaims does not exist yet, so it has no place in the queue."
+	case pod.GPUs == 0 && need.LeftAlone != "":
+		e.Summary = "kube-scheduler chooses its GPUs without regard to NVLink, since " + need.LeftAlone + "."
+	case pod.GPUs == 0 && len(object.Spec.ResourceClaims) > 0 && c.Published == nil:
+		e.Summary += " If its claims are for GPUs, an admin can have them placed with the chart's dra.enabled."
+	}
 	if e.Summary == "" && object.Spec.NodeName != "" {
 		e.Summary = c.whereItIs(object)
 	}
@@ -119,8 +131,7 @@ var verbs = map[placement.Basis]string{
 }
 
 func (c *Cluster) whereItIs(pod *corev1.Pod) string {
-	n := c.Snapshot.Node(pod.Spec.NodeName)
-	holder := n.Holder(placement.PodID(pod.UID))
+	n, holder := c.holder(pod)
 	if holder.GPUs == 0 {
 		return fmt.Sprintf("It is on %s, where its GPUs are not known.", pod.Spec.NodeName)
 	}
@@ -147,6 +158,8 @@ func (c *Cluster) verdicts(cycle *placement.Cycle) []Verdict {
 		switch v.Set = SetOf(n.Topology, p.Choice.GPUs); {
 		case v.Accepted && n.Sliced():
 			v.Quality, v.Reason = placement.Unknown.String(), "the node serves MIG slices or replicas"
+		case v.Accepted && n.DRA && p.Choice.GPUs == 0:
+			v.Quality, v.Reason = placement.Unknown.String(), "the links of the DRA driver's GPUs are not known"
 		case v.Accepted && n.Allocator == nil:
 			v.Quality, v.Reason = placement.Unknown.String(), "another device plugin chooses the GPUs"
 		case !v.Accepted && !p.Permanent && n.Allocator != nil:
@@ -169,7 +182,7 @@ func (c *Cluster) addObstacles(v *Verdict, cycle *placement.Cycle, n *placement.
 	holders, v.Short = plan.InTheWay(cycle, n)
 	slices.SortFunc(holders, func(a, b placement.Holder) int { return cmp.Compare(a.Key(), b.Key()) })
 	for _, holder := range holders {
-		v.InTheWay = append(v.InTheWay, c.pod(c.pods[holder.ID]))
+		v.InTheWay = append(v.InTheWay, c.inTheWay(n, holder))
 	}
 	for _, hold := range c.Snapshot.Holds(n) {
 		if hold.GPUs&cycle.Kept(n) != 0 && hold.For.ID != cycle.Pod.ID {

@@ -67,7 +67,7 @@ func podsOf(ctx context.Context, api client.Client, namespace, kind, name string
 		return nil // the caller has the error of the other reading
 	}
 	pods := slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
-		return gpupod.GPUs(&pod) == 0 || workloadOf(&pod, kind) != name
+		return !gpupod.MayUseGPUs(&pod) || workloadOf(&pod, kind) != name
 	})
 	stage := func(pod corev1.Pod) int {
 		return slices.Index([]bool{pod.Spec.NodeName == "", gpupod.Live(&pod), true}, true)

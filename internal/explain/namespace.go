@@ -17,8 +17,11 @@ import (
 
 // FromPod explains a pod by what the schedulers have written to it, for a user who may read only its namespace.
 func FromPod(object *corev1.Pod) *Explanation {
-	e, pod := begin(object)
+	pod := cache.AsRecorded(object).Read()
+	e := begin(object, pod)
 	switch quality := object.Annotations[names.QualityAnnotation]; {
+	case pod.GPUs == 0 && len(object.Spec.ResourceClaims) > 0:
+		e.Summary = "It has ResourceClaims, but neither a place in the queue nor GPUs that were chosen for it."
 	case e.Summary != "":
 	case object.Spec.NodeName != "" && quality != "":
 		e.Summary = fmt.Sprintf("It is on %s, and was promised GPUs whose quality was %s.",
@@ -43,7 +46,7 @@ func QueueOf(ctx context.Context, api client.Client, namespace string) (*Queue, 
 	}
 	pods := cache.New(cache.Config{})
 	for _, pod := range list.Items {
-		pods.SetPod(cache.PodOf(&pod))
+		pods.SetPod(cache.AsRecorded(&pod))
 	}
 	var waiters []*placement.Pending
 	for _, pod := range pods.Snapshot().Pending {
@@ -63,11 +66,14 @@ func QueueOf(ctx context.Context, api client.Client, namespace string) (*Queue, 
 }
 
 // begin says what the pod alone tells. The summary is empty unless that is all there is to say.
-func begin(object *corev1.Pod) (*Explanation, *placement.Pod) {
-	pod, phase := gpupod.Read(object), object.Status.Phase
+func begin(object *corev1.Pod, pod *placement.Pod) *Explanation {
+	phase := object.Status.Phase
 	e := &Explanation{Requested: pod.GPUs, Nodes: []Verdict{}, Advice: []string{}}
 	if pod.Name != "" {
 		e.Pod = pod.Key()
+	}
+	if unschedulable, is := gpupod.Unschedulable(object); is && gpupod.MayUseGPUs(object) {
+		e.SchedulerMessage = unschedulable.Message
 	}
 	switch {
 	case pod.GPUs == 0:
@@ -76,14 +82,11 @@ func begin(object *corev1.Pod) (*Explanation, *placement.Pod) {
 	case phase == corev1.PodSucceeded, phase == corev1.PodFailed:
 		e.Summary = fmt.Sprintf("It has ended (%s), and holds no GPUs. %s", phase, object.Status.Message)
 		e.Summary = strings.TrimSpace(e.Summary)
-	case object.Spec.NodeName == "":
-		unschedulable, _ := gpupod.Unschedulable(object)
-		if e.SchedulerMessage = unschedulable.Message; pod.Invalid != "" {
-			e.Summary = "No node takes it until an annotation is corrected."
-			e.Advice = []string{"Correct the " + pod.Invalid + "."}
-		}
+	case object.Spec.NodeName == "" && pod.Invalid != "":
+		e.Summary = "No node takes it until an annotation is corrected."
+		e.Advice = []string{"Correct the " + pod.Invalid + "."}
 	}
-	return e, pod
+	return e
 }
 
 // obstacles names what keeps a pod from our scheduler.

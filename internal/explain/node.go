@@ -43,6 +43,8 @@ type Node struct {
 	Closed string `json:"closed,omitempty"`
 	// Observed is true if another plugin serves the GPUs, and ours only publishes them.
 	Observed bool `json:"observed,omitempty"`
+	// DRA is true if NVIDIA's DRA driver serves them.
+	DRA bool `json:"dra,omitempty"`
 	// Warnings tell of missing GPUs and degraded links, and of what the plugin could not read.
 	Warnings          []string   `json:"warnings,omitempty"`
 	GPUs              []GPU      `json:"gpus"`
@@ -66,7 +68,8 @@ type GPU struct {
 	NUMA  []int  `json:"numaNodes,omitempty"`
 	CPUs  string `json:"cpus,omitempty"`
 	State State  `json:"state,omitempty"`
-	Pod   string `json:"pod,omitempty"`
+	// Pod is NAMESPACE/claim/NAME for a ResourceClaim that does not belong to one running pod.
+	Pod string `json:"pod,omitempty"`
 	// HeldFor is the waiting pod for which the GPU is kept, now or once it comes free.
 	HeldFor string `json:"heldFor,omitempty"`
 	// Basis says how sure it is that Pod has the GPU.
@@ -157,6 +160,9 @@ func (c *Cluster) Node(from *placement.Node) *Node {
 			}
 		}
 		n.addStatus(c.Statuses[n.Name])
+	}
+	if from.DRA {
+		n.addDriver(from)
 	}
 	n.Closed, n.Allocatable = from.Closed(), int(from.Allocatable[names.GPUResource])
 	return n

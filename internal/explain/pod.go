@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
@@ -70,8 +69,11 @@ func (s Set) BottleneckText() string {
 func (c *Cluster) Pods(namespace string) []Pod {
 	pods := []Pod{}
 	for _, pod := range c.pods {
-		if namespace == "" || namespace == pod.Namespace {
-			pods = append(pods, c.pod(pod))
+		if namespace != "" && namespace != pod.Namespace {
+			continue
+		}
+		if described := c.pod(pod); described.Requested > 0 {
+			pods = append(pods, described)
 		}
 	}
 	slices.SortFunc(pods, func(a, b Pod) int {
@@ -81,11 +83,10 @@ func (c *Cluster) Pods(namespace string) []Pod {
 }
 
 func (c *Cluster) pod(object *corev1.Pod) Pod {
-	n := c.Snapshot.Node(object.Spec.NodeName)
-	holder := n.Holder(placement.PodID(object.UID))
+	n, holder := c.holder(object)
 	pod := Pod{
 		Namespace: object.Namespace, Name: object.Name, Phase: object.Status.Phase, Node: object.Spec.NodeName,
-		Requested: gpupod.GPUs(object), Scheduler: object.Spec.SchedulerName,
+		Requested: holder.Request.GPUs, Scheduler: object.Spec.SchedulerName,
 		Policy: object.Annotations[names.PolicyAnnotation], Set: SetOf(n.Topology, holder.GPUs),
 	}
 	if holder.GPUs != 0 {
@@ -95,6 +96,28 @@ func (c *Cluster) pod(object *corev1.Pod) Pod {
 		pod.Set = Set{GPUs: pod.GPUs, Quality: Faulty}
 	}
 	return pod
+}
+
+// holder gives a pod the GPUs that it shares through a claim too.
+func (c *Cluster) holder(object *corev1.Pod) (*placement.Node, placement.Holder) {
+	pod, need := c.cache.ReadClaims(object)
+	n := c.Snapshot.Node(object.Spec.NodeName)
+	holder := n.Holder(pod.ID)
+	if holder.Pod, holder.GPUs = pod, holder.GPUs|need.Uses; need.Uses != 0 {
+		pod.GPUs, holder.Basis = max(pod.GPUs, need.Uses.Len()), placement.Held
+	}
+	return n, holder
+}
+
+// inTheWay describes a holder, which may be a claim.
+func (c *Cluster) inTheWay(n *placement.Node, h placement.Holder) Pod {
+	if !h.Claim {
+		return c.pod(c.pods[h.ID])
+	}
+	return Pod{
+		Namespace: h.Namespace, Name: h.Name, Node: n.Name, Requested: h.Request.GPUs,
+		Basis: h.Basis, Set: SetOf(n.Topology, h.GPUs),
+	}
 }
 
 // Faulty is the quality of a pod's set in which a GPU has a fault.

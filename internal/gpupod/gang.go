@@ -21,8 +21,8 @@ const (
 	podGroupVersion = "scheduling.x-k8s.io/v1alpha1"
 )
 
-// Gang returns nil for a pod that is in none. The error names an annotation that is wrong.
-func Gang(pod *corev1.Pod) (*placement.Membership, error) {
+// Gang returns nil if a pod of so many GPUs is in none. The error names an annotation that is wrong.
+func Gang(pod *corev1.Pod, gpus int) (*placement.Membership, error) {
 	size, err := names.ParseGangSize(pod.Annotations[names.GroupSizeAnnotation])
 	group, within := pod.Labels[names.GroupLabel], pod.Annotations[names.GroupWithinAnnotation]
 	var gang placement.Membership
@@ -36,7 +36,7 @@ func Gang(pod *corev1.Pod) (*placement.Membership, error) {
 	case size > 1:
 		gang = placement.Membership{ID: placement.GangID("group/" + group), Size: size, Declared: true}
 	default:
-		gang = cmp.Or(declaredGang(pod), inferredGang(pod))
+		gang = cmp.Or(declaredGang(pod), inferredGang(pod, gpus))
 	}
 	switch {
 	case gang.ID == "" && within != "":
@@ -75,8 +75,8 @@ func declaredGang(pod *corev1.Pod) placement.Membership {
 }
 
 // inferredGang leaves out pods of one GPU that show no sign of talking to each other, as in a sweep.
-func inferredGang(pod *corev1.Pod) placement.Membership {
-	owner, gpus := metav1.GetControllerOfNoCopy(pod), GPUs(pod)
+func inferredGang(pod *corev1.Pod, gpus int) placement.Membership {
+	owner := metav1.GetControllerOfNoCopy(pod)
 	talks := cmp.Or(pod.Spec.Subdomain, pod.Labels[names.GroupLabel], pod.Annotations[names.RDMAAnnotation]) != ""
 	if owner == nil || gpus == 0 || gpus == 1 && !talks {
 		return placement.Membership{}

@@ -45,7 +45,7 @@ func TestWhichPodsAreInAGang(t *testing.T) {
 }
 
 func gangOf(pod *corev1.Pod) string {
-	switch gang, err := gpupod.Gang(pod); {
+	switch gang, err := gpupod.Gang(pod, gpupod.GPUs(pod)); {
 	case err != nil:
 		return "error"
 	case gang == nil:

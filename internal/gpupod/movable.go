@@ -21,7 +21,7 @@ func replaceable(object *corev1.Pod, pod *placement.Pod) bool {
 	})
 	return owner != nil && slices.Contains(replacers, owner.APIVersion+" "+owner.Kind) && !templateHasNode &&
 		pod.GPUs > 0 && pod.Invalid == "" && pod.Gang == nil && object.Spec.SchedulingGroup == nil &&
-		pod.PodSet == "" && !pod.Pinned && len(object.Spec.ResourceClaims) == 0
+		pod.PodSet == "" && !pod.Pinned
 }
 
 func unready(pod *corev1.Pod) bool {

@@ -19,6 +19,9 @@ func GPUs(pod *corev1.Pod) int {
 	return int(max(requests.Value(), limits.Value(), 0))
 }
 
+// MayUseGPUs reports whether the pod asks for GPUs, or has claims that could be for some.
+func MayUseGPUs(pod *corev1.Pod) bool { return GPUs(pod) > 0 || len(pod.Spec.ResourceClaims) > 0 }
+
 // Live reports whether the pod is bound and has not ended. A terminating pod still holds its GPUs.
 func Live(pod *corev1.Pod) bool {
 	phase := pod.Status.Phase

@@ -19,8 +19,23 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
 
-// Read returns all that placement needs to know of a pod.
+// Ask is a pod's request for whole GPUs. With ResourceClaims, the pod alone does not tell it.
+type Ask struct {
+	GPUs   int
+	Demand placement.Demand
+	// Aliases are the pod's further extended resources that stand for those GPUs.
+	Aliases []corev1.ResourceName
+	// Foreseeable is true if a replacement for the pod would need no other devices than GPUs like these.
+	Foreseeable bool
+}
+
+// Read returns all that placement needs to know of a pod, without regard to its ResourceClaims.
 func Read(object *corev1.Pod) *placement.Pod {
+	return ReadAsking(object, Ask{GPUs: GPUs(object), Foreseeable: len(object.Spec.ResourceClaims) == 0})
+}
+
+// ReadAsking is [Read] for a pod whose claims have been looked up.
+func ReadAsking(object *corev1.Pod, ask Ask) *placement.Pod {
 	pod := &placement.Pod{
 		ID: placement.PodID(object.UID), Namespace: object.Namespace, Name: object.Name, Labels: object.Labels,
 		Started:     cmp.Or(object.Status.StartTime, &object.CreationTimestamp).Time,
@@ -29,9 +44,17 @@ func Read(object *corev1.Pod) *placement.Pod {
 		Requests:    Resources(resourcehelper.PodRequests(object, resourcehelper.PodResourcesOptions{})),
 	}
 	pod.Requests[placement.ResourceName(corev1.ResourcePods)] = 1
+	for _, alias := range append(ask.Aliases, names.GPUResource) {
+		delete(pod.Requests, placement.ResourceName(alias))
+	}
+	if ask.GPUs > 0 {
+		pod.Requests[names.GPUResource] = int64(ask.GPUs)
+	}
 	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
 		pod.Owner, pod.Endless = owner.Kind+"/"+owner.Name, slices.Contains(endless, owner.Kind)
-		pod.Workload = workloadOf(object, owner)
+		if ask.GPUs > 0 {
+			pod.Workload = workloadOf(object, owner)
+		}
 	}
 	if pod.ProtectedUntil = protectedUntil(object.Annotations, pod.Started); pod.Terminating {
 		pod.GoneBy = object.DeletionTimestamp.Time
@@ -42,10 +65,11 @@ func Read(object *corev1.Pod) *placement.Pod {
 	}
 
 	request, requestErr := Request(object, "")
+	request.GPUs, request.Demand = ask.GPUs, ask.Demand
 	maxWait, maxWaitErr := names.ParseMaxWait(object.Annotations[names.MaxWaitAnnotation])
 	packed, packingErr := names.ParseBool(object.Annotations[names.PackingAnnotation], !hasWishes(object.Spec))
 	marked, markErr := names.ParseBool(object.Annotations[names.MovableAnnotation], false)
-	gang, gangErr := Gang(object)
+	gang, gangErr := Gang(object, ask.GPUs)
 	pod.Request, pod.MaxWait, pod.Unpacked, pod.Gang = request, maxWait, !packed, gang
 	pod.PodSet, pod.Leader = podSetOf(object), object.Labels[names.LeaderWorkerIndexLabel] == "0"
 	if err := cmp.Or(requestErr, inAnnotation(names.MaxWaitAnnotation, maxWaitErr),
@@ -53,7 +77,7 @@ func Read(object *corev1.Pod) *placement.Pod {
 		gangErr); err != nil {
 		pod.Invalid = err.Error()
 	}
-	pod.Movable, pod.Unready = marked && replaceable(object, pod), unready(object)
+	pod.Movable, pod.Unready = marked && ask.Foreseeable && replaceable(object, pod), unready(object)
 	readConstraints(object, pod)
 	// A host port or an anti-affinity is likely to keep a pod's fellows off its node.
 	pod.Alone = pod.Group != "" && (len(pod.HostPorts) > 0 || pod.Repels.Selects(pod))
@@ -70,7 +94,7 @@ var endless = []string{"ReplicaSet", "ReplicationController", "DaemonSet"}
 // workloadOf knows a Deployment by the name of its ReplicaSet.
 func workloadOf(pod *corev1.Pod, owner *metav1.OwnerReference) placement.WorkloadID {
 	name, _ := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
-	if owner.Kind != "ReplicaSet" && owner.Kind != "StatefulSet" || GPUs(pod) == 0 {
+	if owner.Kind != "ReplicaSet" && owner.Kind != "StatefulSet" {
 		return ""
 	}
 	if set := pod.Labels[names.LeaderWorkerSetLabel]; set != "" {

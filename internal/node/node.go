@@ -43,7 +43,9 @@ type Options struct {
 	Open        func(config.Settings) (Source, error)
 	// RecoveryTime is how long a GPU must be well before it is served again.
 	RecoveryTime time.Duration
-	BootID       string
+	// StayPublished keeps the GPUTopology of a node that is only observed when the plugin stops.
+	StayPublished bool
+	BootID        string
 }
 
 // Plugin serves one node's GPUs.
@@ -191,7 +193,8 @@ func (p *Plugin) Run(ctx context.Context) error {
 	// No trace is left on a node that the plugin only observed, or whose label an admin has taken off.
 	// After a restart or an upgrade, the GPUTopology stays and keeps the node closed.
 	node := p.node.Load()
-	if node != nil && (!p.server.WantsToServe() || p.wasEnabled.Load() && !deviceplugin.Enabled(node)) {
+	stays := p.options.StayPublished && p.server.Observing()
+	if node != nil && !stays && (!p.server.WantsToServe() || p.wasEnabled.Load() && !deviceplugin.Enabled(node)) {
 		p.server.AwaitGPUsGone(watching)
 		err = p.publisher.Withdraw(watching, node)
 	} else if ctx.Err() == nil {

@@ -42,7 +42,7 @@ func (c *Cycle) Bind(node string) (*Binding, error) {
 		}
 	}
 	binding := &Binding{Pod: c.Pod, Node: node, At: c.Snapshot.Now, Policy: c.Policy(n), Choice: verdict.Choice}
-	if binding.Settled = c.Settled; n.Allocator != nil {
+	if binding.Settled = c.Settled; binding.GPUs != 0 {
 		binding.Topology = n.Topology
 	}
 	return binding, nil

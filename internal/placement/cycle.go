@@ -44,7 +44,8 @@ func (s *Snapshot) Cycle(pod *Pod) *Cycle {
 		c.Settled = c.settled()
 	}
 	c.places = s.PlacesFor(pod)
-	c.Request.Expired = c.Settled != "" || c.places != nil // its place is as good as the one that was left
+	// A place is as good as the one that was left, and an allocation does not get better.
+	c.Request.Expired = c.Settled != "" || c.places != nil || pod.Allocated.Node != ""
 	return c
 }
 
@@ -93,11 +94,11 @@ func (c *Cycle) Verdict(n *Node) *Verdict {
 // found is [Cycle.Devices] as a handle.
 func (c *Cycle) found(n *Node) unique.Handle[Devices] {
 	if n.hasBinds || len(n.Nominees) > 0 || len(n.Holds) > 0 && n.Free != 0 || c.behind && n.Unplanned != 0 {
-		if own := c.Devices(n); own.Free != n.Free {
+		if own := c.Devices(n); own.Free != n.Free || n.DRA {
 			return unique.Make(own)
 		}
 	}
-	return n.devices
+	return n.handleFor(&c.Request)
 }
 
 // Verdicts returns the [Cycle.Verdict] of each node. Thousands of nodes are not in the processor's cache, and a

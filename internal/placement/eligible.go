@@ -19,8 +19,8 @@ const (
 func (c *Cycle) anyCouldLink() bool {
 	cannot := map[unique.Handle[Devices]]bool{} // following a Topology Manager takes long
 	return slices.ContainsFunc(c.Snapshot.Nodes, func(n *Node) bool {
-		if cannot[n.devices] || !n.CouldLink(c.Request) {
-			cannot[n.devices] = true
+		if devices := n.handleFor(&c.Request); cannot[devices] || !devices.Value().CouldLink(c.Request) {
+			cannot[devices] = true
 			return false
 		}
 		return c.counts(n)
@@ -29,7 +29,7 @@ func (c *Cycle) anyCouldLink() bool {
 
 // CouldRun reports whether the pod would fit on the node if that were empty, and any short outage over.
 func (c *Cycle) CouldRun(n *Node) bool {
-	empty := n.Devices
+	empty := n.For(c.Request)
 	empty.Free, empty.Fault = empty.Healthy, ""
 	enough := empty.Allocator == nil || empty.Healthy.Len() >= c.Pod.GPUs
 	return enough && c.counts(n) && new(c.Fit(empty)).Fits()
@@ -64,6 +64,9 @@ func (c *Cycle) unmet(n *Node, except ResourceName) string {
 		if reaches := c.Snapshot.Volumes[claim].Reaches; reaches != nil && !reaches(n) {
 			return "one of the pod's volumes cannot be reached from the node"
 		}
+	}
+	if reason := n.unoffered(&c.Request); reason != "" {
+		return reason
 	}
 	if short := c.Pod.Requests.Short(n.Allocatable, except); short != "" {
 		return "the node has too little " + string(short) + " for the pod"

@@ -68,7 +68,7 @@ func (d Devices) CouldLink(r Request) bool {
 	if d.Allocator == nil || !d.Ports.serve(r.RDMA) || !d.hasIsland(r.GPUs) {
 		return false
 	}
-	if d.NUMA.Policy == "" {
+	if d.NUMA.Policy == "" && d.Groups == "" && d.Own == 0 {
 		return true
 	}
 	choice, err := d.Choose(d.Healthy, r)
@@ -108,12 +108,14 @@ func (d Devices) fit(r Request) Verdict {
 	switch {
 	case d.Fault != "":
 		return Verdict{Reason: d.Fault, Permanent: true}
+	case r.Demand != "" && !d.DRA:
+		return Verdict{Reason: noDriver, Permanent: true}
 	case !d.Ports.serve(r.RDMA):
 		return refuse(true, "no port for %s=%s is known to be up on this node "+
 			"(to run here anyway, remove that annotation)", names.RDMAAnnotation, r.RDMA)
 	case err != nil && r.GPUs > 1:
 		return refuse(true, "an admin must correct the node's %s label: %v", names.PolicyLabel, err)
-	case d.Allocator == nil:
+	case d.Allocator == nil, d.Unmatched:
 		return d.fitUnknown(r, policy)
 	}
 
@@ -152,6 +154,9 @@ func (d Devices) fitUnknown(r Request, policy names.Policy) Verdict {
 	case d.Sliced():
 		return refuse(true, "this node serves MIG slices or replicas, which are never linked as policy require needs"+
 			remedy)
+	case d.DRA:
+		return refuse(true, "the links of the GPUs that this node's DRA driver serves are not known, "+
+			"so policy require cannot be assured"+remedy)
 	}
 	return refuse(true, "another device plugin serves this node, so policy require cannot be assured"+remedy)
 }
@@ -167,6 +172,12 @@ func (d Devices) refuseUnlinked(r Request, policy names.Policy) Verdict {
 	switch {
 	case d.CouldLink(r):
 		return refuse(false, "waiting for %d NVLinked GPUs to come free (%s)", r.GPUs, remedy)
+	case d.Own != 0:
+		return refuse(true, "the pod's claim is allocated already, and not to NVLinked GPUs (%s; or %s)",
+			remedy, renewClaim)
+	case d.Groups != "" && d.hasIsland(r.GPUs):
+		return refuse(true, "waiting for %d NVLinked GPUs, which the claim's constraints rule out on this node (%s)",
+			r.GPUs, remedy)
 	case d.hasIsland(r.GPUs):
 		return refuse(true, "waiting for %d NVLinked GPUs, which this node's Topology Manager would not choose "+
 			"(%s; an admin can turn the plugin's NUMA reporting off)", r.GPUs, remedy)
@@ -177,7 +188,7 @@ func (d Devices) refuseUnlinked(r Request, policy names.Policy) Verdict {
 // room counts how many such pods the node could take one after another, none of a worse quality than the first.
 func (d Devices) room(r Request, first allocator.Choice) int {
 	pods, free := 1, d.Free&^first.GPUs
-	for !r.Alone {
+	for !r.Alone && d.Own == 0 {
 		next, err := d.Choose(free, r)
 		if err != nil || next.Quality < first.Quality {
 			break

@@ -85,9 +85,11 @@ func (s *Snapshot) nominations(n *Node) (holds []Hold) {
 			}
 		}
 		hold := Hold{For: nominee.Pod, Kind: Nominated, Node: n.Name, Equals: true, Since: nominee.Nomination.Since}
-		choice, err := n.Choose(open, nominee.Request)
+		devices := n.For(nominee.Request)
+		open &= devices.Healthy
+		choice, err := devices.Choose(open, nominee.Request)
 		switch {
-		case err == nil && (choice.Quality == topology.Linked || !n.CouldLink(nominee.Request)):
+		case err == nil && (choice.Quality == topology.Linked || !devices.CouldLink(nominee.Request)):
 			hold.GPUs = choice.GPUs
 		case s.recent(nominee.Nomination):
 			hold.GPUs = open // its victims are not terminating yet, so any free GPU may be part of its set
@@ -169,11 +171,11 @@ func (c *Cycle) seatOn(n *Node) (gpus topology.Set, has bool) {
 
 // without takes GPUs away from a node's. Those of the pod's own earlier bind are free to it.
 func (c *Cycle) without(n *Node, kept topology.Set) Devices {
-	devices := n.Devices
+	devices := n.For(c.Request)
 	if n.hasBinds && n.Holder(c.Pod.ID).Basis == Assumed {
 		devices.Free |= n.Holder(c.Pod.ID).GPUs & devices.Healthy
 	}
-	devices.Kept = devices.Free & kept
+	devices.Kept = devices.Free & kept &^ devices.Own
 	if devices.NUMA.Policy != "" && devices.Kept != 0 {
 		devices.Kept = devices.Free // the Topology Manager knows of no hold, and could force the pod onto it
 	}
@@ -184,7 +186,7 @@ func (c *Cycle) without(n *Node, kept topology.Set) Devices {
 // Prospect returns the node's devices as the pod will find them once the terminating pods have gone.
 func (c *Cycle) Prospect(n *Node) Devices {
 	devices := c.without(n, 0)
-	devices.Free = (devices.Free | c.Snapshot.terminating(n)&n.Healthy) &^ c.Kept(n)
+	devices.Free = (devices.Free | c.Snapshot.terminating(n)&devices.Healthy) &^ c.Kept(n)
 	return devices
 }
 

@@ -30,9 +30,13 @@ type Node struct {
 	Unplanned topology.Set
 	// Nominees are the pods for which others here are making room.
 	Nominees []*Pending
+	// Offer is nil unless a DRA driver serves the GPUs.
+	Offer func(Demand) Offer
 
 	Name string
 	Devices
+	// Tainted GPUs are sound, and not Healthy because of a device taint. Contested ones are allocated to two claims.
+	Tainted, Contested topology.Set
 	// Topology is nil if it is unknown. Shape is the same without UUIDs, addresses and names, and shared between nodes.
 	Topology, Shape *topology.Topology
 	Location        Location
@@ -58,6 +62,8 @@ type Devices struct {
 	Allocator *allocator.Allocator
 	// Observed is true if our plugin only publishes the GPUs.
 	Observed bool
+	// DRA is true if a DRA driver serves them. Observed is then false.
+	DRA bool
 	// Fault, if not empty, says why the node can take no GPU pod now, and the remedy.
 	Fault string
 	// Free is the part of Healthy that has no holder.
@@ -71,6 +77,13 @@ type Devices struct {
 	Ports Ports
 	// Policy is the node's policy label as the admin wrote it.
 	Policy names.Policy
+
+	// The rest is set only by [Node.For].
+
+	Groups Groups
+	// Own are the GPUs that the pod's claims have already. Unmatched is true if they have some that are not known.
+	Own       topology.Set
+	Unmatched bool
 }
 
 // Taint keeps off the pods that do not tolerate it.
@@ -87,6 +100,8 @@ type Holder struct {
 	Basis Basis
 	// Bypassed is true if the extender did not choose its GPUs.
 	Bypassed bool
+	// Claim is true if it is no pod, and stands for a ResourceClaim that does not belong to one running pod.
+	Claim bool
 	// MayMove is true if it is movable, our scheduler would place its replacement, and no Job would count a failure.
 	MayMove bool
 	// Budgets are the disruption budgets that cover it.
@@ -98,7 +113,7 @@ type Basis string
 
 // The bases, from the surest to the least sure.
 const (
-	// Held GPUs are those that the kubelet has given.
+	// Held GPUs are those that the kubelet has given, or that a claim is allocated.
 	Held Basis = "held"
 	// Promised GPUs are those of the pod's annotation.
 	Promised Basis = "promised"

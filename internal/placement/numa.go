@@ -54,7 +54,10 @@ func Distinct(containers []Container) (distinct []Container) {
 // Choose returns the best GPUs from free that the kubelet would let the pod have. The allocator must be known.
 func (d Devices) Choose(free topology.Set, r Request) (allocator.Choice, error) {
 	d.Allocator = d.Allocator.Near(r.RDMA)
-	whole := allocator.Request{Free: free, Size: r.GPUs}
+	whole := allocator.Request{Free: free, Size: r.GPUs, MustInclude: d.Own}
+	if d.Groups != "" {
+		return d.chooseInGroup(whole)
+	}
 	if d.NUMA.Policy == "" || free.Len() < r.GPUs {
 		return d.Allocator.Choose(whole)
 	}

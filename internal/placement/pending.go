@@ -112,6 +112,8 @@ type Record struct {
 	Lost      []LostTurn   `json:"lost,omitempty"`
 	// GangSize is what its gang's source said.
 	GangSize int `json:"gangSize,omitempty"`
+	// Claimed is how many GPUs it asks for, if it does so through ResourceClaims.
+	Claimed int `json:"claimed,omitempty"`
 }
 
 // DrainRecord is the stored form of a [Drain].

@@ -103,6 +103,9 @@ type Request struct {
 	Alone bool
 	// Pinned is true if Kueue has chosen the pod's node, so that waiting cannot lead to another.
 	Pinned bool
+	Demand Demand
+	// Allocated is empty for a pod that has a node.
+	Allocated Allocation
 
 	// The rest depends on the cluster, and is filled in by [Snapshot.Cycle].
 

@@ -71,7 +71,7 @@ func (c *Cycle) settled() Cause {
 		return CausePinned
 	}
 	couldLink := func(n *Node) bool {
-		devices := n.Devices
+		devices := n.For(c.Request)
 		for _, h := range n.fellows(c.Pod) {
 			if !h.Terminating {
 				devices.Healthy &^= h.GPUs
@@ -94,7 +94,7 @@ func (c *Cycle) settled() Cause {
 
 // linksSoon reports whether the node will have a linked set for the pod once the terminating pods have gone.
 func (c *Cycle) linksSoon(n *Node) bool {
-	devices := n.Devices
+	devices := n.For(c.Request)
 	devices.Healthy &= n.Free | c.Snapshot.terminating(n)
 	return c.counts(n) && devices.CouldLink(c.Request)
 }

@@ -134,6 +134,9 @@ func (p *Plan) addMemberActions(q *queue, like *like, w Waiter, decision placeme
 	case admitted.IsZero():
 	case pod.Attempt == nil || pod.Attempt.At.Before(admitted):
 		p.Wake[pod.ID] = Wake{Turn: admitted}
+		if p.addEvictionForClaim(q, like, w, decision.Area); pod.Nomination.Ours() {
+			p.followNomination(like.cycle, pod)
+		}
 	default:
 		p.addActions(q, like, w, decision.Area)
 	}

@@ -118,7 +118,7 @@ func suits(l *like, n *placement.Node, gpus topology.Set) bool {
 	if l.doubt.bars(n) || c.PortTaken(n, gpus) || c.StaysRuledOut(n) {
 		return false
 	}
-	drained := n.Devices
-	drained.Free, drained.Fault = gpus, ""
+	drained := n.For(c.Request)
+	drained.Free, drained.Fault = gpus&drained.Healthy, ""
 	return new(c.Fit(drained)).Fits() && shortWithout(c.Pod, n, leaving) == ""
 }

@@ -20,7 +20,8 @@ const (
 	maxRounds = 3
 )
 
-// Eviction clears a set for a pod. kube-scheduler never preempts on a node where the pod fits by count.
+// Eviction clears a set for a pod.
+// kube-scheduler never preempts on a node where the pod fits by count, nor for claims.
 type Eviction struct {
 	For  *placement.Pending
 	Node string
@@ -35,24 +36,30 @@ func (e *Eviction) Frees(s *placement.Snapshot) bool {
 	return search.fitsWithout(search.candidates) && search.harm(search.candidates...).violations == 0
 }
 
+// addEviction looks for victims on the nodes where kube-scheduler does not.
 func (p *Plan) addEviction(l *like, pod *placement.Pending, area placement.Area) {
 	s, found := l.cycle.Snapshot, false
-	age, backsOff := s.Now.Sub(pod.Attempt.At), s.Now.Sub(pod.EvictionFailed) < evictionBackOff
-	if p.Eviction != nil || l.noVictims || pod.Priority <= s.LowestPriority || s.Budgets == nil ||
+	age, backsOff := s.Now.Sub(pod.WaitingSince), s.Now.Sub(pod.EvictionFailed) < evictionBackOff
+	if pod.Attempt != nil {
+		age = s.Now.Sub(pod.Attempt.At)
+	}
+	refused := pod.Attempt.Refused()
+	if p.Eviction != nil || l.noVictims[refused] || pod.Priority <= s.LowestPriority || s.Budgets == nil ||
 		age < schedulersTurn || backsOff || pod.Rounds >= maxRounds || pod.Preempting && age < freshAttempt {
 		return
 	}
 	var least harm
-	for eviction, cost := range evictions(l.cycle, pod, area) {
-		if found = true; age >= freshAttempt {
-			p.Wake[pod.ID] = Wake{After: pod.Attempt}
+	for eviction, cost := range evictions(l, pod, area) {
+		// No attempt can vouch for a node that lacks claimable GPUs, since the extender is not asked about it.
+		if found = true; age >= freshAttempt && !l.cycle.LacksClaimable(s.Node(eviction.Node)) {
+			p.Wake[pod.ID], p.Eviction = Wake{After: pod.Attempt}, nil
 			break
 		}
 		if p.Eviction == nil || cost.compare(least) < 0 {
 			p.Eviction, least = eviction, cost
 		}
 	}
-	l.noVictims = !found && len(pod.Immune) == 0 && area == placement.Area{}
+	l.noVictims[refused] = !found && len(pod.Immune) == 0 && area == placement.Area{}
 }
 
 // spent reports whether a disruption budget keeps the pod.
@@ -63,16 +70,28 @@ func spent(c *placement.Cycle, h placement.Holder) bool {
 }
 
 // evictions yields the cheapest on each node. None breaks a disruption budget, because the Eviction API would refuse.
-func evictions(c *placement.Cycle, pod *placement.Pending, area placement.Area) iter.Seq2[*Eviction, harm] {
-	mayGo := func(h placement.Holder) bool {
-		return !slices.Contains(pod.Immune, h.ID) && !spent(c, h) && evictable(c, h)
-	}
+func evictions(l *like, pod *placement.Pending, area placement.Area) iter.Seq2[*Eviction, harm] {
+	c := l.cycle
+	spared := func(h placement.Holder) bool { return slices.Contains(pod.Immune, h.ID) || spent(c, h) }
+	mayGo := func(h placement.Holder) bool { return !spared(h) && evictable(c, h) }
 	return func(yield func(*Eviction, harm) bool) {
 		for _, n := range c.Snapshot.Nodes {
-			if !pod.Attempt.Asked(n) || !area.Contains(n) || !couldEvict(c, n, mayGo) {
+			var s search
+			switch {
+			case !c.Pod.Preempts || !n.HasPodBelow(c.Pod.Priority) || !area.Contains(n):
+				continue
+			case c.LacksClaimable(n):
+				// A lost turn shows that kube-scheduler has an objection which a snapshot does not know.
+				if l.doubt.bars(n) || !c.MayRun(n) || c.StaysRuledOut(n) {
+					continue
+				}
+				s = makingRoom(c, n, spared)
+			case pod.Attempt.Refused() && pod.Attempt.Asked(n) && couldEvict(c, n, mayGo):
+				s = evicting(c, n, mayGo)
+			default:
 				continue
 			}
-			victims, cost, found := evicting(c, n, mayGo).run()
+			victims, cost, found := s.run()
 			if found && cost.violations == 0 && !yield(&Eviction{pod, n.Name, victims}, cost) {
 				return
 			}

@@ -134,6 +134,7 @@ func (p *Plan) addActions(q *queue, like *like, w Waiter, area placement.Area) {
 		p.Wake[pod.ID] = Wake{}
 	case q.Standby: // its attempts are old, and the extender at work acts
 	case !refused: // kube-scheduler follows its own reasons by itself
+		p.addEvictionForClaim(q, like, w, area)
 	case hasTurn && !pod.Attempt.Asked(q.Node(w.Hold.Node)):
 		p.Wake[pod.ID] = Wake{Turn: w.Hold.Since}
 	case hasTurn || q.fitsWhereAsked(like, pod.Attempt, area):
@@ -143,6 +144,14 @@ func (p *Plan) addActions(q *queue, like *like, w Waiter, area placement.Area) {
 	}
 	if pod.Nomination.Ours() {
 		p.followNomination(like.cycle, pod)
+	}
+}
+
+// addEvictionForClaim is for a waiter that kube-scheduler's own filters may keep from the extender.
+func (p *Plan) addEvictionForClaim(q *queue, like *like, w Waiter, area placement.Area) {
+	nomination := w.Pending.Nomination
+	if q.hasDRA && w.Hold.Kind != placement.Turn && !nomination.Ours() && !q.Clearing(nomination) {
+		p.addEviction(like, w.Pending, area)
 	}
 }
 

@@ -18,6 +18,8 @@ type queue struct {
 	drains, mayIdle int
 	// capacity counts the GPUs of all nodes.
 	capacity int
+	// hasDRA is true if a DRA driver serves any of them.
+	hasDRA bool
 
 	// Gangs that are alike share their prospect, and a lack of room that preemption or draining would not cure.
 	prospects       map[string]prospect
@@ -40,6 +42,7 @@ func newQueue(s *placement.Snapshot, waiters []*placement.Pending) *queue {
 		if len(n.Holds) > 0 {
 			q.Nodes[i] = n.WithHolds(slices.DeleteFunc(slices.Clone(n.Holds), notReserved))
 		}
+		q.hasDRA = q.hasDRA || n.DRA
 		if q.capacity += max(n.Capacity, n.Healthy.Len()); n.Allocator != nil {
 			gpus += n.Healthy.Len()
 		}

@@ -40,6 +40,9 @@ func (p Plan) Reports() map[placement.PodID]placement.Report {
 // which is over in seconds.
 func (w Waiter) Report(place int) placement.Report {
 	record := placement.Record{WaitingSince: w.Pending.WaitingSince.UTC(), Lost: w.Lost}
+	if w.Pending.Demand != "" {
+		record.Claimed = w.Pending.GPUs
+	}
 	text := fmt.Sprintf("%s in the queue. It waits for %s.", placeText(place), w.Needs())
 	if w.Gang != nil {
 		text, record.GangSize = text+w.Gang.text(), w.Gang.stored

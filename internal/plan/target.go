@@ -43,15 +43,15 @@ func (q *queue) targets(c *placement.Cycle) (targets []target) {
 		if n.Allocator == nil || n.Fault != "" {
 			continue
 		}
-		regions := []topology.Set{n.Healthy}
-		if shape := n.Allocator.Topology(); n.LinkedOnly(c.Request) {
+		devices, regions := n.For(c.Request), []topology.Set{n.Healthy}
+		if shape := n.Allocator.Topology(); devices.LinkedOnly(c.Request) {
 			if regions = islands[shape]; regions == nil {
 				regions = shape.Islands()
 				islands[shape] = regions
 			}
 		}
-		for _, region := range regions {
-			if t, ok := q.aim(i, region&^c.Kept(n), c.Pod.GPUs); ok {
+		for _, region := range devices.Groups.Split(regions) {
+			if t, ok := q.aim(i, region&devices.Healthy&^c.Kept(n), c.Pod.GPUs); ok {
 				targets = append(targets, t)
 			}
 		}

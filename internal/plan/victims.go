@@ -29,6 +29,40 @@ func evicting(c *placement.Cycle, n *placement.Node, mayGo func(placement.Holder
 	return s
 }
 
+// makingRoom prepares a search that also frees CPUs, memory and host ports, as kube-scheduler's own would.
+func makingRoom(c *placement.Cycle, n *placement.Node, spared func(placement.Holder) bool) search {
+	s := evicting(c, n, func(h placement.Holder) bool {
+		return h.Basis != placement.Assumed && MayEvict(c.Pod, h.Pod, c.Snapshot.Now) && !spared(h) && !h.Terminating
+	})
+	leaving := slices.DeleteFunc(slices.Concat(n.Holders, n.Others), func(h placement.Holder) bool {
+		return !h.Terminating || c.Snapshot.Stuck(h.Pod)
+	})
+	s.accepts = func(victims []placement.Holder) bool {
+		gone := slices.Concat(victims, leaving)
+		clashes := func(h placement.Holder) bool { return c.Pod.PortsClash(h.Pod) && !slices.ContainsFunc(gone, is(h.ID)) }
+		return shortWithout(c.Pod, n, gone) == "" && !slices.ContainsFunc(slices.Concat(n.Holders, n.Others), clashes)
+	}
+	// All go, and then each stays that can, from the highest priority down.
+	all, enough := slices.SortedStableFunc(slices.Values(s.candidates), byFallingPriority), s.accepts
+	s.complete = func(chosen []placement.Holder) []placement.Holder {
+		if enough(chosen) {
+			return chosen
+		}
+		victims := all
+		for _, h := range all {
+			fewer := slices.DeleteFunc(slices.Clone(victims), is(h.ID))
+			if !slices.ContainsFunc(chosen, is(h.ID)) && enough(fewer) {
+				victims = fewer
+			}
+		}
+		return victims
+	}
+	if !s.fitsWithout(all) || !enough(all) {
+		s.candidates = nil
+	}
+	return s
+}
+
 func evictable(c *placement.Cycle, h placement.Holder) bool {
 	return h.Request.GPUs > 0 && h.Basis != placement.Assumed && MayEvict(c.Pod, h.Pod, c.Snapshot.Now)
 }

@@ -46,6 +46,7 @@ func startCluster(ctx context.Context, dir string) error {
 		"--advertise-address=" + hostAddress, "--service-cluster-ip-range=" + serviceRange,
 		"--kubelet-preferred-address-types=InternalIP",
 		"--enable-aggregator-routing", // without kube-proxy, the API server has to call the webhook's pods themselves
+		lab.DRAGates,
 	}})
 	if err != nil {
 		return err
@@ -54,11 +55,11 @@ func startCluster(ctx context.Context, dir string) error {
 	images := filepath.Join(dir, "images.tar")
 	defaultScheduler, err = cluster.Start("default-scheduler", cluster.Tool("kube-scheduler"),
 		"--kubeconfig="+cluster.Kubeconfig, "--leader-elect=false", "--secure-port=0")
-	if err := errors.Join(err, cluster.StartControllers(), writeImages(ctx, images)); err != nil {
+	if err := errors.Join(err, cluster.StartControllers(lab.DRAGates), writeImages(ctx, images)); err != nil {
 		return err
 	}
 	first, second, other = newNode(1), newNode(2), newNode(3)
-	second.program = "old-kubelet"
+	second.program, first.flags = "old-kubelet", []string{lab.DRAGates}
 	first.labels, second.labels = names.EnabledLabel+"=true", names.EnabledLabel+"=true"
 	var nodes errgroup.Group
 	for _, n := range []*node{first, second, other} {

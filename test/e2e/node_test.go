@@ -26,6 +26,7 @@ type node struct {
 	name, home string
 	// program is the kubelet's tool, and labels are those with which it registers its Node.
 	program, labels     string
+	flags               []string
 	containerd, kubelet *lab.Process
 }
 
@@ -113,9 +114,9 @@ func (n *node) start(ctx context.Context, images string) (err error) {
 		return err
 	}
 	config := filepath.Join(n.home, "kubelet.yaml")
-	n.kubelet, err = cluster.Start(n.name+"-kubelet", n.inside(n.program, "--config", config,
+	n.kubelet, err = cluster.Start(n.name+"-kubelet", n.inside(n.program, append(n.flags, "--config", config,
 		"--kubeconfig", cluster.Kubeconfig, "--hostname-override", n.name,
-		"--node-ip", hostAddress, "--node-labels="+n.labels)...)
+		"--node-ip", hostAddress, "--node-labels="+n.labels)...)...)
 	if err != nil {
 		return err
 	}

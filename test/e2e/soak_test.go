@@ -202,7 +202,7 @@ func randomPod(random *rand.Rand, name string) (*corev1.Pod, ending) {
 // gangOf returns all members of the pod's gang, or else the pod alone.
 func (s *soak) gangOf(pod *corev1.Pod) []*corev1.Pod {
 	members := []*corev1.Pod{pod}
-	if gang, _ := gpupod.Gang(pod); gang != nil {
+	if gang := gpupod.Read(pod).Gang; gang != nil {
 		for i := 1; i < gang.Size; i++ {
 			members = append(members, pod.DeepCopy())
 			members[i].Name += fmt.Sprint("-", i)

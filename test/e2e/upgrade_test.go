@@ -57,7 +57,7 @@ func TestTheExamplesRunLinked(t *testing.T) {
 	}
 }
 
-// TestFromUpgradeToUninstall comes last, by the name of its file, since it takes the nodes from our plugin.
+// TestFromUpgradeToUninstall comes late, by the name of its file, since it takes the nodes from our plugin.
 func TestFromUpgradeToUninstall(t *testing.T) {
 	use(t, map[*node]string{first: "two-islands", second: "two-islands"})
 	applyExample(t, "deployment.yaml")

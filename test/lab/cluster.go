@@ -48,6 +48,8 @@ type Options struct {
 	Address string
 	// Flags replace those for a cluster without kubelets or kube-controller-manager.
 	Flags []string
+	// MoreFlags are added to either.
+	MoreFlags []string
 }
 
 // Start returns a cluster whose API server is ready. If it fails, nothing is left running.
@@ -127,7 +129,7 @@ func (c *Cluster) startControlPlane(ctx context.Context, options Options) error 
 		"--service-account-issuer=https://lab.invalid",
 		"--service-account-key-file=" + c.path("accounts.key"),
 		"--service-account-signing-key-file=" + c.path("accounts.key"),
-	}, options.Flags...)...)
+	}, slices.Concat(options.Flags, options.MoreFlags)...)...)
 	if err != nil {
 		return err
 	}

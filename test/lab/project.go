@@ -176,7 +176,9 @@ func (c *Cluster) StartExtender(ctx context.Context, name string, flags ...strin
 
 // StartScheduler runs kube-scheduler with the chart's configuration, once the extender is ready.
 // Under any other scheduler name than the project's, it takes no lease.
-func (c *Cluster) StartScheduler(ctx context.Context, name string, extender *Daemon) (*Process, error) {
+func (c *Cluster) StartScheduler(
+	ctx context.Context, name string, extender *Daemon, flags ...string,
+) (*Process, error) {
 	var chart corev1.ConfigMap
 	key := client.ObjectKey{Namespace: Namespace, Name: "gpu-islands-scheduler"}
 	if err := c.Client.Get(ctx, key, &chart); err != nil {
@@ -193,6 +195,8 @@ func (c *Cluster) StartScheduler(ctx context.Context, name string, extender *Dae
 	if err := errors.Join(os.WriteFile(file, []byte(config), 0o600), extender.AwaitReady(ctx)); err != nil {
 		return nil, err
 	}
-	return c.Start("kube-scheduler-"+name, c.Tool("kube-scheduler"), "--config="+file, "--secure-port=0",
-		"--feature-gates=SchedulerAsyncPreemption=false") // as in the chart
+	return c.Start("kube-scheduler-"+name, append([]string{
+		c.Tool("kube-scheduler"), "--config=" + file, "--secure-port=0",
+		"--feature-gates=SchedulerAsyncPreemption=false", // as in the chart
+	}, flags...)...)
 }

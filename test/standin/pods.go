@@ -62,6 +62,11 @@ func (k *Kubelet) watchPods() {
 		switch {
 		case pod.DeletionTimestamp != nil:
 			k.release(pod.UID)
+			// Its claims are given up once it has ended, and a deletion in the foreground waits for them.
+			hasClaims := pod.Spec.ResourceClaims != nil || pod.Status.ExtendedResourceClaimStatus != nil
+			if hasClaims && pod.Status.Phase == corev1.PodRunning {
+				_ = k.writeStatus(pod, corev1.PodStatus{Phase: corev1.PodFailed}) // or else it is gone
+			}
 			atOnce := metav1.NewPreconditionDeleteOptions(string(pod.UID))
 			atOnce.GracePeriodSeconds = new(int64)
 			err = k.api.CoreV1().Pods(pod.Namespace).Delete(k.life, pod.Name, *atOnce)
@@ -111,7 +116,7 @@ func (k *Kubelet) admit(pod *corev1.Pod) corev1.PodStatus {
 			status.ContainerStatuses = append(status.ContainerStatuses, container)
 		}
 		resource, size := deviceRequest(c)
-		if size == 0 {
+		if size == 0 || pod.Status.ExtendedResourceClaimStatus != nil { // a DRA driver serves that
 			continue
 		}
 		ids, reply, err := k.allocate(resource, size, reusable)
@@ -209,7 +214,8 @@ func (k *Kubelet) writeStatus(pod *corev1.Pod, status corev1.PodStatus) error {
 			return err
 		}
 		next := *status.DeepCopy()
-		next.QOSClass = latest.Status.QOSClass
+		next.QOSClass, next.ResourceClaimStatuses = latest.Status.QOSClass, latest.Status.ResourceClaimStatuses
+		next.ExtendedResourceClaimStatus = latest.Status.ExtendedResourceClaimStatus
 		next.Conditions = slices.Concat(latest.Status.Conditions, status.Conditions)
 		latest.Status = next
 		_, err = pods.UpdateStatus(k.life, latest, metav1.UpdateOptions{})

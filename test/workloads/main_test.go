@@ -1,6 +1,6 @@
 // Package workloads runs the examples under their real controllers: kube-controller-manager and, without -short,
 // JobSet, LeaderWorkerSet and Kueue. The kubelets are stand-ins. The tests share a control plane, and each has the only
-// nodes while it runs.
+// nodes while it runs. DRA is on for all, and its driver is only a ResourceSlice.
 package workloads
 
 import (
@@ -53,7 +53,8 @@ func runTests(m *testing.M) error {
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(dir))
 	}
-	if cluster, err = lab.Start(ctx, programs, dir, lab.Options{}); err != nil {
+	apiFlags := []string{lab.DRAGates, "--runtime-config=resource.k8s.io/v1alpha3=true"}
+	if cluster, err = lab.Start(ctx, programs, dir, lab.Options{MoreFlags: apiFlags}); err != nil {
 		return err
 	}
 	defer cluster.Stop()
@@ -70,21 +71,21 @@ func runTests(m *testing.M) error {
 // install starts the extender before Kueue's CRDs are there, as it may be in any cluster.
 func install(ctx context.Context) error {
 	values := []string{"--set=kueue.enabled=true", "--set=extender.fabricLevels={" + leafLabel + "}"}
-	values = append(values, "--set=extender.moveAfter=1s")
+	values = append(values, "--set=extender.moveAfter=1s", "--set=dra.enabled=true")
 	if err := cluster.InstallChart(ctx, values...); err != nil {
 		return err
 	}
 	webhook, err := cluster.RegisterWebhook(ctx, values...)
 	if err == nil {
 		extender, err = cluster.StartExtender(ctx, "extender", webhook,
-			"--kueue", "--fabric-levels="+leafLabel, "--move-after=1s")
+			"--kueue", "--dra", "--fabric-levels="+leafLabel, "--move-after=1s")
 	}
 	if err == nil {
-		_, err = cluster.StartScheduler(ctx, names.Project, extender)
+		_, err = cluster.StartScheduler(ctx, names.Project, extender, lab.DRAGates)
 	}
 	if err == nil {
 		_, err = cluster.Start("kube-scheduler", cluster.Tool("kube-scheduler"), "--kubeconfig="+cluster.Kubeconfig,
-			"--leader-elect=false", "--secure-port=0")
+			"--leader-elect=false", "--secure-port=0", lab.DRAGates)
 	}
 	for _, addOn := range []lab.AddOn{lab.Kueue, lab.JobSet, lab.LeaderWorkerSet} {
 		if err == nil && !testing.Short() {
@@ -95,6 +96,7 @@ func install(ctx context.Context) error {
 		return err
 	}
 	return errors.Join(cluster.AwaitRouting(ctx, metav1.NamespaceDefault, true), cluster.StartControllers(
-		"--controllers=deployment,replicaset,statefulset,job,garbagecollector,disruption,resourcequota",
-		"--kube-api-qps=500"))
+		"--controllers=deployment,replicaset,statefulset,job,garbagecollector,disruption,resourcequota,"+
+			"resourceclaim-controller",
+		"--kube-api-qps=500", lab.DRAGates))
 }

@@ -49,11 +49,16 @@ func (s *site) addNode(preset string) {
 	name := fmt.Sprintf("%s-%d", s.namespace, len(s.nodes))
 	node, err := cluster.AddNode(s.Context(), name, labels, "--topology-file="+words[0], "--device-id-strategy=index")
 	must(s, err)
+	s.keep(node)
+}
+
+// keep makes the node the site's until the test ends.
+func (s *site) keep(node *lab.Node) {
 	s.nodes = append(s.nodes, node)
 	s.Cleanup(func() {
 		node.Plugin.Kill()
 		node.Stop()
-		s.remove(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}})
+		s.remove(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name}})
 	})
 }
 
@@ -139,7 +144,7 @@ func (s *site) pods(prefix string) []corev1.Pod {
 	var list corev1.PodList
 	must(s, cluster.Client.List(s.Context(), &list, client.InNamespace(s.namespace)))
 	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
-		return !strings.HasPrefix(pod.Name, prefix) || pod.DeletionTimestamp != nil || gpupod.GPUs(&pod) == 0
+		return !strings.HasPrefix(pod.Name, prefix) || pod.DeletionTimestamp != nil || !gpupod.MayUseGPUs(&pod)
 	})
 }
 

@@ -19,6 +19,16 @@ true
 {{- end }}
 {{- end }}
 
+{{- define "gpu-islands.dra" -}}
+{{- if (.Values.dra).enabled }}
+{{- if not (or (include "gpu-islands.hasWebhook" .) (include "gpu-islands.observes" .)) }}
+{{- fail "dra.enabled needs mode=scheduler and webhook.enabled=true, or mode=observe" }}
+{{- end }}
+{{- if semverCompare "<1.34.0-0" .Capabilities.KubeVersion.Version }}{{ fail "dra.enabled needs Kubernetes 1.34 or later" }}{{ end -}}
+true
+{{- end }}
+{{- end }}
+
 {{/* YAML reads a bare off as false. An upgrade with --reuse-values has none of these values. */}}
 {{- define "gpu-islands.holdAfter" -}}
 {{- dig "holdAfter" "10m" .Values.extender | default "off" }}
@@ -49,8 +59,11 @@ extenders:
     ignorable: false
     # kube-scheduler places one pod at a time, so every other pod waits this long for a call that hangs.
     httpTimeout: 2s
+    {{- /* A pod that has only claims matches no resource, so with DRA the extender is asked about every pod. */}}
+    {{- if not (include "gpu-islands.dra" .) }}
     managedResources:
       - name: nvidia.com/gpu
+    {{- end }}
 {{- end }}
 
 {{- define "gpu-islands.schedulerConfig" -}}
@@ -104,6 +117,9 @@ securityContext: {runAsNonRoot: true{{ if not (include "gpu-islands.openShift" .
     {{- end }}
     {{- if include "gpu-islands.kueue" . }}
     - --kueue
+    {{- end }}
+    {{- if include "gpu-islands.dra" . }}
+    - --dra
     {{- end }}
     {{- if not (include "gpu-islands.ownScheduler" .) }}
     - {{ print "--scheduler-lease=" .Values.controlPlane.lease | quote }}

@@ -92,6 +92,9 @@ spec:
             {{- else if $publishOnly }}
             - --publish-only=until-enabled
             {{- end }}
+            {{- if and (include "gpu-islands.dra" .) (include "gpu-islands.ownScheduler" .) }}
+            - --stay-published
+            {{- end }}
             {{- if $operator }}
             - --operator-validations=/run/nvidia/validations
             - --host-root=/host

@@ -29,7 +29,7 @@ rules:
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [get]}
   - {apiGroups: [kubeflow.org], resources: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs], verbs: [get]}
   - {apiGroups: [gpu-islands.io], resources: [gputopologies], verbs: [list, watch]}
-  {{- if or (ne .Values.extender.evictFor "none") (ne (include "gpu-islands.moveAfter" .) "off") }}
+  {{- if or (ne .Values.extender.evictFor "none") (ne (include "gpu-islands.moveAfter" .) "off") (include "gpu-islands.dra" .) }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   {{- end }}
   {{- if $webhook }}
@@ -40,6 +40,11 @@ rules:
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [list, watch, patch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [localqueues, clusterqueues, resourceflavors], verbs: [list, watch]}
+  {{- end }}
+  {{- if include "gpu-islands.dra" . }}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [get]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices, deviceclasses, devicetaintrules], verbs: [list, watch]}
   {{- end }}
   {{- if not $own }}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ base .Values.controlPlane.lease | quote }}], verbs: [list, watch]}

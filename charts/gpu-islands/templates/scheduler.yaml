@@ -28,6 +28,8 @@ AKS numbers its own patches from 100. */}}
 {{- $minor := regexFind "1\\.[0-9]+" (toString $tag) | default (printf "1.%d" $version.Minor) }}
 {{- /* With it, a pod can stay parked for five minutes after its victims have gone. A later release may lock it. */}}
 {{- $gates := ternary (dict "SchedulerAsyncPreemption" false) (dict) (semverCompare ">=1.33.0 <1.38.0" (print $minor ".0")) }}
+{{- /* It is on by default from 1.36. */}}
+{{- if and (include "gpu-islands.dra" .) (semverCompare "<1.36.0" (print $minor ".0")) }}{{ $_ := set $gates "DRAExtendedResource" true }}{{ end }}
 {{- range $name, $on := .Values.scheduler.featureGates }}{{ $_ := set $gates $name $on }}{{ end }}
 {{- $gateList := list }}
 {{- range $name, $on := $gates }}{{ $gateList = append $gateList (printf "%s=%t" $name $on) }}{{ end }}

@@ -18,6 +18,7 @@ data:
   holdLimit: {{ include "gpu-islands.holdLimit" . | quote }}
   moveAfter: {{ include "gpu-islands.moveAfter" . | quote }}
   kueue: {{ include "gpu-islands.kueue" . | default "false" | quote }}
+  dra: {{ include "gpu-islands.dra" . | default "false" | quote }}
   schedulerName: {{ ternary "gpu-islands" "default-scheduler" (eq .Values.mode "scheduler") }}
   schedulerLease: {{ $lease | quote }}
   mode: {{ .Values.mode | quote }}
@@ -41,5 +42,8 @@ rules:
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get]}
+  {{- if include "gpu-islands.dra" . }}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceslices, deviceclasses, devicetaintrules], verbs: [list]}
+  {{- end }}
   - {apiGroups: [nvidia.com], resources: [clusterpolicies], verbs: [list]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ base $lease | quote }}], verbs: [get]}

@@ -48,7 +48,12 @@ webhooks:
       - name: asks-for-gpus
         expression: >-
           (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,
-            string(c.?resources.?limits['nvidia.com/gpu'].orValue('0')) != '0')
+            string(c.?resources.?limits['nvidia.com/gpu'].orValue('0')) != '0'
+          {{- if include "gpu-islands.dra" $ }} ||
+            c.?resources.?limits.orValue({}).exists(name,
+              name.startsWith('nvidia.com/') || name.startsWith('deviceclass.resource.kubernetes.io/'))) ||
+          has(object.spec.resourceClaims
+          {{- end }})
       - name: created-or-annotated-by-a-user
         expression: >-
           request.operation == 'CREATE' || object.metadata.?annotations.orValue({}).exists(key,
@@ -56,6 +61,25 @@ webhooks:
             oldObject.metadata.?annotations[?key].orValue('') != object.metadata.annotations[key])
       - name: {{ ternary "must" "need-not" (eq $failure "Fail") }}-be-routed
         expression: {{ printf (ternary "%s" "!(%s)" (eq $failure "Fail")) $strict | quote }}
+{{- end }}
+{{- if include "gpu-islands.dra" . }}
+  # An allocation cannot be changed once it is stored, so none may slip through.
+  - name: claims.gpu-islands.io
+    failurePolicy: Fail
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 5
+    clientConfig:
+      service: {name: gpu-islands-webhook, namespace: {{ .Release.Namespace | quote }}, path: /claims}
+    rules:
+      - {apiGroups: [resource.k8s.io], apiVersions: [v1], resources: [resourceclaims/status], operations: [UPDATE]}
+    matchConditions:
+      - name: by-our-scheduler
+        expression: {{ printf "request.userInfo.username == 'system:serviceaccount:%s:gpu-islands-scheduler'" .Release.Namespace | quote }}
+      - name: first-allocation-of-gpus
+        expression: >-
+          !oldObject.?status.?allocation.hasValue() &&
+          object.?status.?allocation.?devices.?results.orValue([]).exists(r, r.driver == 'gpu.nvidia.com')
 {{- end }}
 {{- if include "gpu-islands.kueue" . }}
   - name: workloads.gpu-islands.io

@@ -4,16 +4,21 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/pkg/allocator"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
-// assign lists the node's pods, and shares its GPUs out among them: what the kubelet has given, then the promises,
-// then the binds in flight, and last what the plugin is going to choose for the rest.
-func (parts nodeParts) assign(n *placement.Node) {
+// assign lists the node's pods, and shares its GPUs out among them: what claims have and the kubelet has given,
+// then the promises, then the binds in flight, and last what the plugin is going to choose for the rest.
+func (parts nodeParts) assign(n *placement.Node, holdings []dra.Holding) {
 	var taken topology.Set
+	claimed := parts.claimed(n, holdings)
+	for _, holding := range holdings {
+		taken |= holding.GPUs
+	}
 	for _, id := range slices.Sorted(maps.Keys(parts.pods)) {
 		p := parts.pods[id]
 		h := placement.Holder{Pod: p.pod, Bypassed: len(p.promise) == 0}
@@ -21,8 +26,8 @@ func (parts nodeParts) assign(n *placement.Node) {
 			n.Others = append(n.Others, h)
 			continue
 		}
-		if n.Topology != nil && parts.topology.held[id] != 0 {
-			h.GPUs, h.Basis = parts.topology.held[id], placement.Held
+		if n.Topology != nil && parts.topology.held[id]|claimed[id] != 0 {
+			h.GPUs, h.Basis = parts.topology.held[id]|claimed[id], placement.Held
 		}
 		n.Holders, taken = append(n.Holders, h), taken|h.GPUs
 	}
@@ -42,7 +47,7 @@ func (parts nodeParts) assign(n *placement.Node) {
 		taken |= promised
 	}
 	n.Free = n.Healthy &^ taken
-	parts.assume(n)
+	parts.assume(n, claimed)
 
 	// The plugin runs the same allocator. A pod that does not fit is taken to get all that is left.
 	for _, i := range unplaced {
@@ -58,14 +63,15 @@ func (parts nodeParts) assign(n *placement.Node) {
 }
 
 // assume adds a holder for each pod that is being bound.
-func (parts nodeParts) assume(n *placement.Node) {
+func (parts nodeParts) assume(n *placement.Node, claimed map[placement.PodID]topology.Set) {
 	for _, binding := range parts.binds {
 		i := slices.IndexFunc(n.Holders, func(h placement.Holder) bool {
 			return h.ID == binding.Pod.ID && h.Basis == placement.Assumed
 		})
 		if i < 0 {
 			i = len(n.Holders)
-			n.Holders = append(n.Holders, placement.Holder{Pod: binding.Pod, Basis: placement.Assumed})
+			holder := placement.Holder{Pod: binding.Pod, GPUs: claimed[binding.Pod.ID], Basis: placement.Assumed}
+			n.Holders = append(n.Holders, holder)
 		}
 		// The topology may have been replaced since, and only UUIDs stay the same.
 		if binding.Topology != nil && n.Topology != nil {

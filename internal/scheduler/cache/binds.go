@@ -11,6 +11,10 @@ import (
 // A bind that timed out may yet succeed, so a pod can be assumed on several nodes.
 func (c *Cache) Assume(pod *placement.Pod, node string) (*placement.Binding, error) {
 	defer c.change()()
+	return c.assume(pod, node)
+}
+
+func (c *Cache) assume(pod *placement.Pod, node string) (*placement.Binding, error) {
 	binding, err := c.snapshot().Cycle(pod).Bind(node)
 	if err == nil {
 		c.setBinds(pod.ID, append(slices.Clone(c.binds[pod.ID]), binding))
@@ -21,6 +25,10 @@ func (c *Cache) Assume(pod *placement.Pod, node string) (*placement.Binding, err
 // Cancel takes back a bind that has failed for certain.
 func (c *Cache) Cancel(binding *placement.Binding) {
 	defer c.change()()
+	c.cancel(binding)
+}
+
+func (c *Cache) cancel(binding *placement.Binding) {
 	others := slices.DeleteFunc(slices.Clone(c.binds[binding.Pod.ID]), func(b *placement.Binding) bool {
 		return b == binding
 	})

@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
@@ -39,6 +40,9 @@ type Cache struct {
 	// claims gives each bound claim's volume.
 	claims  map[placement.ClaimID]string
 	volumes map[string]placement.Volume
+	// dra is nil unless [Config.DRA] is set. claimants are the pods that it knows, as they were read without it.
+	dra       *dra.State
+	claimants map[placement.PodID]*Pod
 	// jobs are those that have a movable pod.
 	jobs map[types.UID]*jobParts
 	// published is what the chart's ConfigMap says of moves. It is nil if there is none.
@@ -76,6 +80,9 @@ func New(config Config) *Cache {
 		memberOf:   map[placement.PodID]*gangParts{},
 		staleGangs: map[placement.GangID]bool{},
 		stale:      map[string]bool{},
+	}
+	if config.DRA {
+		c.dra, c.claimants = dra.New(), map[placement.PodID]*Pod{}
 	}
 	if c.leads == nil {
 		c.leads = func() bool { return true }

@@ -22,6 +22,8 @@ type Config struct {
 	FabricLevels []string
 	// Scheduler is the one whose pods are in the queue, beside any that is seen to call. It defaults to the project's.
 	Scheduler string
+	// DRA is true if the nodes of NVIDIA's DRA driver are served too.
+	DRA bool
 	// Leads, if set, reports whether this extender's kube-scheduler is at work.
 	Leads func() bool
 }
@@ -41,6 +43,7 @@ func ParseConfig(published *corev1.ConfigMap) (config Config, err error) {
 	}
 	// An earlier chart lacks these.
 	config.Scheduler, config.Kueue = data["schedulerName"], data["kueue"] == "true"
+	config.DRA = UsesDRA(published)
 	config.EvictFor = cmp.Or(names.EvictFor(data["evictFor"]), names.EvictForRequire)
 	if err := config.HoldAfter.UnmarshalText([]byte(cmp.Or(data["holdAfter"], "off"))); err != nil {
 		return config, fmt.Errorf("holdAfter: %w", err)
@@ -70,6 +73,9 @@ func CheckLevels(labels []string) error {
 	}
 	return nil
 }
+
+// UsesDRA reads the chart's dra.enabled from that ConfigMap.
+func UsesDRA(published *corev1.ConfigMap) bool { return published.Data["dra"] == "true" }
 
 // PassesThrough reads the switch on that ConfigMap.
 func PassesThrough(published *corev1.ConfigMap) bool {

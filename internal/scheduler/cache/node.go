@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
@@ -130,12 +131,18 @@ func (c *Cache) build(name string) *placement.Node {
 			n.Allocator = parts.allocator
 		}
 	}
+	var holdings []dra.Holding
+	if c.dra != nil {
+		if parts.addDriver(&n, c.dra.Node(name)); n.Topology != nil {
+			holdings = c.dra.Holdings(name)
+		}
+	}
 	n.Name, n.Policy, n.Fault = name, names.Policy(n.Labels[names.PolicyLabel]), parts.fault()
 	if c.locate(&n); parts.topology != nil && parts.topology.domainDown {
 		n.Location.Domain = "" // the label stays as it was
 	}
 	parts.addPending(&n)
-	parts.assign(&n)
+	parts.assign(&n, holdings)
 	if before := c.last.Node(name); before.Fault != n.Fault || n.Free&^before.Free != 0 || before.Shape != n.Shape {
 		parts.open()
 	}

@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
 
@@ -76,13 +75,18 @@ func (c *Cache) Update(id placement.PodID, edit func(*placement.Pending)) {
 
 // Cycle begins to place a pod that kube-scheduler asks about.
 func (c *Cache) Cycle(object *corev1.Pod) *placement.Cycle {
-	pod := gpupod.Read(object)
+	pod, _ := c.ReadClaims(object)
+	return c.CycleOf(pod)
+}
+
+// CycleOf is [Cache.Cycle] for a pod that has been read.
+func (c *Cache) CycleOf(pod *placement.Pod) *placement.Cycle {
 	c.mu.Lock()
 	c.notePriority(pod)
 	snapshot := c.snapshot()
 	c.mu.Unlock()
 	if pending := snapshot.Pending[pod.ID]; pending != nil && !pending.WaitingSince.IsZero() {
-		pod.WaitingSince = pending.WaitingSince
+		pod = waitingSince(pod, pending.WaitingSince)
 	}
 	return snapshot.Cycle(pod)
 }

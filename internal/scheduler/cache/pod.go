@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
@@ -31,6 +32,12 @@ type Pod struct {
 	job *metav1.OwnerReference
 	// reported is nil for a pod that has a node, and is in no gang.
 	reported *placement.Report
+
+	// devices is nil if it can have no claim for GPUs, and object if it has none but for the extended resource.
+	devices *dra.Pod
+	object  *corev1.Pod
+	// unseen is true while one of its claims is not known.
+	unseen bool
 }
 
 // PodOf reads a Pod.
@@ -51,7 +58,10 @@ func PodOf(object *corev1.Pod) *Pod {
 	if p.pod.Movable {
 		p.job = gpupod.Job(object)
 	}
-	if p.node == "" || p.pod.Gang != nil {
+	if p.devices = dra.PodOf(object); p.devices.HasClaims() {
+		p.object = trimmed(object)
+	}
+	if p.node == "" || p.pod.Gang != nil || p.object != nil {
 		p.reported = &placement.Report{
 			Text:   object.Annotations[names.QueueAnnotation],
 			Record: gpupod.Condition(object, names.QueuedCondition).Message, Version: object.ResourceVersion,
@@ -68,6 +78,19 @@ func (p *Pod) record() (record placement.Record) {
 // SetPod adds or replaces a pod. Once it is bound, its promise takes over from its bind in flight.
 func (c *Cache) SetPod(p *Pod) {
 	defer c.change()()
+	if c.dra == nil || p.devices == nil {
+		c.setPod(p)
+		return
+	}
+	c.claimants[p.pod.ID] = p
+	c.dra.SetPod(p.devices)
+	if !p.live && p.node != "" {
+		c.removePod(p)
+	}
+	c.followDRA()
+}
+
+func (c *Cache) setPod(p *Pod) {
 	switch c.notePriority(p.pod); {
 	case p.live:
 		c.forget(p.pod.ID)
@@ -77,21 +100,35 @@ func (c *Cache) SetPod(p *Pod) {
 		c.edit(p.node).pods[p.pod.ID] = p
 	case p.node != "":
 		c.removePod(p)
-	case p.pod.GPUs > 0:
+	case p.pod.GPUs > 0 && !p.unseen:
 		c.setPending(p)
 	default:
-		c.setMember(p.pod, "")
+		// Its claims may have changed. One that kube-scheduler has asked about first is ahead of the watch.
+		if old := c.pending[p.pod.ID]; old != nil && !old.Unseen {
+			c.replacePending(p.pod.ID, nil)
+		}
+		if p.unseen {
+			c.removeMember(p.pod.ID) // it would count as one that needs no GPUs
+		} else {
+			c.setMember(p.pod, "")
+		}
 	}
 }
 
 // RemovePod frees a pod's GPUs.
 func (c *Cache) RemovePod(p *Pod) {
 	defer c.change()()
-	c.removePod(p)
+	if c.removePod(p); c.dra != nil {
+		c.followDRA()
+	}
 }
 
 func (c *Cache) removePod(p *Pod) {
 	defer c.removeMember(p.pod.ID)
+	if c.dra != nil {
+		c.dra.RemovePod(p.pod.ID)
+		delete(c.claimants, p.pod.ID)
+	}
 	if c.forget(p.pod.ID); p.node != "" {
 		n := c.edit(p.node)
 		c.noteJob(n.pods[p.pod.ID], nil)

@@ -28,10 +28,11 @@ type Topology struct {
 	domainDown bool
 
 	// If topology is nil, invalid says why, and the rest is empty.
-	topology *topology.Topology
-	invalid  error
-	devices  placement.Devices
-	held     map[placement.PodID]topology.Set
+	topology  *topology.Topology
+	invalid   error
+	devices   placement.Devices
+	unhealthy topology.Set
+	held      map[placement.PodID]topology.Set
 }
 
 // TopologyOf reads a GPUTopology.
@@ -57,12 +58,12 @@ func TopologyOf(object *v1alpha1.GPUTopology) *Topology {
 		t.devices.NUMA.Policy, t.devices.NUMA.Scope = names.NUMAPolicy(manager.Policy), names.NUMAScope(manager.Scope)
 	}
 	for _, gpu := range status.Unhealthy {
-		t.devices.Healthy &^= t.lookup(gpu.UUID)
+		t.unhealthy |= t.lookup(gpu.UUID)
 	}
 	for _, gpu := range status.Shared {
 		t.devices.Shared |= t.lookup(gpu.UUID)
 	}
-	t.devices.Healthy &^= t.devices.Shared
+	t.devices.Healthy &^= t.unhealthy | t.devices.Shared
 	t.held = make(map[placement.PodID]topology.Set, len(status.Holders))
 	for _, holder := range status.Holders {
 		t.held[placement.PodID(holder.UID)] |= t.lookup(holder.GPUs...)
@@ -78,6 +79,7 @@ func (t *Topology) lookup(uuids ...string) topology.Set {
 // SetTopology adds or replaces a GPUTopology. An invalid one closes its node to GPU pods.
 func (c *Cache) SetTopology(t *Topology) {
 	defer c.change()()
+	defer c.setLinks(t.Name, t.topology)
 	n := c.edit(t.Name)
 	if n.topology, n.allocator = t, nil; t.invalid != nil {
 		slog.Error("invalid GPUTopology; its node gets no GPU pods", "node", t.Name, "error", t.invalid)
@@ -91,6 +93,14 @@ func (c *Cache) RemoveTopology(t *Topology) {
 	defer c.change()()
 	n := c.edit(t.Name)
 	n.topology, n.allocator = nil, nil
+	c.setLinks(t.Name, nil)
+}
+
+func (c *Cache) setLinks(node string, links *topology.Topology) {
+	if c.dra != nil {
+		c.dra.SetLinks(node, links)
+		c.followDRA()
+	}
 }
 
 // shapes lets nodes that are built alike share an allocator, and so its answers. One that no node uses is let go.

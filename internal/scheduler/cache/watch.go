@@ -3,14 +3,22 @@ package cache
 import (
 	"context"
 	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 	informers "sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
+	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
@@ -26,11 +34,15 @@ func identify(meta metav1.ObjectMeta) identity {
 }
 
 // Watched returns the informers' settings for [Cache.Watch]. The namespace, if given, has the pass-through switch.
-func Watched(namespace string) daemon.Watched {
+func (config Config) Watched(namespace string) daemon.Watched {
 	watched := daemon.Watched{
 		&corev1.Node{}:          {Transform: daemon.Trim(NodeOf)},
 		&v1alpha1.GPUTopology{}: {Transform: daemon.Trim(TopologyOf)},
 		&corev1.Pod{}:           {Transform: daemon.Trim(PodOf), Field: gpupod.NotEnded},
+	}
+	if config.DRA {
+		watched[&resourcev1.ResourceClaim{}] = informers.ByObject{Transform: daemon.Trim(dra.ClaimOf)}
+		watched[&resourcev1.ResourceSlice{}] = informers.ByObject{Field: dra.DriversSlices}
 	}
 	if namespace != "" {
 		name := client.ObjectKey{Namespace: namespace, Name: names.DefaultsConfigMap}
@@ -40,7 +52,8 @@ func Watched(namespace string) daemon.Watched {
 }
 
 // Watch has the informers fill the cache, once they are started. Call it before the cache is shared.
-func (c *Cache) Watch(ctx context.Context, from informers.Cache, namespace string) (err error) {
+func (c *Cache) Watch(ctx context.Context, api daemon.API, namespace string) (err error) {
+	from := api.Cache
 	add := func(synced func() bool, failed error) {
 		c.synced, err = append(c.synced, synced), errors.Join(err, failed)
 	}
@@ -49,6 +62,12 @@ func (c *Cache) Watch(ctx context.Context, from informers.Cache, namespace strin
 	add(daemon.Watch(ctx, from, &corev1.Pod{}, c.SetPod, c.RemovePod))
 	add(daemon.Watch(ctx, from, &corev1.PersistentVolumeClaim{}, c.SetClaim, c.RemoveClaim))
 	add(daemon.Watch(ctx, from, &corev1.PersistentVolume{}, c.SetVolume, c.RemoveVolume))
+	if c.dra != nil {
+		add(daemon.Watch(ctx, from, &resourcev1.ResourceClaim{}, c.SetResourceClaim, c.RemoveResourceClaim))
+		add(daemon.Watch(ctx, from, &resourcev1.ResourceSlice{}, c.SetSlice, c.RemoveSlice))
+		add(daemon.Watch(ctx, from, &resourcev1.DeviceClass{}, c.SetClass, c.removeClass))
+		add(c.watchRules(ctx, api), nil)
+	}
 	if err != nil {
 		return err
 	}
@@ -60,6 +79,28 @@ func (c *Cache) Watch(ctx context.Context, from informers.Cache, namespace strin
 		c.recordSynced, err = daemon.Watch(ctx, from, &corev1.ConfigMap{}, c.SetPublished, c.removePublished)
 	}
 	return err
+}
+
+// watchRules finds out first which version of DeviceTaintRules the cluster serves, if any.
+func (c *Cache) watchRules(ctx context.Context, api daemon.API) (synced func() bool) {
+	var watching atomic.Pointer[func() bool]
+	start := func(ctx context.Context) (done bool, _ error) {
+		rules, err := dra.ListRules(ctx, api.Client)
+		hasAll := func() bool { return true }
+		if rules != nil {
+			kind := &unstructured.Unstructured{}
+			kind.SetGroupVersionKind(schema.FromAPIVersionAndKind(rules.GetAPIVersion(), names.TaintRuleKind))
+			hasAll, err = daemon.Watch(ctx, api.Cache, kind, c.SetRule, c.removeRule)
+		}
+		if err != nil {
+			slog.Error("watching DeviceTaintRules", "error", err)
+			return false, nil
+		}
+		watching.Store(&hasAll)
+		return true, nil
+	}
+	go func() { _ = wait.PollUntilContextCancel(ctx, time.Second, true, start) }() // it fails only with ctx
+	return func() bool { return watching.Load() != nil && (*watching.Load())() }
 }
 
 // Ready returns an error until the cache is filled.

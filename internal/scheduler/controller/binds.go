@@ -6,9 +6,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
@@ -27,6 +29,16 @@ func (c *Controller) settleBind(ctx context.Context, binding *placement.Binding)
 		c.cache.Expire(binding.Pod.ID, binding.At)
 	}
 	return reconcile.Result{}, err
+}
+
+// settleAllocation does the same for a claim's. If the claim is allocated or gone, the watch is going to end the write.
+func (c *Controller) settleAllocation(ctx context.Context, write *dra.Write) (reconcile.Result, error) {
+	var claim resourcev1.ResourceClaim
+	err := c.api.Client.Get(ctx, client.ObjectKeyFromObject(write.Claim), &claim)
+	if err == nil && claim.Status.Allocation == nil {
+		c.cache.ExpireWrite(write)
+	}
+	return reconcile.Result{}, client.IgnoreNotFound(err)
 }
 
 // reread returns nil for a pod that is gone, or replaced by another of its name.

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
+	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
@@ -65,6 +66,7 @@ type Controller struct {
 	reports   Queue[placement.PodID]
 	sizes     Queue[placement.Membership]
 	binds     Queue[*placement.Binding]
+	writes    Queue[*dra.Write]
 }
 
 type planned struct {
@@ -95,6 +97,7 @@ func New(
 		AddQueue(m, "report", &c.reports, c.report),
 		AddQueue(m, "read-size", &c.sizes, c.readSize),
 		AddQueue(m, "settle-bind", &c.binds, c.settleBind),
+		AddQueue(m, "settle-allocation", &c.writes, c.settleAllocation),
 	); err != nil {
 		return nil, err
 	}
@@ -125,6 +128,9 @@ func (c *Controller) keepPlanning(ctx context.Context, _ wholeCluster) (reconcil
 		if time.Since(binding.At) > bindOutcomeTime {
 			c.binds.AddAfter(binding, settleInterval)
 		}
+	}
+	for _, write := range c.cache.Writes(time.Now().Add(-bindOutcomeTime)) {
+		c.writes.AddAfter(write, settleInterval)
 	}
 	return reconcile.Result{RequeueAfter: replanAfter}, nil
 }

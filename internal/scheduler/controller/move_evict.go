@@ -66,8 +66,11 @@ func (m *moveWorker) checkMoves(ctx context.Context, p placement.MovePlan) (vict
 	for _, move := range p.Moves {
 		pod := &placement.Pod{ID: move.Pod, Namespace: move.Namespace, Name: move.Name}
 		victim, err := m.reread(ctx, pod)
-		if err != nil || victim == nil || !plan.MayBeMoved(gpupod.Read(victim), time.Now()) {
+		if err != nil || victim == nil {
 			return nil, cmp.Or(err, errChanged)
+		}
+		if current, err := m.cache.Read(victim); err != nil || !plan.MayBeMoved(current, time.Now()) {
+			return nil, errChanged
 		}
 		err = m.evictPod(ctx, pod, metav1.DryRunAll)
 		if refused(err) {

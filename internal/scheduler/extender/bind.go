@@ -43,8 +43,7 @@ func (e *Extender) bind(ctx context.Context, args bindingArgs) (bindingResult, e
 }
 
 func (e *Extender) bindPod(ctx context.Context, args bindingArgs) error {
-	snapshot := e.cache.Snapshot()
-	pending := snapshot.Pending[placement.PodID(args.PodUID)]
+	pending := e.cache.Snapshot().Pending[placement.PodID(args.PodUID)]
 	pod, err := e.podToBind(ctx, args, pending)
 	if err != nil {
 		return err
@@ -55,10 +54,7 @@ func (e *Extender) bindPod(ctx context.Context, args bindingArgs) error {
 	if err := errors.Join(e.cache.Ready(), e.MayBind()); err != nil {
 		return err
 	}
-	if snapshot.First != nil && snapshot.Node(args.Node).Unplanned != 0 {
-		e.replan()
-	}
-	binding, err := e.cache.Assume(pod, args.Node)
+	binding, err := e.commit(ctx, pod, args.Node)
 	if err != nil {
 		return err
 	}
@@ -75,6 +71,22 @@ func (e *Extender) bindPod(ctx context.Context, args bindingArgs) error {
 	return nil
 }
 
+// commit chooses the GPUs or, where that was done as the pod's claims were allocated, checks the result.
+func (e *Extender) commit(ctx context.Context, pod *placement.Pod, node string) (*placement.Binding, error) {
+	if e.cache.Snapshot().Node(node).DRA {
+		return catchingUp(ctx, func() (*placement.Binding, error) { return e.cache.Confirm(pod.ID, node) })
+	}
+	e.planFor(node)
+	return e.cache.Assume(pod, node)
+}
+
+// planFor lets the waiters have their pick of what has just come free on the node.
+func (e *Extender) planFor(node string) {
+	if snapshot := e.cache.Snapshot(); snapshot.First != nil && snapshot.Node(node).Unplanned != 0 {
+		e.replan()
+	}
+}
+
 // podToBind returns the pod, which the call does not carry.
 func (e *Extender) podToBind(ctx context.Context, args bindingArgs, known *placement.Pending) (*placement.Pod, error) {
 	name := types.NamespacedName{Namespace: args.PodNamespace, Name: args.PodName}
@@ -88,7 +100,10 @@ func (e *Extender) podToBind(ctx context.Context, args bindingArgs, known *place
 	if args.PodUID != "" && pod.UID != args.PodUID {
 		return nil, errors.New("the pod has been replaced by another of the same name")
 	}
-	return gpupod.Read(pod), nil
+	if read, err := e.read(ctx, pod); read != nil {
+		return read, err
+	}
+	return &placement.Pod{ID: placement.PodID(pod.UID), Namespace: pod.Namespace, Name: pod.Name}, nil
 }
 
 // write sets the node and the promise in one write, so that no kubelet sees the one without the other.

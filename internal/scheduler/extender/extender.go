@@ -2,13 +2,17 @@
 package extender
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
-	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
 )
@@ -33,7 +37,27 @@ func New(cluster *cache.Cache, replan func(), api daemon.API, registry prometheu
 	return &Extender{MayBind: always, cache: cluster, replan: replan, api: api, metrics: newMetrics(cluster, registry)}
 }
 
-// places is false for a pod that goes wherever kube-scheduler likes.
-func (e *Extender) places(pod *corev1.Pod) bool {
-	return !e.cache.PassThrough() && gpupod.GPUs(pod) > 0
+// read waits a moment for claims that kube-scheduler has seen first. It returns nil for a pod that goes wherever
+// kube-scheduler likes.
+func (e *Extender) read(ctx context.Context, object *corev1.Pod) (*placement.Pod, error) {
+	if e.cache.PassThrough() {
+		return nil, nil
+	}
+	pod, err := catchingUp(ctx, func() (*placement.Pod, error) { return e.cache.Read(object) })
+	if err == nil && pod.GPUs == 0 {
+		return nil, nil
+	}
+	return pod, cmp.Or(e.cache.Ready(), err)
+}
+
+// catchingUp tries again for as long as the watches are behind, up to a limit.
+func catchingUp[T *placement.Pod | *placement.Binding | []string](
+	ctx context.Context, try func() (T, error),
+) (result T, err error) {
+	const interval, limit = 5 * time.Millisecond, time.Second
+	_ = wait.PollUntilContextTimeout(ctx, interval, limit, true, func(context.Context) (bool, error) { // err tells
+		result, err = try()
+		return !errors.Is(err, dra.ErrBehind), nil
+	})
+	return result, err
 }

@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 
-	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
@@ -28,21 +27,22 @@ func (e *Extender) filter(
 	if err != nil {
 		return result, err
 	}
-	if !e.places(args.Pod) {
+	pod, err := e.read(ctx, args.Pod)
+	if pod == nil {
 		forget := func(p *placement.Pending) { p.Attempt, p.Inherited = nil, false }
 		e.cache.Update(placement.PodID(args.Pod.UID), forget)
 		result.Nodes, result.NodeNames = args.Nodes, args.NodeNames
 		return result, nil
 	}
-	if err := e.cache.Ready(); err != nil {
+	if err != nil {
 		result.Error = names.MessagePrefix + err.Error() // an error is retried after a back-off; a refusal is not
 		return result, nil
 	}
 
-	if gang, _ := gpupod.Gang(args.Pod); gang != nil && e.ReadSize != nil { // the refusal tells of an error
-		e.ReadSize(ctx, *gang)
+	if pod.Gang != nil && e.ReadSize != nil {
+		e.ReadSize(ctx, *pod.Gang)
 	}
-	cycle, nodes, verdicts := e.attempt(args.Pod, asked)
+	cycle, nodes, verdicts := e.attempt(pod, asked)
 	addReasons(&result, cycle, args.Pod.Status.NominatedNodeName, asked, nodes, verdicts)
 	if args.NodeNames != nil {
 		result.NodeNames = new(fitting(asked, verdicts))
@@ -54,10 +54,10 @@ func (e *Extender) filter(
 
 // attempt decides on the named nodes, and records the outcome.
 func (e *Extender) attempt(
-	pod *corev1.Pod, asked []string,
+	pod *placement.Pod, asked []string,
 ) (*placement.Cycle, []*placement.Node, []*placement.Verdict) {
 	for planned := false; ; planned = true {
-		cycle := e.cache.Cycle(pod)
+		cycle := e.cache.CycleOf(pod)
 		nodes := cycle.Snapshot.Lookup(asked)
 		verdicts := cycle.Filter(nodes)
 		if planned || !cycle.NeedsPlan(nodes, verdicts) {

@@ -17,14 +17,16 @@ type (
 )
 
 // preempt corrects kube-scheduler's victims, and leaves out the nodes on which none would help.
-func (e *Extender) preempt(_ context.Context, args preemptionArgs) (preemptionResult, error) {
+func (e *Extender) preempt(ctx context.Context, args preemptionArgs) (preemptionResult, error) {
 	result := preemptionResult{NodeNameToMetaVictims: map[string]*extenderv1.MetaVictims{}}
 	proposals, err := proposalsOf(args)
 	if err != nil {
 		return result, err
 	}
-	if e.places(args.Pod) {
-		proposals = e.correct(args, proposals)
+	if pod, err := e.read(ctx, args.Pod); err != nil {
+		proposals = nil
+	} else if pod != nil {
+		proposals = e.correct(pod, proposals)
 	}
 	for node, preemption := range proposals {
 		victims := &extenderv1.MetaVictims{NumPDBViolations: int64(preemption.Violations)}
@@ -36,11 +38,8 @@ func (e *Extender) preempt(_ context.Context, args preemptionArgs) (preemptionRe
 	return result, nil
 }
 
-func (e *Extender) correct(args preemptionArgs, proposals map[string]plan.Preemption) map[string]plan.Preemption {
-	if e.cache.Ready() != nil {
-		return nil
-	}
-	cycle, corrected := e.cache.Cycle(args.Pod), map[string]plan.Preemption{}
+func (e *Extender) correct(pod *placement.Pod, proposals map[string]plan.Preemption) map[string]plan.Preemption {
+	cycle, corrected := e.cache.CycleOf(pod), map[string]plan.Preemption{}
 	for node, proposal := range proposals {
 		if preemption := plan.Preempt(cycle, cycle.Snapshot.Node(node), proposal); len(preemption.Victims) > 0 {
 			corrected[node] = preemption

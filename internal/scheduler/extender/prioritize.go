@@ -7,7 +7,7 @@ import (
 )
 
 // prioritize filters the nodes anew, because binds may have taken GPUs since filter.
-func (e *Extender) prioritize(_ context.Context, args extenderv1.ExtenderArgs) (extenderv1.HostPriorityList, error) {
+func (e *Extender) prioritize(ctx context.Context, args extenderv1.ExtenderArgs) (extenderv1.HostPriorityList, error) {
 	asked, err := nodeNames(args)
 	if err != nil {
 		return nil, err
@@ -16,10 +16,11 @@ func (e *Extender) prioritize(_ context.Context, args extenderv1.ExtenderArgs) (
 	for i, name := range asked {
 		priorities[i].Host = name
 	}
-	if !e.places(args.Pod) || e.cache.Ready() != nil {
+	pod, err := e.read(ctx, args.Pod)
+	if pod == nil || err != nil {
 		return priorities, nil
 	}
-	cycle, nodes, verdicts := e.attempt(args.Pod, asked)
+	cycle, nodes, verdicts := e.attempt(pod, asked)
 	for i, score := range cycle.Score(nodes, verdicts) {
 		priorities[i].Score = score
 	}

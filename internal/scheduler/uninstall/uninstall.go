@@ -44,8 +44,9 @@ func Run(ctx context.Context, api client.Client, namespace string) error {
 		doing string
 		run   func(context.Context) error
 	}{
-		{"turning the webhook off", c.removeWebhook},
+		// The switch stops the routing. The webhook stays for the allocations that were begun before it.
 		{"letting waiting pods through", c.letPodsThrough},
+		{"turning the webhook off", c.removeWebhook},
 		{"stopping the scheduler and the plugins", c.stopWorkloads},
 		{"releasing the pods that still wait", c.releasePods},
 		{"removing the nodes' labels, annotations, conditions and GPUTopologies", c.cleanNodes},

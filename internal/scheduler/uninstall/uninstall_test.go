@@ -179,14 +179,14 @@ func TestEachStepWaitsForTheOneBefore(t *testing.T) {
 
 		result := c.start(t.Context())
 		passThrough := c.has(c.defaults) && c.defaults.GetAnnotations()[names.PassThroughAnnotation] == "true"
-		if c.has(c.webhook) || !passThrough || !c.has(c.scheduler) {
-			t.Fatal("while a pod waits, the scheduler must pass it through, and the webhook must send it no more")
+		if !c.has(c.webhook) || !passThrough || !c.has(c.scheduler) {
+			t.Fatal("while a pod waits, the scheduler must pass it through, and the webhook must review its claims")
 		}
 
 		c.must(c.Delete(t.Context(), pod))
 		time.Sleep(pollInterval)
 		synctest.Wait()
-		if c.has(c.scheduler) || !c.has(c.plugin) || !c.has(c.topology) {
+		if c.has(c.webhook) || c.has(c.scheduler) || !c.has(c.plugin) || !c.has(c.topology) {
 			t.Fatal("while a plugin runs, the scheduler must be gone, and the GPUTopologies must stay")
 		}
 

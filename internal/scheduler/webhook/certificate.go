@@ -97,6 +97,7 @@ func (w *Webhook) certify(ctx context.Context) (settled bool, err error) {
 	if !trusted {
 		return false, w.api.Update(ctx, &registration)
 	}
+	w.replicas.trust(host, bundle)
 	w.certificate.Store(&certificate)
 	return true, nil
 }

@@ -1,4 +1,5 @@
 // Package webhook sends GPU pods to the project's scheduler, and rejects those with a mistyped annotation.
+// With DRA, it also puts the extender's GPUs into the claims that this scheduler allocates.
 package webhook
 
 import (
@@ -19,6 +20,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // outcome labels the webhook's metric.
@@ -58,7 +60,7 @@ var ownAnnotations = []string{
 }
 
 // Handle reviews the creation of a pod, or a change to its annotations.
-func (w *Webhook) Handle(_ context.Context, request admission.Request) admission.Response {
+func (w *Webhook) Handle(ctx context.Context, request admission.Request) admission.Response {
 	var pod, old corev1.Pod
 	err := json.Unmarshal(request.Object.Raw, &pod)
 	if request.Operation == admissionv1.Update {
@@ -67,12 +69,13 @@ func (w *Webhook) Handle(_ context.Context, request admission.Request) admission
 	switch {
 	case err != nil:
 		return admission.Errored(http.StatusBadRequest, fmt.Errorf("reading the pod: %w", err))
-	case gpupod.GPUs(&pod) == 0:
+	case gpupod.GPUs(&pod) == 0 && !w.claimsGPUs(ctx, &pod):
 		return admission.Allowed("")
 	}
 	warnings, err := w.checkAnnotations(pod.Annotations, old.Annotations)
-	if _, before := gpupod.Gang(&old); err == nil && before == nil {
-		_, err = gpupod.Gang(&pod)
+	gpus := cmp.Or(gpupod.GPUs(&pod), topology.MaxGPUs) // a claim is taken to be for several
+	if _, before := gpupod.Gang(&old, gpus); err == nil && before == nil {
+		_, err = gpupod.Gang(&pod, gpus)
 	}
 	if err != nil {
 		w.reviews.WithLabelValues(string(rejected)).Inc()

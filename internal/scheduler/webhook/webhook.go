@@ -27,6 +27,8 @@ type Config struct {
 	FabricLevels []string
 	// Workloads, if set, reviews Kueue's.
 	Workloads admission.Handler
+	// Claims is nil unless the nodes of a DRA driver are served.
+	Claims *Claims
 	// PassThrough reports whether an admin has switched placement off.
 	PassThrough func() bool
 }
@@ -44,6 +46,7 @@ type Webhook struct {
 	scheduler   Scheduler
 	certificate atomic.Pointer[tls.Certificate]
 	reviews     *prometheus.CounterVec
+	replicas    replicas
 }
 
 // New returns a webhook that is not ready until [Webhook.Run] has a certificate.
@@ -83,12 +86,16 @@ func (w *Webhook) Run(ctx context.Context) error {
 	if err != nil || portErr != nil || port < 1 {
 		return fmt.Errorf("--webhook-bind-address is %q: use a form such as :9443", w.config.Address)
 	}
+	w.replicas.port = portText
 	current := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return w.certificate.Load(), w.Ready() }
 	serveCurrent := func(config *tls.Config) { config.GetCertificate = current }
 	server := webhook.NewServer(webhook.Options{Host: host, Port: port, TLSOpts: []func(*tls.Config){serveCurrent}})
 	server.Register("/pods", &admission.Webhook{Handler: w})
 	if w.config.Workloads != nil {
 		server.Register("/workloads", &admission.Webhook{Handler: w.config.Workloads})
+	}
+	if w.config.Claims != nil {
+		server.Register(claimsPath, &admission.Webhook{Handler: admission.HandlerFunc(w.reviewClaim)})
 	}
 	go w.keepCertified(ctx)
 	return server.Start(ctx)

@@ -1,0 +1,155 @@
+package dra
+
+import (
+	"encoding/json"
+	"slices"
+
+	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// Claim is what is kept of a ResourceClaim.
+type Claim struct {
+	metav1.PartialObjectMetadata
+	spec resourcev1.DeviceClaim
+	// owner is the pod that it was made for, if any. extended is true if kube-scheduler made it.
+	owner    placement.PodID
+	extended bool
+	// reservedFor is the last of its consumers.
+	reservedFor placement.PodID
+
+	// count is how many devices it names a number for. Either demand is set, or obstacle says why it is not plain.
+	count    int
+	demand   placement.Demand
+	obstacle string
+
+	allocated bool
+	allocation
+}
+
+// allocation is the driver's part of one, less any admin access, which takes nothing from others.
+type allocation struct {
+	node    string
+	devices []string
+	// foreign is true if it also has other devices.
+	foreign bool
+}
+
+// ClaimOf reads a ResourceClaim.
+func ClaimOf(object *resourcev1.ResourceClaim) *Claim {
+	c := &Claim{spec: object.Spec.Devices, allocated: object.Status.Allocation != nil}
+	c.ObjectMeta = metav1.ObjectMeta{
+		Namespace: object.Namespace, Name: object.Name, UID: object.UID, ResourceVersion: object.ResourceVersion,
+		CreationTimestamp: object.CreationTimestamp, DeletionTimestamp: object.DeletionTimestamp,
+	}
+	c.spec.Config = nil
+	if owner := metav1.GetControllerOfNoCopy(object); owner != nil && owner.Kind == "Pod" {
+		c.owner = placement.PodID(owner.UID)
+		c.extended = object.Annotations[resourcev1.ExtendedResourceClaimAnnotation] == "true"
+	}
+	for _, consumer := range object.Status.ReservedFor {
+		c.reservedFor = placement.PodID(consumer.UID)
+	}
+	if c.readRequests(); !c.allocated {
+		return c
+	}
+	for _, result := range object.Status.Allocation.Devices.Results {
+		if result.Driver != names.DRADriver || isTrue(result.AdminAccess) {
+			c.foreign = true
+			continue
+		}
+		c.node, c.devices = result.Pool, append(c.devices, result.Device)
+	}
+	return c
+}
+
+func isTrue(flag *bool) bool { return flag != nil && *flag }
+
+// demand is the content of a [placement.Demand].
+type demand struct {
+	Class       string                          `json:"class"`
+	Selectors   []resourcev1.DeviceSelector     `json:"selectors,omitempty"`
+	Tolerations []resourcev1.DeviceToleration   `json:"tolerations,omitempty"`
+	Match       []resourcev1.FullyQualifiedName `json:"match,omitempty"`
+}
+
+func (d demand) encode() placement.Demand {
+	text, _ := json.Marshal(d) // it has no value that JSON lacks
+	return placement.Demand(text)
+}
+
+func decode(encoded placement.Demand) (d demand) {
+	_ = json.Unmarshal([]byte(encoded), &d) // it is one that encode made
+	return d
+}
+
+const unlikeRequests = "its requests differ in class, selectors or tolerations"
+
+func (c *Claim) readRequests() {
+	var match []resourcev1.FullyQualifiedName
+	for _, constraint := range c.spec.Constraints {
+		forAll := len(constraint.Requests) == 0 || len(constraint.Requests) == len(c.spec.Requests)
+		if constraint.MatchAttribute == nil || !forAll {
+			c.obstacle = "it has a constraint other than a matchAttribute for all its requests"
+			continue
+		}
+		match = append(match, *constraint.MatchAttribute)
+	}
+	for i, request := range c.spec.Requests {
+		switch exactly := request.Exactly; {
+		case exactly == nil:
+			c.obstacle = "it lists alternatives"
+		case isTrue(exactly.AdminAccess):
+			c.obstacle = "it is for admin access"
+		case exactly.AllocationMode == resourcev1.DeviceAllocationModeAll:
+			c.obstacle = "it asks for all devices"
+		case exactly.Capacity != nil || exactly.DerivedAttributes != nil:
+			c.obstacle = "it asks for capacity or derived attributes"
+		default:
+			asked := demand{exactly.DeviceClassName, exactly.Selectors, exactly.Tolerations, match}.encode()
+			if i > 0 && asked != c.demand && c.obstacle == "" {
+				c.obstacle = unlikeRequests
+			}
+			c.demand, c.count = asked, c.count+int(min(max(exactly.Count, 1), topology.MaxGPUs+1))
+		}
+	}
+}
+
+// classesOf lists those that a claim's requests name, also as alternatives.
+func classesOf(spec resourcev1.DeviceClaim) (named []string) {
+	for _, request := range spec.Requests {
+		if request.Exactly != nil {
+			named = append(named, request.Exactly.DeviceClassName)
+		}
+		for _, alternative := range request.FirstAvailable {
+			named = append(named, alternative.DeviceClassName)
+		}
+	}
+	return slices.Compact(named)
+}
+
+// spansGPUs reports whether the claim could take several GPUs for a container to work on.
+func (c *Claim) spansGPUs(all classes) bool {
+	gpus := int64(0)
+	add := func(class string, mode resourcev1.DeviceAllocationMode, count int64) {
+		if mode == resourcev1.DeviceAllocationModeAll {
+			count = topology.MaxGPUs
+		}
+		if all.ofGPUs(class) {
+			gpus += min(max(count, 1), topology.MaxGPUs)
+		}
+	}
+	for _, request := range c.spec.Requests {
+		if exactly := request.Exactly; exactly != nil && !isTrue(exactly.AdminAccess) {
+			add(exactly.DeviceClassName, exactly.AllocationMode, exactly.Count)
+		}
+		for _, alternative := range request.FirstAvailable {
+			add(alternative.DeviceClassName, alternative.AllocationMode, alternative.Count)
+		}
+	}
+	return gpus > 1
+}

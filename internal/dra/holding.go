@@ -1,0 +1,138 @@
+package dra
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// Holding is the GPUs of a node that one claim has, or is about to have.
+type Holding struct {
+	Claim *Claim
+	GPUs  topology.Set
+	// Whole is true if it has them to itself. Stored is false if its allocation is still being written.
+	Whole, Stored bool
+	// Pod is its only user, if it has one. Chosen is true if that pod has no node, and counts the GPUs as its own.
+	Pod    placement.PodID
+	Chosen bool
+	// Left is the pod that it was for, if that has gone. The claim is then about to be given up.
+	Left      placement.PodID
+	LeftSince time.Time
+}
+
+func (c *Claim) key() types.NamespacedName {
+	return types.NamespacedName{Namespace: c.Namespace, Name: c.Name}
+}
+
+// SetClaim adds or replaces a ResourceClaim. It ends the writes that were made to an earlier version.
+func (s *State) SetClaim(claim *Claim) {
+	parts := s.claims[claim.key()]
+	if parts == nil {
+		parts = &claimParts{Claim: claim}
+		if s.claims[claim.key()] = parts; claim.extended {
+			s.made[claim.owner] = append(s.made[claim.owner], parts)
+		}
+	}
+	s.change(parts, func() {
+		parts.Claim = claim
+		parts.writes = slices.DeleteFunc(parts.writes, func(w *Write) bool { return isLater(claim, w.Claim) })
+	})
+}
+
+// RemoveClaim forgets a ResourceClaim.
+func (s *State) RemoveClaim(claim *Claim) {
+	parts := s.claims[claim.key()]
+	if parts == nil {
+		return
+	}
+	s.change(parts, func() { parts.Claim, parts.writes = &Claim{owner: parts.owner}, nil })
+	delete(s.claims, claim.key())
+	others := slices.DeleteFunc(s.made[claim.owner], func(made *claimParts) bool { return made == parts })
+	if s.made[claim.owner] = others; len(others) == 0 {
+		delete(s.made, claim.owner)
+	}
+}
+
+// change keeps the indexes right across an edit of a claim.
+func (s *State) change(claim *claimParts, edit func()) {
+	s.touch(claim)
+	for _, a := range claim.allocations() {
+		delete(s.edit(a.node).claims, claim)
+	}
+	edit()
+	for _, a := range claim.allocations() {
+		s.edit(a.node).claims[claim] = true
+	}
+	if s.written[claim] = true; len(claim.writes) == 0 {
+		delete(s.written, claim)
+	}
+	claim.changed = time.Now()
+}
+
+// touch marks a claim's pods as stale.
+func (s *State) touch(claim *claimParts) {
+	maps.Copy(s.stalePods, s.users[claim.key()])
+	if claim.owner != "" {
+		s.stalePods[claim.owner] = true
+	}
+}
+
+// allocations has the stored one first, if there is one.
+func (c *claimParts) allocations() (all []allocation) {
+	if c.node != "" {
+		all = append(all, c.allocation)
+	}
+	for _, w := range c.writes {
+		all = append(all, w.allocation)
+	}
+	return all
+}
+
+// onlyUser is nil unless the claim has exactly one.
+func (s *State) onlyUser(claim *claimParts) *Pod {
+	if claim.extended {
+		return s.pods[claim.owner]
+	}
+	if users := s.users[claim.key()]; len(users) == 1 {
+		for id := range users {
+			return s.pods[id]
+		}
+	}
+	return nil
+}
+
+// Holdings lists a node's, by the claims' names.
+func (s *State) Holdings(node string) (holdings []Holding) {
+	n := s.Node(node)
+	if n == nil {
+		return nil
+	}
+	byName := func(a, b *claimParts) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	}
+	for _, claim := range slices.SortedFunc(maps.Keys(s.nodes[node].claims), byName) {
+		h := Holding{Claim: claim.Claim, Stored: claim.node == node}
+		var whole topology.Set
+		for _, a := range claim.allocations() {
+			if a.node == node {
+				touched, own := n.setOf(a.devices)
+				h.GPUs, whole = h.GPUs|touched, whole|own
+			}
+		}
+		h.Whole = whole == h.GPUs
+		switch user := s.onlyUser(claim); {
+		case user != nil:
+			h.Pod, h.Chosen = user.id, user.node == "" && slices.Contains(s.Need(user).plain, claim)
+		case len(s.users[claim.key()]) == 0:
+			h.Left, h.LeftSince = cmp.Or(claim.reservedFor, claim.owner), claim.changed
+		}
+		holdings = append(holdings, h)
+	}
+	return holdings
+}

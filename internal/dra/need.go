@@ -1,0 +1,142 @@
+package dra
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// Need is what a pod's claims come to.
+type Need struct {
+	// Ask has the GPUs of its plain claims and of its extended resources. For a pod with a node, it has all whole
+	// GPUs that are its alone.
+	gpupod.Ask
+	Allocated placement.Allocation
+	// Uses has the whole GPUs of a pod with a node, also those that it shares.
+	Uses topology.Set
+	// Unseen is true while one of its claims is not known. The rest is then incomplete.
+	Unseen bool
+	// LeftAlone says why kube-scheduler chooses the GPUs of one of its claims.
+	// MaySplit is true if those are several, and not known to be linked.
+	LeftAlone string
+	MaySplit  bool
+
+	plain []*claimParts
+}
+
+// Need looks a pod's claims up.
+func (s *State) Need(p *Pod) Need {
+	need := Need{Unseen: p.unnamed, Ask: gpupod.Ask{Foreseeable: !p.byName}}
+	for _, key := range p.claims {
+		claim := s.claims[key]
+		if claim == nil {
+			need.Unseen = true
+			continue
+		}
+		switch obstacle := s.obstacle(claim, p); {
+		case !slices.ContainsFunc(classesOf(claim.spec), s.classes.ofGPUs):
+			need.Foreseeable = false
+		case obstacle != "":
+			need.Foreseeable, need.LeftAlone = false, fmt.Sprintf("the claim %s is left alone: %s", key.Name, obstacle)
+			need.MaySplit = need.MaySplit || claim.spansGPUs(s.classes) && !s.isLinked(claim.allocation)
+		default:
+			need.plain = append(need.plain, claim)
+		}
+	}
+	if !s.add(&need, p) {
+		need.LeftAlone, need.MaySplit = "the pod's claims are left alone: they differ, or have constraints", true
+		need.GPUs, need.Demand, need.Foreseeable, need.plain = 0, "", false, nil
+	}
+	if p.node != "" {
+		s.countHeld(&need, p)
+		return need
+	}
+	for _, claim := range need.plain {
+		if claim.allocated && claim.node != "" {
+			need.Allocated.Node, need.Allocated.Count = claim.node, need.Allocated.Count+claim.count
+			need.Allocated.GPUs |= s.wholeOf(claim.allocation)
+		}
+	}
+	return need
+}
+
+// obstacle says why a claim for GPUs is not plain. It is empty if it is.
+func (s *State) obstacle(claim *claimParts, p *Pod) string {
+	others := len(s.users[claim.key()])
+	if s.users[claim.key()][p.id] {
+		others--
+	}
+	switch {
+	case others > 0:
+		return "several pods share it"
+	case claim.allocated && claim.obstacle == "" && claim.node == "":
+		return "it has another driver's devices"
+	}
+	return claim.obstacle
+}
+
+// add sums up the plain claims and the extended resources. It reports whether one demand stands for them all.
+func (s *State) add(need *Need, p *Pod) (alike bool) {
+	var demands []placement.Demand
+	for _, claim := range need.plain {
+		need.GPUs, demands = need.GPUs+claim.count, append(demands, claim.demand)
+	}
+	extended := p.gpus
+	for resource, count := range p.aliases {
+		if class := s.classes.serving(resource); s.classes.ofGPUs(class) {
+			extended, demands = extended+count, append(demands, demand{Class: class}.encode())
+			need.Aliases = append(need.Aliases, resource)
+		}
+	}
+	if p.gpus > 0 && demands != nil {
+		demands = append(demands, demand{Class: s.classes.serving(names.GPUResource)}.encode())
+	}
+	// kube-scheduler's own count can be higher, since some versions give each init container GPUs of its own.
+	if made := s.made[p.id]; made != nil && extended > 0 {
+		switch latest := made[len(made)-1]; {
+		case latest.obstacle != "":
+			return false
+		case latest.DeletionTimestamp == nil:
+			extended, need.plain = latest.count, append(need.plain, latest)
+		}
+	}
+	need.GPUs, need.Demand = need.GPUs+extended, cmp.Or(demands...)
+	return len(demands) < 2 || len(slices.Compact(demands)) == 1 && decode(need.Demand).Match == nil
+}
+
+// countHeld has a pod that runs on claims which were left alone count as their holder too.
+func (s *State) countHeld(need *Need, p *Pod) {
+	var held topology.Set
+	claims := slices.Clone(s.made[p.id])
+	for _, key := range p.claims {
+		claims = append(claims, s.claims[key])
+	}
+	for _, claim := range claims {
+		if claim == nil || claim.node != p.node {
+			continue
+		}
+		need.Uses |= s.wholeOf(claim.allocation)
+		if user := s.onlyUser(claim); user != nil && user.id == p.id {
+			held |= s.wholeOf(claim.allocation)
+		}
+	}
+	need.GPUs = max(need.GPUs, held.Len())
+}
+
+// wholeOf returns the GPUs that an allocation has to itself, as far as the node's topology has them.
+func (s *State) wholeOf(a allocation) (whole topology.Set) {
+	if n := s.Node(a.node); n != nil {
+		_, whole = n.setOf(a.devices)
+	}
+	return whole
+}
+
+func (s *State) isLinked(a allocation) bool {
+	gpus := s.wholeOf(a)
+	return gpus != 0 && gpus.Len() == len(a.devices) && s.Node(a.node).links.Linked(gpus)
+}

@@ -1,0 +1,203 @@
+// Package dra reads the objects of Dynamic Resource Allocation for NVIDIA's driver: what each pod asks for, what each
+// node has for it, and which claims hold GPUs. It chooses no GPUs, and leaves selectors and constraints to Kubernetes'
+// own library.
+package dra
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// State is a cluster's. It is not safe for concurrent use.
+type State struct {
+	classes classes
+	rules   map[string]rule
+	nodes   map[string]*nodeParts
+	claims  map[types.NamespacedName]*claimParts
+	pods    map[placement.PodID]*Pod
+	// users are the pods that name each claim. made are kube-scheduler's claims for each pod, the latest last.
+	users map[types.NamespacedName]map[placement.PodID]bool
+	made  map[placement.PodID][]*claimParts
+	// written are the claims that have writes in flight.
+	written map[*claimParts]bool
+
+	// A change leaves here what has to be read again.
+	staleNodes map[string]bool
+	stalePods  map[placement.PodID]bool
+}
+
+// nodeParts is all that bears one node's name. pool is nil without slices, and view until it is needed.
+type nodeParts struct {
+	slices map[string]*resourcev1.ResourceSlice
+	pool   *pool
+	links  *topology.Topology
+	view   *Node
+	// claims have an allocation or a write here.
+	claims map[*claimParts]bool
+}
+
+type claimParts struct {
+	*Claim
+	writes []*Write
+	// changed is when the claim or its users last did.
+	changed time.Time
+}
+
+// New returns an empty cluster.
+func New() *State {
+	return &State{
+		rules: map[string]rule{}, nodes: map[string]*nodeParts{}, claims: map[types.NamespacedName]*claimParts{},
+		pods: map[placement.PodID]*Pod{}, users: map[types.NamespacedName]map[placement.PodID]bool{},
+		made: map[placement.PodID][]*claimParts{}, written: map[*claimParts]bool{},
+		staleNodes: map[string]bool{}, stalePods: map[placement.PodID]bool{},
+	}
+}
+
+// TakeStale returns the nodes and pods that the changes since the last call bear on.
+func (s *State) TakeStale() (nodes map[string]bool, pods map[placement.PodID]bool) {
+	nodes, pods = s.staleNodes, s.stalePods
+	s.staleNodes, s.stalePods = map[string]bool{}, map[placement.PodID]bool{}
+	for name := range nodes {
+		if n := s.nodes[name]; n != nil && n.pool == nil && n.links == nil && len(n.claims) == 0 {
+			delete(s.nodes, name)
+		}
+	}
+	return nodes, pods
+}
+
+func (s *State) edit(node string) *nodeParts {
+	if s.nodes[node] == nil {
+		s.nodes[node] = &nodeParts{slices: map[string]*resourcev1.ResourceSlice{}, claims: map[*claimParts]bool{}}
+	}
+	s.staleNodes[node] = true
+	return s.nodes[node]
+}
+
+// renew follows a change to what a node's devices are.
+func (s *State) renew(node string) {
+	n := s.edit(node)
+	n.view = nil
+	for claim := range n.claims {
+		s.touch(claim)
+	}
+}
+
+func (s *State) renewAll() {
+	for name := range s.nodes {
+		s.renew(name)
+	}
+	for id := range s.pods {
+		s.stalePods[id] = true
+	}
+}
+
+// Node returns nil unless the driver publishes devices there.
+func (s *State) Node(name string) *Node {
+	n := s.nodes[name]
+	if n == nil || n.pool == nil {
+		return nil
+	}
+	if n.view == nil {
+		n.view = newNode(name, n.pool, n.links, s.classes, s.rules)
+	}
+	return n.view
+}
+
+// SetLinks takes nil for a node whose topology is not known.
+func (s *State) SetLinks(node string, links *topology.Topology) {
+	s.edit(node).links = links
+	s.renew(node)
+}
+
+func isDrivers(slice *resourcev1.ResourceSlice) bool {
+	return slice.Spec.Driver == names.DRADriver && slice.Spec.NodeName != nil &&
+		*slice.Spec.NodeName == slice.Spec.Pool.Name
+}
+
+// SetSlice adds or replaces a ResourceSlice.
+func (s *State) SetSlice(slice *resourcev1.ResourceSlice) {
+	if !isDrivers(slice) {
+		return
+	}
+	n := s.edit(slice.Spec.Pool.Name)
+	n.slices[slice.Name] = slice
+	n.pool = poolOf(n.slices)
+	s.renew(slice.Spec.Pool.Name)
+	for _, c := range s.classes {
+		if learned := c.learn(n.pool); learned != c {
+			s.classes = s.classes.with(learned)
+			s.renewAll()
+		}
+	}
+}
+
+// RemoveSlice forgets a ResourceSlice.
+func (s *State) RemoveSlice(slice *resourcev1.ResourceSlice) {
+	if !isDrivers(slice) {
+		return
+	}
+	n := s.edit(slice.Spec.Pool.Name)
+	delete(n.slices, slice.Name)
+	if n.pool = nil; len(n.slices) > 0 {
+		n.pool = poolOf(n.slices)
+	}
+	s.renew(slice.Spec.Pool.Name)
+}
+
+// SetClass adds or replaces a DeviceClass.
+func (s *State) SetClass(object *resourcev1.DeviceClass) {
+	if old, known := s.classes[object.Name]; known && old.ResourceVersion != "" &&
+		old.ResourceVersion == object.ResourceVersion {
+		return
+	}
+	c := class{DeviceClass: object}
+	for _, n := range s.nodes {
+		if n.pool != nil {
+			c = c.learn(n.pool)
+		}
+	}
+	s.classes = s.classes.with(c)
+	s.renewAll()
+}
+
+// RemoveClass forgets a DeviceClass.
+func (s *State) RemoveClass(object *resourcev1.DeviceClass) {
+	s.classes = maps.Clone(s.classes)
+	delete(s.classes, object.Name)
+	s.renewAll()
+}
+
+// SetRule adds or replaces a DeviceTaintRule of any version.
+func (s *State) SetRule(object *unstructured.Unstructured) {
+	s.renewFor(s.rules[object.GetName()])
+	s.rules[object.GetName()] = ruleOf(object)
+	s.renewFor(s.rules[object.GetName()])
+}
+
+// RemoveRule forgets a DeviceTaintRule.
+func (s *State) RemoveRule(object *unstructured.Unstructured) {
+	s.renewFor(s.rules[object.GetName()])
+	delete(s.rules, object.GetName())
+}
+
+func (s *State) renewFor(r rule) {
+	for name := range s.nodes {
+		if r.Selector != nil && (r.Selector.Pool == "" || r.Selector.Pool == name) {
+			s.renew(name)
+		}
+	}
+}
+
+// MayTakeGPUs reports whether a claim could get any of the driver's devices, as far as is known now.
+func (s *State) MayTakeGPUs(spec resourcev1.DeviceClaim) bool {
+	return slices.ContainsFunc(classesOf(spec), func(name string) bool { return !s.classes.ofOthers(name) })
+}

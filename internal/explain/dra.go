@@ -1,0 +1,67 @@
+package explain
+
+import (
+	"context"
+
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/gpu-islands/gpu-islands/internal/dra"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+)
+
+// readDRA reads the claims, and the devices of the named node or of all.
+func (c *Cluster) readDRA(ctx context.Context, node string) error {
+	published := dra.DriversSlices
+	if c.Published = map[string]int{}; node != "" {
+		published = fields.AndSelectors(published, fields.OneTermEqualSelector("spec.nodeName", node))
+	}
+	if err := eachPage(ctx, c.api, published, func(page *resourcev1.ResourceSliceList) {
+		for _, slice := range page.Items {
+			c.cache.SetSlice(&slice)
+			c.Published[slice.Spec.Pool.Name] += len(slice.Spec.Devices)
+		}
+	}); err != nil {
+		return ReadError("ResourceSlices", err)
+	}
+	if err := eachPage(ctx, c.api, fields.Everything(), func(page *resourcev1.DeviceClassList) {
+		for _, class := range page.Items {
+			c.cache.SetClass(&class)
+		}
+	}); err != nil {
+		return ReadError("DeviceClasses", err)
+	}
+	if err := eachPage(ctx, c.api, fields.Everything(), func(page *resourcev1.ResourceClaimList) {
+		for _, claim := range page.Items {
+			c.cache.SetResourceClaim(dra.ClaimOf(&claim))
+		}
+	}); err != nil {
+		return ReadError("ResourceClaims", err)
+	}
+	rules, err := dra.ListRules(ctx, c.api)
+	if err != nil {
+		return ReadError("device taints", err)
+	}
+	if rules != nil {
+		for _, rule := range rules.Items {
+			c.cache.SetRule(&rule)
+		}
+	}
+	return nil
+}
+
+// addDriver adds what a DRA driver says of the GPUs, where the plugin finds nothing wrong with them.
+func (n *Node) addDriver(from *placement.Node) {
+	n.DRA, n.Observed = true, false
+	for i := range n.GPUs {
+		switch gpu := &n.GPUs[i]; {
+		case from.Healthy.Has(i), gpu.Reason != "":
+		case from.Shared.Has(i):
+			gpu.State = Shared
+		case from.Tainted.Has(i):
+			gpu.State, gpu.Reason = Unhealthy, "it has a device taint"
+		default:
+			gpu.State, gpu.Reason = Unhealthy, "the DRA driver publishes no GPU with its UUID"
+		}
+	}
+}

@@ -1,0 +1,15 @@
+package names
+
+const (
+	// DRADriver is NVIDIA's for GPUs, and DRAClass its DeviceClass for whole ones.
+	DRADriver = "gpu.nvidia.com"
+	DRAClass  = DRADriver
+	// ExtendedResourceGate lets kube-scheduler serve a request for GPUResource through a claim.
+	ExtendedResourceGate = "DRAExtendedResource"
+)
+
+// TaintRuleKind is how an admin taints devices.
+const TaintRuleKind = "DeviceTaintRule"
+
+// TaintRuleVersions are those that it has had, the latest first.
+var TaintRuleVersions = []string{"resource.k8s.io/v1", "resource.k8s.io/v1beta2", "resource.k8s.io/v1alpha3"}

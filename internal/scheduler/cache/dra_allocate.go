@@ -1,0 +1,90 @@
+package cache
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	resourcev1 "k8s.io/api/resource/v1"
+
+	"github.com/gpu-islands/gpu-islands/internal/dra"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// Allocate reviews a claim's first allocation, and returns the names of the devices to store in place of
+// kube-scheduler's. They count as taken from now on. It returns none if the allocation stays as it is.
+func (c *Cache) Allocate(claim *resourcev1.ResourceClaim) (devices []string, err error) {
+	defer c.change()()
+	defer c.followDRA()
+	write, err := c.dra.Begin(claim)
+	if write == nil {
+		return nil, err
+	}
+	var binding *placement.Binding
+	if pending := c.pending[write.Pod]; write.Plain && !c.last.PassThrough {
+		if pending == nil || pending.Unseen {
+			return nil, dra.ErrBehind
+		}
+		if binding, err = c.assumeOnce(pending, write.Node()); err != nil {
+			return nil, err
+		}
+	}
+	if binding != nil && binding.GPUs != 0 {
+		if err := c.dra.Replace(write, binding.GPUs); err == nil {
+			devices = write.Devices()
+		} else if c.cancel(binding); binding.Policy == names.Require {
+			return nil, err
+		}
+	}
+	var promised topology.Set
+	for _, h := range c.snapshot().Node(write.Node()).Holders {
+		if own := h.ID == write.Pod && write.Plain; !own && !h.Claim && h.Basis != placement.Expected {
+			promised |= h.GPUs
+		}
+	}
+	return devices, c.dra.Commit(write, promised)
+}
+
+// assumeOnce makes one choice for all claims of a pod, and for all writes of one try.
+func (c *Cache) assumeOnce(pod *placement.Pending, node string) (*placement.Binding, error) {
+	for _, b := range slices.Backward(c.binds[pod.ID]) {
+		if b.Node == node && b.Pod.GPUs == pod.GPUs && (pod.Attempt == nil || b.At.After(pod.Attempt.At)) {
+			return b, nil
+		}
+	}
+	return c.assume(pod.Pod, node)
+}
+
+// Confirm is [Cache.Assume] for a node of a DRA driver, on which the pod's claims have been allocated by now. It checks
+// what the API server has stored, and returns [dra.ErrBehind] until the watch shows that.
+func (c *Cache) Confirm(id placement.PodID, node string) (*placement.Binding, error) {
+	defer c.change()()
+	pod := c.pending[id]
+	if pod == nil || pod.Unseen || pod.Allocated.Node != node || pod.Allocated.Count < pod.GPUs {
+		return nil, dra.ErrBehind
+	}
+	binds := c.binds[id]
+	if last := len(binds) - 1; last >= 0 && binds[last].Node == node && binds[last].GPUs == pod.Allocated.GPUs {
+		if c.snapshot().Node(node).Contested&pod.Allocated.GPUs != 0 {
+			c.cancel(binds[last])
+			return nil, errors.New("one of the pod's GPUs is allocated to another claim too")
+		}
+		return binds[last], nil
+	}
+	return c.assume(pod.Pod, node)
+}
+
+// Writes lists the allocations in flight that were made before the given time.
+func (c *Cache) Writes(before time.Time) []*dra.Write {
+	if c.dra == nil {
+		return nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.DeleteFunc(c.dra.Writes(), func(w *dra.Write) bool { return !w.At.Before(before) })
+}
+
+// ExpireWrite takes back one that has surely failed.
+func (c *Cache) ExpireWrite(write *dra.Write) { c.editDRA(func() { c.dra.Expire(write) }) }

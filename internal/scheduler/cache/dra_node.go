@@ -1,0 +1,72 @@
+package cache
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/gpu-islands/gpu-islands/internal/dra"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// addDriver has the DRA driver serve a node that no device plugin does.
+func (parts nodeParts) addDriver(n *placement.Node, driver *dra.Node) {
+	pluginServes := n.Allocatable[names.GPUResource] > 0 || parts.topology != nil && !n.Observed
+	if driver == nil || pluginServes {
+		return
+	}
+	n.DRA, n.Offer, n.Observed, n.NUMA = true, driver.Offer, false, placement.Alignment{}
+	if n.Capacity = driver.Published; n.Allocatable != nil {
+		n.Allocatable = maps.Clone(n.Allocatable)
+		n.Allocatable[names.GPUResource] = int64(driver.Published)
+	}
+	// The plugin's own view of slices and replicas is for a plugin, and not for the driver.
+	sound := (n.Healthy | n.Shared&^parts.unhealthy()) & driver.Whole
+	n.Healthy, n.Tainted, n.Shared = sound&^driver.Tainted, sound&driver.Tainted, driver.Shared
+	if driver.Whole != 0 {
+		n.Allocator = parts.allocator
+	}
+}
+
+func (parts nodeParts) unhealthy() topology.Set {
+	if parts.topology == nil {
+		return 0
+	}
+	return parts.topology.unhealthy
+}
+
+// claimed shares out the GPUs of a node's claims. A claim counts as its pod's if that is on the node or is being bound
+// to it. Each other claim gets a holder that stands in for it.
+func (parts nodeParts) claimed(n *placement.Node, holdings []dra.Holding) map[placement.PodID]topology.Set {
+	ofPods := map[placement.PodID]topology.Set{}
+	var all, stored, whole topology.Set
+	for _, h := range holdings {
+		if h.Stored {
+			if n.Contested |= h.GPUs & whole; h.Whole {
+				n.Contested, whole = n.Contested|h.GPUs&stored, whole|h.GPUs
+			}
+			stored |= h.GPUs
+		}
+		isBound := slices.ContainsFunc(parts.binds, func(b *placement.Binding) bool { return b.Pod.ID == h.Pod })
+		if live := parts.pods[h.Pod]; h.Whole && (live != nil && live.pod.GPUs > 0 || h.Chosen && isBound) {
+			ofPods[h.Pod] |= h.GPUs
+		} else if gpus := h.GPUs &^ n.Shared; gpus&^all != 0 || h.Whole && gpus != 0 {
+			n.Holders = append(n.Holders, standIn(h, gpus))
+		}
+		all |= h.GPUs
+	}
+	return ofPods
+}
+
+func standIn(h dra.Holding, gpus topology.Set) placement.Holder {
+	pod := &placement.Pod{
+		ID: cmp.Or(h.Left, placement.PodID(h.Claim.UID)), Namespace: h.Claim.Namespace, Name: "claim/" + h.Claim.Name,
+		Request:  placement.Request{GPUs: gpus.Len(), Priority: math.MaxInt32},
+		Requests: placement.Resources{names.GPUResource: int64(gpus.Len())},
+		Started:  h.Claim.CreationTimestamp.Time, Terminating: h.Left != "", GoneBy: h.LeftSince,
+	}
+	return placement.Holder{Pod: pod, GPUs: gpus, Basis: placement.Held, Claim: true}
+}

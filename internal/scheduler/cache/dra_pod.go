@@ -1,0 +1,105 @@
+package cache
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gpu-islands/gpu-islands/internal/dra"
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+)
+
+// trimmed keeps of a pod what [gpupod.ReadAsking] needs, for reading it again when its claims change.
+func trimmed(object *corev1.Pod) *corev1.Pod {
+	kept := &corev1.Pod{ObjectMeta: object.ObjectMeta, Spec: object.Spec, Status: object.Status}
+	kept.ManagedFields = slices.DeleteFunc(slices.Clone(kept.ManagedFields), func(e metav1.ManagedFieldsEntry) bool {
+		return !gpupod.Manages(e, "nodeName")
+	})
+	for _, containers := range []*[]corev1.Container{&kept.Spec.InitContainers, &kept.Spec.Containers} {
+		*containers = slices.Clone(*containers)
+		for i, c := range *containers {
+			(*containers)[i] = corev1.Container{
+				Name: c.Name, Resources: c.Resources, Ports: c.Ports, RestartPolicy: c.RestartPolicy,
+			}
+		}
+	}
+	kept.Status.ContainerStatuses, kept.Status.InitContainerStatuses = nil, nil
+	return kept
+}
+
+// resolve returns the pod with what its claims ask for now.
+func (c *Cache) resolve(p *Pod) *Pod {
+	need, resolved := c.dra.Need(p.devices), *p
+	resolved.pod, resolved.unseen = withNeed(p, need), need.Unseen
+	if resolved.pod.Movable && p.object != nil {
+		resolved.job = gpupod.Job(p.object)
+	}
+	return &resolved
+}
+
+func withNeed(p *Pod, need dra.Need) *placement.Pod {
+	if p.object == nil && need.GPUs == p.pod.GPUs && need.Allocated.Node == "" {
+		return p.pod
+	}
+	pod := new(*p.pod)
+	if p.object != nil {
+		pod = gpupod.ReadAsking(p.object, need.Ask)
+	}
+	if need.MaySplit && pod.Policy == names.Require && p.node == "" {
+		need.GPUs = max(need.GPUs, 1) // or else nobody would refuse it
+		pod.Invalid = cmp.Or(pod.Invalid,
+			"annotation "+names.PolicyAnnotation+": require cannot be assured, since "+need.LeftAlone)
+	}
+	// A stand-in on the node has the GPUs that are allocated already.
+	pod.GPUs, pod.Allocated, pod.Requests = need.GPUs, need.Allocated, maps.Clone(pod.Requests)
+	pod.Requests[names.GPUResource] = int64(need.GPUs - need.Allocated.Count)
+	if need.Allocated.Node != "" {
+		pod.Shape += placement.ShapeID(pod.ID)
+	}
+	return pod
+}
+
+// Read is [gpupod.Read] with the pod's claims. If one of them is not known, it also returns [dra.ErrBehind].
+func (c *Cache) Read(object *corev1.Pod) (*placement.Pod, error) {
+	pod, need := c.ReadClaims(object)
+	if need.Unseen {
+		return pod, dra.ErrBehind
+	}
+	return pod, nil
+}
+
+// ReadClaims returns a pod, and what its claims come to.
+func (c *Cache) ReadClaims(object *corev1.Pod) (*placement.Pod, dra.Need) {
+	if c.dra == nil {
+		return gpupod.Read(object), dra.Need{}
+	}
+	p := PodOf(object)
+	if p.devices == nil {
+		return p.pod, dra.Need{}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	need := c.dra.Need(p.devices)
+	return withNeed(p, need), need
+}
+
+// AsRecorded reads a pod for someone who cannot read its claims. It takes their size from what the extender has
+// written to the pod, if anything.
+func AsRecorded(object *corev1.Pod) *Pod {
+	p := PodOf(object)
+	if p.object == nil {
+		return p
+	}
+	if gpus := cmp.Or(len(p.promise), p.record().Claimed); gpus > 0 {
+		p.pod = gpupod.ReadAsking(object, gpupod.Ask{GPUs: gpus})
+	}
+	return p
+}
+
+// Read returns what placement knows of it.
+func (p *Pod) Read() *placement.Pod { return p.pod }
