@@ -32,7 +32,8 @@ type fleet struct {
 	nodes    []string
 }
 
-func startFleet(b *testing.B) *fleet {
+// startCluster has no chart and no extender yet.
+func startCluster(b *testing.B) *fleet {
 	dir := b.TempDir()
 	programs, err := lab.Prepare(b.Context(), filepath.Join(dir, "bin"), lab.Tools...)
 	lab.Must(b, err)
@@ -40,7 +41,13 @@ func startFleet(b *testing.B) *fleet {
 	f.Cluster, err = lab.Start(b.Context(), programs, dir, lab.Options{})
 	lab.Must(b, err)
 	b.Cleanup(f.Stop)
+	return f
+}
+
+func startFleet(b *testing.B) *fleet {
+	f := startCluster(b)
 	lab.Must(b, f.InstallChart(b.Context()))
+	var err error
 	f.extender, err = f.StartExtender(b.Context(), "scheduler-extender", "--fabric-levels="+leafLabel)
 	lab.Must(b, err)
 	lab.Must(b, f.extender.AwaitReady(b.Context()))

@@ -44,15 +44,20 @@ func (f *fleet) timeBurst(b *testing.B, scheduler string, extender *lab.Daemon) 
 	for i := range pods {
 		pods[i] = lab.Pod(fmt.Sprint(scheduler, "-", i), podSizes[i%len(podSizes)], lab.Through(scheduler))
 	}
+	return f.timeBinds(b, pods, func() (*lab.Process, error) { return f.StartScheduler(b.Context(), scheduler, extender) })
+}
+
+// timeBinds does that with any pods and scheduler.
+func (f *fleet) timeBinds(b *testing.B, pods []client.Object, start func() (*lab.Process, error)) time.Duration {
 	f.create(b, pods)
 	onlyBound := metav1.ListOptions{FieldSelector: "spec.nodeName!=", TimeoutSeconds: new(int64(300))}
 	binds, err := f.Clientset.CoreV1().Pods(metav1.NamespaceDefault).Watch(b.Context(), onlyBound)
 	lab.Must(b, err)
 	defer binds.Stop()
-	process, err := f.StartScheduler(b.Context(), scheduler, extender)
+	process, err := start()
 	lab.Must(b, err)
 	var first time.Time
-	for bound := 0; bound < burst; {
+	for bound := 0; bound < len(pods); {
 		event, open := <-binds.ResultChan()
 		if !open {
 			b.Fatalf("only %d pods were bound", bound)

@@ -1,7 +1,6 @@
 package workloads
 
 import (
-	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,7 +31,7 @@ func TestAClaimWaitsForAnIslandAndTheCommandsSayWhy(t *testing.T) {
 	s.islands("train", "queue")
 	s.islands("4 NVLinked GPUs", "queue")
 	s.islands("holder-0-0 (GPUs 0,1)", "explain", "train")
-	s.islands("8 5 3 a DRA driver serves it", "show")
+	s.islands("[●●○○][●○○○] 5/8 3 a DRA driver serves it", "show")
 	s.islands("holder-0-0 "+s.nodes[0].Name+" 2 0,1 linked", "pods")
 
 	// The plugin's roll changes nothing.
@@ -52,6 +51,7 @@ func TestBothKindsOfNodeServeTheExtendedResource(t *testing.T) {
 			t.Errorf("%s has no claim", pod.Name)
 		}
 	}
+	s.removeInBackground("job/train")
 }
 
 func TestAGangOfClaimsStartsWholeAndPreempts(t *testing.T) {
@@ -141,8 +141,7 @@ func TestOtherClaimsAreLeftAlone(t *testing.T) {
 	sharers := []*corev1.Pod{lab.Pod("a", 0, lab.Plain, lab.Claiming("shared")), lab.Pod("b", 0, lab.Claiming("shared"))}
 	for _, pod := range sharers {
 		s.create(pod)
-		_, err := cluster.AwaitTurnedAway(t.Context(), pod, "shared")
-		must(t, err)
+		s.islands("One of its ResourceClaims does not exist yet", "explain", pod.Name)
 	}
 	s.create(lab.Claim("shared", 2))
 	s.wantGPUs(sharers[0], 3, 7)
@@ -162,6 +161,7 @@ func TestOtherClaimsAreLeftAlone(t *testing.T) {
 	three := lab.Pod("three", 3, lab.Plain)
 	s.create(three)
 	s.wantGPUs(three, 4, 5, 6)
+	s.removeInBackground("pods", "--all")
 }
 
 func TestWithPlacementOffOrTheWebhookDown(t *testing.T) {
@@ -176,11 +176,10 @@ func TestWithPlacementOffOrTheWebhookDown(t *testing.T) {
 	flip("=true")
 	s.wantGPUs(pod, 2, 3, 6, 7)
 	flip("-")
+	s.until(func() error { return routedTo(s, names.Project, lab.FromTemplate("train")) })
 
+	// The cluster's own scheduler allocates without the webhook.
 	extender.Kill()
 	defer s.restartExtender()
-	if other := s.claimer("other", 2, nil); s.allocated(other).Len() != 2 || strings.Contains(
-		other.Spec.SchedulerName, names.Project) {
-		t.Errorf("without the extender, the pod went to %s", other.Spec.SchedulerName)
-	}
+	s.wantGPUs(s.claimer("other", 1, nil), 5)
 }

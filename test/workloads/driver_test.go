@@ -131,3 +131,15 @@ func routedTo(s *site, scheduler string, option lab.PodOption) error {
 	}
 	return fmt.Errorf("the pod would go to %s", pod.Spec.SchedulerName)
 }
+
+// removeInBackground is for pods whose claim kube-scheduler has made. In the foreground, Kubernetes 1.34 has the two
+// wait for each other.
+func (s *site) removeInBackground(what ...string) {
+	s.kubectl(append([]string{"delete", "--wait=false"}, what...)...)
+	s.until(func() error {
+		if left := s.kubectl("get", "pods", "--output=name"); strings.Contains(left, "pod/") {
+			return errors.New("not gone: " + left)
+		}
+		return nil
+	})
+}

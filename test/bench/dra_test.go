@@ -1,0 +1,111 @@
+package bench
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
+	"github.com/gpu-islands/gpu-islands/test/lab"
+)
+
+const claimBurst = 300
+
+// BenchmarkDRA has the real kube-scheduler work off pods with a claim each, on 1,000 nodes of a DRA driver.
+// It runs as the chart has it, then without us, and then without us but on all nodes and not on a sample.
+func BenchmarkDRA(b *testing.B) {
+	const rounds, values = 2, "--set=dra.enabled=true"
+	f := startCluster(b)
+	lab.Must(b, f.InstallChart(b.Context(), values))
+	f.addDriversNodes(b, 1000)
+	webhook, err := f.RegisterWebhook(b.Context(), values)
+	lab.Must(b, err)
+	f.extender, err = f.StartExtender(b.Context(), "scheduler-extender", webhook, "--dra")
+	lab.Must(b, err)
+
+	var ours, stock, allNodes time.Duration
+	var peak float64
+	for round := range rounds {
+		if round > 0 {
+			f.startExtender(b)
+		}
+		name := fmt.Sprint("ours-", round)
+		ours += f.timeClaims(b, name, func() (*lab.Process, error) { return f.StartScheduler(b.Context(), name, f.extender) })
+		peak = max(peak, peakMiB(b, f.extender.Process))
+		f.stopExtender(b)
+		stock += f.timeStock(b, fmt.Sprint("stock-", round), 0)
+		allNodes += f.timeStock(b, fmt.Sprint("all-", round), 100)
+	}
+	report(b, map[string]float64{
+		"pods/s":           rounds * claimBurst / ours.Seconds(),
+		"stock-pods/s":     rounds * claimBurst / stock.Seconds(),
+		"all-nodes-pods/s": rounds * claimBurst / allNodes.Seconds(),
+		"ratio":            ratio(stock, ours),
+		"all-nodes-ratio":  ratio(allNodes, ours),
+		"peak-MiB":         peak,
+	})
+}
+
+func (f *fleet) addDriversNodes(b *testing.B, nodes int) {
+	has := corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110"), corev1.ResourceCPU: resource.MustParse("96")}
+	objects := []client.Object{lab.GPUClass()}
+	for i := range nodes {
+		name := fmt.Sprintf("gpu-node-%04d", i)
+		report, err := lab.HandWritten(name, mixed[i%len(mixed)])
+		lab.Must(b, err)
+		report.Status.Phase = v1alpha1.PhaseObserving
+		objects = append(objects, report, lab.Slice(names.DRADriver, name, lab.Devices(name, gpusPerNode)), &corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}},
+			Status:     corev1.NodeStatus{Capacity: has.DeepCopy(), Allocatable: has.DeepCopy()},
+		})
+	}
+	f.create(b, objects)
+}
+
+// timeStock gives kube-scheduler the chart's limit on requests, or else that would be all that is measured.
+// A percentage of 0 is its own choice.
+func (f *fleet) timeStock(b *testing.B, scheduler string, percentOfNodes int) time.Duration {
+	file := filepath.Join(b.TempDir(), "scheduler.yaml")
+	lab.Must(b, os.WriteFile(file, fmt.Appendf(nil, `
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+clientConnection: {kubeconfig: %q, qps: 500, burst: 1000}
+leaderElection: {leaderElect: false}
+percentageOfNodesToScore: %d
+profiles: [{schedulerName: %s}]
+`, f.Kubeconfig, percentOfNodes, scheduler), 0o600))
+	return f.timeClaims(b, scheduler, func() (*lab.Process, error) {
+		return f.Start(scheduler, f.Tool("kube-scheduler"), "--config="+file, "--secure-port=0")
+	})
+}
+
+// timeClaims is [fleet.timeBinds] for pods with claims. It removes those too.
+func (f *fleet) timeClaims(b *testing.B, scheduler string, start func() (*lab.Process, error)) time.Duration {
+	var claims, pods []client.Object
+	for i := range claimBurst {
+		name := fmt.Sprint(scheduler, "-", i)
+		claims = append(claims, lab.Claim(name, podSizes[i%len(podSizes)]))
+		pods = append(pods, lab.Pod(name, 0, lab.Through(scheduler), lab.Claiming(name)))
+	}
+	f.create(b, claims)
+	took := f.timeBinds(b, pods, start)
+
+	var left resourcev1.ResourceClaimList
+	lab.Must(b, f.Client.List(b.Context(), &left))
+	release := client.RawPatch(types.MergePatchType, []byte(`{"metadata": {"finalizers": null}}`))
+	for _, claim := range left.Items {
+		lab.Must(b, f.Client.Patch(b.Context(), &claim, release))
+		lab.Must(b, f.Client.Delete(b.Context(), &claim))
+	}
+	return took
+}
