@@ -15,6 +15,10 @@ import (
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 )
 
+// ForgetCount is the patch that takes the extended resource out of a Node's status.
+const ForgetCount = `{"status":{"capacity":{"` + names.GPUResource + `":null},"allocatable":{"` + names.GPUResource +
+	`":null}}}`
+
 // checkDRA finds a driver that the chart does not follow. Its class exists only where it is set to serve GPUs.
 func (f *findings) checkDRA(
 	ctx context.Context, api client.Client, cluster *explain.Cluster, installed []corev1.ConfigMap,
@@ -52,6 +56,10 @@ func (f *findings) checkDriversNode(n *placement.Node, status v1alpha1.GPUTopolo
 	case !n.DRA:
 		f.add(Fault, DRA, "both a device plugin and the DRA driver serve its GPUs, so two pods can get the same one",
 			"Stop one of them there. Ours stops when you remove the node's label "+names.EnabledLabel+".")
+	case n.ZeroCount:
+		f.add(Warning, DRA, "a device plugin's count of 0 is left in the Node, so pods that ask for "+
+			names.GPUResource+" do not reach the DRA driver", "Once its capacity is 0 too, run: kubectl patch node "+
+			n.Name+" --subresource=status --patch '"+ForgetCount+"'")
 	case n.Topology == nil:
 	case n.Allocator == nil && n.Shared == 0:
 		f.add(Fault, DRA, "the DRA driver and the plugin have no GPU's UUID in common, so its links are not used",

@@ -102,6 +102,8 @@ func (n *Node) unoffered(r *Request) string {
 		return "the pod's claim is allocated on another node"
 	case n.Offer == nil && r.Demand != "":
 		return noDriver
+	case n.DRA && n.ZeroCount && r.Demand == "":
+		return "a device plugin's count of " + names.GPUResource + " is left in the node; an admin should run doctor"
 	case n.Offer == nil || n.Offer(r.Demand).Count >= r.GPUs-r.Allocated.Count:
 		return ""
 	case r.Demand == "":

@@ -37,6 +37,9 @@ type Node struct {
 	Devices
 	// Tainted GPUs are sound, and not Healthy because of a device taint. Contested ones are allocated to two claims.
 	Tainted, Contested topology.Set
+	// ZeroCount is true if a plugin's count of 0 is left in the Node, and keeps requests for the extended resource
+	// from the DRA driver. Only Kubernetes 1.34 takes it so.
+	ZeroCount bool
 	// Topology is nil if it is unknown. Shape is the same without UUIDs, addresses and names, and shared between nodes.
 	Topology, Shape *topology.Topology
 	Location        Location

@@ -14,6 +14,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gpu-islands/gpu-islands/internal/doctor"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
@@ -31,11 +32,11 @@ func TestWithTheDRADriver(t *testing.T) {
 	for _, size := range []int{1, 2, 4} {
 		must(t, cluster.Client.Create(t.Context(), lab.Template(fmt.Sprint("gpus-", size), size)))
 	}
-	if findings := doctor(t); !strings.Contains(findings, "dra.enabled=true") {
+	if findings := diagnose(t); !strings.Contains(findings, "dra.enabled=true") {
 		t.Errorf("with the value off, doctor says:\n%s", findings)
 	}
 	d := moveToDriver(t)
-	if findings := doctor(t); strings.Contains(findings, "DRA") {
+	if findings := diagnose(t); strings.Contains(findings, "DRA") {
 		t.Errorf("with the value on, doctor says:\n%s", findings)
 	}
 	for _, step := range []struct {
@@ -52,7 +53,7 @@ func TestWithTheDRADriver(t *testing.T) {
 	}
 }
 
-func doctor(t *testing.T) string {
+func diagnose(t *testing.T) string {
 	out, err := lab.Output(t.Context(), cluster.Command("kubectl-islands"), "doctor", "--kubeconfig", cluster.Kubeconfig)
 	return fmt.Sprint(out, err) // it exits with an error at a fault
 }
@@ -71,13 +72,25 @@ func moveToDriver(t *testing.T) *driver.Driver {
 		first.hostPath(""), filepath.Join(first.home, "cdi"))
 	must(t, err)
 	t.Cleanup(d.Stop)
-	must(t, lab.Until(ctx, func() error {
-		if len(published(t)) != driversGPUs || len(report(t, first.name).Spec.GPUs) != driversGPUs {
-			return errors.New("the GPUs are not published")
-		}
-		return nil
+	awaitPublished := func() error {
+		return lab.Until(ctx, func() error {
+			if len(published(t)) != driversGPUs || len(report(t, first.name).Spec.GPUs) != driversGPUs {
+				return errors.New("the GPUs are not published")
+			}
+			return nil
+		})
+	}
+	must(t, awaitPublished())
+	if findings := diagnose(t); !strings.Contains(findings, "count of 0 is left") {
+		t.Errorf("with the plugin's count in the Node, doctor says:\n%s", findings)
+	}
+	// Without its checkpoint, the kubelet does not wait five minutes for the plugin.
+	must(t, first.restartKubelet(ctx, func() error {
+		return os.Remove(first.hostPath("device-plugins/kubelet_internal_checkpoint"))
 	}))
-	must(t, cluster.AwaitRouting(ctx, corev1.NamespaceDefault, true))
+	kubectl(t, "patch", "node", first.name, "--subresource=status", "--patch", doctor.ForgetCount)
+	must(t, d.Publish(ctx))
+	must(t, errors.Join(cluster.AwaitRouting(ctx, corev1.NamespaceDefault, true), awaitPublished()))
 	return d
 }
 

@@ -34,6 +34,8 @@ func NodeOf(object *corev1.Node) *Node {
 		Labels: object.Labels, Cordoned: object.Spec.Unschedulable,
 		Allocatable: gpupod.Resources(object.Status.Allocatable), Capacity: int(capacity.Value()),
 	}
+	count, counted := node.Allocatable[names.GPUResource]
+	node.ZeroCount = counted && count == 0 && strings.HasPrefix(object.Status.NodeInfo.KubeletVersion, "v1.34.")
 	for _, t := range object.Spec.Taints {
 		down := t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable
 		taint := placement.Taint{Key: t.Key, Value: t.Value, Effect: string(t.Effect)}
