@@ -64,6 +64,7 @@ linters:
           deny:
             - {pkg: github.com/gpu-islands/gpu-islands/internal/scheduler, desc: the two programs share only what lies outside both}
             - {pkg: github.com/gpu-islands/gpu-islands/internal/plan, desc: the two programs share only what lies outside both}
+            - {pkg: github.com/gpu-islands/gpu-islands/internal/dra, desc: CEL would make the plugin much larger}
         scheduler:
           files: ["**/internal/scheduler/**", "**/cmd/scheduler-extender/*"]
           list-mode: lax

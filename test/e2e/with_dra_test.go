@@ -72,6 +72,7 @@ func moveToDriver(t *testing.T) *driver.Driver {
 		first.hostPath(""), filepath.Join(first.home, "cdi"))
 	must(t, err)
 	t.Cleanup(d.Stop)
+	t.Cleanup(func() { removePods(t) }) // a pod cannot end without its driver
 	awaitPublished := func() error {
 		return lab.Until(ctx, func() error {
 			if len(published(t)) != driversGPUs || len(report(t, first.name).Spec.GPUs) != driversGPUs {
@@ -160,8 +161,9 @@ func wantLinkedAndApart(t *testing.T, pods []*corev1.Pod) {
 }
 
 func removePods(t *testing.T) {
-	must(t, removeAll(t.Context(), corev1.SchemeGroupVersion.WithKind("Pod")))
-	must(t, removeAll(t.Context(), resourcev1.SchemeGroupVersion.WithKind("ResourceClaim")))
+	ctx := context.WithoutCancel(t.Context())
+	must(t, removeAll(ctx, corev1.SchemeGroupVersion.WithKind("Pod")))
+	must(t, removeAll(ctx, resourcev1.SchemeGroupVersion.WithKind("ResourceClaim")))
 }
 
 func claimBurst(t *testing.T, d *driver.Driver) {

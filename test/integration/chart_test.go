@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -61,6 +62,7 @@ func TestTheChartRendersTheSameTwiceAndRefusesWrongValues(t *testing.T) {
 		"extender.lossWeight=101":                    "lossWeight",
 		"plugin.config.name=a,plugin.config.map.b=c": "not both",
 		"plugin.deviceListStrategy=cdi":              "deviceListStrategy",
+		"dra.enabled=true,mode=extender":             "dra.enabled needs mode=scheduler",
 	} {
 		_, err := render("--set=" + value)
 		wantWords(t, strings.Replace(fmt.Sprint(err), value, "", 1), want)
@@ -93,6 +95,26 @@ func TestTheChartsValuesReachThePods(t *testing.T) {
 			t.Errorf("%s appears %d times, want %d", want, got, count)
 		}
 	}
+}
+
+func TestTheChartHasNothingOfDRAUnlessItIsOn(t *testing.T) {
+	render := func(version, value string) (string, error) {
+		return lab.Output(t.Context(), cluster.Tool("helm"), "template", "test", cluster.Chart(),
+			"--kube-version="+version, "--set=dra.enabled="+value)
+	}
+	off, offErr := render("1.34.3", "false")
+	on, onErr := render("1.34.3", "true")
+	must(t, errors.Join(offErr, onErr))
+	for _, words := range []string{"resource.k8s.io", "resourceClaims", "--dra", "--stay-published", "DRAExtended"} {
+		if strings.Contains(off, words) || !strings.Contains(on, words) {
+			t.Errorf("%s does not follow the value", words)
+		}
+	}
+	if later, err := render("1.36.0", "true"); err != nil || strings.Contains(later, "DRAExtended") {
+		t.Errorf("Kubernetes 1.36 needs no gate: %v", err)
+	}
+	_, err := render("1.33.5", "true")
+	wantWords(t, fmt.Sprint(err), "needs Kubernetes 1.34")
 }
 
 // pluginPod returns the pod of the chart's DaemonSet, once the API server has accepted that.
