@@ -92,6 +92,7 @@ extender:
   # kube-scheduler's own scores.
   lossWeight: 100
   # Whose pods evict those of lower priority where enough GPUs are free, but split: require, auto (both) or none.
+  # Where a DRA driver's node has too few free, all pods do.
   evictFor: require
   # A waiting pod keeps the GPUs of one set from later pods as they come free. Against pods of lower priority it does
   # so at once. Against its equals it does so after this time, if links are all that it lacks. "off" for neither.

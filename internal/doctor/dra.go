@@ -24,6 +24,10 @@ func (f *findings) checkDRA(
 	ctx context.Context, api client.Client, cluster *explain.Cluster, installed []corev1.ConfigMap,
 ) error {
 	if cluster.Published != nil {
+		if len(cluster.Published) > 0 && !cluster.ServesResource {
+			f.add(Note, DRA, "no DeviceClass stands for "+names.GPUResource+", so the DRA driver's nodes take only claims",
+				"Turn the feature gate "+names.ExtendedResourceGate+" on, and then upgrade the driver's chart.")
+		}
 		return nil
 	}
 	const runs = "NVIDIA's DRA driver serves GPUs here"

@@ -87,8 +87,6 @@ func decode(encoded placement.Demand) (d demand) {
 	return d
 }
 
-const unlikeRequests = "its requests differ in class, selectors or tolerations"
-
 func (c *Claim) readRequests() {
 	var match []resourcev1.FullyQualifiedName
 	for _, constraint := range c.spec.Constraints {
@@ -112,7 +110,7 @@ func (c *Claim) readRequests() {
 		default:
 			asked := demand{exactly.DeviceClassName, exactly.Selectors, exactly.Tolerations, match}.encode()
 			if i > 0 && asked != c.demand && c.obstacle == "" {
-				c.obstacle = unlikeRequests
+				c.obstacle = "its requests differ in class, selectors or tolerations"
 			}
 			c.demand, c.count = asked, c.count+int(min(max(exactly.Count, 1), topology.MaxGPUs+1))
 		}
@@ -132,24 +130,26 @@ func classesOf(spec resourcev1.DeviceClaim) (named []string) {
 	return slices.Compact(named)
 }
 
-// spansGPUs reports whether the claim could take several GPUs for a container to work on.
-func (c *Claim) spansGPUs(all classes) bool {
-	gpus := int64(0)
-	add := func(class string, mode resourcev1.DeviceAllocationMode, count int64) {
-		if mode == resourcev1.DeviceAllocationModeAll {
-			count = topology.MaxGPUs
+// mostGPUs is how many whole ones the claim could take for containers to work on.
+func (c *Claim) mostGPUs(all classes) (gpus int) {
+	count := func(class string, mode resourcev1.DeviceAllocationMode, asked int64) int {
+		switch {
+		case !all.withGPUs(class):
+			return 0
+		case mode == resourcev1.DeviceAllocationModeAll:
+			return topology.MaxGPUs
 		}
-		if all.ofGPUs(class) {
-			gpus += min(max(count, 1), topology.MaxGPUs)
-		}
+		return int(min(max(asked, 1), topology.MaxGPUs))
 	}
 	for _, request := range c.spec.Requests {
+		most := 0
 		if exactly := request.Exactly; exactly != nil && !isTrue(exactly.AdminAccess) {
-			add(exactly.DeviceClassName, exactly.AllocationMode, exactly.Count)
+			most = count(exactly.DeviceClassName, exactly.AllocationMode, exactly.Count)
 		}
 		for _, alternative := range request.FirstAvailable {
-			add(alternative.DeviceClassName, alternative.AllocationMode, alternative.Count)
+			most = max(most, count(alternative.DeviceClassName, alternative.AllocationMode, alternative.Count))
 		}
+		gpus += most
 	}
-	return gpus > 1
+	return gpus
 }

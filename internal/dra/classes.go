@@ -39,10 +39,11 @@ func (all classes) with(c class) classes {
 	return next
 }
 
-// ofGPUs reports whether the named class gives GPUs, and no parts of them. NVIDIA's does so before it has any.
-func (all classes) ofGPUs(name string) bool {
-	return name == names.DRAClass || all[name].gpus && !all[name].parts
-}
+// withGPUs reports whether the named class can give whole GPUs. NVIDIA's does so before it has any.
+func (all classes) withGPUs(name string) bool { return name == names.DRAClass || all[name].gpus }
+
+// ofGPUs reports whether it gives no parts of them besides.
+func (all classes) ofGPUs(name string) bool { return all.withGPUs(name) && !all[name].parts }
 
 // ofOthers reports whether the named class is known, and gives nothing of the driver.
 func (all classes) ofOthers(name string) bool {

@@ -21,10 +21,11 @@ type Need struct {
 	Uses topology.Set
 	// Unseen is true while one of its claims is not known. The rest is then incomplete.
 	Unseen bool
-	// LeftAlone says why kube-scheduler chooses the GPUs of one of its claims.
-	// MaySplit is true if those are several, and not known to be linked.
-	LeftAlone string
-	MaySplit  bool
+	// Named is true if one of its claims for GPUs outlasts it, and so passes to its replacement.
+	Named bool
+	// Why says why one of its claims is left alone.
+	Why       string
+	LeftAlone placement.LeftAlone
 
 	plain []*claimParts
 }
@@ -32,27 +33,31 @@ type Need struct {
 // Need looks a pod's claims up.
 func (s *State) Need(p *Pod) Need {
 	need := Need{Unseen: p.unnamed, Ask: gpupod.Ask{Foreseeable: !p.byName}}
+	var alone []*claimParts
 	for _, key := range p.claims {
 		claim := s.claims[key]
 		if claim == nil {
 			need.Unseen = true
 			continue
 		}
-		switch obstacle := s.obstacle(claim, p); {
-		case !slices.ContainsFunc(classesOf(claim.spec), s.classes.ofGPUs):
+		if !slices.ContainsFunc(classesOf(claim.spec), s.classes.withGPUs) {
 			need.Foreseeable = false
-		case obstacle != "":
-			need.Foreseeable, need.LeftAlone = false, fmt.Sprintf("the claim %s is left alone: %s", key.Name, obstacle)
-			need.MaySplit = need.MaySplit || claim.spansGPUs(s.classes) && !s.isLinked(claim.allocation)
-		default:
+			continue
+		}
+		need.Named = need.Named || claim.owner != p.id
+		if obstacle := s.obstacle(claim, p); obstacle == "" {
 			need.plain = append(need.plain, claim)
+		} else {
+			alone, need.Why = append(alone, claim), fmt.Sprintf("the claim %s is left alone: %s", key.Name, obstacle)
 		}
 	}
 	if !s.add(&need, p) {
-		need.LeftAlone, need.MaySplit = "the pod's claims are left alone: they differ, or have constraints", true
-		need.GPUs, need.Demand, need.Foreseeable, need.plain = 0, "", false, nil
+		need.Why = "the pod's claims are left alone: they differ, or have constraints"
+		need.LeftAlone = placement.LeftAlone{GPUs: need.GPUs, Takes: true}
+		need.GPUs, need.Demand, need.plain = 0, "", nil
 	}
-	if p.node != "" {
+	s.addLeftAlone(&need, alone)
+	if need.Foreseeable = need.Foreseeable && need.Why == ""; p.node != "" {
 		s.countHeld(&need, p)
 		return need
 	}
@@ -74,10 +79,26 @@ func (s *State) obstacle(claim *claimParts, p *Pod) string {
 	switch {
 	case others > 0:
 		return "several pods share it"
-	case claim.allocated && claim.obstacle == "" && claim.node == "":
+	case claim.obstacle != "":
+		return claim.obstacle
+	case !s.classes.ofGPUs(classesOf(claim.spec)[0]):
+		return "its class also selects parts of GPUs"
+	case claim.allocated && claim.node == "":
 		return "it has another driver's devices"
 	}
-	return claim.obstacle
+	return ""
+}
+
+func (s *State) addLeftAlone(need *Need, claims []*claimParts) {
+	alone := &need.LeftAlone
+	var all allocation
+	for _, claim := range claims {
+		gpus := claim.mostGPUs(s.classes)
+		alone.GPUs, alone.Takes = alone.GPUs+gpus, alone.Takes || gpus > 0 && !claim.allocated
+		all.node, all.devices = cmp.Or(all.node, claim.node), append(all.devices, claim.devices...)
+	}
+	known := need.GPUs == 0 && !alone.Takes && s.isLinked(all)
+	alone.MaySplit = alone.GPUs > 0 && alone.GPUs+need.GPUs > 1 && !known
 }
 
 // add sums up the plain claims and the extended resources. It reports whether one demand stands for them all.
@@ -100,6 +121,7 @@ func (s *State) add(need *Need, p *Pod) (alike bool) {
 	if made := s.made[p.id]; made != nil && extended > 0 {
 		switch latest := made[len(made)-1]; {
 		case latest.obstacle != "":
+			need.GPUs += extended
 			return false
 		case latest.DeletionTimestamp == nil:
 			extended, need.plain = latest.count, append(need.plain, latest)

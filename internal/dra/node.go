@@ -112,26 +112,6 @@ func (n *Node) tolerated(d device, asked demand) bool {
 	})
 }
 
-// groups asks the library which GPUs the constraints let a claim have together.
-func (n *Node) groups(asked demand, gpus topology.Set) placement.Groups {
-	together := func(some topology.Set) bool {
-		_, err := n.allocate([]resourcev1.DeviceClaim{asked.claim(some.Len())}, some)
-		return err == nil
-	}
-	if gpus == 0 || together(gpus) {
-		return ""
-	}
-	groups, firsts := make([]byte, n.links.Len()), []int{}
-	for gpu := range gpus.All() {
-		group := slices.IndexFunc(firsts, func(first int) bool { return together(topology.SetOf(first, gpu)) })
-		if group < 0 {
-			group, firsts = len(firsts), append(firsts, gpu)
-		}
-		groups[gpu] = byte(group)
-	}
-	return placement.Groups(groups)
-}
-
 // setOf returns the GPUs that the named devices are or lie on, and those of them that they are.
 func (n *Node) setOf(devices []string) (touched, whole topology.Set) {
 	for _, name := range devices {

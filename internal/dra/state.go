@@ -5,6 +5,7 @@ package dra
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -114,8 +115,11 @@ func (s *State) Node(name string) *Node {
 
 // SetLinks takes nil for a node whose topology is not known.
 func (s *State) SetLinks(node string, links *topology.Topology) {
-	s.edit(node).links = links
-	s.renew(node)
+	// Most updates of a GPUTopology change only its status.
+	if n := s.edit(node); n.links == nil || links == nil || !reflect.DeepEqual(n.links.Spec(), links.Spec()) {
+		n.links = links
+		s.renew(node)
+	}
 }
 
 func isDrivers(slice *resourcev1.ResourceSlice) bool {

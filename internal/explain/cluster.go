@@ -36,6 +36,8 @@ type Cluster struct {
 	HasClaims bool
 	// Published counts the devices in each node's ResourceSlices. It is nil unless the chart has DRA on.
 	Published map[string]int
+	// ServesResource is true if a DeviceClass stands for the extended resource.
+	ServesResource bool
 
 	api   client.Client
 	cache *cache.Cache

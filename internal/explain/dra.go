@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/gpu-islands/gpu-islands/internal/dra"
+	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
 
@@ -27,6 +28,8 @@ func (c *Cluster) readDRA(ctx context.Context, node string) error {
 	if err := eachPage(ctx, c.api, fields.Everything(), func(page *resourcev1.DeviceClassList) {
 		for _, class := range page.Items {
 			c.cache.SetClass(&class)
+			name := class.Spec.ExtendedResourceName
+			c.ServesResource = c.ServesResource || name != nil && *name == names.GPUResource
 		}
 	}); err != nil {
 		return ReadError("DeviceClasses", err)
@@ -48,6 +51,17 @@ func (c *Cluster) readDRA(ctx context.Context, node string) error {
 		}
 	}
 	return nil
+}
+
+// refusalsLeftAlone lists the driver's nodes that the extender keeps such a pod off.
+func (c *Cluster) refusalsLeftAlone(pod *placement.Pod) []Verdict {
+	refusals := []Verdict{}
+	for _, n := range c.Nodes {
+		if verdict := c.Snapshot.VerdictLeftAlone(pod, n); n.DRA && !verdict.Fits() {
+			refusals = append(refusals, Verdict{Name: n.Name, Reason: verdict.Reason, Set: SetOf(nil, 0)})
+		}
+	}
+	return refusals
 }
 
 // addDriver adds what a DRA driver says of the GPUs, where the plugin finds nothing wrong with them.

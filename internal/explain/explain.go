@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/gpu-islands/gpu-islands/internal/describe"
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
@@ -74,10 +75,14 @@ func (c *Cluster) Explain(object *corev1.Pod) *Explanation {
 	}
 	e := begin(object, pod)
 	switch waits := object.Spec.NodeName == ""; {
+	case !waits && !gpupod.Live(object):
 	case waits && need.Unseen:
 		e.Summary = "One of its ResourceClaims does not exist yet, so it has no place in the queue."
-	case pod.GPUs == 0 && need.LeftAlone != "":
-		e.Summary = "kube-scheduler chooses its GPUs without regard to NVLink, since " + need.LeftAlone + "."
+	case pod.GPUs == 0 && need.Why != "":
+		e.Summary = "kube-scheduler chooses its GPUs without regard to NVLink, since " + need.Why + "."
+		if e.Requested = need.LeftAlone.GPUs; waits {
+			e.Nodes = c.refusalsLeftAlone(pod)
+		}
 	case pod.GPUs == 0 && len(object.Spec.ResourceClaims) > 0 && c.Published == nil:
 		e.Summary += " If its claims are for GPUs, an admin can have them placed with the chart's dra.enabled."
 	}
@@ -110,7 +115,9 @@ func (c *Cluster) Explain(object *corev1.Pod) *Explanation {
 	default:
 		e.Summary, e.Advice = "No node takes it now.", c.advice(cycle, e.Nodes)
 	}
-	e.Advice = append(e.Advice, obstacles(object)...)
+	if e.Advice = append(e.Advice, obstacles(object)...); need.Why != "" {
+		e.Advice = append(e.Advice, "Its further GPUs may not be NVLinked to these, since "+need.Why+".")
+	}
 	return e
 }
 

@@ -76,12 +76,12 @@ func begin(object *corev1.Pod, pod *placement.Pod) *Explanation {
 		e.SchedulerMessage = unschedulable.Message
 	}
 	switch {
+	case gpupod.MayUseGPUs(object) && (phase == corev1.PodSucceeded || phase == corev1.PodFailed):
+		e.Summary = fmt.Sprintf("It has ended (%s), and holds no GPUs. %s", phase, object.Status.Message)
+		e.Summary = strings.TrimSpace(e.Summary)
 	case pod.GPUs == 0:
 		e.Summary = fmt.Sprintf("It asks for no %s, so %s has no say in its placement.",
 			names.GPUResource, names.Project)
-	case phase == corev1.PodSucceeded, phase == corev1.PodFailed:
-		e.Summary = fmt.Sprintf("It has ended (%s), and holds no GPUs. %s", phase, object.Status.Message)
-		e.Summary = strings.TrimSpace(e.Summary)
 	case object.Spec.NodeName == "" && pod.Invalid != "":
 		e.Summary = "No node takes it until an annotation is corrected."
 		e.Advice = []string{"Correct the " + pod.Invalid + "."}

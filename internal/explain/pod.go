@@ -105,6 +105,8 @@ func (c *Cluster) holder(object *corev1.Pod) (*placement.Node, placement.Holder)
 	holder := n.Holder(pod.ID)
 	if holder.Pod, holder.GPUs = pod, holder.GPUs|need.Uses; need.Uses != 0 {
 		pod.GPUs, holder.Basis = max(pod.GPUs, need.Uses.Len()), placement.Held
+	} else if object.Spec.NodeName == "" {
+		pod.GPUs += need.LeftAlone.GPUs
 	}
 	return n, holder
 }

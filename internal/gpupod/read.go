@@ -103,13 +103,16 @@ func workloadOf(pod *corev1.Pod, owner *metav1.OwnerReference) placement.Workloa
 	return placement.WorkloadID(pod.Namespace + "/" + owner.Kind + "/" + name)
 }
 
+// ForGood is the end of a protection that has none.
+func ForGood() time.Time { return time.Now().AddDate(100, 0, 0) }
+
 // protectedUntil reads the marks against eviction, each as the project that defines it does.
 func protectedUntil(annotations map[string]string, started time.Time) time.Time {
 	_, prefersNot := annotations[names.PreferNoEvictionAnnotation]
 	_, overridden := annotations[names.EvictAnnotation]
 	safe, disrupt := annotations[names.SafeToEvictAnnotation], annotations[names.DoNotDisruptAnnotation]
 	if prefersNot && !overridden || safe == "false" || safe == "on-completion" || disrupt == "true" {
-		return time.Now().AddDate(100, 0, 0)
+		return ForGood()
 	}
 	if lasts, err := time.ParseDuration(disrupt); err == nil {
 		return started.Add(lasts)

@@ -94,3 +94,11 @@ func (s *Snapshot) HasItsVolumes(pod *Pod) bool {
 		return !bound
 	})
 }
+
+// LacksClaim reports whether one of the pod's PersistentVolumeClaims does not exist.
+func (s *Snapshot) LacksClaim(pod *Pod) bool {
+	return slices.ContainsFunc(pod.Claims, func(claim ClaimID) bool {
+		_, bound := s.Volumes[claim]
+		return !bound && !s.Unbound[claim]
+	})
+}

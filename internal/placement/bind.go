@@ -58,7 +58,8 @@ func (c *Cycle) isStale(n *Node) bool {
 func (c *Cycle) checkAsOffered(n *Node, attempt *Attempt) error {
 	offered, _ := attempt.tier(n)
 	tier := c.Verdict(n).Tier
-	if offered == Refused || n == unknownNode {
+	// kube-scheduler's own claim for the pod can have another size than the pod asked for.
+	if offered == Refused || n == unknownNode || attempt.Pod.GPUs != c.Pod.GPUs {
 		return nil
 	}
 	if tier < offered {

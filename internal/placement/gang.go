@@ -141,7 +141,7 @@ func (c *Cycle) join(gang *Gang) {
 	}
 }
 
-// KeptBack returns the refusal of a node that the pod's gang, or a move, does not let it have now.
+// KeptBack returns the refusal of a node that the pod's gang, a move or a claim does not let it have now.
 // It is nil if there is none.
 func (c *Cycle) KeptBack(n *Node) *Verdict {
 	switch {
@@ -153,7 +153,10 @@ func (c *Cycle) KeptBack(n *Node) *Verdict {
 	case !c.area.Contains(n):
 		return gangElsewhere
 	}
-	return nil
+	if c.Pod.LeftAlone.GPUs == 0 {
+		return nil
+	}
+	return c.refusesLeftAlone(n)
 }
 
 // keepToSeat leaves a member only the node of its turn, unless that fails, or the pod has wishes of its own.

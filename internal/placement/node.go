@@ -36,7 +36,8 @@ type Node struct {
 	Name string
 	Devices
 	// Tainted GPUs are sound, and not Healthy because of a device taint. Contested ones are allocated to two claims.
-	Tainted, Contested topology.Set
+	// Unsound ones are out of service, and kube-scheduler could allocate them all the same.
+	Tainted, Contested, Unsound topology.Set
 	// ZeroCount is true if a plugin's count of 0 is left in the Node, and keeps requests for the extended resource
 	// from the DRA driver. Only Kubernetes 1.34 takes it so.
 	ZeroCount bool

@@ -29,8 +29,8 @@ type Pending struct {
 	WaitedForLinks bool
 
 	Nomination Nomination
-	// Preempting is true if kube-scheduler has been given victims since the last attempt.
-	Preempting bool
+	// Preempting is when kube-scheduler was given victims. It is zero unless that was after the last attempt.
+	Preempting time.Time
 	// Rounds counts the times that victims have gone for it. Immune are those that the API server kept.
 	Rounds int
 	Immune []PodID

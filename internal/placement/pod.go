@@ -106,6 +106,7 @@ type Request struct {
 	Demand Demand
 	// Allocated is empty for a pod that has a node.
 	Allocated Allocation
+	LeftAlone LeftAlone
 
 	// The rest depends on the cluster, and is filled in by [Snapshot.Cycle].
 

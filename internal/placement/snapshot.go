@@ -58,6 +58,8 @@ type Snapshot struct {
 	Standby bool
 	// Volumes holds that of each claim that is bound.
 	Volumes map[ClaimID]Volume
+	// Unbound has the rest of the PersistentVolumeClaims that exist.
+	Unbound map[ClaimID]bool
 	// Budgets holds how many more pods each disruption budget lets go. While it is nil, no victims are chosen.
 	Budgets map[BudgetID]int
 	Moves   MoveRecord

@@ -3,6 +3,7 @@ package plan
 import (
 	"iter"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
@@ -43,9 +44,12 @@ func (p *Plan) addEviction(l *like, pod *placement.Pending, area placement.Area)
 	if pod.Attempt != nil {
 		age = s.Now.Sub(pod.Attempt.At)
 	}
-	refused := pod.Attempt.Refused()
-	if p.Eviction != nil || l.noVictims[refused] || pod.Priority <= s.LowestPriority || s.Budgets == nil ||
-		age < schedulersTurn || backsOff || pod.Rounds >= maxRounds || pod.Preempting && age < freshAttempt {
+	searched := &l.noVictimsUnasked
+	if pod.Attempt.Refused() {
+		searched = &l.noVictims
+	}
+	if p.Eviction != nil || *searched || pod.Priority <= s.LowestPriority || s.Budgets == nil ||
+		age < schedulersTurn || backsOff || pod.Rounds >= maxRounds || s.Now.Sub(pod.Preempting) < freshAttempt {
 		return
 	}
 	var least harm
@@ -59,7 +63,7 @@ func (p *Plan) addEviction(l *like, pod *placement.Pending, area placement.Area)
 			p.Eviction, least = eviction, cost
 		}
 	}
-	l.noVictims[refused] = !found && len(pod.Immune) == 0 && area == placement.Area{}
+	*searched = !found && len(pod.Immune) == 0 && area == placement.Area{}
 }
 
 // spent reports whether a disruption budget keeps the pod.
@@ -74,6 +78,9 @@ func evictions(l *like, pod *placement.Pending, area placement.Area) iter.Seq2[*
 	c := l.cycle
 	spared := func(h placement.Holder) bool { return slices.Contains(pod.Immune, h.ID) || spent(c, h) }
 	mayGo := func(h placement.Holder) bool { return !spared(h) && evictable(c, h) }
+	// Without an attempt to go by, any sign that kube-scheduler has other objections spares the victims.
+	doubted := l.doubt.isRecent(c.Snapshot.Now) || c.Snapshot.LacksClaim(c.Pod)
+	affinities := sync.OnceValue(func() placement.Affinities { return c.Snapshot.Affinities(c.Pod) })
 	return func(yield func(*Eviction, harm) bool) {
 		for _, n := range c.Snapshot.Nodes {
 			var s search
@@ -81,8 +88,7 @@ func evictions(l *like, pod *placement.Pending, area placement.Area) iter.Seq2[*
 			case !c.Pod.Preempts || !n.HasPodBelow(c.Pod.Priority) || !area.Contains(n):
 				continue
 			case c.LacksClaimable(n):
-				// A lost turn shows that kube-scheduler has an objection which a snapshot does not know.
-				if l.doubt.bars(n) || !c.MayRun(n) || c.StaysRuledOut(n) {
+				if doubted || !c.MayRun(n) || c.StaysRuledOut(n) || !affinities().Allow(n) || c.KeptBack(n) != nil {
 					continue
 				}
 				s = makingRoom(c, n, spared)

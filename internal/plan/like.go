@@ -25,8 +25,8 @@ type like struct {
 	unlinked bool
 	// nextTarget is the first of the need's that may still suit it.
 	nextTarget int
-	// noVictims is true once a search for them has failed: for pods that the extender has refused, and for others.
-	noVictims map[bool]bool
+	// noVictims is true once a search for them has failed. noVictimsUnasked is that for pods without a refusal.
+	noVictims, noVictimsUnasked bool
 }
 
 // need is what is known for all likes that ask for the same GPUs. Only this much takes a look at every node.
@@ -71,7 +71,6 @@ func (q *queue) likeOf(pod *placement.Pod, waiter *placement.Pending) *like {
 	newcomer.ID, newcomer.WaitingSince = key.nominee, time.Time{}
 	c.RuledOut(q.Node("")) // from now on its rules are told of each turn
 	l := &like{need: q.needOf(c), cycle: c, doubt: q.doubts[key.shape], followed: len(q.changed)}
-	l.noVictims = map[bool]bool{}
 	l.linkedOnly, l.hopeless = c.LinkedOnly(), !slices.ContainsFunc(q.Nodes, c.CouldRun)
 	l.unlinked = slices.ContainsFunc(l.enough, func(i int) bool {
 		return c.Verdict(q.Nodes[i]).Unlinked && c.HasRoom(q.Nodes[i]) && !c.RuledOut(q.Nodes[i])

@@ -51,6 +51,10 @@ func (d *doubt) bars(n *placement.Node) bool {
 	return d.paused && (d.attempt == nil || !d.attempt.Asked(n))
 }
 
+func (d *doubt) isRecent(now time.Time) bool {
+	return d != nil && (d.paused || now.Sub(d.last) < lostFor)
+}
+
 func (q *queue) findDoubts(waiters []*placement.Pending) {
 	for _, pod := range waiters {
 		lost := q.lostTurns(pod)

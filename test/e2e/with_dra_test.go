@@ -87,9 +87,9 @@ func moveToDriver(t *testing.T) *driver.Driver {
 	}
 	// Without its checkpoint, the kubelet does not wait five minutes for the plugin.
 	must(t, first.restartKubelet(ctx, func() error {
+		kubectl(t, "patch", "node", first.name, "--subresource=status", "--patch", doctor.ForgetCount)
 		return os.Remove(first.hostPath("device-plugins/kubelet_internal_checkpoint"))
 	}))
-	kubectl(t, "patch", "node", first.name, "--subresource=status", "--patch", doctor.ForgetCount)
 	must(t, d.Publish(ctx))
 	must(t, errors.Join(cluster.AwaitRouting(ctx, corev1.NamespaceDefault, true), awaitPublished()))
 	return d

@@ -149,7 +149,8 @@ func TestOtherClaimsAreLeftAlone(t *testing.T) {
 	s.islands("claim/shared", "show", s.nodes[0].Name)
 	strict := lab.Pod("strict", 0, lab.Claiming("shared"), lab.WithPolicy(names.Require))
 	s.create(strict)
-	_, err := cluster.AwaitTurnedAway(t.Context(), strict, "require cannot be assured, since the claim shared is left")
+	_, err := cluster.AwaitTurnedAway(t.Context(), strict, "policy require cannot be assured")
+	s.islands("the claim shared is left alone: several pods share it", "explain", "strict")
 	must(t, err)
 
 	s.kubectl("label", "namespace", s.namespace, resourcev1.DRAAdminNamespaceLabelKey+"=true")

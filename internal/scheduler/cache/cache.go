@@ -131,7 +131,7 @@ func (c *Cache) snapshot() *placement.Snapshot {
 		c.last.Pending, c.last.First = maps.Clone(c.pending), c.firstWaiter()
 	}
 	if c.last.Volumes == nil {
-		c.last.Volumes = c.boundClaims()
+		c.last.Volumes, c.last.Unbound = c.boundClaims()
 	}
 	if c.last.Budgets == nil && c.budgetsSynced() {
 		c.last.Budgets = c.allowedDisruptions()

@@ -44,7 +44,10 @@ func (c *Cache) Allocate(claim *resourcev1.ResourceClaim) (devices []string, err
 			promised |= h.GPUs
 		}
 	}
-	return devices, c.dra.Commit(write, promised)
+	if err = c.dra.Commit(write, promised); err != nil && binding != nil {
+		c.cancel(binding)
+	}
+	return devices, err
 }
 
 // assumeOnce makes one choice for all claims of a pod, and for all writes of one try.

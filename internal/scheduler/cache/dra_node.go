@@ -26,7 +26,7 @@ func (parts nodeParts) addDriver(n *placement.Node, driver *dra.Node) {
 	// The plugin's own view of slices and replicas is for a plugin, and not for the driver.
 	sound := (n.Healthy | n.Shared&^parts.unhealthy()) & driver.Whole
 	n.Healthy, n.Tainted, n.Shared = sound&^driver.Tainted, sound&driver.Tainted, driver.Shared
-	if driver.Whole != 0 {
+	if n.Unsound = driver.Whole &^ sound &^ driver.Tainted; driver.Whole != 0 {
 		n.Allocator = parts.allocator
 	}
 }
@@ -49,6 +49,9 @@ func (parts nodeParts) claimed(n *placement.Node, holdings []dra.Holding) map[pl
 				n.Contested, whole = n.Contested|h.GPUs&stored, whole|h.GPUs
 			}
 			stored |= h.GPUs
+		}
+		if n.Unsound &^= h.GPUs; parts.pods[h.Left] != nil {
+			h.Left = "" // it runs, and asks for a resource whose name did not tell of a claim
 		}
 		isBound := slices.ContainsFunc(parts.binds, func(b *placement.Binding) bool { return b.Pod.ID == h.Pod })
 		if live := parts.pods[h.Pod]; h.Whole && (live != nil && live.pod.GPUs > 0 || h.Chosen && isBound) {

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -50,10 +51,12 @@ func withNeed(p *Pod, need dra.Need) *placement.Pod {
 	if p.object != nil {
 		pod = gpupod.ReadAsking(p.object, need.Ask)
 	}
-	if need.MaySplit && pod.Policy == names.Require && p.node == "" {
-		need.GPUs = max(need.GPUs, 1) // or else nobody would refuse it
-		pod.Invalid = cmp.Or(pod.Invalid,
-			"annotation "+names.PolicyAnnotation+": require cannot be assured, since "+need.LeftAlone)
+	// Its replacement would come while it ends, and take the claim over with the same GPUs.
+	if need.Named && pod.Owner != "" {
+		pod.ProtectedUntil = gpupod.ForGood()
+	}
+	if pod.LeftAlone = need.LeftAlone; need.Why != "" {
+		pod.Shape += placement.ShapeID(fmt.Sprint(need.LeftAlone))
 	}
 	// A stand-in on the node has the GPUs that are allocated already.
 	pod.GPUs, pod.Allocated, pod.Requests = need.GPUs, need.Allocated, maps.Clone(pod.Requests)

@@ -11,11 +11,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
@@ -230,4 +232,113 @@ func TestAClaimNeedsANodeThatOnlyTheDriverServes(t *testing.T) {
 	d.AddNode(fixture.Node("node"), fixture.Topology(t, "node", "two-islands"))
 	pod, _ := d.submit("pod", 2)
 	d.wantRefused(pod, "no DRA driver alone serves this node")
+}
+
+func TestAClaimThatIsLeftAloneKeepsItsPodOffNodesWhereItCouldDoHarm(t *testing.T) {
+	orElse := func(claim *resourcev1.DeviceClaim) {
+		asked := claim.Requests[0].Exactly
+		claim.Requests[0].Exactly, claim.Requests[0].FirstAvailable = nil, []resourcev1.DeviceSubRequest{
+			{Name: "only", DeviceClassName: asked.DeviceClassName, Count: asked.Count},
+		}
+	}
+	verdict := func(d *driven, pod *corev1.Pod) string {
+		d.Add(pod)
+		read, err := d.Read(pod)
+		lab.Must(t, err)
+		if read.GPUs > 0 {
+			return d.Ask(pod, "node")[0].Reason
+		}
+		return d.Snapshot().VerdictLeftAlone(read, d.Snapshot().Node("node")).Reason
+	}
+	strict, a, b := lab.WithPolicy(names.Require), lab.Claiming("a"), lab.Claiming("b")
+	for name, test := range map[string]struct {
+		prepare func(*driven)
+		pod     []lab.PodOption
+		want    string
+	}{
+		"any will do":        {func(*driven) {}, []lab.PodOption{a, b}, ""},
+		"one GPU is linked":  {func(*driven) {}, []lab.PodOption{a, strict}, ""},
+		"two of one GPU":     {func(*driven) {}, []lab.PodOption{a, b, strict}, "require cannot be assured"},
+		"beside a plain one": {func(d *driven) { d.store(lab.Claim("b", 4)) }, []lab.PodOption{a, b, strict}, "assured"},
+		"require by the node's label": {func(d *driven) {
+			node := fixture.Node("node")
+			delete(node.Status.Allocatable, names.GPUResource)
+			node.Labels[names.PolicyLabel] = string(names.Require)
+			d.AddNode(node, nil)
+		}, []lab.PodOption{a, b}, "require cannot be assured"},
+		"a faulty GPU": {func(d *driven) {
+			links := fixture.Topology(t, "node", "two-islands")
+			links.Status.Phase = v1alpha1.PhaseObserving
+			links.Status.Unhealthy = []v1alpha1.UnhealthyGPU{{UUID: inventory.MadeUpUUID("node", 3)}}
+			d.SetTopology(cache.TopologyOf(links))
+		}, []lab.PodOption{a}, "out of service"},
+		"a waiter's turn": {func(d *driven) {
+			d.submit("waiter", 4, fixture.WaitingSince(time.Now()))
+			d.Plan()
+		}, []lab.PodOption{a}, "held for others"},
+	} {
+		d := newDriven(t)
+		d.store(lab.Claim("a", 1, orElse))
+		d.store(lab.Claim("b", 1, orElse))
+		test.prepare(d)
+		if got := verdict(d, fixture.Pod("pod", 0, test.pod...)); !strings.Contains(got, test.want) ||
+			test.want == "" && got != "" {
+			t.Errorf("%s: the pod is told %q, want %q", name, got, test.want)
+		}
+	}
+}
+
+func TestTheSizeOfKubeSchedulersOwnClaimCounts(t *testing.T) {
+	d := newDriven(t)
+	pod := fixture.Pod("pod", 4, lab.WithInit("init", 1))
+	d.Add(pod)
+	d.Ask(pod, "node")
+	made := lab.Claim("made", 5)
+	made.Annotations = map[string]string{resourcev1.ExtendedResourceClaimAnnotation: "true"}
+	made.OwnerReferences = []metav1.OwnerReference{{Kind: "Pod", UID: "pod", Controller: new(true)}}
+	d.review(d.store(made), "pod", gpuNames(7, 6, 5, 1, 2), 0, 1, 2, 3, 4)
+}
+
+func TestWhenPodsAreEvictedForAClaim(t *testing.T) {
+	since := fixture.WaitingSince(time.Now().Add(-time.Minute))
+	edit := func(change func(*placement.Pending)) func(*driven) {
+		return func(d *driven) { d.Update("urgent", change) }
+	}
+	seeks := func(pod *corev1.Pod) {
+		lab.Apart("absent")(pod)
+		terms := pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+		pod.Labels, pod.Spec.Affinity = nil, &corev1.Affinity{
+			PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms},
+		}
+	}
+	for name, test := range map[string]struct {
+		victim, urgent lab.PodOption
+		then           func(*driven)
+		evicts         bool
+	}{
+		"plainly":                    {evicts: true},
+		"not for a missing volume":   {urgent: lab.WithClaim("absent")},
+		"not for an unmet affinity":  {urgent: seeks},
+		"not if the claim passes on": {victim: fixture.Replica("owner")},
+		"not after a lost turn elsewhere": {then: edit(func(p *placement.Pending) {
+			p.Lost = []placement.LostTurn{{Node: "other", At: time.Now()}}
+		})},
+		"not while kube-scheduler preempts": {then: edit(func(p *placement.Pending) { p.Preempting = time.Now() })},
+		"once that has come to nothing": {evicts: true, then: edit(func(p *placement.Pending) {
+			p.Preempting = time.Now().Add(-time.Minute)
+		})},
+	} {
+		d := newDriven(t)
+		options := func(own lab.PodOption, rest ...lab.PodOption) []lab.PodOption {
+			return slices.DeleteFunc(append(rest, own), func(o lab.PodOption) bool { return o == nil })
+		}
+		_, claim := d.submit("victim", 8, options(test.victim, lab.BoundTo("node"))...)
+		d.store(allocated(claim, "victim", gpuNames(0, 1, 2, 3, 4, 5, 6, 7)))
+		if d.submit("urgent", 4, options(test.urgent, since, fixture.Priority(100))...); test.then != nil {
+			test.then(d)
+		}
+		if eviction := d.Plan().Eviction; (eviction != nil) != test.evicts {
+			t.Errorf("%s: the eviction is %+v", name, eviction)
+		}
+	}
 }

@@ -98,7 +98,7 @@ func (c *Cache) Record(attempt *placement.Attempt) {
 		c.noteScheduler(known.Scheduler)
 	}
 	c.update(attempt.Pod, func(p *placement.Pending) {
-		p.Attempt, p.Inherited, p.Preempting = attempt, false, false
+		p.Attempt, p.Inherited, p.Preempting = attempt, false, time.Time{}
 		p.WaitedForLinks = p.WaitedForLinks || attempt.Unlinked
 		if attempt.Refused() && p.WaitingSince.IsZero() && attempt.Pod.Invalid == "" {
 			p.Pod = waitingSince(p.Pod, attempt.At)

@@ -30,7 +30,7 @@ type Pod struct {
 	nominated string
 	// job is its controller, if that is a Job and the pod is movable.
 	job *metav1.OwnerReference
-	// reported is nil for a pod that has a node, and is in no gang.
+	// reported is nil for a pod that has a node, no claims and no gang.
 	reported *placement.Report
 
 	// devices is nil if it can have no claim for GPUs, and object if it has none but for the extended resource.
@@ -42,6 +42,14 @@ type Pod struct {
 
 // PodOf reads a Pod.
 func PodOf(object *corev1.Pod) *Pod {
+	p := podWithoutClaims(object)
+	if p.devices = dra.PodOf(object); p.devices.HasClaims() {
+		p.object, p.reported = trimmed(object), reportOf(object)
+	}
+	return p
+}
+
+func podWithoutClaims(object *corev1.Pod) *Pod {
 	unschedulable, isUnschedulable := gpupod.Unschedulable(object)
 	p := &Pod{
 		identity:      identify(object.ObjectMeta),
@@ -58,16 +66,17 @@ func PodOf(object *corev1.Pod) *Pod {
 	if p.pod.Movable {
 		p.job = gpupod.Job(object)
 	}
-	if p.devices = dra.PodOf(object); p.devices.HasClaims() {
-		p.object = trimmed(object)
-	}
-	if p.node == "" || p.pod.Gang != nil || p.object != nil {
-		p.reported = &placement.Report{
-			Text:   object.Annotations[names.QueueAnnotation],
-			Record: gpupod.Condition(object, names.QueuedCondition).Message, Version: object.ResourceVersion,
-		}
+	if p.node == "" || p.pod.Gang != nil {
+		p.reported = reportOf(object)
 	}
 	return p
+}
+
+func reportOf(object *corev1.Pod) *placement.Report {
+	return &placement.Report{
+		Text:   object.Annotations[names.QueueAnnotation],
+		Record: gpupod.Condition(object, names.QueuedCondition).Message, Version: object.ResourceVersion,
+	}
 }
 
 func (p *Pod) record() (record placement.Record) {

@@ -43,12 +43,14 @@ func (c *Cache) RemoveVolume(volume *corev1.PersistentVolume) {
 	c.last.Volumes = nil
 }
 
-func (c *Cache) boundClaims() map[placement.ClaimID]placement.Volume {
-	bound := map[placement.ClaimID]placement.Volume{}
+func (c *Cache) boundClaims() (bound map[placement.ClaimID]placement.Volume, unbound map[placement.ClaimID]bool) {
+	bound, unbound = map[placement.ClaimID]placement.Volume{}, map[placement.ClaimID]bool{}
 	for claim, volume := range c.claims {
 		if volume != "" {
 			bound[claim] = c.volumes[volume]
+		} else {
+			unbound[claim] = true
 		}
 	}
-	return bound
+	return bound, unbound
 }

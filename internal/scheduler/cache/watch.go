@@ -35,10 +35,14 @@ func identify(meta metav1.ObjectMeta) identity {
 
 // Watched returns the informers' settings for [Cache.Watch]. The namespace, if given, has the pass-through switch.
 func (config Config) Watched(namespace string) daemon.Watched {
+	podOf := podWithoutClaims
+	if config.DRA {
+		podOf = PodOf
+	}
 	watched := daemon.Watched{
 		&corev1.Node{}:          {Transform: daemon.Trim(NodeOf)},
 		&v1alpha1.GPUTopology{}: {Transform: daemon.Trim(TopologyOf)},
-		&corev1.Pod{}:           {Transform: daemon.Trim(PodOf), Field: gpupod.NotEnded},
+		&corev1.Pod{}:           {Transform: daemon.Trim(podOf), Field: gpupod.NotEnded},
 	}
 	if config.DRA {
 		watched[&resourcev1.ResourceClaim{}] = informers.ByObject{Transform: daemon.Trim(dra.ClaimOf)}

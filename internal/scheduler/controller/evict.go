@@ -50,7 +50,8 @@ func (c *Controller) evict(ctx context.Context, _ wholeCluster) (reconcile.Resul
 func (c *Controller) begin(e *plan.Eviction) (begun bool) {
 	c.cache.Update(e.For.ID, func(p *placement.Pending) {
 		retried := p.EvictionFailed != e.For.EvictionFailed || len(p.Immune) != len(e.For.Immune)
-		if begun = p.Nomination == e.For.Nomination && p.Attempt == e.For.Attempt && !p.Preempting && !retried; begun {
+		preempts := p.Preempting != e.For.Preempting
+		if begun = p.Nomination == e.For.Nomination && p.Attempt == e.For.Attempt && !preempts && !retried; begun {
 			p.Nomination = placement.Nominate(e.Node, time.Now(), time.Now())
 			p.Nomination.Evicting = true
 		}

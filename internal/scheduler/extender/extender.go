@@ -44,7 +44,7 @@ func (e *Extender) read(ctx context.Context, object *corev1.Pod) (*placement.Pod
 		return nil, nil
 	}
 	pod, err := catchingUp(ctx, func() (*placement.Pod, error) { return e.cache.Read(object) })
-	if err == nil && pod.GPUs == 0 {
+	if err == nil && pod.GPUs == 0 && pod.LeftAlone.GPUs == 0 {
 		return nil, nil
 	}
 	return pod, cmp.Or(e.cache.Ready(), err)

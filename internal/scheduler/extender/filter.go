@@ -39,17 +39,37 @@ func (e *Extender) filter(
 		return result, nil
 	}
 
-	if pod.Gang != nil && e.ReadSize != nil {
-		e.ReadSize(ctx, *pod.Gang)
+	var verdicts []*placement.Verdict
+	if pod.GPUs == 0 {
+		verdicts = e.filterLeftAlone(&result, pod, asked)
+	} else {
+		if pod.Gang != nil && e.ReadSize != nil {
+			e.ReadSize(ctx, *pod.Gang)
+		}
+		cycle, nodes, decided := e.attempt(pod, asked)
+		addReasons(&result, cycle, args.Pod.Status.NominatedNodeName, asked, nodes, decided)
+		verdicts = decided
 	}
-	cycle, nodes, verdicts := e.attempt(pod, asked)
-	addReasons(&result, cycle, args.Pod.Status.NominatedNodeName, asked, nodes, verdicts)
 	if args.NodeNames != nil {
 		result.NodeNames = new(fitting(asked, verdicts))
 	} else {
 		result.Nodes = &corev1.NodeList{Items: fitting(args.Nodes.Items, verdicts)}
 	}
 	return result, nil
+}
+
+// filterLeftAlone is for a pod whose GPUs kube-scheduler chooses. It has no place in the queue, so nothing is recorded.
+func (e *Extender) filterLeftAlone(
+	result *extenderv1.ExtenderFilterResult, pod *placement.Pod, asked []string,
+) (verdicts []*placement.Verdict) {
+	snapshot := e.cache.Snapshot()
+	for i, n := range snapshot.Lookup(asked) {
+		verdict := snapshot.VerdictLeftAlone(pod, n)
+		if verdicts = append(verdicts, verdict); !verdict.Fits() {
+			result.FailedAndUnresolvableNodes[asked[i]] = names.MessagePrefix + verdict.Reason
+		}
+	}
+	return verdicts
 }
 
 // attempt decides on the named nodes, and records the outcome.

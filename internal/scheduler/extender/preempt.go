@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 
@@ -25,7 +26,7 @@ func (e *Extender) preempt(ctx context.Context, args preemptionArgs) (preemption
 	}
 	if pod, err := e.read(ctx, args.Pod); err != nil {
 		proposals = nil
-	} else if pod != nil {
+	} else if pod != nil && pod.GPUs > 0 {
 		proposals = e.correct(pod, proposals)
 	}
 	for node, preemption := range proposals {
@@ -50,7 +51,9 @@ func (e *Extender) correct(pod *placement.Pod, proposals map[string]plan.Preempt
 		if p.Nomination.Ours() {
 			corrected = nil
 		}
-		p.Preempting = p.Preempting || len(corrected) > 0
+		if len(corrected) > 0 {
+			p.Preempting = time.Now()
+		}
 	})
 	return corrected
 }

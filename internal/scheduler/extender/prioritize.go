@@ -17,7 +17,7 @@ func (e *Extender) prioritize(ctx context.Context, args extenderv1.ExtenderArgs)
 		priorities[i].Host = name
 	}
 	pod, err := e.read(ctx, args.Pod)
-	if pod == nil || err != nil {
+	if pod == nil || err != nil || pod.GPUs == 0 {
 		return priorities, nil
 	}
 	cycle, nodes, verdicts := e.attempt(pod, asked)

@@ -141,7 +141,7 @@ func TestPreemptGivesWayToTheControllersEviction(t *testing.T) {
 		"node": {Pods: []*extenderv1.MetaPod{{UID: "c"}}},
 	}}
 	got := call[preemptionResult](t, r, "preempt", args).NodeNameToMetaVictims["node"]
-	if len(got.Pods) != 1 || got.Pods[0].UID != "a" || !r.Snapshot().Pending["pod"].Preempting {
+	if len(got.Pods) != 1 || got.Pods[0].UID != "a" || r.Snapshot().Pending["pod"].Preempting.IsZero() {
 		t.Errorf("got %+v, and the pod is %+v", got.Pods, r.Snapshot().Pending["pod"])
 	}
 	r.Update(

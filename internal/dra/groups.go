@@ -1,0 +1,57 @@
+package dra
+
+import (
+	"encoding/json"
+	"path"
+	"slices"
+
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/utils/lru"
+
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// knownGroups lets nodes that are built alike share an answer. Each takes the library a millisecond or more.
+var knownGroups = lru.New(1024)
+
+// groups says which of some GPUs the constraints let a claim have together.
+func (n *Node) groups(asked demand, gpus topology.Set) placement.Groups {
+	compared := make([][]resourcev1.DeviceAttribute, n.links.Len())
+	for _, d := range n.pool.devices {
+		if gpu := n.gpus[d.Name] & gpus; gpu != 0 && d.whole {
+			for _, name := range asked.Match { // a slice may leave the driver's own domain out
+				full, short := resourcev1.QualifiedName(name), resourcev1.QualifiedName(path.Base(string(name)))
+				compared[gpu.First()] = append(compared[gpu.First()], d.Attributes[full], d.Attributes[short])
+			}
+		}
+	}
+	values, _ := json.Marshal(compared) // it has no value that JSON lacks
+	key := [2]string{string(demand{Match: asked.Match}.encode()), string(values)}
+	if known, found := knownGroups.Get(key); found {
+		return known.(placement.Groups)
+	}
+	groups := n.findGroups(asked, gpus)
+	knownGroups.Add(key, groups)
+	return groups
+}
+
+// findGroups asks the library's allocator.
+func (n *Node) findGroups(asked demand, gpus topology.Set) placement.Groups {
+	together := func(some topology.Set) bool {
+		_, err := n.allocate([]resourcev1.DeviceClaim{asked.claim(some.Len())}, some)
+		return err == nil
+	}
+	if gpus == 0 || together(gpus) {
+		return ""
+	}
+	groups, firsts := make([]byte, n.links.Len()), []int{}
+	for gpu := range gpus.All() {
+		group := slices.IndexFunc(firsts, func(first int) bool { return together(topology.SetOf(first, gpu)) })
+		if group < 0 {
+			group, firsts = len(firsts), append(firsts, gpu)
+		}
+		groups[gpu] = byte(group)
+	}
+	return placement.Groups(groups)
+}
