@@ -43,8 +43,8 @@ func TestWithTheDRADriver(t *testing.T) {
 		name string
 		run  func(*testing.T, *driver.Driver)
 	}{
-		{"a burst, while the slice changes its order", claimBurst},
-		{"binds fail after the allocation, and the scheduler fails over", failBinds},
+		{"a burst while the slice changes its order", claimBurst},
+		{"binds fail after the allocation and the scheduler fails over", failBinds},
 		{"uninstall", uninstallUnderClaims},
 	} {
 		if !t.Run(step.name, func(t *testing.T) { step.run(t, d) }) {
