@@ -15,13 +15,14 @@ ROOMY = env GOGC=400
 COMPILE = $(ROOMY) go list -deps -export -f '{{""}}'
 QUICK = ./cmd/... ./internal/... ./pkg/... ./test/docs ./test/lab ./test/standin
 RACED = ./test/integration ./test/cli
-# The suites on clusters mostly wait, so two run at once. The longest start first.
-SUITES = test-e2e test-integration test-release test-cli test-workloads test-compat test-demo
+# The suites on clusters mostly wait. Beside the longest runs the next, and then the light ones two at once.
+LIGHT_SUITES = test-workloads test-cli test-release test-compat test-demo
+SUITES = test-e2e test-integration $(LIGHT_SUITES)
 CONTROLLER_GEN = go tool -modfile=hack/tools/go.mod controller-gen
 GENERATED = config/crd charts/gpu-islands/files pkg/apis docs/dgx1-v100.svg
 
 .PHONY: help build dist demo test-quick test test-gpu test-simulated bench lint generate check-generated clean
-.PHONY: compile add-ons generator $(SUITES)
+.PHONY: compile add-ons generator beside-e2e $(SUITES)
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -42,7 +43,10 @@ test-quick: ## Run the tests that need no cluster, with the race detector
 
 test: ## Run the tests; as root, also on real kubelets; with FULL=1, also the long ones
 	@$(MAKE) --no-print-directory test-quick compile add-ons
-	@$(MAKE) --no-print-directory --jobs=2 $(SUITES)
+	@$(MAKE) --no-print-directory --jobs=3 test-e2e beside-e2e
+
+beside-e2e: test-integration
+	@$(MAKE) --no-print-directory $(LIGHT_SUITES)
 
 # The cluster tests have deadlines, so they do not share the processors with a compiler of their own priority.
 compile:
@@ -83,7 +87,7 @@ test-simulated: ## Check the plugin on NVIDIA's simulated NVML, which NVML_SIMUL
 	@: $${NVML_SIMULATOR:?name the folder of the library and its configs}
 	$(GO_TEST) -v ./test/simulated
 
-bench: ## Measure speed and memory; about 15 minutes
+bench: ## Measure speed and memory; about 20 minutes
 	go test -run '^$$' -bench . -benchtime 1x -timeout 40m ./test/bench
 
 lint: ## Run go vet, golangci-lint, helm lint and actionlint

@@ -19,12 +19,12 @@ import (
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
 
-const claimBurst = 300
+const claimBurst = 200
 
 // BenchmarkDRA has the real kube-scheduler work off pods with a claim each, on 1,000 nodes of a DRA driver.
 // It runs as the chart has it, then without us, and then without us but on all nodes and not on a sample.
 func BenchmarkDRA(b *testing.B) {
-	const rounds, values = 2, "--set=dra.enabled=true"
+	const values = "--set=dra.enabled=true"
 	f := startCluster(b)
 	lab.Must(b, f.InstallChart(b.Context(), values))
 	f.addDriversNodes(b, 1000)
@@ -33,27 +33,29 @@ func BenchmarkDRA(b *testing.B) {
 	f.extender, err = f.StartExtender(b.Context(), "scheduler-extender", webhook, "--dra")
 	lab.Must(b, err)
 
-	var ours, stock, allNodes time.Duration
-	var peak float64
-	for round := range rounds {
-		if round > 0 {
+	lab.Must(b, f.extender.AwaitReady(b.Context()))
+	f.stopExtender(b)
+
+	// kube-scheduler's own time depends much on the sizes.
+	for kind, sizes := range map[string][]int{"mixed": podSizes, "single": {1}} {
+		b.Run(kind, func(b *testing.B) {
 			f.startExtender(b)
-		}
-		name := fmt.Sprint("ours-", round)
-		ours += f.timeClaims(b, name, func() (*lab.Process, error) { return f.StartScheduler(b.Context(), name, f.extender) })
-		peak = max(peak, peakMiB(b, f.extender.Process))
-		f.stopExtender(b)
-		stock += f.timeStock(b, fmt.Sprint("stock-", round), 0)
-		allNodes += f.timeStock(b, fmt.Sprint("all-", round), 100)
+			ours := f.timeClaims(b, kind, sizes, func() (*lab.Process, error) {
+				return f.StartScheduler(b.Context(), kind, f.extender)
+			})
+			peak := peakMiB(b, f.extender.Process)
+			f.stopExtender(b)
+			stock, allNodes := f.timeStock(b, kind+"-stock", sizes, 0), f.timeStock(b, kind+"-all", sizes, 100)
+			report(b, map[string]float64{
+				"pods/s":           claimBurst / ours.Seconds(),
+				"stock-pods/s":     claimBurst / stock.Seconds(),
+				"all-nodes-pods/s": claimBurst / allNodes.Seconds(),
+				"ratio":            ratio(stock, ours),
+				"all-nodes-ratio":  ratio(allNodes, ours),
+				"peak-MiB":         peak,
+			})
+		})
 	}
-	report(b, map[string]float64{
-		"pods/s":           rounds * claimBurst / ours.Seconds(),
-		"stock-pods/s":     rounds * claimBurst / stock.Seconds(),
-		"all-nodes-pods/s": rounds * claimBurst / allNodes.Seconds(),
-		"ratio":            ratio(stock, ours),
-		"all-nodes-ratio":  ratio(allNodes, ours),
-		"peak-MiB":         peak,
-	})
 }
 
 func (f *fleet) addDriversNodes(b *testing.B, nodes int) {
@@ -74,7 +76,7 @@ func (f *fleet) addDriversNodes(b *testing.B, nodes int) {
 
 // timeStock gives kube-scheduler the chart's limit on requests, or else that would be all that is measured.
 // A percentage of 0 is its own choice.
-func (f *fleet) timeStock(b *testing.B, scheduler string, percentOfNodes int) time.Duration {
+func (f *fleet) timeStock(b *testing.B, scheduler string, sizes []int, percentOfNodes int) time.Duration {
 	file := filepath.Join(b.TempDir(), "scheduler.yaml")
 	lab.Must(b, os.WriteFile(file, fmt.Appendf(nil, `
 apiVersion: kubescheduler.config.k8s.io/v1
@@ -84,17 +86,19 @@ leaderElection: {leaderElect: false}
 percentageOfNodesToScore: %d
 profiles: [{schedulerName: %s}]
 `, f.Kubeconfig, percentOfNodes, scheduler), 0o600))
-	return f.timeClaims(b, scheduler, func() (*lab.Process, error) {
+	return f.timeClaims(b, scheduler, sizes, func() (*lab.Process, error) {
 		return f.Start(scheduler, f.Tool("kube-scheduler"), "--config="+file, "--secure-port=0")
 	})
 }
 
 // timeClaims is [fleet.timeBinds] for pods with claims. It removes those too.
-func (f *fleet) timeClaims(b *testing.B, scheduler string, start func() (*lab.Process, error)) time.Duration {
+func (f *fleet) timeClaims(
+	b *testing.B, scheduler string, sizes []int, start func() (*lab.Process, error),
+) time.Duration {
 	var claims, pods []client.Object
 	for i := range claimBurst {
 		name := fmt.Sprint(scheduler, "-", i)
-		claims = append(claims, lab.Claim(name, podSizes[i%len(podSizes)]))
+		claims = append(claims, lab.Claim(name, sizes[i%len(sizes)]))
 		pods = append(pods, lab.Pod(name, 0, lab.Through(scheduler), lab.Claiming(name)))
 	}
 	f.create(b, claims)
