@@ -49,7 +49,8 @@ func (n *nodeDoc) note() []cell {
 	case len(n.Warnings) > 0:
 		return cells(caution, n.Warnings[0])
 	case n.DRA && n.Topology == nil:
-		return cells(caution, "a DRA driver serves its "+describe.Count(n.Allocatable, "GPU")+", whose links are not known")
+		gpus := describe.Count(n.Allocatable, "GPU")
+		return cells(caution, "a DRA driver serves its "+gpus+", whose links are not known")
 	case n.DRA:
 		return cells(faint, "a DRA driver serves it")
 	case n.Topology == nil || n.Observed:

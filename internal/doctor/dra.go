@@ -25,7 +25,7 @@ func (f *findings) checkDRA(
 ) error {
 	if cluster.Published != nil {
 		if len(cluster.Published) > 0 && !cluster.ServesResource {
-			f.add(Note, DRA, "no DeviceClass stands for "+names.GPUResource+", so the DRA driver's nodes take only claims",
+			f.add(Note, DRA, "no DeviceClass stands for "+names.GPUResource+", so the driver's nodes take only claims",
 				"Turn the feature gate "+names.ExtendedResourceGate+" on, and then upgrade the driver's chart.")
 		}
 		return nil

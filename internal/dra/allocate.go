@@ -1,6 +1,7 @@
 package dra
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -40,7 +41,9 @@ func (d demand) claim(count int) resourcev1.DeviceClaim {
 }
 
 // allocate runs kube-scheduler's own allocator on a node that has only these GPUs.
-func (n *Node) allocate(specs []resourcev1.DeviceClaim, gpus topology.Set) ([]resourcev1.AllocationResult, error) {
+func (n *Node) allocate(
+	claim resourcev1.DeviceClaim, gpus topology.Set,
+) ([]resourcev1.DeviceRequestAllocationResult, error) {
 	// The others are left out. As allocated ones, they would use up the counters that they share with these.
 	spec := resourcev1.ResourceSliceSpec{
 		Driver: names.DRADriver, NodeName: &n.name, Pool: resourcev1.ResourcePool{Name: n.name, ResourceSliceCount: 1},
@@ -52,10 +55,7 @@ func (n *Node) allocate(specs []resourcev1.DeviceClaim, gpus topology.Set) ([]re
 			spec.Devices = append(spec.Devices, only)
 		}
 	}
-	var claims []*resourcev1.ResourceClaim
-	for _, devices := range specs {
-		claims = append(claims, &resourcev1.ResourceClaim{Spec: resourcev1.ResourceClaimSpec{Devices: devices}})
-	}
+	claims := []*resourcev1.ResourceClaim{{Spec: resourcev1.ResourceClaimSpec{Devices: claim}}}
 
 	ctx, cancel := context.WithTimeout(context.Background(), searchTime)
 	defer cancel()
@@ -66,8 +66,8 @@ func (n *Node) allocate(specs []resourcev1.DeviceClaim, gpus topology.Set) ([]re
 		return nil, err
 	}
 	results, err := allocator.Allocate(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.name}}, claims)
-	if err == nil && len(results) != len(claims) {
-		err = errors.New("they do not satisfy the claim's selectors and constraints")
+	if err != nil || len(results) == 0 {
+		return nil, cmp.Or(err, errors.New("they do not satisfy the claim's selectors and constraints"))
 	}
-	return results, err
+	return results[0].Devices.Results, nil
 }

@@ -39,7 +39,7 @@ func (n *Node) groups(asked demand, gpus topology.Set) placement.Groups {
 // findGroups asks the library's allocator.
 func (n *Node) findGroups(asked demand, gpus topology.Set) placement.Groups {
 	together := func(some topology.Set) bool {
-		_, err := n.allocate([]resourcev1.DeviceClaim{asked.claim(some.Len())}, some)
+		_, err := n.allocate(asked.claim(some.Len()), some)
 		return err == nil
 	}
 	if gpus == 0 || together(gpus) {

@@ -42,7 +42,8 @@ func PodOf(object *corev1.Pod) *Pod {
 		name, fromTemplate, err := resourceclaim.Name(object, &entry)
 		if p.unnamed = p.unnamed || err != nil; name != nil {
 			p.byName = p.byName || !fromTemplate
-			if key := (types.NamespacedName{Namespace: object.Namespace, Name: *name}); !slices.Contains(p.claims, key) {
+			key := types.NamespacedName{Namespace: object.Namespace, Name: *name}
+			if !slices.Contains(p.claims, key) {
 				p.claims = append(p.claims, key)
 			}
 		}

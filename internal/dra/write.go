@@ -75,7 +75,7 @@ func (s *State) Begin(object *resourcev1.ResourceClaim) (*Write, error) {
 
 // Replace gives a plain claim its share of the GPUs that were chosen for its pod.
 func (s *State) Replace(w *Write, gpus topology.Set) error {
-	n, specs := s.Node(w.node), []resourcev1.DeviceClaim{w.parts.spec}
+	n := s.Node(w.node)
 	for _, other := range s.Need(s.pods[w.Pod]).plain {
 		// A write that is outside the choice is from an earlier try.
 		inside := func(a allocation) bool { return a.node == w.node && gpus.Contains(s.wholeOf(a)) }
@@ -85,17 +85,19 @@ func (s *State) Replace(w *Write, gpus topology.Set) error {
 	}
 	// A write that is repeated keeps its share.
 	for _, earlier := range w.parts.writes {
-		if own := s.wholeOf(earlier.allocation); earlier.node == w.node && gpus.Contains(own) && own.Len() == len(w.devices) {
+		own := s.wholeOf(earlier.allocation)
+		if earlier.node == w.node && gpus.Contains(own) && own.Len() == len(w.devices) {
 			gpus = own
 		}
 	}
-	results, err := n.allocate(specs, gpus)
+	left, err := n.allocate(w.parts.spec, gpus)
 	if err != nil {
 		return fmt.Errorf("giving the claim GPUs %s: %w", gpus, err)
 	}
-	left, devices := results[0].Devices.Results, make([]string, len(w.requests))
+	devices := make([]string, len(w.requests))
 	for i, request := range w.requests {
-		at := slices.IndexFunc(left, func(r resourcev1.DeviceRequestAllocationResult) bool { return r.Request == request })
+		isFor := func(result resourcev1.DeviceRequestAllocationResult) bool { return result.Request == request }
+		at := slices.IndexFunc(left, isFor)
 		if at < 0 {
 			return fmt.Errorf("the allocation has more devices for the request %q than that asks for", request)
 		}

@@ -1,9 +1,10 @@
 package names
 
 const (
-	// DRADriver is NVIDIA's for GPUs, and DRAClass its DeviceClass for whole ones.
+	// DRADriver is NVIDIA's for GPUs.
 	DRADriver = "gpu.nvidia.com"
-	DRAClass  = DRADriver
+	// DRAClass is its DeviceClass for whole ones.
+	DRAClass = DRADriver
 	// ExtendedResourceGate lets kube-scheduler serve a request for GPUResource through a claim.
 	ExtendedResourceGate = "DRAExtendedResource"
 )

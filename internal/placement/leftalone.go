@@ -29,8 +29,8 @@ func (c *Cycle) refusesLeftAlone(n *Node) *Verdict {
 	request.DefaultPolicy = c.Snapshot.Policy
 	switch policy, _ := request.PolicyOn(n.Policy); {
 	case alone.MaySplit && policy == names.Require:
-		return new(refuse(true, "policy require cannot be assured, %s (to run anyway, set the pod's annotation %s=auto)",
-			since, names.PolicyAnnotation))
+		return new(refuse(true, "policy require cannot be assured, %s "+
+			"(to run anyway, set the pod's annotation %s=auto)", since, names.PolicyAnnotation))
 	case !alone.Takes:
 	case n.Unsound != 0:
 		return new(refuse(true, "the node has a free GPU that is out of service and could be allocated, %s "+

@@ -39,7 +39,9 @@ func makingRoom(c *placement.Cycle, n *placement.Node, spared func(placement.Hol
 	})
 	s.accepts = func(victims []placement.Holder) bool {
 		gone := slices.Concat(victims, leaving)
-		clashes := func(h placement.Holder) bool { return c.Pod.PortsClash(h.Pod) && !slices.ContainsFunc(gone, is(h.ID)) }
+		clashes := func(h placement.Holder) bool {
+			return c.Pod.PortsClash(h.Pod) && !slices.ContainsFunc(gone, is(h.ID))
+		}
 		return shortWithout(c.Pod, n, gone) == "" && !slices.ContainsFunc(slices.Concat(n.Holders, n.Others), clashes)
 	}
 	// All go, and then each stays that can, from the highest priority down.

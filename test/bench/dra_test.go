@@ -59,14 +59,17 @@ func BenchmarkDRA(b *testing.B) {
 }
 
 func (f *fleet) addDriversNodes(b *testing.B, nodes int) {
-	has := corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110"), corev1.ResourceCPU: resource.MustParse("96")}
+	has := corev1.ResourceList{
+		corev1.ResourcePods: resource.MustParse("110"), corev1.ResourceCPU: resource.MustParse("96"),
+	}
 	objects := []client.Object{lab.GPUClass()}
 	for i := range nodes {
 		name := fmt.Sprintf("gpu-node-%04d", i)
 		report, err := lab.HandWritten(name, mixed[i%len(mixed)])
 		lab.Must(b, err)
 		report.Status.Phase = v1alpha1.PhaseObserving
-		objects = append(objects, report, lab.Slice(names.DRADriver, name, lab.Devices(name, gpusPerNode)), &corev1.Node{
+		slice := lab.Slice(names.DRADriver, name, lab.Devices(name, gpusPerNode))
+		objects = append(objects, report, slice, &corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}},
 			Status:     corev1.NodeStatus{Capacity: has.DeepCopy(), Allocatable: has.DeepCopy()},
 		})

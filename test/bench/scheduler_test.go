@@ -44,7 +44,9 @@ func (f *fleet) timeBurst(b *testing.B, scheduler string, extender *lab.Daemon) 
 	for i := range pods {
 		pods[i] = lab.Pod(fmt.Sprint(scheduler, "-", i), podSizes[i%len(podSizes)], lab.Through(scheduler))
 	}
-	return f.timeBinds(b, pods, func() (*lab.Process, error) { return f.StartScheduler(b.Context(), scheduler, extender) })
+	return f.timeBinds(b, pods, func() (*lab.Process, error) {
+		return f.StartScheduler(b.Context(), scheduler, extender)
+	})
 }
 
 // timeBinds does that with any pods and scheduler.

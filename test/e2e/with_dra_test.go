@@ -54,7 +54,8 @@ func TestWithTheDRADriver(t *testing.T) {
 }
 
 func diagnose(t *testing.T) string {
-	out, err := lab.Output(t.Context(), cluster.Command("kubectl-islands"), "doctor", "--kubeconfig", cluster.Kubeconfig)
+	program := cluster.Command("kubectl-islands")
+	out, err := lab.Output(t.Context(), program, "doctor", "--kubeconfig="+cluster.Kubeconfig)
 	return fmt.Sprint(out, err) // it exits with an error at a fault
 }
 

@@ -3,6 +3,7 @@ package lab
 import (
 	"fmt"
 	"math/rand/v2"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -111,17 +112,18 @@ func OfClass(name string) ClaimOption {
 
 // Among selects some of a node's [Devices].
 func Among(gpus ...int) ClaimOption {
-	list := ""
+	var list []string
 	for _, i := range gpus {
-		list += fmt.Sprintf("'0000:%02x:00.0',", i)
+		list = append(list, fmt.Sprintf("'0000:%02x:00.0'", i))
 	}
-	selectors := Selectors("device.attributes['resource.kubernetes.io'].pciBusID in [" + list + "]")
+	selectors := Selectors("device.attributes['resource.kubernetes.io'].pciBusID in [" + strings.Join(list, ",") + "]")
 	return func(claim *resourcev1.DeviceClaim) { claim.Requests[0].Exactly.Selectors = selectors }
 }
 
 // OnOneRoot has all devices match in [RootAttribute].
 func OnOneRoot(claim *resourcev1.DeviceClaim) {
-	claim.Constraints = []resourcev1.DeviceConstraint{{MatchAttribute: new(resourcev1.FullyQualifiedName(RootAttribute))}}
+	root := resourcev1.FullyQualifiedName(RootAttribute)
+	claim.Constraints = []resourcev1.DeviceConstraint{{MatchAttribute: &root}}
 }
 
 // Claiming gives the main container the devices of a ResourceClaim.

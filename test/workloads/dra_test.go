@@ -138,7 +138,9 @@ func TestOtherClaimsAreLeftAlone(t *testing.T) {
 	s.until(func() error { return routedTo(s, corev1.DefaultSchedulerName, lab.FromTemplate("nic")) })
 
 	// The pods come first, so the claim is known to be shared. It gets kube-scheduler's own choice.
-	sharers := []*corev1.Pod{lab.Pod("a", 0, lab.Plain, lab.Claiming("shared")), lab.Pod("b", 0, lab.Claiming("shared"))}
+	sharers := []*corev1.Pod{
+		lab.Pod("a", 0, lab.Plain, lab.Claiming("shared")), lab.Pod("b", 0, lab.Claiming("shared")),
+	}
 	for _, pod := range sharers {
 		s.create(pod)
 		s.islands("One of its ResourceClaims does not exist yet", "explain", pod.Name)

@@ -62,10 +62,10 @@ func (s *site) claimer(name string, gpus int, claim []lab.ClaimOption, options .
 }
 
 // occupy runs a pod on exactly these GPUs of a node, through a claim.
-func (s *site) occupy(node int, gpus []int, options ...lab.PodOption) *corev1.Pod {
+func (s *site) occupy(node int, gpus []int) *corev1.Pod {
 	s.Helper()
 	name, among := fmt.Sprint("holder-", node, "-", gpus[0]), []lab.ClaimOption{lab.Among(gpus...)}
-	pod := s.claimer(name, len(gpus), among, append(options, lab.On(s.nodes[node].Name), lab.WithPolicy(names.Prefer))...)
+	pod := s.claimer(name, len(gpus), among, lab.On(s.nodes[node].Name), lab.WithPolicy(names.Prefer))
 	s.wantGPUs(pod, gpus...)
 	return pod
 }
@@ -126,7 +126,8 @@ func (s *site) wantRunning(pods ...*corev1.Pod) {
 func routedTo(s *site, scheduler string, option lab.PodOption) error {
 	pod := lab.Pod("probe", 0, lab.Plain, option)
 	pod.Namespace = s.namespace
-	if err := cluster.Client.Create(s.Context(), pod, client.DryRunAll); err != nil || pod.Spec.SchedulerName == scheduler {
+	err := cluster.Client.Create(s.Context(), pod, client.DryRunAll)
+	if err != nil || pod.Spec.SchedulerName == scheduler {
 		return err
 	}
 	return fmt.Errorf("the pod would go to %s", pod.Spec.SchedulerName)

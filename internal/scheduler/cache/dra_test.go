@@ -16,7 +16,6 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
@@ -46,6 +45,11 @@ func newDriven(t *testing.T, extra ...resourcev1.Device) *driven {
 	return d
 }
 
+func uuidOf(gpu int) string {
+	links, _ := lab.HandWritten("node", "two-islands") // it is a preset
+	return links.Spec.GPUs[gpu].UUID
+}
+
 func gpuNames(gpus ...int) (devices []string) {
 	for _, i := range gpus {
 		devices = append(devices, lab.DeviceName(i, 8))
@@ -73,14 +77,18 @@ func allocated(claim *resourcev1.ResourceClaim, pod string, devices []string) *r
 	claim.Status.Allocation = &resourcev1.AllocationResult{}
 	claim.Status.ReservedFor = []resourcev1.ResourceClaimConsumerReference{{Resource: "pods", UID: types.UID(pod)}}
 	for _, device := range devices {
-		claim.Status.Allocation.Devices.Results = append(claim.Status.Allocation.Devices.Results,
-			resourcev1.DeviceRequestAllocationResult{Request: "gpus", Driver: names.DRADriver, Pool: "node", Device: device})
+		results := &claim.Status.Allocation.Devices.Results
+		*results = append(*results, resourcev1.DeviceRequestAllocationResult{
+			Request: "gpus", Driver: names.DRADriver, Pool: "node", Device: device,
+		})
 	}
 	return claim
 }
 
 // review passes kube-scheduler's pick through the cache, and returns the claim as it would be stored.
-func (d *driven) review(claim *resourcev1.ResourceClaim, pod string, pick []string, want ...int) *resourcev1.ResourceClaim {
+func (d *driven) review(
+	claim *resourcev1.ResourceClaim, pod string, pick []string, want ...int,
+) *resourcev1.ResourceClaim {
 	d.Helper()
 	got, err := d.Allocate(allocated(claim, pod, pick))
 	if slices.Sort(got); err != nil || !slices.Equal(got, slices.Sorted(slices.Values(gpuNames(want...)))) {
@@ -146,7 +154,7 @@ func TestAClaimThatIsLeftAloneAndOneThatIsNotNeverMeet(t *testing.T) {
 func TestPartitionsTakeTheirGPUFromWholeClaimsOnly(t *testing.T) {
 	part := func(name string) resourcev1.Device {
 		return resourcev1.Device{Name: name, Attributes: map[resourcev1.QualifiedName]resourcev1.DeviceAttribute{
-			"type": {StringValue: new("mig")}, "parentUUID": {StringValue: new(inventory.MadeUpUUID("node", 0))},
+			"type": {StringValue: new("mig")}, "parentUUID": {StringValue: new(uuidOf(0))},
 		}}
 	}
 	d := newDriven(t, part("a"), part("b"))
@@ -256,10 +264,12 @@ func TestAClaimThatIsLeftAloneKeepsItsPodOffNodesWhereItCouldDoHarm(t *testing.T
 		pod     []lab.PodOption
 		want    string
 	}{
-		"any will do":        {func(*driven) {}, []lab.PodOption{a, b}, ""},
-		"one GPU is linked":  {func(*driven) {}, []lab.PodOption{a, strict}, ""},
-		"two of one GPU":     {func(*driven) {}, []lab.PodOption{a, b, strict}, "require cannot be assured"},
-		"beside a plain one": {func(d *driven) { d.store(lab.Claim("b", 4)) }, []lab.PodOption{a, b, strict}, "assured"},
+		"any will do":       {func(*driven) {}, []lab.PodOption{a, b}, ""},
+		"one GPU is linked": {func(*driven) {}, []lab.PodOption{a, strict}, ""},
+		"two of one GPU":    {func(*driven) {}, []lab.PodOption{a, b, strict}, "require cannot be assured"},
+		"beside a plain one": {
+			func(d *driven) { d.store(lab.Claim("b", 4)) }, []lab.PodOption{a, b, strict}, "require cannot be assured",
+		},
 		"require by the node's label": {func(d *driven) {
 			node := fixture.Node("node")
 			delete(node.Status.Allocatable, names.GPUResource)
@@ -269,7 +279,7 @@ func TestAClaimThatIsLeftAloneKeepsItsPodOffNodesWhereItCouldDoHarm(t *testing.T
 		"a faulty GPU": {func(d *driven) {
 			links := fixture.Topology(t, "node", "two-islands")
 			links.Status.Phase = v1alpha1.PhaseObserving
-			links.Status.Unhealthy = []v1alpha1.UnhealthyGPU{{UUID: inventory.MadeUpUUID("node", 3)}}
+			links.Status.Unhealthy = []v1alpha1.UnhealthyGPU{{UUID: uuidOf(3)}}
 			d.SetTopology(cache.TopologyOf(links))
 		}, []lab.PodOption{a}, "out of service"},
 		"a waiter's turn": {func(d *driven) {

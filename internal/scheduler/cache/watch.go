@@ -88,7 +88,10 @@ func (c *Cache) Watch(ctx context.Context, api daemon.API, namespace string) (er
 // watchRules finds out first which version of DeviceTaintRules the cluster serves, if any.
 func (c *Cache) watchRules(ctx context.Context, api daemon.API) (synced func() bool) {
 	var watching atomic.Pointer[func() bool]
-	start := func(ctx context.Context) (done bool, _ error) {
+	start := func() {
+		if watching.Load() != nil {
+			return
+		}
 		rules, err := dra.ListRules(ctx, api.Client)
 		hasAll := func() bool { return true }
 		if rules != nil {
@@ -98,12 +101,11 @@ func (c *Cache) watchRules(ctx context.Context, api daemon.API) (synced func() b
 		}
 		if err != nil {
 			slog.Error("watching DeviceTaintRules", "error", err)
-			return false, nil
+			return
 		}
 		watching.Store(&hasAll)
-		return true, nil
 	}
-	go func() { _ = wait.PollUntilContextCancel(ctx, time.Second, true, start) }() // it fails only with ctx
+	go wait.Until(start, time.Second, ctx.Done())
 	return func() bool { return watching.Load() != nil && (*watching.Load())() }
 }
 

@@ -51,7 +51,8 @@ func (e *Extender) bindPod(ctx context.Context, args bindingArgs) error {
 	if pod.GPUs == 0 || e.cache.PassThrough() {
 		// Its claim may have come to be shared since filter, and so have been left alone.
 		snapshot := e.cache.Snapshot()
-		if verdict := snapshot.VerdictLeftAlone(pod, snapshot.Node(args.Node)); !verdict.Fits() && !snapshot.PassThrough {
+		verdict := snapshot.VerdictLeftAlone(pod, snapshot.Node(args.Node))
+		if !verdict.Fits() && !snapshot.PassThrough {
 			return errors.New(verdict.Reason)
 		}
 		return e.write(ctx, &placement.Binding{Pod: pod, Node: args.Node})

@@ -95,7 +95,8 @@ func (w *Webhook) forward(
 	}
 	defer reply.Body.Close()
 	if err := json.NewDecoder(reply.Body).Decode(&review); err != nil || review.Response == nil {
-		return admission.Response{}, errors.Join(fmt.Errorf("its answer, with the status %s, is no review", reply.Status), err)
+		noReview := fmt.Errorf("its answer, with the status %s, is no review", reply.Status)
+		return admission.Response{}, errors.Join(noReview, err)
 	}
 	return admission.Response{AdmissionResponse: *review.Response}, nil
 }
