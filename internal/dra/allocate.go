@@ -19,6 +19,8 @@ import (
 // searchTime is far more than any plain claim takes.
 const searchTime = time.Second
 
+var errUnsatisfied = errors.New("they do not satisfy the claim's selectors and constraints")
+
 // features are all that a pool of the driver can need. An allocator passes over what it has no feature for.
 var features = structured.Features{
 	DeviceTaints: true, PartitionableDevices: true, ConsumableCapacity: true, DeviceBindingAndStatus: true,
@@ -67,7 +69,7 @@ func (n *Node) allocate(
 	}
 	results, err := allocator.Allocate(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.name}}, claims)
 	if err != nil || len(results) == 0 {
-		return nil, cmp.Or(err, errors.New("they do not satisfy the claim's selectors and constraints"))
+		return nil, cmp.Or(err, errUnsatisfied)
 	}
 	return results[0].Devices.Results, nil
 }

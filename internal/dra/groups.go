@@ -2,6 +2,7 @@ package dra
 
 import (
 	"encoding/json"
+	"errors"
 	"path"
 	"slices"
 
@@ -17,6 +18,9 @@ var knownGroups = lru.New(1024)
 
 // groups says which of some GPUs the constraints let a claim have together.
 func (n *Node) groups(asked demand, gpus topology.Set) placement.Groups {
+	if gpus == 0 { // as on a node whose topology is not known
+		return ""
+	}
 	compared := make([][]resourcev1.DeviceAttribute, n.links.Len())
 	for _, d := range n.pool.devices {
 		if gpu := n.gpus[d.Name] & gpus; gpu != 0 && d.whole {
@@ -31,19 +35,23 @@ func (n *Node) groups(asked demand, gpus topology.Set) placement.Groups {
 	if known, found := knownGroups.Get(key); found {
 		return known.(placement.Groups)
 	}
-	groups := n.findGroups(asked, gpus)
-	knownGroups.Add(key, groups)
+	groups, sure := n.findGroups(asked, gpus)
+	if sure {
+		knownGroups.Add(key, groups)
+	}
 	return groups
 }
 
-// findGroups asks the library's allocator.
-func (n *Node) findGroups(asked demand, gpus topology.Set) placement.Groups {
+// findGroups asks the library's allocator. It is not sure if that has failed to answer.
+func (n *Node) findGroups(asked demand, gpus topology.Set) (_ placement.Groups, sure bool) {
+	sure = true
 	together := func(some topology.Set) bool {
 		_, err := n.allocate(asked.claim(some.Len()), some)
+		sure = sure && (err == nil || errors.Is(err, errUnsatisfied))
 		return err == nil
 	}
-	if gpus == 0 || together(gpus) {
-		return ""
+	if together(gpus) {
+		return "", true
 	}
 	groups, firsts := make([]byte, n.links.Len()), []int{}
 	for gpu := range gpus.All() {
@@ -53,5 +61,5 @@ func (n *Node) findGroups(asked demand, gpus topology.Set) placement.Groups {
 		}
 		groups[gpu] = byte(group)
 	}
-	return placement.Groups(groups)
+	return placement.Groups(groups), sure
 }

@@ -53,7 +53,11 @@ func (s *State) Need(p *Pod) Need {
 	}
 	if !s.add(&need, p) {
 		need.Why = "the pod's claims are left alone: they differ, or have constraints"
-		need.LeftAlone = placement.LeftAlone{GPUs: need.GPUs, Takes: true}
+		// What no claim accounts for is an extended resource, whose claim is yet to be made.
+		for _, claim := range need.plain {
+			alone, need.GPUs = append(alone, claim), need.GPUs-claim.count
+		}
+		need.LeftAlone = placement.LeftAlone{GPUs: need.GPUs, Takes: need.GPUs > 0}
 		need.GPUs, need.Demand, need.plain = 0, "", nil
 	}
 	s.addLeftAlone(&need, alone)
@@ -97,6 +101,9 @@ func (s *State) addLeftAlone(need *Need, claims []*claimParts) {
 		alone.GPUs, alone.Takes = alone.GPUs+gpus, alone.Takes || gpus > 0 && !claim.allocated
 		all.node, all.devices = cmp.Or(all.node, claim.node), append(all.devices, claim.devices...)
 	}
+	if alone.GPUs > 0 {
+		alone.Has = placement.Allocation{Node: all.node, GPUs: s.wholeOf(all)}
+	}
 	known := need.GPUs == 0 && !alone.Takes && s.isLinked(all)
 	alone.MaySplit = alone.GPUs > 0 && alone.GPUs+need.GPUs > 1 && !known
 }
@@ -104,6 +111,7 @@ func (s *State) addLeftAlone(need *Need, claims []*claimParts) {
 // add sums up the plain claims and the extended resources. It reports whether one demand stands for them all.
 func (s *State) add(need *Need, p *Pod) (alike bool) {
 	var demands []placement.Demand
+	alike = true
 	for _, claim := range need.plain {
 		need.GPUs, demands = need.GPUs+claim.count, append(demands, claim.demand)
 	}
@@ -119,16 +127,13 @@ func (s *State) add(need *Need, p *Pod) (alike bool) {
 	}
 	// kube-scheduler's own count can be higher, since some versions give each init container GPUs of its own.
 	if made := s.made[p.id]; made != nil && extended > 0 {
-		switch latest := made[len(made)-1]; {
-		case latest.obstacle != "":
-			need.GPUs += extended
-			return false
-		case latest.DeletionTimestamp == nil:
+		if latest := made[len(made)-1]; latest.DeletionTimestamp == nil {
 			extended, need.plain = latest.count, append(need.plain, latest)
+			alike = latest.obstacle == ""
 		}
 	}
 	need.GPUs, need.Demand = need.GPUs+extended, cmp.Or(demands...)
-	return len(demands) < 2 || len(slices.Compact(demands)) == 1 && decode(need.Demand).Match == nil
+	return alike && (len(demands) < 2 || len(slices.Compact(demands)) == 1 && decode(need.Demand).Match == nil)
 }
 
 // countHeld has a pod that runs on claims which were left alone count as their holder too.

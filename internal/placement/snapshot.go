@@ -83,7 +83,7 @@ func (s *Snapshot) ShapeOf(pod *Pod) ShapeID {
 	shape := pod.Shape
 	for _, claim := range pod.Claims {
 		volume, bound := s.Volumes[claim]
-		shape += ShapeID(fmt.Sprint(bound, volume.Affinity))
+		shape += ShapeID(fmt.Sprint(bound, s.Unbound[claim], volume.Affinity))
 	}
 	return shape
 }

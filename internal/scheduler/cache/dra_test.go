@@ -35,14 +35,24 @@ func newDriven(t *testing.T, extra ...resourcev1.Device) *driven {
 	config := fixture.Config
 	config.DRA = true
 	d := &driven{Cluster: fixture.Cluster{Cache: cache.New(config)}, T: t}
-	node, links := fixture.Node("node"), fixture.Topology(t, "node", "two-islands")
+	node := fixture.Node("node")
 	node.Status.Allocatable[names.GPUResource] = resource.MustParse("0") // as a plugin leaves it
-	links.Status.Phase = v1alpha1.PhaseObserving
-	d.AddNode(node, links)
+	d.AddNode(node, nil)
+	d.publish("two-islands")
 	d.SetClass(lab.GPUClass())
 	d.SetClass(lab.Class("mig", names.DRADriver, "mig"))
 	d.SetSlice(lab.Slice(names.DRADriver, "node", append(lab.Devices("node", 8), extra...)))
 	return d
+}
+
+// publish replaces the node's GPUTopology.
+func (d *driven) publish(preset string, faulty ...int) {
+	links := fixture.Topology(d, "node", preset)
+	links.Status.Phase = v1alpha1.PhaseObserving
+	for _, gpu := range faulty {
+		links.Status.Unhealthy = append(links.Status.Unhealthy, v1alpha1.UnhealthyGPU{UUID: uuidOf(gpu)})
+	}
+	d.SetTopology(cache.TopologyOf(links))
 }
 
 func uuidOf(gpu int) string {
@@ -276,12 +286,18 @@ func TestAClaimThatIsLeftAloneKeepsItsPodOffNodesWhereItCouldDoHarm(t *testing.T
 			node.Labels[names.PolicyLabel] = string(names.Require)
 			d.AddNode(node, nil)
 		}, []lab.PodOption{a, b}, "require cannot be assured"},
-		"a faulty GPU": {func(d *driven) {
-			links := fixture.Topology(t, "node", "two-islands")
-			links.Status.Phase = v1alpha1.PhaseObserving
-			links.Status.Unhealthy = []v1alpha1.UnhealthyGPU{{UUID: uuidOf(3)}}
-			d.SetTopology(cache.TopologyOf(links))
-		}, []lab.PodOption{a}, "out of service"},
+		"a faulty GPU": {func(d *driven) { d.publish("two-islands", 3) }, []lab.PodOption{a}, "a free GPU that is out"},
+		"require where all are linked": {func(d *driven) {
+			d.publish("hgx-h100")
+		}, []lab.PodOption{a, b, strict}, ""},
+		"a faulty GPU that it has": {func(d *driven) {
+			d.store(allocated(lab.Claim("a", 1, orElse), "other", gpuNames(3)))
+			d.publish("two-islands", 3)
+		}, []lab.PodOption{a}, "a GPU of the pod's claim is out of service"},
+		"claims that differ, and are allocated linked": {func(d *driven) {
+			d.store(allocated(lab.Claim("a", 1, lab.Among(0)), "pod", gpuNames(0)))
+			d.store(allocated(lab.Claim("b", 1), "pod", gpuNames(1)))
+		}, []lab.PodOption{a, b, strict}, ""},
 		"a waiter's turn": {func(d *driven) {
 			d.submit("waiter", 4, fixture.WaitingSince(time.Now()))
 			d.Plan()
@@ -351,4 +367,20 @@ func TestWhenPodsAreEvictedForAClaim(t *testing.T) {
 			t.Errorf("%s: the eviction is %+v", name, eviction)
 		}
 	}
+}
+
+func TestADriversNodeWithoutLinksTakesAllButRequirePods(t *testing.T) {
+	d := newDriven(t)
+	d.RemoveTopology(cache.TopologyOf(fixture.Topology(t, "node", "two-islands")))
+	pod := fixture.Pod("pod", 0, lab.Claiming("pod"))
+	claim := d.store(lab.Claim("pod", 2, lab.OnOneRoot))
+	if d.Add(pod); !d.Ask(pod, "node")[0].Fits() {
+		t.Fatal("the pod is refused")
+	}
+	d.store(d.review(claim, "pod", gpuNames(0, 1)))
+	if binding, err := d.Confirm("pod", "node"); err != nil || binding.Topology != nil {
+		t.Errorf("bind gets %+v, %v", binding, err)
+	}
+	strict, _ := d.submit("strict", 2, lab.WithPolicy(names.Require))
+	d.wantRefused(strict, "are not known")
 }
