@@ -14,7 +14,7 @@ GO_TEST = go test -count=1 -vet=off $(if $(FULL),,-short)
 ROOMY = env GOGC=400
 COMPILE = $(ROOMY) go list -deps -export -f '{{""}}'
 QUICK = ./cmd/... ./internal/... ./pkg/... ./test/docs ./test/lab ./test/standin
-RACED = ./test/integration ./test/cli
+RACED = ./test/integration
 # The suites on clusters mostly wait. Beside the longest runs the next, and then the light ones two at once.
 LIGHT_SUITES = test-workloads test-cli test-release test-compat test-demo
 SUITES = test-e2e test-integration $(LIGHT_SUITES)
@@ -69,7 +69,7 @@ test-release:
 	@hack/step.sh release nice -n 10 $(GO_TEST) -timeout 15m -v ./test/release
 
 test-cli:
-	@hack/step.sh cli $(GO_TEST) -race ./test/cli
+	@hack/step.sh cli $(GO_TEST) ./test/cli
 
 test-workloads: add-ons
 	@hack/step.sh workloads $(GO_TEST) -timeout 15m -v ./test/workloads

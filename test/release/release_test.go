@@ -73,6 +73,7 @@ func mainJob(t *testing.T, programs lab.Programs, dir, version string) {
 }
 
 func TestMakeDist(t *testing.T) {
+	lab.SkipIfShort(t, "it builds a whole release")
 	root, dir := away(t)
 	run(t, "make", "-C", root, "dist", "VERSION=1.2.3", "DIST="+dir, "PLATFORMS=linux/"+runtime.GOARCH)
 	run(t, "sha256sum", "--check", "SHA256SUMS")
