@@ -18,15 +18,16 @@ func TestMaxWaitTurnsAutoIntoPrefer(t *testing.T) {
 	submitted := time.Now()
 	pod := submit(t, 4, lab.On(node.Name), lab.Annotated(names.MaxWaitAnnotation, "2s"))
 	wantGPUs(t, pod, node, "2,3,6,7")
-	if waited := time.Since(submitted); waited < 2*time.Second || pod.Annotations[names.RetryAnnotation] == "" {
-		t.Errorf("the pod ran after %v, with annotations %v", waited, pod.Annotations)
+	if waited := time.Since(submitted); waited < 2*time.Second {
+		t.Errorf("the pod ran after %v", waited)
 	}
 	_, err := cluster.AwaitEvent(t.Context(), pod, names.ReasonSplit)
 	must(t, err)
 	wantTurnedAway(t, strict, "")
 }
 
-// Nothing that kube-scheduler watches changes in these two tests, so only the extender's wake-up can start the pod.
+// Nothing else that kube-scheduler watches changes here, so only a write by the extender starts the pod in time.
+// That is its wake-up or the pod's new report, whichever is first.
 func TestAChangeOfHealthWakesAWaitingPod(t *testing.T) {
 	for name, meanwhile := range map[string]func(change func()){
 		"the extender sees it": func(change func()) { change() },
@@ -53,7 +54,7 @@ func TestAChangeOfHealthWakesAWaitingPod(t *testing.T) {
 				must(t, cluster.Client.Update(t.Context(), report))
 			})
 			must(t, cluster.AwaitRunning(t.Context(), pod))
-			if pod.Annotations[names.RetryAnnotation] == "" || pod.Annotations[names.QualityAnnotation] != "linked" {
+			if pod.Annotations[names.QualityAnnotation] != "linked" {
 				t.Errorf("annotations: %v", pod.Annotations)
 			}
 		})

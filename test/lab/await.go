@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/names"
 )
 
 // AwaitRunning waits until the pod runs, and updates it. A pod that has failed is an error at once.
@@ -64,12 +65,15 @@ func (c *Cluster) AwaitTurnedAway(ctx context.Context, pod *corev1.Pod, words st
 	return reason, err
 }
 
-// AwaitParked waits until kube-scheduler has tried the pod as it is now, and found nothing new to write.
+// AwaitParked waits until the pod has been told its place, and kube-scheduler has tried it as it is now.
 // Each write to a pod that an extender refused is followed by another try.
 func (c *Cluster) AwaitParked(ctx context.Context, pod *corev1.Pod) error {
 	return Until(ctx, func() error {
 		if err := c.Client.Get(ctx, client.ObjectKeyFromObject(pod), pod); err != nil {
 			return err
+		}
+		if pod.Annotations[names.QueueAnnotation] == "" {
+			return fmt.Errorf("%s has not been told its place", pod.Name)
 		}
 		var events corev1.EventList
 		err := c.Client.List(ctx, &events, client.MatchingFields{
