@@ -115,11 +115,13 @@ func (s *State) Node(name string) *Node {
 
 // SetLinks takes nil for a node whose topology is not known.
 func (s *State) SetLinks(node string, links *topology.Topology) {
+	n := s.edit(node)
 	// Most updates of a GPUTopology change only its status.
-	if n := s.edit(node); n.links == nil || links == nil || !reflect.DeepEqual(n.links.Spec(), links.Spec()) {
-		n.links = links
-		s.renew(node)
+	if n.links == links || n.links != nil && links != nil && reflect.DeepEqual(n.links.Spec(), links.Spec()) {
+		return
 	}
+	n.links = links
+	s.renew(node)
 }
 
 func isDrivers(slice *resourcev1.ResourceSlice) bool {

@@ -76,6 +76,7 @@ func outageSince(object *corev1.Node, notReady bool) time.Time {
 // SetNode adds or replaces a Node.
 func (c *Cache) SetNode(n *Node) {
 	defer c.change()()
+	defer c.followLinks(n.Name)
 	parts := c.edit(n.Name)
 	parts.object = n
 	parts.open()
@@ -84,6 +85,7 @@ func (c *Cache) SetNode(n *Node) {
 // RemoveNode forgets a Node.
 func (c *Cache) RemoveNode(n *Node) {
 	defer c.change()()
+	defer c.followLinks(n.Name)
 	c.edit(n.Name).object = nil
 }
 
@@ -108,9 +110,17 @@ type nodeParts struct {
 // open marks a change that can make all of the node's free GPUs of use to a waiter.
 func (parts *nodeParts) open() { parts.unplanned = ^topology.Set(0) }
 
+// current returns the parts without a GPUTopology that an earlier Node of this name has left.
+func (parts nodeParts) current() nodeParts {
+	if t := parts.topology; t != nil && parts.object != nil && t.owner != "" && t.owner != parts.object.UID {
+		parts.topology, parts.allocator = nil, nil
+	}
+	return parts
+}
+
 // build makes a node of the snapshot. It returns nil if nothing bears the name any more.
 func (c *Cache) build(name string) *placement.Node {
-	parts := *c.nodes[name]
+	parts := c.nodes[name].current()
 	pods := len(parts.pods) + len(parts.binds) + len(parts.pending) + len(parts.rooms) + len(parts.reserved)
 	if parts.object == nil && parts.topology == nil && pods == 0 {
 		return nil
@@ -118,9 +128,6 @@ func (c *Cache) build(name string) *placement.Node {
 	n := placement.Node{NotReady: true}
 	if parts.object != nil {
 		n = parts.object.node
-		if t := parts.topology; t != nil && t.owner != "" && t.owner != parts.object.UID {
-			parts.topology = nil // it was left by an earlier Node of this name
-		}
 	}
 	if t := parts.topology; t != nil {
 		n.Devices, n.Topology, n.Location.Domain = t.devices, t.topology, t.domain

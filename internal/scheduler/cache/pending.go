@@ -81,14 +81,18 @@ func (c *Cache) Cycle(object *corev1.Pod) *placement.Cycle {
 
 // CycleOf is [Cache.Cycle] for a pod that has been read.
 func (c *Cache) CycleOf(pod *placement.Pod) *placement.Cycle {
-	c.mu.Lock()
-	c.notePriority(pod)
-	snapshot := c.snapshot()
-	c.mu.Unlock()
+	snapshot := c.snapshotFor(pod)
 	if pending := snapshot.Pending[pod.ID]; pending != nil && !pending.WaitingSince.IsZero() {
 		pod = waitingSince(pod, pending.WaitingSince)
 	}
 	return snapshot.Cycle(pod)
+}
+
+func (c *Cache) snapshotFor(pod *placement.Pod) *placement.Snapshot {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.notePriority(pod)
+	return c.snapshot()
 }
 
 // Record keeps the answer to a call, for bind and for the plan.

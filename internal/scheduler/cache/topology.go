@@ -79,7 +79,7 @@ func (t *Topology) lookup(uuids ...string) topology.Set {
 // SetTopology adds or replaces a GPUTopology. An invalid one closes its node to GPU pods.
 func (c *Cache) SetTopology(t *Topology) {
 	defer c.change()()
-	defer c.setLinks(t.Name, t.topology)
+	defer c.followLinks(t.Name)
 	n := c.edit(t.Name)
 	if n.topology, n.allocator = t, nil; t.invalid != nil {
 		slog.Error("invalid GPUTopology; its node gets no GPU pods", "node", t.Name, "error", t.invalid)
@@ -93,14 +93,20 @@ func (c *Cache) RemoveTopology(t *Topology) {
 	defer c.change()()
 	n := c.edit(t.Name)
 	n.topology, n.allocator = nil, nil
-	c.setLinks(t.Name, nil)
+	c.followLinks(t.Name)
 }
 
-func (c *Cache) setLinks(node string, links *topology.Topology) {
-	if c.dra != nil {
-		c.dra.SetLinks(node, links)
-		c.followDRA()
+// followLinks has the driver's devices matched with the topology that a snapshot gives the node.
+func (c *Cache) followLinks(node string) {
+	if c.dra == nil {
+		return
 	}
+	var links *topology.Topology
+	if t := c.nodes[node].current().topology; t != nil {
+		links = t.topology
+	}
+	c.dra.SetLinks(node, links)
+	c.followDRA()
 }
 
 // shapes lets nodes that are built alike share an allocator, and so its answers. One that no node uses is let go.
