@@ -9,6 +9,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // readDRA reads the claims, and the devices of the named node or of all.
@@ -53,11 +54,25 @@ func (c *Cluster) readDRA(ctx context.Context, node string) error {
 	return nil
 }
 
+// asksAlone counts the GPUs of a pod's claims that are left alone. All devices are those of the largest node.
+func (c *Cluster) asksAlone(need dra.Need) int {
+	if need.LeftAlone.GPUs < topology.MaxGPUs {
+		return need.LeftAlone.GPUs
+	}
+	most := 1
+	for _, n := range c.Nodes {
+		if n.DRA {
+			most = max(most, n.Capacity)
+		}
+	}
+	return most
+}
+
 // refusalsLeftAlone lists the driver's nodes that the extender keeps such a pod off.
 func (c *Cluster) refusalsLeftAlone(pod *placement.Pod) []Verdict {
 	refusals := []Verdict{}
 	for _, n := range c.Nodes {
-		if verdict := c.Snapshot.VerdictLeftAlone(pod, n); n.DRA && !verdict.Fits() {
+		if verdict := c.Snapshot.VerdictLeftAlone(pod, n); c.Published[n.Name] > 0 && !verdict.Fits() {
 			refusals = append(refusals, Verdict{Name: n.Name, Reason: verdict.Reason, Set: SetOf(nil, 0)})
 		}
 	}

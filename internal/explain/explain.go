@@ -80,7 +80,7 @@ func (c *Cluster) Explain(object *corev1.Pod) *Explanation {
 		e.Summary = "One of its ResourceClaims does not exist yet, so it has no place in the queue."
 	case pod.GPUs == 0 && need.Why != "":
 		e.Summary = "kube-scheduler chooses its GPUs without regard to NVLink, since " + need.Why + "."
-		if e.Requested = need.LeftAlone.GPUs; waits {
+		if e.Requested = c.asksAlone(need); waits {
 			e.Nodes = c.refusalsLeftAlone(pod)
 		}
 	case pod.GPUs == 0 && len(object.Spec.ResourceClaims) > 0 && c.Published == nil:

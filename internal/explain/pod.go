@@ -106,7 +106,7 @@ func (c *Cluster) holder(object *corev1.Pod) (*placement.Node, placement.Holder)
 	if holder.Pod, holder.GPUs = pod, holder.GPUs|need.Uses; need.Uses != 0 {
 		pod.GPUs, holder.Basis = max(pod.GPUs, need.Uses.Len()), placement.Held
 	} else if object.Spec.NodeName == "" {
-		pod.GPUs += need.LeftAlone.GPUs
+		pod.GPUs += c.asksAlone(need)
 	}
 	return n, holder
 }

@@ -8,6 +8,13 @@ import (
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
+const (
+	noDriver           = "the pod has a claim for GPUs, and no DRA driver alone serves this node"
+	allocatedElsewhere = "the pod's claim is allocated on another node"
+	renewClaim         = "create the pod and the claim again"
+	unusableClaim      = "a GPU of the pod's claim is out of service, or allocated to another claim too; " + renewClaim
+)
+
 // Demand is the class, selectors, tolerations and constraints of a pod's ResourceClaims, in a form that only
 // [Node.Offer] reads. It is empty for a pod that asks for the extended resource alone.
 type Demand string
@@ -72,7 +79,7 @@ func (n *Node) For(r Request) Devices {
 	case has.Node != n.Name:
 		offer.GPUs = 0
 	case !(usable &^ n.Contested).Contains(has.GPUs):
-		d.Fault = "a GPU of the pod's claim is out of service, or allocated to another claim too; " + renewClaim
+		d.Fault = unusableClaim
 	default:
 		d.Own, d.Unmatched = has.GPUs, has.Count > has.GPUs.Len()
 		d.Free, offer.GPUs = d.Free|d.Own, offer.GPUs|d.Own
@@ -80,8 +87,6 @@ func (n *Node) For(r Request) Devices {
 	d.Healthy, d.Free, d.Groups = usable&offer.GPUs, d.Free&offer.GPUs, offer.Groups
 	return d
 }
-
-const renewClaim = "create the pod and the claim again"
 
 // handleFor is [Node.For] as a handle.
 func (n *Node) handleFor(r *Request) unique.Handle[Devices] {
@@ -93,13 +98,11 @@ func (n *Node) handleFor(r *Request) unique.Handle[Devices] {
 	return n.devices
 }
 
-const noDriver = "the pod has a claim for GPUs, and no DRA driver alone serves this node"
-
 // unoffered says why kube-scheduler could not allocate the request's GPUs on the node even if that were empty.
 func (n *Node) unoffered(r *Request) string {
 	switch {
 	case r.Allocated.Node != "" && r.Allocated.Node != n.Name:
-		return "the pod's claim is allocated on another node"
+		return allocatedElsewhere
 	case n.Offer == nil && r.Demand != "":
 		return noDriver
 	case n.DRA && n.ZeroCount && r.Demand == "":

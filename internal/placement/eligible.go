@@ -68,6 +68,9 @@ func (c *Cycle) unmet(n *Node, except ResourceName) string {
 	if reason := n.unoffered(&c.Request); reason != "" {
 		return reason
 	}
+	if reason := c.unmetLeftAlone(n); reason != "" {
+		return reason
+	}
 	if short := c.Pod.Requests.Short(n.Allocatable, except); short != "" {
 		return "the node has too little " + string(short) + " for the pod"
 	}

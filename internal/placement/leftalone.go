@@ -23,25 +23,47 @@ func (s *Snapshot) VerdictLeftAlone(pod *Pod, n *Node) *Verdict {
 	return cmp.Or((&Cycle{Snapshot: s, Pod: pod}).refusesLeftAlone(n), &Verdict{Tier: Unknown})
 }
 
+const sinceLeftAlone = "since kube-scheduler chooses the GPUs of one of the pod's claims"
+
 // refusesLeftAlone returns nil if any choice that kube-scheduler could make on the node will do.
 func (c *Cycle) refusesLeftAlone(n *Node) *Verdict {
-	alone, request := c.Pod.LeftAlone, c.Pod.Request
-	const since = "since kube-scheduler chooses the GPUs of one of the pod's claims"
-	request.DefaultPolicy = c.Snapshot.Policy
-	sound := n.Healthy | n.Tainted
-	allLinked := n.DRA && n.Allocator != nil && sound.Len() == n.Capacity && n.Shape.Linked(sound)
-	switch policy, _ := request.PolicyOn(n.Policy); {
-	case alone.MaySplit && policy == names.Require && !allLinked:
-		return new(refuse(true, "policy require cannot be assured, %s "+
-			"(to run anyway, set the pod's annotation %s=auto)", since, names.PolicyAnnotation))
-	case alone.Has.Node == n.Name && n.DRA && !sound.Contains(alone.Has.GPUs):
-		return new(refuse(true, "a GPU of the pod's claim is out of service; %s", renewClaim))
-	case !alone.Takes:
-	case n.Unsound != 0:
-		return new(refuse(true, "the node has a free GPU that is out of service and could be allocated, %s "+
-			"(an admin can give that GPU a device taint)", since))
-	case c.Kept(n)&n.Free != 0:
-		return new(refuse(false, "the node has free GPUs that are held for others and could be allocated, %s", since))
+	if reason := c.unsafeLeftAlone(n); reason != "" {
+		return &Verdict{Reason: reason, Permanent: true}
+	}
+	if c.Pod.LeftAlone.Takes && c.Kept(n)&n.Free != 0 {
+		return new(refuse(false, "the node has free GPUs that are held for others and could be allocated, %s",
+			sinceLeftAlone))
 	}
 	return nil
+}
+
+// unsafeLeftAlone says why kube-scheduler's choice could do harm on the node even if that were empty.
+func (c *Cycle) unsafeLeftAlone(n *Node) string {
+	alone, request := c.Pod.LeftAlone, c.Pod.Request
+	request.DefaultPolicy = c.Snapshot.Policy
+	usable := (n.Healthy | n.Tainted) &^ n.Contested
+	switch policy, _ := request.PolicyOn(n.Policy); {
+	case alone.GPUs > 0 && !n.DRA && n.Allocatable[names.GPUResource] > 0:
+		return noDriver
+	case alone.MaySplit && policy == names.Require && !n.AllLinked:
+		return "policy require cannot be assured, " + sinceLeftAlone +
+			" (to run anyway, set the pod's annotation " + names.PolicyAnnotation + "=auto)"
+	case alone.Has.Node == n.Name && n.DRA && !usable.Contains(alone.Has.GPUs):
+		return unusableClaim
+	case alone.Takes && n.Unsound != 0:
+		return "the node has a free GPU that is out of service and could be allocated, " + sinceLeftAlone +
+			" (an admin can give that GPU a device taint)"
+	}
+	return ""
+}
+
+// unmetLeftAlone is the part of [Cycle.unmet] that these claims add.
+func (c *Cycle) unmetLeftAlone(n *Node) string {
+	switch alone := &c.Pod.LeftAlone; {
+	case alone.GPUs == 0:
+		return ""
+	case alone.Has.Node != "" && alone.Has.Node != n.Name:
+		return allocatedElsewhere
+	}
+	return c.unsafeLeftAlone(n)
 }

@@ -38,6 +38,8 @@ type Node struct {
 	// Tainted GPUs are sound, and not Healthy because of a device taint. Contested ones are allocated to two claims.
 	// Unsound ones are out of service, and kube-scheduler could allocate them all the same.
 	Tainted, Contested, Unsound topology.Set
+	// AllLinked is true if any sound GPUs that a DRA driver could give are linked.
+	AllLinked bool
 	// ZeroCount is true if a plugin's count of 0 is left in the Node, and keeps requests for the extended resource
 	// from the DRA driver. Only Kubernetes 1.34 takes it so.
 	ZeroCount bool

@@ -80,12 +80,14 @@ func evictions(l *like, pod *placement.Pending, area placement.Area) iter.Seq2[*
 	mayGo := func(h placement.Holder) bool { return !spared(h) && evictable(c, h) }
 	// Without an attempt to go by, any sign that kube-scheduler has other objections spares the victims.
 	doubted := l.doubt.isRecent(c.Snapshot.Now) || c.Snapshot.LacksClaim(c.Pod)
+	// What a claim that is left alone would take is not known, so its pod's victims could go in vain.
+	evicts := c.Pod.Preempts && c.Pod.LeftAlone.GPUs == 0
 	affinities := sync.OnceValue(func() placement.Affinities { return c.Snapshot.Affinities(c.Pod) })
 	return func(yield func(*Eviction, harm) bool) {
 		for _, n := range c.Snapshot.Nodes {
 			var s search
 			switch {
-			case !c.Pod.Preempts || !n.HasPodBelow(c.Pod.Priority) || !area.Contains(n):
+			case !evicts || !n.HasPodBelow(c.Pod.Priority) || !area.Contains(n):
 				continue
 			case c.LacksClaimable(n):
 				if doubted || !c.MayRun(n) || c.StaysRuledOut(n) || !affinities().Allow(n) || c.KeptBack(n) != nil {

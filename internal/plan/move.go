@@ -126,7 +126,7 @@ func deserves(s *placement.Snapshot, waiters []Waiter) bool {
 		// kube-scheduler asks the extender only about a pod whose claims are bound, or can be.
 		hasVolumes := s.HasItsVolumes(w.Pending.Pod) || w.Pending.Attempt != nil || w.Pending.Inherited
 		return w.Hopeless || w.Hold.Kind == placement.Turn || len(w.Lost) > 0 || !hasVolumes ||
-			s.Clearing(w.Pending.Nomination)
+			s.Clearing(w.Pending.Nomination) || w.Pending.LeftAlone.GPUs > 0
 	})
 }
 

@@ -110,6 +110,14 @@ func OfClass(name string) ClaimOption {
 	return func(claim *resourcev1.DeviceClaim) { claim.Requests[0].Exactly.DeviceClassName = name }
 }
 
+// AsAlternative makes the request the only one of a list of alternatives.
+func AsAlternative(claim *resourcev1.DeviceClaim) {
+	asked := claim.Requests[0].Exactly
+	claim.Requests[0].Exactly, claim.Requests[0].FirstAvailable = nil, []resourcev1.DeviceSubRequest{
+		{Name: "only", DeviceClassName: asked.DeviceClassName, Count: asked.Count},
+	}
+}
+
 // Among selects some of a node's [Devices].
 func Among(gpus ...int) ClaimOption {
 	var list []string

@@ -164,6 +164,12 @@ func TestOtherClaimsAreLeftAlone(t *testing.T) {
 	three := lab.Pod("three", 3, lab.Plain)
 	s.create(three)
 	s.wantGPUs(three, 4, 5, 6)
+
+	s.create(lab.Claim("all", 0, func(claim *resourcev1.DeviceClaim) {
+		claim.Requests[0].Exactly.AllocationMode = resourcev1.DeviceAllocationModeAll
+	}))
+	s.create(lab.Pod("greedy", 0, lab.Claiming("all")))
+	s.islands("asks for 8 GPUs", "explain", "greedy")
 	s.removeInBackground("pods", "--all")
 }
 

@@ -70,7 +70,7 @@ func (c *Cache) Confirm(id placement.PodID, node string) (*placement.Binding, er
 	}
 	binds := c.binds[id]
 	if last := len(binds) - 1; last >= 0 && binds[last].Node == node && binds[last].GPUs == pod.Allocated.GPUs {
-		if c.snapshot().Node(node).Contested&pod.Allocated.GPUs != 0 {
+		if c.snapshot().Node(node).Contested&(pod.Allocated.GPUs|pod.LeftAlone.Has.GPUs) != 0 {
 			c.cancel(binds[last])
 			return nil, errors.New("one of the pod's GPUs is allocated to another claim too")
 		}

@@ -28,6 +28,7 @@ func (parts nodeParts) addDriver(n *placement.Node, driver *dra.Node) {
 	n.Healthy, n.Tainted, n.Shared = sound&^driver.Tainted, sound&driver.Tainted, driver.Shared
 	if n.Unsound = driver.Whole &^ sound &^ driver.Tainted; driver.Whole != 0 {
 		n.Allocator = parts.allocator
+		n.AllLinked = driver.Whole.Len() == driver.Published && n.Shape.Linked(sound)
 	}
 }
 

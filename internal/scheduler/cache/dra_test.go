@@ -82,6 +82,14 @@ func (d *driven) submit(name string, gpus int, options ...lab.PodOption) (*corev
 	return pod, d.store(lab.Claim(name, gpus))
 }
 
+// madeFor is kube-scheduler's claim for a pod's extended resource.
+func madeFor(pod string, gpus int) *resourcev1.ResourceClaim {
+	made := lab.Claim("made-"+pod, gpus)
+	made.Annotations = map[string]string{resourcev1.ExtendedResourceClaimAnnotation: "true"}
+	made.OwnerReferences = []metav1.OwnerReference{{Kind: "Pod", UID: types.UID(pod), Controller: new(true)}}
+	return made
+}
+
 func allocated(claim *resourcev1.ResourceClaim, pod string, devices []string) *resourcev1.ResourceClaim {
 	claim = claim.DeepCopy()
 	claim.Status.Allocation = &resourcev1.AllocationResult{}
@@ -252,77 +260,12 @@ func TestAClaimNeedsANodeThatOnlyTheDriverServes(t *testing.T) {
 	d.wantRefused(pod, "no DRA driver alone serves this node")
 }
 
-func TestAClaimThatIsLeftAloneKeepsItsPodOffNodesWhereItCouldDoHarm(t *testing.T) {
-	orElse := func(claim *resourcev1.DeviceClaim) {
-		asked := claim.Requests[0].Exactly
-		claim.Requests[0].Exactly, claim.Requests[0].FirstAvailable = nil, []resourcev1.DeviceSubRequest{
-			{Name: "only", DeviceClassName: asked.DeviceClassName, Count: asked.Count},
-		}
-	}
-	verdict := func(d *driven, pod *corev1.Pod) string {
-		d.Add(pod)
-		read, err := d.Read(pod)
-		lab.Must(t, err)
-		if read.GPUs > 0 {
-			return d.Ask(pod, "node")[0].Reason
-		}
-		return d.Snapshot().VerdictLeftAlone(read, d.Snapshot().Node("node")).Reason
-	}
-	strict, a, b := lab.WithPolicy(names.Require), lab.Claiming("a"), lab.Claiming("b")
-	for name, test := range map[string]struct {
-		prepare func(*driven)
-		pod     []lab.PodOption
-		want    string
-	}{
-		"any will do":       {func(*driven) {}, []lab.PodOption{a, b}, ""},
-		"one GPU is linked": {func(*driven) {}, []lab.PodOption{a, strict}, ""},
-		"two of one GPU":    {func(*driven) {}, []lab.PodOption{a, b, strict}, "require cannot be assured"},
-		"beside a plain one": {
-			func(d *driven) { d.store(lab.Claim("b", 4)) }, []lab.PodOption{a, b, strict}, "require cannot be assured",
-		},
-		"require by the node's label": {func(d *driven) {
-			node := fixture.Node("node")
-			delete(node.Status.Allocatable, names.GPUResource)
-			node.Labels[names.PolicyLabel] = string(names.Require)
-			d.AddNode(node, nil)
-		}, []lab.PodOption{a, b}, "require cannot be assured"},
-		"a faulty GPU": {func(d *driven) { d.publish("two-islands", 3) }, []lab.PodOption{a}, "a free GPU that is out"},
-		"require where all are linked": {func(d *driven) {
-			d.publish("hgx-h100")
-		}, []lab.PodOption{a, b, strict}, ""},
-		"a faulty GPU that it has": {func(d *driven) {
-			d.store(allocated(lab.Claim("a", 1, orElse), "other", gpuNames(3)))
-			d.publish("two-islands", 3)
-		}, []lab.PodOption{a}, "a GPU of the pod's claim is out of service"},
-		"claims that differ, and are allocated linked": {func(d *driven) {
-			d.store(allocated(lab.Claim("a", 1, lab.Among(0)), "pod", gpuNames(0)))
-			d.store(allocated(lab.Claim("b", 1), "pod", gpuNames(1)))
-		}, []lab.PodOption{a, b, strict}, ""},
-		"a waiter's turn": {func(d *driven) {
-			d.submit("waiter", 4, fixture.WaitingSince(time.Now()))
-			d.Plan()
-		}, []lab.PodOption{a}, "held for others"},
-	} {
-		d := newDriven(t)
-		d.store(lab.Claim("a", 1, orElse))
-		d.store(lab.Claim("b", 1, orElse))
-		test.prepare(d)
-		if got := verdict(d, fixture.Pod("pod", 0, test.pod...)); !strings.Contains(got, test.want) ||
-			test.want == "" && got != "" {
-			t.Errorf("%s: the pod is told %q, want %q", name, got, test.want)
-		}
-	}
-}
-
 func TestTheSizeOfKubeSchedulersOwnClaimCounts(t *testing.T) {
 	d := newDriven(t)
 	pod := fixture.Pod("pod", 4, lab.WithInit("init", 1))
 	d.Add(pod)
 	d.Ask(pod, "node")
-	made := lab.Claim("made", 5)
-	made.Annotations = map[string]string{resourcev1.ExtendedResourceClaimAnnotation: "true"}
-	made.OwnerReferences = []metav1.OwnerReference{{Kind: "Pod", UID: "pod", Controller: new(true)}}
-	d.review(d.store(made), "pod", gpuNames(7, 6, 5, 1, 2), 0, 1, 2, 3, 4)
+	d.review(d.store(madeFor("pod", 5)), "pod", gpuNames(7, 6, 5, 1, 2), 0, 1, 2, 3, 4)
 }
 
 func TestWhenPodsAreEvictedForAClaim(t *testing.T) {
@@ -346,6 +289,9 @@ func TestWhenPodsAreEvictedForAClaim(t *testing.T) {
 		"not for a missing volume":   {urgent: lab.WithClaim("absent")},
 		"not for an unmet affinity":  {urgent: seeks},
 		"not if the claim passes on": {victim: fixture.Replica("owner")},
+		"not beside a claim that is left alone": {urgent: lab.Claiming("other"), then: func(d *driven) {
+			d.store(lab.Claim("other", 2, lab.AsAlternative))
+		}},
 		"not after a lost turn elsewhere": {then: edit(func(p *placement.Pending) {
 			p.Lost = []placement.LostTurn{{Node: "other", At: time.Now()}}
 		})},
@@ -383,4 +329,18 @@ func TestADriversNodeWithoutLinksTakesAllButRequirePods(t *testing.T) {
 	}
 	strict, _ := d.submit("strict", 2, lab.WithPolicy(names.Require))
 	d.wantRefused(strict, "are not known")
+}
+
+func TestADriversNodeIgnoresTheLinksOfAnEarlierNodeOfItsName(t *testing.T) {
+	d, reborn := newDriven(t), fixture.Node("node")
+	_, claim := d.submit("running", 2, lab.BoundTo("node"))
+	d.store(allocated(claim, "running", gpuNames(0, 1)))
+	reborn.UID = "reborn"
+	delete(reborn.Status.Allocatable, names.GPUResource)
+	d.AddNode(reborn, nil)
+	strict, _ := d.submit("strict", 2, lab.WithPolicy(names.Require))
+	d.wantRefused(strict, "are not known")
+	if n := d.Snapshot().Node("node"); n.Shared != 0 || n.Unsound != 0 {
+		t.Errorf("GPUs %s are shared, and %s out of service", n.Shared, n.Unsound)
+	}
 }

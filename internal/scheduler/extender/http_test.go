@@ -41,7 +41,11 @@ func (b *bindings) create(
 }
 
 func newRig(t *testing.T, nodes ...string) rig {
-	r := rig{Cluster: fixture.New(t, nodes...), api: &bindings{}, events: record.NewFakeRecorder(10)}
+	return rigOn(fixture.New(t, nodes...))
+}
+
+func rigOn(cluster fixture.Cluster) rig {
+	r := rig{Cluster: cluster, api: &bindings{}, events: record.NewFakeRecorder(10)}
 	api := fixture.Client().WithInterceptorFuncs(interceptor.Funcs{SubResourceCreate: r.api.create}).Build()
 	r.Extender = New(r.Cache, func() { r.Plan() }, daemon.API{Client: api, Events: r.events}, prometheus.NewRegistry())
 	return r

@@ -3,6 +3,7 @@ package extender
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -28,6 +29,11 @@ func (e *Extender) preempt(ctx context.Context, args preemptionArgs) (preemption
 		proposals = nil
 	} else if pod != nil && pod.GPUs > 0 {
 		proposals = e.correct(pod, proposals)
+	} else if pod != nil {
+		snapshot := e.cache.Snapshot()
+		maps.DeleteFunc(proposals, func(node string, _ plan.Preemption) bool {
+			return !snapshot.VerdictLeftAlone(pod, snapshot.Node(node)).Fits()
+		})
 	}
 	for node, preemption := range proposals {
 		victims := &extenderv1.MetaVictims{NumPDBViolations: int64(preemption.Violations)}

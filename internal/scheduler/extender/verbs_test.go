@@ -13,9 +13,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 
+	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -150,5 +153,27 @@ func TestPreemptGivesWayToTheControllersEviction(t *testing.T) {
 	)
 	if got := call[preemptionResult](t, r, "preempt", args).NodeNameToMetaVictims; len(got) > 0 {
 		t.Errorf("while another node is being cleared, it gives %v", got)
+	}
+}
+
+func TestPreemptSparesTheNodesThatAClaimLeftAloneIsKeptOff(t *testing.T) {
+	config := fixture.Config
+	config.DRA = true
+	r, proposed := rigOn(fixture.Cluster{Cache: cache.New(config)}), map[string]*extenderv1.MetaVictims{}
+	r.SetClass(lab.GPUClass())
+	for _, preset := range []string{"two-islands", "hgx-h100"} {
+		node, links := fixture.Node(preset), fixture.Topology(t, preset, preset)
+		delete(node.Status.Allocatable, names.GPUResource)
+		links.Status.Phase = v1alpha1.PhaseObserving
+		r.AddNode(node, links)
+		r.SetSlice(lab.Slice(names.DRADriver, preset, lab.Devices(preset, 8)))
+		proposed[preset] = &extenderv1.MetaVictims{Pods: []*extenderv1.MetaPod{{UID: "victim"}}}
+	}
+	r.SetResourceClaim(dra.ClaimOf(lab.Claim("gpus", 2, lab.AsAlternative)))
+	pod := fixture.Pod("pod", 0, lab.Claiming("gpus"), lab.WithPolicy(names.Require), fixture.Priority(1))
+	args := preemptionArgs{Pod: pod, NodeNameToMetaVictims: proposed}
+	got := call[preemptionResult](t, r, "preempt", args).NodeNameToMetaVictims
+	if len(got) != 1 || got["hgx-h100"] == nil {
+		t.Errorf("it has victims on %v", got)
 	}
 }
