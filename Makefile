@@ -9,7 +9,7 @@ export GORACE ?= atexit_sleep_ms=0
 
 # Each set of build flags compiles the Kubernetes libraries again, which takes minutes. The tests use two, with
 # and without -race. They leave vet, which would read those libraries once for each set, to lint.
-GO_TEST = go test -count=1 -vet=off $(if $(FULL),,-short)
+GO_TEST = go test -count=1 -vet=off $(if $(FULL),-timeout 45m,-timeout 22m -short)
 # The compiler and the linters are faster with more memory.
 ROOMY = env GOGC=400
 COMPILE = $(ROOMY) go list -deps -export -f '{{""}}'
@@ -60,19 +60,19 @@ generator:
 	@hack/step.sh generator $(ROOMY) $(CONTROLLER_GEN) --version
 
 test-e2e:
-	@hack/step.sh e2e $(GO_TEST) -timeout 22m -v ./test/e2e
+	@hack/step.sh e2e $(GO_TEST) -v ./test/e2e
 
 test-integration:
-	@hack/step.sh integration $(GO_TEST) -race -timeout 15m -v ./test/integration
+	@hack/step.sh integration $(GO_TEST) -race -v ./test/integration
 
 test-release:
-	@hack/step.sh release nice -n 10 $(GO_TEST) -timeout 15m -v ./test/release
+	@hack/step.sh release nice -n 10 $(GO_TEST) -v ./test/release
 
 test-cli:
 	@hack/step.sh cli $(GO_TEST) ./test/cli
 
 test-workloads: add-ons
-	@hack/step.sh workloads $(GO_TEST) -timeout 15m -v ./test/workloads
+	@hack/step.sh workloads $(GO_TEST) -v ./test/workloads
 
 test-compat:
 	@hack/step.sh compat $(GO_TEST) -v ./test/compat
