@@ -161,8 +161,9 @@ func (s *State) RemoveSlice(slice *resourcev1.ResourceSlice) {
 
 // SetClass adds or replaces a DeviceClass.
 func (s *State) SetClass(object *resourcev1.DeviceClass) {
-	if old, known := s.classes[object.Name]; known && old.ResourceVersion != "" &&
-		old.ResourceVersion == object.ResourceVersion {
+	old, known := s.classes[object.Name]
+	unchanged := known && old.ResourceVersion != "" && old.ResourceVersion == object.ResourceVersion
+	if unchanged || object.Name == names.RetryClass {
 		return
 	}
 	c := class{DeviceClass: object}

@@ -5,6 +5,8 @@ const (
 	DRADriver = "gpu.nvidia.com"
 	// DRAClass is its DeviceClass for whole ones.
 	DRAClass = DRADriver
+	// RetryClass is the chart's DeviceClass. It selects nothing, and is changed to have pods with claims tried again.
+	RetryClass = Project + "-retry"
 	// ExtendedResourceGate lets kube-scheduler serve a request for GPUResource through a claim.
 	ExtendedResourceGate = "DRAExtendedResource"
 )

@@ -18,6 +18,11 @@ func (p *Plan) addReplacement(q *queue, pod *placement.Pending) {
 	if pod.Inherited || !q.Standby && pod.Attempt.Refused() && slices.ContainsFunc(q.PlacesFor(pod.Pod), fits) {
 		p.Wake[pod.ID] = Wake{After: pod.Attempt}
 	}
+	for _, place := range q.PlacesFor(pod.Pod) {
+		if n := q.Node(place.Node); c.Verdict(n).Fits() {
+			p.addIfStalled(q, pod, n, pod.WaitingSince)
+		}
+	}
 }
 
 // cleared returns the drain of the set that moves are freeing for a waiter, unless an earlier waiter holds a part.

@@ -1,6 +1,7 @@
 package workloads
 
 import (
+	"errors"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -99,6 +100,25 @@ func TestAReplicaWithAClaimIsMoved(t *testing.T) {
 	s.want("embedder", "2 linked")
 	s.wantRecord(`"ready":true}],"sets"`)
 	s.wantMoved(replicas, 1)
+}
+
+// kube-scheduler takes no notice when an allocated claim is deleted, just as when it drops a pick of its own.
+func TestAPodThatKubeSchedulerHasParkedGetsItsTurn(t *testing.T) {
+	s := driverSite(t, 1)
+	s.occupy(0, []int{0, 1, 2, 3, 4, 5, 6})
+	last := lab.Claim("last", 1)
+	s.create(last)
+	last.Status.Allocation = &resourcev1.AllocationResult{}
+	last.Status.Allocation.Devices.Results = []resourcev1.DeviceRequestAllocationResult{
+		{Request: "gpus", Driver: names.DRADriver, Pool: s.nodes[0].Name, Device: lab.DeviceName(7, gpusPerNode)},
+	}
+	must(t, cluster.Client.Status().Update(t.Context(), last))
+	s.islands("claim/last", "show", s.nodes[0].Name)
+
+	pod := s.claimer("parked", 1, nil)
+	_, err := cluster.AwaitTurnedAway(t.Context(), pod, "cannot allocate all claims")
+	must(t, errors.Join(err, cluster.Client.Delete(t.Context(), last)))
+	s.wantGPUs(pod, 7)
 }
 
 func TestSelectorsTaintsAndFaultsAreHeeded(t *testing.T) {

@@ -45,6 +45,7 @@ rules:
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [get]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices, deviceclasses, devicetaintrules], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], resourceNames: [gpu-islands-retry], verbs: [patch]}
   {{- end }}
   {{- if not $own }}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ base .Values.controlPlane.lease | quote }}], verbs: [list, watch]}

@@ -44,7 +44,7 @@ const (
 // Queue is a work queue.
 type Queue[Key comparable] = workqueue.TypedRateLimitingInterface[Key]
 
-// wholeCluster is the one key of the queues that plan, evict and move.
+// wholeCluster is the one key of the queues that are not about a single object.
 type wholeCluster struct{}
 
 // Controller makes plans, and takes their actions.
@@ -61,6 +61,7 @@ type Controller struct {
 	latest   atomic.Pointer[planned]
 
 	wakes     Queue[wake]
+	stalls    Queue[wholeCluster]
 	evictions Queue[wholeCluster]
 	moves     Queue[wholeCluster]
 	reports   Queue[placement.PodID]
@@ -92,6 +93,7 @@ func New(
 	if err := errors.Join(
 		AddQueue(m, "plan", &plans, c.keepPlanning),
 		AddQueue(m, "wake", &c.wakes, c.wake),
+		AddQueue(m, "wake-stalled", &c.stalls, c.wakeStalled),
 		AddQueue(m, "evict", &c.evictions, c.evict),
 		AddQueue(m, "move", &c.moves, newMoveWorker(c, registry).move),
 		AddQueue(m, "report", &c.reports, c.report),
@@ -162,6 +164,11 @@ func (c *Controller) plan(ctx context.Context) {
 	for id, cause := range next.Wake {
 		if old, woken := last.Wake[id]; !woken || old != cause {
 			c.wakes.Add(wake{pod: id, cause: cause})
+		}
+	}
+	for id, since := range next.Stalled {
+		if !since.Equal(last.Stalled[id]) {
+			c.stalls.AddAfter(wholeCluster{}, gatherStalls)
 		}
 	}
 	for id, report := range next.reports {
