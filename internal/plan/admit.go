@@ -131,9 +131,11 @@ func (p *Plan) addMemberActions(q *queue, like *like, w Waiter, decision placeme
 		p.addActions(q, like, w, decision.Area)
 	case admitted.IsZero() && w.Hold.Kind == placement.Turn && !q.confirmed(pod, w.Hold):
 		p.Wake[pod.ID] = Wake{Turn: w.Hold.Since}
+		p.watchTurn(q, w.Hold)
 	case admitted.IsZero():
 	case pod.Attempt == nil || pod.Attempt.At.Before(admitted):
 		p.Wake[pod.ID] = Wake{Turn: admitted}
+		p.watchTurn(q, w.Hold)
 		if p.addEvictionForClaim(q, like, w, decision.Area); pod.Nomination.Ours() {
 			p.followNomination(like.cycle, pod)
 		}

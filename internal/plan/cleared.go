@@ -19,8 +19,8 @@ func (p *Plan) addReplacement(q *queue, pod *placement.Pending) {
 		p.Wake[pod.ID] = Wake{After: pod.Attempt}
 	}
 	for _, place := range q.PlacesFor(pod.Pod) {
-		if n := q.Node(place.Node); c.Verdict(n).Fits() {
-			p.addIfStalled(q, pod, n, pod.WaitingSince)
+		if n := q.Node(place.Node); n.DRA && c.Verdict(n).Fits() && c.HasRoom(n) {
+			p.watchOffer(q, n, pod.WaitingSince)
 		}
 	}
 }

@@ -19,8 +19,8 @@ type Plan struct {
 	// Wake has the pods that kube-scheduler should try again. It parks a refused pod for up to five minutes,
 	// and watches neither GPUTopologies nor holds.
 	Wake map[placement.PodID]Wake
-	// Stalled has the waiters that have not taken the GPUs which a DRA driver has free for them, and since when.
-	Stalled map[placement.PodID]time.Time
+	// Stalled is true if a waiter has not taken the GPUs that a DRA driver has free for it.
+	Stalled bool
 	// Eviction is nil if there is none. A plan has one at most, since the next has to see what that leaves.
 	Eviction *Eviction
 	// Nominations holds the next state of those of the extender's own that change. The zero value ends one.
@@ -56,7 +56,6 @@ func Make(s *placement.Snapshot) Plan {
 			Pods: map[placement.PodID]placement.Queued{}, Gangs: map[placement.GangID]placement.Decision{},
 		},
 		Wake:        map[placement.PodID]Wake{},
-		Stalled:     map[placement.PodID]time.Time{},
 		Nominations: map[*placement.Pending]placement.Nomination{},
 	}
 	var waiters []*placement.Pending
@@ -131,10 +130,8 @@ func (p *Plan) addPod(q *queue, pod *placement.Pending) {
 // addActions adds what the controller has to do for a waiter.
 func (p *Plan) addActions(q *queue, like *like, w Waiter, area placement.Area) {
 	pod, hasTurn := w.Pending, w.Hold.Kind == placement.Turn
-	if hasTurn {
-		p.addIfStalled(q, pod, q.Node(w.Hold.Node), w.Hold.Since)
-	}
 	refused := pod.Attempt.Refused()
+	p.watchTurn(q, w.Hold)
 	switch {
 	case pod.Inherited:
 		p.Wake[pod.ID] = Wake{}
@@ -150,17 +147,6 @@ func (p *Plan) addActions(q *queue, like *like, w Waiter, area placement.Area) {
 	}
 	if pod.Nomination.Ours() {
 		p.followNomination(like.cycle, pod)
-	}
-}
-
-// stalledAfter is how long a waiter has to take a driver's GPUs before it counts as stalled.
-const stalledAfter = 2 * time.Second
-
-// addIfStalled is for a waiter that has had GPUs on the node since the given time. While an allocation is being stored,
-// kube-scheduler counts both its own pick and ours as taken. It parks a pod that finds too few in that moment.
-func (p *Plan) addIfStalled(q *queue, pod *placement.Pending, n *placement.Node, since time.Time) {
-	if n.DRA && !q.Standby && q.Now.Sub(since) >= stalledAfter {
-		p.Stalled[pod.ID] = since
 	}
 }
 

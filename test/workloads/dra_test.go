@@ -1,7 +1,7 @@
 package workloads
 
 import (
-	"errors"
+	"fmt"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -103,22 +103,33 @@ func TestAReplicaWithAClaimIsMoved(t *testing.T) {
 }
 
 // kube-scheduler takes no notice when an allocated claim is deleted, just as when it drops a pick of its own.
-func TestAPodThatKubeSchedulerHasParkedGetsItsTurn(t *testing.T) {
-	s := driverSite(t, 1)
-	s.occupy(0, []int{0, 1, 2, 3, 4, 5, 6})
-	last := lab.Claim("last", 1)
-	s.create(last)
-	last.Status.Allocation = &resourcev1.AllocationResult{}
-	last.Status.Allocation.Devices.Results = []resourcev1.DeviceRequestAllocationResult{
-		{Request: "gpus", Driver: names.DRADriver, Pool: s.nodes[0].Name, Device: lab.DeviceName(7, gpusPerNode)},
+func TestPodsThatKubeSchedulerHasParkedGetTheirTurn(t *testing.T) {
+	for name, members := range map[string][][]lab.PodOption{
+		"a pod":  {nil},
+		"a gang": {{lab.InGang("gang", 2)}, {lab.InGang("gang", 2)}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, all := driverSite(t, 1), lab.Claim("all", gpusPerNode)
+			s.create(all)
+			all.Status.Allocation = &resourcev1.AllocationResult{}
+			for i := range gpusPerNode {
+				results := &all.Status.Allocation.Devices.Results
+				*results = append(*results, resourcev1.DeviceRequestAllocationResult{
+					Request: "gpus", Driver: names.DRADriver, Pool: s.nodes[0].Name,
+					Device: lab.DeviceName(i, gpusPerNode),
+				})
+			}
+			must(t, cluster.Client.Status().Update(t.Context(), all))
+			s.islands("claim/all", "show", s.nodes[0].Name)
+			for i, options := range members {
+				pod := s.claimer(fmt.Sprint("parked-", i), 4, nil, options...)
+				_, err := cluster.AwaitTurnedAway(t.Context(), pod, "cannot allocate all claims")
+				must(t, err)
+			}
+			must(t, cluster.Client.Delete(t.Context(), all))
+			s.want("parked", fmt.Sprint(len(members), " linked"))
+		})
 	}
-	must(t, cluster.Client.Status().Update(t.Context(), last))
-	s.islands("claim/last", "show", s.nodes[0].Name)
-
-	pod := s.claimer("parked", 1, nil)
-	_, err := cluster.AwaitTurnedAway(t.Context(), pod, "cannot allocate all claims")
-	must(t, errors.Join(err, cluster.Client.Delete(t.Context(), last)))
-	s.wantGPUs(pod, 7)
 }
 
 func TestSelectorsTaintsAndFaultsAreHeeded(t *testing.T) {

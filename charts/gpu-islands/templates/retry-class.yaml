@@ -1,4 +1,4 @@
-{{- if include "gpu-islands.dra" . }}
+{{- if and (include "gpu-islands.dra" .) (not (include "gpu-islands.observes" .)) }}
 # It selects no device. The extender changes it to have kube-scheduler try the pods with claims again.
 apiVersion: resource.k8s.io/v1
 kind: DeviceClass

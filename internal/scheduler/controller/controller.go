@@ -166,10 +166,8 @@ func (c *Controller) plan(ctx context.Context) {
 			c.wakes.Add(wake{pod: id, cause: cause})
 		}
 	}
-	for id, since := range next.Stalled {
-		if !since.Equal(last.Stalled[id]) {
-			c.stalls.AddAfter(wholeCluster{}, gatherStalls)
-		}
+	if next.Stalled {
+		c.stalls.AddAfter(wholeCluster{}, gatherStalls)
 	}
 	for id, report := range next.reports {
 		if report != last.reports[id] {

@@ -49,7 +49,7 @@ func (c *Controller) wake(ctx context.Context, w wake) (reconcile.Result, error)
 // wakeStalled changes a DeviceClass. For a pod whose claims it could not allocate, kube-scheduler heeds that, and
 // ignores the pod's annotations.
 func (c *Controller) wakeStalled(ctx context.Context, _ wholeCluster) (reconcile.Result, error) {
-	if len(c.latest.Load().Stalled) == 0 {
+	if !c.latest.Load().Stalled {
 		return reconcile.Result{}, nil
 	}
 	class := &resourcev1.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: names.RetryClass}}
