@@ -61,6 +61,13 @@ type Allocation struct {
 	Count int
 }
 
+func (a Allocation) isOff(n *Node) bool { return a.Node != "" && a.Node != n.Name }
+
+// canServe reports whether the GPUs of an allocation on the node are sound, and no other claim has them.
+func (n *Node) canServe(a Allocation) bool {
+	return ((n.Healthy | n.Tainted) &^ n.Contested).Contains(a.GPUs)
+}
+
 // For returns the node's devices as far as the request's claims may have them.
 func (n *Node) For(r Request) Devices {
 	if n.Offer == nil {
@@ -78,7 +85,7 @@ func (n *Node) For(r Request) Devices {
 	case has.Node == "":
 	case has.Node != n.Name:
 		offer.GPUs = 0
-	case !(usable &^ n.Contested).Contains(has.GPUs):
+	case !n.canServe(has):
 		d.Fault = unusableClaim
 	default:
 		d.Own, d.Unmatched = has.GPUs, has.Count > has.GPUs.Len()
@@ -101,7 +108,7 @@ func (n *Node) handleFor(r *Request) unique.Handle[Devices] {
 // unoffered says why kube-scheduler could not allocate the request's GPUs on the node even if that were empty.
 func (n *Node) unoffered(r *Request) string {
 	switch {
-	case r.Allocated.Node != "" && r.Allocated.Node != n.Name:
+	case r.Allocated.isOff(n):
 		return allocatedElsewhere
 	case n.Offer == nil && r.Demand != "":
 		return noDriver

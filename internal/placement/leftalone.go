@@ -41,14 +41,13 @@ func (c *Cycle) refusesLeftAlone(n *Node) *Verdict {
 func (c *Cycle) unsafeLeftAlone(n *Node) string {
 	alone, request := c.Pod.LeftAlone, c.Pod.Request
 	request.DefaultPolicy = c.Snapshot.Policy
-	usable := (n.Healthy | n.Tainted) &^ n.Contested
 	switch policy, _ := request.PolicyOn(n.Policy); {
 	case alone.GPUs > 0 && !n.DRA && n.Allocatable[names.GPUResource] > 0:
 		return noDriver
 	case alone.MaySplit && policy == names.Require && !n.AllLinked:
 		return "policy require cannot be assured, " + sinceLeftAlone +
 			" (to run anyway, set the pod's annotation " + names.PolicyAnnotation + "=auto)"
-	case alone.Has.Node == n.Name && n.DRA && !usable.Contains(alone.Has.GPUs):
+	case alone.Has.Node == n.Name && n.DRA && !n.canServe(alone.Has):
 		return unusableClaim
 	case alone.Takes && n.Unsound != 0:
 		return "the node has a free GPU that is out of service and could be allocated, " + sinceLeftAlone +
@@ -62,7 +61,7 @@ func (c *Cycle) unmetLeftAlone(n *Node) string {
 	switch alone := &c.Pod.LeftAlone; {
 	case alone.GPUs == 0:
 		return ""
-	case alone.Has.Node != "" && alone.Has.Node != n.Name:
+	case alone.Has.isOff(n):
 		return allocatedElsewhere
 	}
 	return c.unsafeLeftAlone(n)
