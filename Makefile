@@ -87,7 +87,7 @@ test-simulated: ## Check the plugin on NVIDIA's simulated NVML, which NVML_SIMUL
 	@: $${NVML_SIMULATOR:?name the folder of the library and its configs}
 	$(GO_TEST) -v ./test/simulated
 
-bench: ## Measure speed and memory; about 20 minutes
+bench: ## Measure speed and memory; about 25 minutes
 	go test -run '^$$' -bench . -benchtime 1x -timeout 40m ./test/bench
 
 lint: ## Run go vet, golangci-lint, helm lint and actionlint
