@@ -3,7 +3,7 @@
 mode: scheduler
 # Whether a pod waits for NVLinked GPUs, if neither it nor its node says: auto, require or prefer.
 defaultPolicy: auto
-# How long auto pods wait, such as 1h. Empty means no limit.
+# How long auto pods wait for NVLinked GPUs while others are free, such as 15m. Empty means 1h.
 defaultMaxWait: ""
 
 # Take things out in a safe order at helm uninstall. Turn it off if you apply the output of helm template, which would run it at once.
@@ -91,6 +91,10 @@ extender:
   # How much packing counts among nodes of equal quality, from 0 to 100. The rest is left to
   # kube-scheduler's own scores.
   lossWeight: 100
+  # Shorter limits than defaultMaxWait: for the pods of services and late members of gangs, and for pods that Kueue has
+  # admitted. Keep the second below the timeout of Kueue's waitForPodsReady.
+  serviceMaxWait: 1m
+  kueueMaxWait: 20m
   # Whose pods evict those of lower priority where enough GPUs are free, but split: require, auto (both) or none.
   # Where a DRA driver's node has too few free, all pods do.
   evictFor: require

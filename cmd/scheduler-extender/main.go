@@ -48,7 +48,13 @@ func main() {
 	flags.TextVar(&o.Policy, "default-policy", names.Auto,
 		"`policy` where neither pod nor node has one: auto, require or prefer")
 	flags.TextVar(&o.MaxWait, "default-max-wait", names.MaxWait{},
-		"`duration` after which auto pods stop waiting for a linked set (default no limit)")
+		"`duration` after which auto pods stop waiting for a linked set (default 1h)")
+	o.ServiceMaxWait = placement.DefaultSettings.ServiceMaxWait
+	flags.Var(names.Limit{Duration: &o.ServiceMaxWait}, "service-max-wait",
+		"`duration` after which service pods and late members of gangs stop waiting for a linked set")
+	o.KueueMaxWait = placement.DefaultSettings.KueueMaxWait
+	flags.Var(names.Limit{Duration: &o.KueueMaxWait}, "kueue-max-wait",
+		"`duration` after which pods that Kueue has admitted stop waiting for a linked set")
 	flags.IntVar(&o.LossWeight, "loss-weight", placement.FullLossWeight,
 		"`percent` to which packing counts among nodes of equal quality")
 	flags.Var(names.OneOf(&o.EvictFor, names.EvictForRequire, names.EvictForAuto, names.EvictForNone), "evict-for",

@@ -34,6 +34,9 @@ func (d explainDoc) print(out *terminal, wide bool) {
 	out.line(styled(heading, subject+". "), plain(d.Summary))
 	if w := d.Queue; w != nil {
 		out.line(plain(fmt.Sprintf("It has place %d in the queue, and waits for %s.", w.Place, w.Needs)))
+		if w.Limit != "" && w.Settled == "" {
+			out.line(plain(w.Limit))
+		}
 		if w.Gang != nil {
 			out.line(plain("Its gang: " + gangText(w.Gang) + "."))
 		}

@@ -13,7 +13,6 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/explain"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
 )
 
@@ -78,6 +77,9 @@ func (d queueDoc) print(out *terminal, _ bool) {
 			held = cmp.Or(held, "nothing: no node could run it")
 		}
 		needs := w.Needs
+		if !w.WaitsUntil.IsZero() {
+			needs += " (any in " + duration.HumanDuration(max(time.Until(w.WaitsUntil), 0)) + ")"
+		}
 		if w.Gang != nil {
 			needs += ", with its gang: " + gangText(w.Gang)
 		}
@@ -112,9 +114,9 @@ func holdsText(holds []explain.Hold) string {
 	for _, h := range holds {
 		state := fmt.Sprintf("%d free so far", len(h.Free))
 		switch {
-		case h.Kind == placement.Turn:
+		case h.Kind == explain.KindTurn:
 			state = "its turn"
-		case h.Kind == placement.Nominated:
+		case h.Kind == explain.KindNomination:
 			state += ", victims leaving"
 		case !h.Equals:
 			state += ", against lower priorities"

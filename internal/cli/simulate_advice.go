@@ -37,7 +37,7 @@ func settingName(s simulate.Setting) string {
 	case s.MaxWait.IsSet:
 		return "auto with a max-wait of " + shortLimit(s.MaxWait)
 	case s.Policy == names.Auto:
-		return "auto without a max-wait"
+		return "auto"
 	}
 	return string(s.Policy)
 }
@@ -68,7 +68,7 @@ func waitingText(a *simulate.Advice, assumed float64) (lines []string) {
 	at := func(slowdown float64) int {
 		return slices.IndexFunc(a.Steps, func(s simulate.Step) bool { return s.Slowdown == slowdown })
 	}
-	subject := "Waiting for links without a limit "
+	subject := "Waiting for links "
 	if gain := a.Steps[at(assumed)].Gain(); assumed > 0 {
 		verdict := "costs nothing: jobs end as soon as under prefer."
 		if gain > 0 {
@@ -76,7 +76,7 @@ func waitingText(a *simulate.Advice, assumed float64) (lines []string) {
 		} else if gain < 0 {
 			verdict = "does not pay: jobs end " + minutes(-gain) + " later than under prefer."
 		}
-		lines, subject = []string{fmt.Sprintf("At %v%%, waiting for links without a limit %s", assumed, verdict)}, "It "
+		lines, subject = []string{fmt.Sprintf("At %v%%, waiting for links %s", assumed, verdict)}, "It "
 	}
 	var verdict string
 	switch highest := a.Steps[len(a.Steps)-1].Slowdown; {

@@ -30,7 +30,7 @@ func (c *Cluster) advice(cycle *placement.Cycle, verdicts []Verdict) (advice []s
 		add("Wait, or raise its priority: GPUs are held for pods that are ahead of it.")
 	}
 	wouldEvict := plan.RequireWouldEvict(cycle)
-	hinted := func(n *placement.Node) bool { return cycle.HasRoom(n) && wouldEvict(n) }
+	hinted := func(n *placement.Node) bool { return cycle.Filter(n, placement.Now).OK() && wouldEvict(n) }
 	if i := slices.IndexFunc(c.Nodes, hinted); i >= 0 {
 		add("With %s=require it would evict pods of lower priority on %s.", names.PolicyAnnotation, c.Nodes[i].Name)
 	}
@@ -48,8 +48,8 @@ func (c *Cluster) advice(cycle *placement.Cycle, verdicts []Verdict) (advice []s
 				pod.Namespace, pod.Name, names.PolicyAnnotation)
 		}
 		add("Start now on GPUs whose quality is %s: %s", tier, how)
-		if c.bestWith(*pod, func(p *placement.Pod) { p.MaxWait = names.MaxWait{IsSet: true} }) != placement.Refused {
-			advice = append(advice, maxWaitAdvice(cycle))
+		if c.bestWith(*pod, func(p *placement.Pod) { p.FallenBack = true }) != placement.Refused {
+			advice = append(advice, c.limitAdvice(pod))
 		}
 	}
 
@@ -92,13 +92,13 @@ func (c *Cluster) bestWith(pod placement.Pod, change func(*placement.Pod)) (tier
 	return tier
 }
 
-func maxWaitAdvice(cycle *placement.Cycle) string {
-	switch maxWait, since := cycle.Snapshot.MaxWaitOf(cycle.Pod), cycle.Pod.WaitingSince; {
-	case maxWait.IsSet && !since.IsZero():
-		return fmt.Sprintf("Its max-wait of %s runs out at %s. It then takes those GPUs by itself.",
-			maxWait.Limit, since.Add(maxWait.Limit).Format(time.RFC3339))
-	case maxWait.IsSet:
-		return fmt.Sprintf("After its max-wait of %s it takes those GPUs by itself.", maxWait.Limit)
+// limitAdvice says when the pod takes GPUs without links by itself.
+func (c *Cluster) limitAdvice(pod *placement.Pod) string {
+	if pending := c.Snapshot.Pending[pod.ID]; pending != nil && pending.Waits() && !pending.Wait.Until.IsZero() {
+		return fmt.Sprintf("Wait: at %s at the latest, it takes those GPUs by itself. The annotation %s changes that.",
+			pending.Wait.Until.UTC().Format(time.RFC3339), names.MaxWaitAnnotation)
 	}
-	return "Take those GPUs only after a while: set the annotation " + names.MaxWaitAnnotation + ", such as to 30m."
+	limit := placement.WaitPolicy{Settings: &c.Snapshot.Settings, Pod: pod}.Limit().Limit
+	return fmt.Sprintf("Wait: after %s at most, it takes those GPUs by itself. The annotation %s changes that.",
+		limit, names.MaxWaitAnnotation)
 }

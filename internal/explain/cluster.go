@@ -46,6 +46,8 @@ type Cluster struct {
 	// exists has the names of the Nodes.
 	exists map[string]bool
 	queue  []plan.Waiter
+	// selectsNamespaces is true if a required affinity term of any pod has a namespaceSelector.
+	selectsNamespaces bool
 }
 
 // ErrNotInstalled says that the cluster lacks the CRD.
@@ -144,8 +146,11 @@ func ReadPlanned(ctx context.Context, api client.Client, expected ...*corev1.Pod
 		warnings = append(warnings, fmt.Sprint("assuming that every node reaches every volume: ",
 			ReadError("the volumes of a pending pod", err)))
 	}
-	c.plan(expected)
+	if err := c.readNamespaces(ctx); err != nil {
+		warnings = append(warnings, fmt.Sprint("assuming that no namespace has labels: ", ReadError("namespaces", err)))
+	}
 	warnings = append(warnings, c.readForMoves(ctx)...)
+	c.plan(expected)
 	return c, warnings, nil
 }
 
@@ -165,7 +170,9 @@ func (c *Cluster) addTopologies(page *v1alpha1.GPUTopologyList) {
 
 func (c *Cluster) addPods(page *corev1.PodList) {
 	for _, pod := range page.Items {
-		c.cache.SetPod(cache.PodOf(&pod))
+		read := cache.PodOf(&pod)
+		c.cache.SetPod(read)
+		c.selectsNamespaces = c.selectsNamespaces || read.Read().SelectsNamespaces()
 		pod.ManagedFields = slices.DeleteFunc(pod.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
 			return !gpupod.Manages(entry, "nodeName") // only that is needed again
 		})

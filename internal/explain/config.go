@@ -46,7 +46,7 @@ func readConfig(ctx context.Context, api client.Client) (config cache.Config, fr
 	}
 	switch {
 	case err != nil:
-		warning := fmt.Sprintf("assuming the default policy auto and no max-wait: %v", err)
+		warning := fmt.Sprintf("assuming the default policy auto and the default limits on waiting: %v", err)
 		return cache.Config{Settings: placement.DefaultSettings}, nil, []string{warning}
 	case Observes(from):
 		return config, from, []string{"the chart's mode is observe, so nothing applies these verdicts"}

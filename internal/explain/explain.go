@@ -27,7 +27,7 @@ type Explanation struct {
 	// Queue is absent if the pod is not in it.
 	Queue *Waiter `json:"queue,omitempty"`
 	// Settled is why an auto pod no longer waits for links.
-	Settled placement.Cause `json:"settled,omitempty"`
+	Settled placement.FallbackReason `json:"settled,omitempty"`
 	// SchedulerMessage is what kube-scheduler last wrote to the pod's status.
 	SchedulerMessage string `json:"schedulerMessage,omitempty"`
 	// Nodes come best first: those that accept by score, then those with the fewest pods in the way.
@@ -98,7 +98,7 @@ func (c *Cluster) Explain(object *corev1.Pod) *Explanation {
 	}
 	// Both the pod's policy and the default have been checked.
 	if e.Policy, _ = cycle.Request.PolicyOn(""); e.Policy == names.Auto && pod.GPUs > 1 {
-		e.Settled = cycle.Settled
+		e.Settled = cycle.Fallback
 	}
 	e.Nodes = c.verdicts(cycle)
 
@@ -123,14 +123,12 @@ func (c *Cluster) Explain(object *corev1.Pod) *Explanation {
 
 // member returns a cycle that shows what each node would give a member of a gang, whether that may start or not.
 func (c *Cluster) member(pod *placement.Pod) *placement.Cycle {
-	alone, settled := *pod, placement.Cause("")
+	alone := *pod
 	if pending := c.Snapshot.Pending[pod.ID]; pending != nil {
-		alone, settled = *pending.Hold.Place.Of(pod), pending.Settled
+		alone = *pending.Reservation.Place.Of(pod)
 	}
-	alone.Gang, alone.Workload = nil, ""
-	cycle := c.Snapshot.Cycle(&alone)
-	cycle.Settled, cycle.Request.Expired = settled, settled != ""
-	return cycle
+	alone.Gang = nil
+	return c.Snapshot.Cycle(&alone)
 }
 
 var verbs = map[placement.Basis]string{
@@ -169,7 +167,7 @@ func (c *Cluster) verdicts(cycle *placement.Cycle) []Verdict {
 			v.Quality, v.Reason = placement.Unknown.String(), "the links of the DRA driver's GPUs are not known"
 		case v.Accepted && n.Allocator == nil:
 			v.Quality, v.Reason = placement.Unknown.String(), "another device plugin chooses the GPUs"
-		case !v.Accepted && !p.Permanent && n.Allocator != nil:
+		case !v.Accepted && !p.Unresolvable && n.Allocator != nil:
 			c.addObstacles(&v, cycle, n)
 		}
 		verdicts = append(verdicts, v)
@@ -191,8 +189,8 @@ func (c *Cluster) addObstacles(v *Verdict, cycle *placement.Cycle, n *placement.
 	for _, holder := range holders {
 		v.InTheWay = append(v.InTheWay, c.inTheWay(n, holder))
 	}
-	for _, hold := range c.Snapshot.Holds(n) {
-		if hold.GPUs&cycle.Kept(n) != 0 && hold.For.ID != cycle.Pod.ID {
+	for _, hold := range c.Snapshot.Reservations(n) {
+		if hold.GPUs&cycle.ReservedForOthers(n) != 0 && !hold.IsFor(cycle.Pod) {
 			v.Holds = append(v.Holds, holdOf(hold, n))
 		}
 	}

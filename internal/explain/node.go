@@ -149,9 +149,9 @@ func (c *Cluster) Node(from *placement.Node) *Node {
 		for i, links := range from.Topology.Spec().Links {
 			n.GPUs[i].State, n.Links[i] = Free, words(links)
 		}
-		for _, hold := range c.Snapshot.Holds(from) {
+		for _, hold := range c.Snapshot.Reservations(from) {
 			for i := range (hold.GPUs & from.Topology.All()).All() {
-				n.GPUs[i].State, n.GPUs[i].HeldFor = Held, hold.For.Key()
+				n.GPUs[i].State, n.GPUs[i].HeldFor = Held, hold.Owner.Key()
 			}
 		}
 		for _, holder := range from.Holders {

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
@@ -28,6 +29,12 @@ type Waiter struct {
 	WaitingSince time.Time `json:"waitingSince"`
 	Requested    int       `json:"requested"`
 	Needs        string    `json:"needs,omitempty"`
+	// WaitsUntil is when it stops waiting for links. It is absent until other GPUs have been free for it, once it has
+	// stopped, and if it never does. Limit says the same in words.
+	WaitsUntil time.Time `json:"waitsUntil,omitzero"`
+	Limit      string    `json:"limit,omitempty"`
+	// Settled is why it no longer waits for links.
+	Settled placement.FallbackReason `json:"settled,omitempty"`
 	// Hopeless is true if no node could run it even if that were empty.
 	Hopeless bool   `json:"hopeless,omitempty"`
 	Holds    []Hold `json:"holds,omitempty"`
@@ -37,20 +44,56 @@ type Waiter struct {
 	Status string `json:"status,omitempty"`
 }
 
-// Hold is GPUs that are kept for a pending pod.
+// Hold is a reservation as users know it.
 type Hold struct {
-	Pod  string             `json:"pod"`
-	Kind placement.HoldKind `json:"kind"`
-	Node string             `json:"node"`
-	GPUs []int              `json:"gpus"`
+	Pod    string                      `json:"pod"`
+	Kind   HoldKind                    `json:"kind"`
+	Reason placement.ReservationReason `json:"reason"`
+	Node   string                      `json:"node"`
+	GPUs   []int                       `json:"gpus"`
 	// Free are those of them that have no holder any more.
 	Free []int `json:"free"`
 	// Equals is true if they are kept from later pods of the same priority too.
 	Equals bool `json:"equals"`
 }
 
-func holdOf(h placement.Hold, n *placement.Node) Hold {
-	return Hold{h.For.Key(), h.Kind, n.Name, h.GPUs.Indexes(), (h.GPUs & n.Free).Indexes(), h.Equals}
+// HoldKind sums up a reservation's reason and state in one word.
+type HoldKind string
+
+// The kinds.
+const (
+	KindTurn       HoldKind = "turn"
+	KindDrain      HoldKind = "drain"
+	KindNomination HoldKind = "nomination"
+	KindMove       HoldKind = "move"
+)
+
+func holdOf(r placement.Reservation, n *placement.Node) Hold {
+	kind := KindDrain
+	switch {
+	case r.Ready:
+		kind = KindTurn
+	case r.Reason == placement.ReasonPreemption:
+		kind = KindNomination
+	case r.Reason == placement.ReasonMove:
+		kind = KindMove
+	}
+	return Hold{
+		Pod: r.Owner.Key(), Kind: kind, Reason: r.Reason, Node: n.Name,
+		GPUs: r.GPUs.Indexes(), Free: (r.GPUs & n.Free).Indexes(), Equals: r.BlocksSamePriority,
+	}
+}
+
+// readNamespaces reads their labels, if an affinity term of any pod selects by them.
+func (c *Cluster) readNamespaces(ctx context.Context) error {
+	if !c.selectsNamespaces {
+		return nil
+	}
+	return eachPage(ctx, c.api, fields.Everything(), func(page *corev1.NamespaceList) {
+		for _, namespace := range page.Items {
+			c.cache.SetNamespace(&namespace)
+		}
+	})
 }
 
 // readVolumes reads those that tie the pods to some nodes.
@@ -94,17 +137,22 @@ func (c *Cluster) plan(expected []*corev1.Pod) {
 func (c *Cluster) Queue(namespace string) *Queue {
 	holds := map[placement.PodID][]Hold{}
 	for _, n := range c.Nodes {
-		for _, hold := range c.Snapshot.Holds(n) {
-			holds[hold.For.ID] = append(holds[hold.For.ID], holdOf(hold, n))
+		for _, hold := range c.Snapshot.Reservations(n) {
+			holds[hold.Owner.ID] = append(holds[hold.Owner.ID], holdOf(hold, n))
 		}
 	}
 	queue := &Queue{Waiters: []Waiter{}}
 	for i, w := range c.queue {
 		if pod := w.Pending; namespace == "" || namespace == pod.Namespace {
+			var until time.Time
+			if w.Fallback == "" {
+				until = w.Wait.Until.UTC()
+			}
 			queue.Waiters = append(queue.Waiters, Waiter{
 				Place: i + 1, Namespace: pod.Namespace, Name: pod.Name, Priority: pod.Priority,
 				WaitingSince: pod.WaitingSince.UTC(), Requested: pod.GPUs, Needs: w.Needs(), Hopeless: w.Hopeless,
 				Holds: holds[pod.ID], Gang: w.Gang, Status: pod.Reported.Text,
+				WaitsUntil: until, Limit: w.LimitText(), Settled: w.Fallback,
 			})
 		}
 	}

@@ -33,7 +33,7 @@ func readConstraints(object *corev1.Pod, pod *placement.Pod) {
 	affinity := cmp.Or(object.Spec.Affinity, &corev1.Affinity{})
 	if affinity.PodAntiAffinity != nil {
 		terms := affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-		pod.Repels, pod.Shuns = selectorOf(terms), shunsOf(pod.Namespace, terms)
+		pod.AntiAffinity = affinityTerms(pod.Namespace, terms)
 	}
 	if object.Spec.NodeName != "" && pod.Gang == nil && !pod.Movable {
 		return // the rest matters only to a pod that looks for a node, or stands for one to come
@@ -41,17 +41,11 @@ func readConstraints(object *corev1.Pod, pod *placement.Pod) {
 
 	if affinity.PodAffinity != nil {
 		terms := affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-		pod.Needs, pod.Seeks = selectorOf(terms), termRules(pod.Namespace, terms)
+		pod.Affinity = affinityTerms(pod.Namespace, terms)
 	}
-	var spreads []*metav1.LabelSelector
-	for _, constraint := range object.Spec.TopologySpreadConstraints {
-		if constraint.WhenUnsatisfiable == corev1.DoNotSchedule {
-			spreads = append(spreads, constraint.LabelSelector)
-		}
-	}
-	pod.Spreads = Selector(spreads...)
 	demands := nodeDemands{object.Spec.Tolerations, nodeaffinity.GetRequiredNodeAffinity(object)}
-	pod.Unmet, pod.Rules = demands.unmetBy, rulesOf(object, demands)
+	pod.Unmet = demands.unmetBy
+	pod.Spread = spreadConstraints(object, demands)
 }
 
 // hostPorts leaves out those of init containers that end, as kube-scheduler does.
@@ -70,28 +64,18 @@ func hostPorts(spec corev1.PodSpec) (taken []placement.HostPort) {
 	return taken
 }
 
-func selectorOf(terms []corev1.PodAffinityTerm) placement.Selector {
-	var selectors []*metav1.LabelSelector
-	for _, term := range terms {
-		selectors = append(selectors, term.LabelSelector)
-	}
-	return Selector(selectors...)
+// Selector picks the pods whose labels match.
+func Selector(selector *metav1.LabelSelector) placement.Selector {
+	parsed := parseSelector(selector)
+	return func(pod *placement.Pod) bool { return parsed.Matches(labels.Set(pod.Labels)) }
 }
 
-// Selector picks the pods whose labels match any of the selectors.
-func Selector(selectors ...*metav1.LabelSelector) placement.Selector {
-	var parsed []labels.Selector
-	for _, selector := range selectors {
-		if valid, err := metav1.LabelSelectorAsSelector(selector); err == nil {
-			parsed = append(parsed, valid)
-		}
+func parseSelector(selector *metav1.LabelSelector) labels.Selector {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil {
+		return labels.Nothing()
 	}
-	if parsed == nil {
-		return nil
-	}
-	return func(pod *placement.Pod) bool {
-		return slices.ContainsFunc(parsed, func(s labels.Selector) bool { return s.Matches(labels.Set(pod.Labels)) })
-	}
+	return parsed
 }
 
 // NodeSelector picks the nodes that match.

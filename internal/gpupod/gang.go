@@ -74,11 +74,11 @@ func declaredGang(pod *corev1.Pod) placement.Membership {
 	return placement.Membership{}
 }
 
-// inferredGang leaves out pods of one GPU that show no sign of talking to each other, as in a sweep.
+// inferredGang goes by signs that the pods talk to each other. An Indexed Job without any is a sweep.
 func inferredGang(pod *corev1.Pod, gpus int) placement.Membership {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	talks := cmp.Or(pod.Spec.Subdomain, pod.Labels[names.GroupLabel], pod.Annotations[names.RDMAAnnotation]) != ""
-	if owner == nil || gpus == 0 || gpus == 1 && !talks {
+	if owner == nil || gpus == 0 {
 		return placement.Membership{}
 	}
 	id := strings.ToLower(owner.Kind) + "/" + owner.Name + "/" + string(owner.UID)
@@ -94,7 +94,7 @@ func inferredGang(pod *corev1.Pod, gpus int) placement.Membership {
 			pod.Labels[names.JobSetUIDLabel], pod.Labels[names.JobSetAttemptLabel],
 		}, "/")
 		source.Jobs, _ = names.ParseGangSize(pod.Labels[names.ReplicatedJobReplicasLabel])
-	case isJob && (indexed || pod.Labels[names.KueuePodSetLabel] != ""):
+	case isJob && indexed && talks, isJob && admittedByKueue(pod):
 	case strings.HasPrefix(owner.APIVersion, "kubeflow.org/"):
 	default:
 		return placement.Membership{}

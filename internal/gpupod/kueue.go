@@ -11,6 +11,11 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
 
+// admittedByKueue recognises the marks that Kueue puts on a pod as it lets it start.
+func admittedByKueue(pod *corev1.Pod) bool {
+	return pod.Labels[names.KueuePodSetLabel] != "" || pod.Annotations[names.KueueWorkloadAnnotation] != ""
+}
+
 // pinnedByKueue recognises Kueue's topology-aware scheduling, which gives a pod a host name selector.
 func pinnedByKueue(pod *corev1.Pod) bool {
 	if pod.Spec.NodeSelector[corev1.LabelHostname] == "" {

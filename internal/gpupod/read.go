@@ -5,10 +5,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -51,11 +49,16 @@ func ReadAsking(object *corev1.Pod, ask Ask) *placement.Pod {
 		pod.Requests[names.GPUResource] = int64(ask.GPUs)
 	}
 	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
-		pod.Owner, pod.Endless = owner.Kind+"/"+owner.Name, slices.Contains(endless, owner.Kind)
+		pod.Owner = owner.Kind + "/" + owner.Name
 		if ask.GPUs > 0 {
 			pod.Workload = workloadOf(object, owner)
 		}
 	}
+	if job := Job(object); job != nil {
+		pod.Job = job.Name
+	}
+	pod.KueueAdmitted = admittedByKueue(object)
+	pod.Preempted = preempted(object)
 	if pod.ProtectedUntil = protectedUntil(object.Annotations, pod.Started); pod.Terminating {
 		pod.GoneBy = object.DeletionTimestamp.Time
 	}
@@ -80,7 +83,10 @@ func ReadAsking(object *corev1.Pod, ask Ask) *placement.Pod {
 	pod.Movable, pod.Unready = marked && ask.Foreseeable && replaceable(object, pod), unready(object)
 	readConstraints(object, pod)
 	// A host port or an anti-affinity is likely to keep a pod's fellows off its node.
-	pod.Alone = pod.Group != "" && (len(pod.HostPorts) > 0 || pod.Repels.Selects(pod))
+	repelsItsLike := slices.ContainsFunc(pod.AntiAffinity, func(term placement.AffinityTerm) bool {
+		return term.Pods.Selects(pod)
+	})
+	pod.Alone = pod.Group != "" && (len(pod.HostPorts) > 0 || repelsItsLike)
 	if (object.Spec.NodeName == "" || gang != nil || pod.Movable) && pod.GPUs > 0 {
 		pod.Scheduler, pod.Gated = object.Spec.SchedulerName, len(object.Spec.SchedulingGates) > 0
 		pod.Shape = shapeOf(object, pod)
@@ -88,19 +94,10 @@ func ReadAsking(object *corev1.Pod, ask Ask) *placement.Pod {
 	return pod
 }
 
-// endless are the controllers whose pods do not end by themselves.
-var endless = []string{"ReplicaSet", "ReplicationController", "DaemonSet"}
-
-// workloadOf knows a Deployment by the name of its ReplicaSet.
-func workloadOf(pod *corev1.Pod, owner *metav1.OwnerReference) placement.WorkloadID {
-	name, _ := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
-	if owner.Kind != "ReplicaSet" && owner.Kind != "StatefulSet" {
-		return ""
-	}
-	if set := pod.Labels[names.LeaderWorkerSetLabel]; set != "" {
-		return placement.WorkloadID(pod.Namespace + "/LeaderWorkerSet/" + set)
-	}
-	return placement.WorkloadID(pod.Namespace + "/" + owner.Kind + "/" + name)
+// preempted reports whether kube-scheduler has chosen the pod as a victim.
+func preempted(pod *corev1.Pod) bool {
+	target := Condition(pod, corev1.DisruptionTarget)
+	return target.Status == corev1.ConditionTrue && target.Reason == corev1.PodReasonPreemptionByScheduler
 }
 
 // ForGood is the end of a protection that has none.
@@ -131,7 +128,8 @@ func shapeOf(object *corev1.Pod, pod *placement.Pod) placement.ShapeID {
 		TopologySpreadConstraints: spec.TopologySpreadConstraints, ResourceClaims: spec.ResourceClaims,
 	}
 	encoded, _ := constraints.Marshal() // it fails only for a nil value
-	if digest.Write(encoded); pod.Needs != nil || pod.Repels != nil || pod.Spreads != nil {
+	digest.Write(encoded)
+	if pod.HasPodRules() {
 		fmt.Fprint(digest, pod.Namespace)
 	}
 	return placement.ShapeID(digest.Sum(nil))
@@ -147,7 +145,7 @@ func Reference(pod *placement.Pod) *corev1.Pod {
 func Request(pod *corev1.Pod, defaultPolicy names.Policy) (placement.Request, error) {
 	request := placement.Request{
 		GPUs: GPUs(pod), Priority: schedulinghelper.PodPriority(pod),
-		DefaultPolicy: defaultPolicy, Pinned: pinnedByKueue(pod), Group: group(pod),
+		DefaultPolicy: defaultPolicy, Pinned: pinnedByKueue(pod), Group: group(pod), Service: isService(pod),
 	}
 	for _, step := range Steps(pod) {
 		container := placement.Container{GPUs: step.GPUs, PassesOn: step.Kind == InitContainer}

@@ -6,68 +6,67 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
 
-// rulesOf reads the pod's required anti-affinity and its hard spread constraints.
-func rulesOf(pod *corev1.Pod, demands nodeDemands) (rules []placement.Rule) {
-	if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAntiAffinity != nil {
-		rules = termRules(pod.Namespace, affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
+// affinityTerms reads the required terms of a pod in the given namespace.
+func affinityTerms(namespace string, terms []corev1.PodAffinityTerm) (read []placement.AffinityTerm) {
+	for _, term := range terms {
+		next := placement.AffinityTerm{
+			TopologyKey: term.TopologyKey, Pods: Selector(term.LabelSelector), Namespaces: term.Namespaces,
+		}
+		if term.NamespaceSelector != nil {
+			selector := parseSelector(term.NamespaceSelector)
+			next.NamespaceSelector = func(of map[string]string) bool { return selector.Matches(labels.Set(of)) }
+		} else if len(term.Namespaces) == 0 {
+			next.Namespaces = []string{namespace}
+		}
+		read = append(read, next)
 	}
-	for _, spread := range pod.Spec.TopologySpreadConstraints {
-		if spread.WhenUnsatisfiable != corev1.DoNotSchedule {
-			continue
-		}
-		selector := spread.LabelSelector.DeepCopy()
-		for _, key := range spread.MatchLabelKeys {
-			if value, has := pod.Labels[key]; has {
-				metav1.AddLabelToSelector(selector, key, value)
-			}
-		}
+	return read
+}
+
+// spreadConstraints reads those with DoNotSchedule.
+func spreadConstraints(pod *corev1.Pod, demands nodeDemands) (read []placement.SpreadConstraint) {
+	hard := slices.DeleteFunc(slices.Clone(pod.Spec.TopologySpreadConstraints),
+		func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable != corev1.DoNotSchedule })
+	for _, spread := range hard {
 		byAffinity := *cmp.Or(spread.NodeAffinityPolicy, new(corev1.NodeInclusionPolicyHonor))
 		byTaints := *cmp.Or(spread.NodeTaintsPolicy, new(corev1.NodeInclusionPolicyIgnore))
-		rules = append(rules, placement.Rule{
-			Key:     spread.TopologyKey,
-			Selects: termSelector(pod.Namespace, corev1.PodAffinityTerm{LabelSelector: selector}),
+		counts := func(n *placement.Node) bool {
+			lacksKey := slices.ContainsFunc(hard, func(c corev1.TopologySpreadConstraint) bool {
+				return !labels.Set(n.Labels).Has(c.TopologyKey)
+			})
+			return !lacksKey && (byAffinity == corev1.NodeInclusionPolicyIgnore || demands.matches(n)) &&
+				(byTaints == corev1.NodeInclusionPolicyIgnore || demands.untolerated(n) == "")
+		}
+		read = append(read, placement.SpreadConstraint{
+			TopologyKey: spread.TopologyKey, Pods: spreadSelector(pod, spread), Nodes: counts,
 			MaxSkew: int(spread.MaxSkew), MinDomains: int(*cmp.Or(spread.MinDomains, new(int32(1)))),
-			Counts: func(n *placement.Node) bool {
-				return (byAffinity == corev1.NodeInclusionPolicyIgnore || demands.matches(n)) &&
-					(byTaints == corev1.NodeInclusionPolicyIgnore || demands.untolerated(n) == "")
-			},
 		})
 	}
-	return rules
+	return read
 }
 
-func termRules(namespace string, terms []corev1.PodAffinityTerm) (rules []placement.Rule) {
-	for _, term := range terms {
-		rules = append(rules, placement.Rule{Key: term.TopologyKey, Selects: termSelector(namespace, term)})
+// spreadSelector picks the pods that a constraint counts. As in kube-scheduler, an empty selector picks none.
+func spreadSelector(pod *corev1.Pod, spread corev1.TopologySpreadConstraint) placement.Selector {
+	if spread.LabelSelector == nil {
+		return nil
 	}
-	return rules
-}
-
-// shunsOf takes a term that selects namespaces by their labels to be for all of them.
-func shunsOf(namespace string, terms []corev1.PodAffinityTerm) []placement.Rule {
-	terms = slices.Clone(terms)
-	for i := range terms {
-		if terms[i].NamespaceSelector != nil {
-			terms[i].NamespaceSelector = &metav1.LabelSelector{}
+	selector := spread.LabelSelector.DeepCopy()
+	for _, key := range spread.MatchLabelKeys {
+		if value, has := pod.Labels[key]; has {
+			metav1.AddLabelToSelector(selector, key, value)
 		}
 	}
-	return termRules(namespace, terms)
-}
-
-// termSelector misses the pods of namespaces that are selected by their labels, which the extender does not watch.
-func termSelector(own string, term corev1.PodAffinityTerm) placement.Selector {
-	namespaces, byLabels := term.Namespaces, Selector(term.LabelSelector)
-	if len(namespaces) == 0 && term.NamespaceSelector == nil {
-		namespaces = []string{own}
+	if selector.Size() == 0 {
+		return nil
 	}
-	all := term.NamespaceSelector != nil && term.NamespaceSelector.Size() == 0
-	return func(pod *placement.Pod) bool {
-		return (all || slices.Contains(namespaces, pod.Namespace)) && byLabels.Selects(pod)
-	}
+	byLabels := Selector(selector)
+	namespace := pod.Namespace
+	return func(other *placement.Pod) bool { return other.Namespace == namespace && byLabels(other) }
 }
 
 // hasWishes reports whether the pod states a preference that kube-scheduler's own scores would follow.

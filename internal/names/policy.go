@@ -2,6 +2,7 @@ package names
 
 import (
 	"fmt"
+	"regexp"
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
@@ -12,7 +13,7 @@ type Policy string
 
 // The policies.
 const (
-	// Auto waits for a linked set if the cluster could ever give the pod one.
+	// Auto waits for a linked set, for a limited time, if the cluster could give the pod one.
 	Auto Policy = "auto"
 	// Require gets a linked set or waits.
 	Require Policy = "require"
@@ -47,23 +48,56 @@ func ParseRDMA(text string) (topology.Fabric, error) {
 	return "", fmt.Errorf("invalid fabric %.40q: use any, infiniband or roce", text)
 }
 
-// MaxWait is how long an auto pod waits for a linked set. The zero value sets no limit,
+// MaxWait is how long an auto pod waits for a linked set. The zero value is one that was not given,
 // which differs from a limit of "0s".
 type MaxWait struct {
 	Limit time.Duration
 	IsSet bool
 }
 
-// ParseMaxWait reads a Go duration. The empty text sets no limit.
+// ParseMaxWait reads a Go duration. The empty text gives none.
 func ParseMaxWait(text string) (MaxWait, error) {
 	if text == "" {
 		return MaxWait{}, nil
 	}
+	limit, err := parseLimit(text)
+	return MaxWait{Limit: limit, IsSet: err == nil}, err
+}
+
+// parseLimit reads a Go duration that is not negative. Its error says what is wrong with the text.
+func parseLimit(text string) (time.Duration, error) {
 	limit, err := time.ParseDuration(text)
-	if err != nil || limit < 0 {
-		return MaxWait{}, fmt.Errorf("invalid duration %.40q: use a form such as 90s, 15m or 2h30m", text)
+	var cause string
+	switch {
+	case err == nil && limit >= 0:
+		return limit, nil
+	case err == nil:
+		cause = "it is negative"
+	case bareNumber.MatchString(text):
+		cause = "it has no unit"
+	case wellFormed.MatchString(text):
+		cause = "it is over 290 years"
+	default:
+		cause = "it is not made of numbers with the units h, m, s or ms"
 	}
-	return MaxWait{Limit: limit, IsSet: true}, nil
+	return 0, fmt.Errorf("invalid duration %.40q, since %s: use a form such as 90s, 15m or 2h30m", text, cause)
+}
+
+var (
+	bareNumber = regexp.MustCompile(`^[0-9.]+$`)
+	wellFormed = regexp.MustCompile(`^([0-9]+(\.[0-9]+)?(h|m|s|ms))+$`)
+)
+
+// Limit is a flag for a duration that is not negative.
+type Limit struct{ *time.Duration }
+
+// Type names the flag's argument in help texts.
+func (Limit) Type() string { return "duration" }
+
+// Set checks and stores a duration.
+func (l Limit) Set(text string) (err error) {
+	*l.Duration, err = parseLimit(text)
+	return err
 }
 
 // MarshalText lets a limit be a flag.

@@ -16,8 +16,8 @@ type Binding struct {
 	Node string
 	At   time.Time
 	// Policy is the one that applied.
-	Policy  names.Policy
-	Settled Cause
+	Policy   names.Policy
+	Fallback FallbackReason
 	// Topology is nil, and Choice empty, on a node where we have no say in the GPUs.
 	Topology *topology.Topology
 	allocator.Choice
@@ -42,7 +42,8 @@ func (c *Cycle) Bind(node string) (*Binding, error) {
 		}
 	}
 	binding := &Binding{Pod: c.Pod, Node: node, At: c.Snapshot.Now, Policy: c.Policy(n), Choice: verdict.Choice}
-	if binding.Settled = c.Settled; binding.GPUs != 0 {
+	binding.Fallback = c.Fallback
+	if binding.GPUs != 0 {
 		binding.Topology = n.Topology
 	}
 	return binding, nil

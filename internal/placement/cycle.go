@@ -14,7 +14,8 @@ type Cycle struct {
 	Pod      *Pod
 	// Request is the pod's, with all that depends on the cluster.
 	Request Request
-	Settled Cause
+	// Fallback is why an auto pod no longer waits for links.
+	Fallback FallbackReason
 
 	// behind is true if a waiter is ahead of the pod, and hasTurn if kube-scheduler lets it take its own turn.
 	behind, hasTurn bool
@@ -23,10 +24,10 @@ type Cycle struct {
 	// A member of a gang waits for the rest, or has an area and perhaps a turn.
 	waitsForGang bool
 	area         Area
-	seat         Hold
+	seat         Reservation
 	// places are those that are held for the pod, if it replaces one that was moved.
 	places   []Place
-	tallied  []*tally
+	counted  *census
 	verdicts verdictTable
 }
 
@@ -40,27 +41,14 @@ func (s *Snapshot) Cycle(pod *Pod) *Cycle {
 	}
 	if gang := s.GangOf(pod); gang != nil {
 		c.join(gang)
-	} else {
-		c.Settled = c.settled()
+	}
+	if pod.MayFallBack() {
+		c.Fallback = s.fallbackOf(pod)
 	}
 	c.places = s.PlacesFor(pod)
 	// A place is as good as the one that was left, and an allocation does not get better.
-	c.Request.Expired = c.Settled != "" || c.places != nil || pod.Allocated.Node != ""
+	c.Request.FallenBack = pod.FallenBack || c.Fallback != "" || c.places != nil || pod.Allocated.Node != ""
 	return c
-}
-
-// MaxWaitOf returns the pod's limit on waiting, or else the cluster's.
-func (s *Snapshot) MaxWaitOf(pod *Pod) names.MaxWait {
-	if pod.MaxWait.IsSet {
-		return pod.MaxWait
-	}
-	return s.MaxWait
-}
-
-// Expired reports whether the pod has a max-wait that has run out. One of "0s" always has.
-func (s *Snapshot) Expired(pod *Pod) bool {
-	maxWait, waits := s.MaxWaitOf(pod), !pod.WaitingSince.IsZero()
-	return maxWait.IsSet && (maxWait.Limit == 0 || waits && s.Now.Sub(pod.WaitingSince) >= maxWait.Limit)
 }
 
 // WithPolicy returns the cycle that the pod would have with this policy of its own.
@@ -68,6 +56,16 @@ func (c *Cycle) WithPolicy(policy names.Policy) *Cycle {
 	changed := *c
 	changed.Request.Policy, changed.verdicts = policy, verdictTable{}
 	return &changed
+}
+
+// WithoutLinks returns the cycle that the pod would have if it did not wait for links.
+func (c *Cycle) WithoutLinks() *Cycle {
+	changed := c.WithPolicy(c.Request.Policy)
+	changed.Request.FallenBack = true
+	if policy, _ := c.Request.PolicyOn(""); policy == names.Require {
+		changed.Request.Policy = names.Prefer
+	}
+	return changed
 }
 
 // Policy returns the one that applies on a node. It is empty if that would be the node's, and it is mistyped.
@@ -79,7 +77,7 @@ func (c *Cycle) Policy(n *Node) names.Policy {
 // LinkedOnly reports whether the pod waits for links on a node that has no policy of its own.
 func (c *Cycle) LinkedOnly() bool {
 	policy, _ := c.Request.PolicyOn("")
-	patient := policy == names.Auto && c.Request.Linkable && !c.Request.Expired
+	patient := policy == names.Auto && c.Request.Linkable && !c.Request.FallenBack
 	return c.Pod.GPUs > 1 && (policy == names.Require || patient)
 }
 
@@ -93,7 +91,7 @@ func (c *Cycle) Verdict(n *Node) *Verdict {
 
 // found is [Cycle.Devices] as a handle.
 func (c *Cycle) found(n *Node) unique.Handle[Devices] {
-	if n.hasBinds || len(n.Nominees) > 0 || len(n.Holds) > 0 && n.Free != 0 || c.behind && n.Unplanned != 0 {
+	if n.hasBinds || len(n.Nominees) > 0 || len(n.Reservations) > 0 && n.Free != 0 || c.behind && n.Unplanned != 0 {
 		if own := c.Devices(n); own.Free != n.Free || n.DRA {
 			return unique.Make(own)
 		}
@@ -135,38 +133,19 @@ func (c *Cycle) verdictOn(devices unique.Handle[Devices], known verdictTable) *V
 // Fit decides on devices as they are given, such as with more of them free.
 func (c *Cycle) Fit(devices Devices) Verdict {
 	if c.Pod.Invalid != "" {
-		return Verdict{Reason: "correct the pod's " + c.Pod.Invalid, Permanent: true}
+		return Verdict{Reason: "correct the pod's " + c.Pod.Invalid, Unresolvable: true}
 	}
 	return devices.Fit(c.Request)
 }
 
-// Predict is [Cycle.Verdict] for any node. It first applies those of kube-scheduler's filters that a snapshot can.
-func (c *Cycle) Predict(n *Node) *Verdict {
-	// A fault explains more than the missing allocatable GPUs that it leads to.
-	if reason := c.unmet(n, ""); reason != "" && n.Fault == "" {
-		return &Verdict{Reason: reason, Permanent: true}
-	}
-	verdict := c.Verdict(n)
-	if short := c.Pod.Requests.Short(n.Spare, ""); short != "" && verdict.Fits() {
-		return &Verdict{Reason: "other pods leave too little " + string(short)}
-	}
-	if verdict.Fits() && c.PortTaken(n, 0) {
-		return &Verdict{Reason: "another pod has one of the pod's host ports"}
-	}
-	if verdict.Fits() && c.RuledOut(n) {
-		return &Verdict{Reason: "the pod's spread constraint or anti-affinity rules the node out"}
-	}
-	return verdict
-}
-
-// Filter is [Cycle.Verdicts] for the nodes of one of kube-scheduler's calls.
-func (c *Cycle) Filter(nodes []*Node) []*Verdict {
+// Answer is [Cycle.Verdicts] for the nodes of one of kube-scheduler's calls.
+func (c *Cycle) Answer(nodes []*Node) []*Verdict {
 	// A waiter that can take its turn leaves later ones theirs. A member of a group goes where that is near.
-	if p := c.Snapshot.Pending[c.Pod.ID]; p != nil && p.Hold.Kind == Turn && p.Group == "" {
-		c.hasTurn = slices.Contains(nodes, c.Snapshot.Node(p.Hold.Node))
+	if p := c.Snapshot.Pending[c.Pod.ID]; p != nil && p.Reservation.Ready && p.Group == "" {
+		c.hasTurn = slices.Contains(nodes, c.Snapshot.Node(p.Reservation.Node))
 	}
 	verdicts := c.Verdicts(nodes)
-	if c.seat.Kind == Turn {
+	if c.seat.Ready {
 		c.keepToSeat(nodes, verdicts)
 	}
 	return verdicts

@@ -3,7 +3,6 @@ package placement
 import (
 	"unique"
 
-	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/pkg/allocator"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -68,12 +67,16 @@ func (n *Node) canServe(a Allocation) bool {
 	return ((n.Healthy | n.Tainted) &^ n.Contested).Contains(a.GPUs)
 }
 
-// For returns the node's devices as far as the request's claims may have them.
+// For returns the node's devices with what matters only to this request, and as far as its claims may have them.
 func (n *Node) For(r Request) Devices {
-	if n.Offer == nil {
-		return n.Devices
+	d := n.Devices
+	if r.Service {
+		d.Services = n.serviceGPUs()
 	}
-	d, offer := n.Devices, n.Offer(r.Demand)
+	if n.Offer == nil {
+		return d
+	}
+	offer := n.Offer(r.Demand)
 	usable := d.Healthy | n.Tainted
 	if tolerated := offer.GPUs & n.Tainted; tolerated != 0 {
 		for _, h := range n.Holders {
@@ -102,24 +105,10 @@ func (n *Node) handleFor(r *Request) unique.Handle[Devices] {
 			return unique.Make(narrowed)
 		}
 	}
-	return n.devices
-}
-
-// unoffered says why kube-scheduler could not allocate the request's GPUs on the node even if that were empty.
-func (n *Node) unoffered(r *Request) string {
-	switch {
-	case r.Allocated.isOff(n):
-		return allocatedElsewhere
-	case n.Offer == nil && r.Demand != "":
-		return noDriver
-	case n.DRA && n.ZeroCount && r.Demand == "":
-		return "a device plugin's count of " + names.GPUResource + " is left in the node; an admin should run doctor"
-	case n.Offer == nil || n.Offer(r.Demand).Count >= r.GPUs-r.Allocated.Count:
-		return ""
-	case r.Demand == "":
-		return "the node's DRA driver has too few untainted GPUs in a DeviceClass for " + names.GPUResource
+	if r.Service {
+		return n.serviceDevices
 	}
-	return "too few of the node's GPUs match the class, selectors and tolerations of the pod's claim"
+	return n.devices
 }
 
 // chooseInGroup takes the best set that any one group has.

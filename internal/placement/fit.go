@@ -38,14 +38,16 @@ type Verdict struct {
 	// and untouchedPlain is true for a wholly free node without NVLink.
 	islands        int
 	untouchedPlain bool
+	// serviceCost is known only for a service pod. See [Devices.serviceCost].
+	serviceCost int
 	// Room is how many such pods the node could take. It is counted only for a pod in a group.
 	Room int
 
 	// Reason says why the node is refused, and the remedy. It holds nothing that changes as other pods
 	// come and go, because kube-scheduler retries a pod at once whenever the text changes.
 	Reason string
-	// Permanent is true if the end of other pods would not lift the refusal.
-	Permanent bool
+	// Unresolvable is true if the end of other pods would not lift the refusal.
+	Unresolvable bool
 	// Unlinked is true if enough GPUs are free, and the node is refused because they are not linked.
 	Unlinked bool
 }
@@ -53,8 +55,8 @@ type Verdict struct {
 // Fits reports whether the node takes the pod.
 func (v *Verdict) Fits() bool { return v.Tier != Refused }
 
-func refuse(permanent bool, format string, values ...any) Verdict {
-	return Verdict{Reason: fmt.Sprintf(format, values...), Permanent: permanent}
+func refuse(unresolvable bool, format string, values ...any) Verdict {
+	return Verdict{Reason: fmt.Sprintf(format, values...), Unresolvable: unresolvable}
 }
 
 func (d Devices) whole() topology.Set { return d.Allocator.Topology().All() &^ d.Shared }
@@ -82,7 +84,7 @@ func (d Devices) LinkedOnly(r Request) bool {
 		return policy == names.Require
 	}
 	// The pod may run on a node that kube-scheduler asks about, even if the snapshot does not show that yet.
-	return !r.Expired && r.GPUs != d.whole().Len() && (r.Linkable || d.CouldLink(r))
+	return !r.FallenBack && r.GPUs != d.whole().Len() && (r.Linkable || d.CouldLink(r))
 }
 
 // Fit decides whether the request gets GPUs, and which.
@@ -107,9 +109,9 @@ func (d Devices) fit(r Request) Verdict {
 	policy, err := r.PolicyOn(d.Policy)
 	switch {
 	case d.Fault != "":
-		return Verdict{Reason: d.Fault, Permanent: true}
+		return Verdict{Reason: d.Fault, Unresolvable: true}
 	case r.Demand != "" && !d.DRA:
-		return Verdict{Reason: noDriver, Permanent: true}
+		return Verdict{Reason: noDriver, Unresolvable: true}
 	case !d.Ports.serve(r.RDMA):
 		return refuse(true, "no port for %s=%s is known to be up on this node "+
 			"(to run here anyway, remove that annotation)", names.RDMAAnnotation, r.RDMA)
@@ -134,6 +136,10 @@ func (d Devices) fit(r Request) Verdict {
 		return verdict
 	}
 	verdict := Verdict{Tier: tierOf[choice.Quality], Choice: choice, Left: d.Free.Len() - r.GPUs}
+	if r.Service {
+		verdict.Choice = d.spareIslands(r, choice)
+		verdict.serviceCost = d.serviceCost(verdict.Choice.GPUs)
+	}
 	if r.GPUs == 1 {
 		verdict.islands = d.Allocator.Capacity(d.Free, islandSize)
 		verdict.untouchedPlain = d.Free == d.Allocator.Topology().All() && !d.hasIsland(2)
@@ -167,7 +173,7 @@ func (d Devices) Sliced() bool { return d.Allocator == nil && d.Shared != 0 && !
 func (d Devices) refuseUnlinked(r Request, policy names.Policy) Verdict {
 	remedy := "to start without them, set the pod's annotation " + names.PolicyAnnotation + "=prefer"
 	if policy == names.Auto {
-		remedy += ", or limit the wait with " + names.MaxWaitAnnotation
+		remedy += ", or shorten the wait with " + names.MaxWaitAnnotation
 	}
 	switch {
 	case d.CouldLink(r):

@@ -59,13 +59,13 @@ type Decision struct {
 	Admitted time.Time
 	Area     Area
 	// Rooms are the turns of members that do not exist yet.
-	Rooms []Hold
+	Rooms []Reservation
 }
 
 // Equal compares the rooms by where they are.
 func (d Decision) Equal(other Decision) bool {
 	return d.Loose == other.Loose && d.Admitted.Equal(other.Admitted) && d.Area == other.Area &&
-		slices.EqualFunc(d.Rooms, other.Rooms, func(a, b Hold) bool {
+		slices.EqualFunc(d.Rooms, other.Rooms, func(a, b Reservation) bool {
 			return a.Node == b.Node && a.GPUs == b.GPUs && a.Place == b.Place
 		})
 }
@@ -121,9 +121,9 @@ func (a Area) Contains(n *Node) bool { return a == Area{} || n.Location.area(a.l
 
 // These give no figure, so that they do not change while the pod waits.
 var (
-	gangWaits = &Verdict{Permanent: true, Reason: "waiting until all pods of its gang can start (its annotation " +
+	gangWaits = &Verdict{Unresolvable: true, Reason: "waiting until all pods of its gang can start (its annotation " +
 		names.QueueAnnotation + " says more; to start by itself, set " + names.GroupSizeAnnotation + "=1)"}
-	gangElsewhere = &Verdict{Permanent: true, Reason: "the place that its gang has for it is on another node"}
+	gangElsewhere = &Verdict{Unresolvable: true, Reason: "the place that its gang has for it is on another node"}
 )
 
 // join notes what the last plan has for a member of a gang.
@@ -133,11 +133,12 @@ func (c *Cycle) join(gang *Gang) {
 		c.waitsForGang = c.Pod.Invalid == ""
 		return
 	}
-	switch c.area, c.Settled = gang.Area, pending.Settled; {
+	c.area = gang.Area
+	switch {
 	case pending.Surplus:
 		c.area = Area{}
-	case pending.Hold.Kind == Turn:
-		c.seat = pending.Hold
+	case pending.Reservation.Ready:
+		c.seat = pending.Reservation
 	}
 }
 

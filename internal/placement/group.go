@@ -68,7 +68,7 @@ func (c *Cycle) group() group {
 		case !isMember(p.Pod) || p.Unseen || p.Binding:
 		case p.Group == c.Pod.Group:
 			g.waiting++
-		case !p.schedulable() || p.Waits() && p.Hold.Kind != Turn: // it may never come for the room
+		case !p.schedulable() || p.Waits() && !p.Reservation.Ready: // it may never come for the room
 		case firstNode[p.Group] != nil:
 			wanted[p.Group] += p.GPUs
 		}

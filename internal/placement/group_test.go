@@ -90,7 +90,7 @@ func TestWhereAMemberGoes(t *testing.T) {
 		}
 		var best []int
 		cycle := s.Cycle(s.Pending["0"].Pod)
-		scores := cycle.Score(s.Nodes, cycle.Filter(s.Nodes))
+		scores := cycle.Score(s.Nodes, cycle.Answer(s.Nodes))
 		for i, score := range scores {
 			if score == slices.Max(scores) {
 				best = append(best, i)
@@ -116,7 +116,7 @@ func TestRDMANeedsAPort(t *testing.T) {
 	} {
 		request := Request{GPUs: 2, RDMA: test.fabric}
 		got, couldLink := test.node.Fit(request), test.node.CouldLink(request)
-		if got.Tier != test.want || got.Permanent != (test.want == Refused) || couldLink != (test.want == Linked) {
+		if got.Tier != test.want || got.Unresolvable != (test.want == Refused) || couldLink != (test.want == Linked) {
 			t.Errorf("%+v: got %+v", test, got)
 		}
 	}

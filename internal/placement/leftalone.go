@@ -28,9 +28,9 @@ const sinceLeftAlone = "since kube-scheduler chooses the GPUs of one of the pod'
 // refusesLeftAlone returns nil if any choice that kube-scheduler could make on the node will do.
 func (c *Cycle) refusesLeftAlone(n *Node) *Verdict {
 	if reason := c.unsafeLeftAlone(n); reason != "" {
-		return &Verdict{Reason: reason, Permanent: true}
+		return &Verdict{Reason: reason, Unresolvable: true}
 	}
-	if c.Pod.LeftAlone.Takes && c.Kept(n)&n.Free != 0 {
+	if c.Pod.LeftAlone.Takes && c.ReservedForOthers(n)&n.Free != 0 {
 		return new(refuse(false, "the node has free GPUs that are held for others and could be allocated, %s",
 			sinceLeftAlone))
 	}
@@ -54,15 +54,4 @@ func (c *Cycle) unsafeLeftAlone(n *Node) string {
 			" (an admin can give that GPU a device taint)"
 	}
 	return ""
-}
-
-// unmetLeftAlone is the part of [Cycle.unmet] that these claims add.
-func (c *Cycle) unmetLeftAlone(n *Node) string {
-	switch alone := &c.Pod.LeftAlone; {
-	case alone.GPUs == 0:
-		return ""
-	case alone.Has.isOff(n):
-		return allocatedElsewhere
-	}
-	return c.unsafeLeftAlone(n)
 }

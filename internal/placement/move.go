@@ -107,13 +107,15 @@ func (p *MovePlan) Valid() bool {
 // UnderWay reports whether there is a plan, and it has not ended.
 func (p *MovePlan) UnderWay() bool { return p != nil && p.Ended.IsZero() }
 
-// Holds returns the GPUs that are kept from all pods. A waiter's set is not among them: that is its hold in the queue.
-func (p *MovePlan) Holds() (holds []Hold) {
+// Reservations returns the GPUs that are kept from all pods. A waiter's set is not among them, since the queue keeps it.
+func (p *MovePlan) Reservations() (all []Reservation) {
 	if !p.UnderWay() {
 		return nil
 	}
 	add := func(place Place, pod *Pod) {
-		holds = append(holds, Hold{For: pod, Kind: Reserved, Node: place.Node, GPUs: place.Set(), Equals: true})
+		all = append(all, Reservation{
+			Owner: pod, Reason: ReasonMove, Node: place.Node, GPUs: place.Set(), BlocksSamePriority: true,
+		})
 	}
 	for _, move := range p.Moves {
 		if move.Replacement == "" {
@@ -125,7 +127,7 @@ func (p *MovePlan) Holds() (holds []Hold) {
 			add(set.Place, &Pod{ID: "defrag", Name: "(defrag)"})
 		}
 	}
-	return holds
+	return all
 }
 
 // ReplacedBy reports whether the pod could be the victim's replacement. Only a StatefulSet's pods have an identity.
@@ -148,5 +150,5 @@ func (s *Snapshot) PlacesFor(pod *Pod) (places []Place) {
 }
 
 var movedElsewhere = &Verdict{
-	Permanent: true, Reason: "it replaces a pod that was moved, and the place that is held for it is on another node",
+	Unresolvable: true, Reason: "it replaces a pod that was moved, and the place that is held for it is on another node",
 }

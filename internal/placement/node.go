@@ -2,7 +2,6 @@ package placement
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -18,15 +17,16 @@ type Node struct {
 	// These come first and together, because a call reads them of every node, and mostly nothing else.
 
 	// Equal values have one handle, which is cheap to compare.
-	devices  unique.Handle[Devices]
-	location unique.Handle[Location]
+	devices, serviceDevices unique.Handle[Devices]
+	location                unique.Handle[Location]
 	// These save most calls from looking at the holders.
-	hasBinds, hasGroups, hasShuns bool
-	lowestPriority                int32
+	hasBinds, hasGroups, hasAntiAffinity bool
+	lowestPriority                       int32
 	// Slot is a small number that no other node has. It stays for as long as the node does.
 	Slot int
-	// Holds are those of the last plan, and of moves. Unplanned are the GPUs that have come free since.
-	Holds     []Hold
+	// Reservations are those of the last plan, of moves and of leaving services.
+	Reservations []Reservation
+	// Unplanned are the GPUs that have come free since the last plan.
 	Unplanned topology.Set
 	// Nominees are the pods for which others here are making room.
 	Nominees []*Pending
@@ -48,15 +48,14 @@ type Node struct {
 	Location        Location
 	// Holders are the pods that ask for GPUs, the youngest first. Others are the rest.
 	Holders, Others []Holder
-	workloads       []WorkloadID
 
 	Labels             map[string]string
 	Taints             []Taint
 	Cordoned, NotReady bool
 	// OutageSince is when the earlier of these two began. It is zero if that is not known.
 	OutageSince time.Time
-	// Spare is what the pods leave of Allocatable.
-	Allocatable, Spare Resources
+	// requested is what the pods ask for in all.
+	Allocatable, requested Resources
 	// Capacity is the kubelet's count of GPUs, and PhaseSince the last change of the plugin's phase.
 	Capacity   int
 	PhaseSince time.Time
@@ -87,6 +86,8 @@ type Devices struct {
 	// The rest is set only by [Node.For].
 
 	Groups Groups
+	// Services are the GPUs of service pods, if the request is that of a service pod too.
+	Services topology.Set
 	// Own are the GPUs that the pod's claims have already. Unmatched is true if they have some that are not known.
 	Own       topology.Set
 	Unmatched bool
@@ -129,7 +130,7 @@ const (
 	Expected Basis = "expected"
 )
 
-// NewNode sorts the node's holders and nominees, and fills in Spare.
+// NewNode sorts the node's holders and nominees, and sums them up.
 func NewNode(n Node) *Node {
 	slices.SortFunc(n.Holders, func(a, b Holder) int {
 		return cmp.Or(b.Started.Compare(a.Started), cmp.Compare(a.ID, b.ID))
@@ -140,34 +141,39 @@ func NewNode(n Node) *Node {
 	n.devices, n.location = unique.Make(n.Devices), unique.Make(n.Location)
 	n.hasBinds = slices.ContainsFunc(n.Holders, func(h Holder) bool { return h.Basis == Assumed })
 	n.hasGroups = slices.ContainsFunc(n.Holders, func(h Holder) bool { return h.Group != "" })
-	n.workloads = nil
-	for _, h := range n.Holders {
-		if h.Workload != "" && !slices.Contains(n.workloads, h.Workload) {
-			n.workloads = append(n.workloads, h.Workload)
-		}
+	n.serviceDevices = n.devices
+	if forService := n.Devices; n.serviceGPUs() != 0 {
+		forService.Services = n.serviceGPUs()
+		n.serviceDevices = unique.Make(forService)
 	}
-	n.Spare, n.lowestPriority, n.hasShuns = maps.Clone(n.Allocatable), math.MaxInt32, false
+	n.requested = nil
+	if n.Allocatable != nil {
+		n.requested = Resources{}
+	}
+	n.lowestPriority = math.MaxInt32
+	n.hasAntiAffinity = false
 	for _, pods := range [][]Holder{n.Holders, n.Others} {
 		for _, pod := range pods {
-			n.hasShuns = n.hasShuns || pod.Shuns != nil
-			if n.lowestPriority = min(n.lowestPriority, pod.Priority); n.Spare != nil {
-				n.Spare.Subtract(pod.Requests)
+			n.hasAntiAffinity = n.hasAntiAffinity || pod.AntiAffinity != nil
+			n.lowestPriority = min(n.lowestPriority, pod.Priority)
+			if n.requested != nil {
+				n.requested.Add(pod.Requests)
 			}
 		}
 	}
 	return &n
 }
 
-// WithHolds returns a copy that has these holds.
-func (n Node) WithHolds(holds []Hold) *Node {
-	n.Holds = holds
+// WithReservations returns a copy that has these.
+func (n Node) WithReservations(reservations []Reservation) *Node {
+	n.Reservations = reservations
 	return &n
 }
 
 // FreeCount counts the free GPUs, also on a node where we have no say in them.
 func (n *Node) FreeCount() int {
 	if n.Allocator == nil {
-		return int(max(n.Spare[names.GPUResource], 0))
+		return int(max(n.Allocatable[names.GPUResource]-n.requested[names.GPUResource], 0))
 	}
 	return n.Free.Len()
 }

@@ -40,6 +40,17 @@ func (s *Snapshot) Clearing(n Nomination) bool {
 	return n.Node != "" && (s.recent(n) || s.terminating(s.Node(n.Node)) != 0)
 }
 
+// ClearedBy returns when the victims on a nominated node should have gone, and their pod have taken the GPUs.
+func (s *Snapshot) ClearedBy(n Nomination) time.Time {
+	last := n.Since.Add(victimsShow)
+	for _, h := range s.Node(n.Node).Holders {
+		if h.Terminating && h.GoneBy.After(last) {
+			last = h.GoneBy
+		}
+	}
+	return last.Add(handoverTime)
+}
+
 // Stuck reports whether a pod should long have gone.
 func (s *Snapshot) Stuck(pod *Pod) bool { return pod.Terminating && s.Now.Sub(pod.GoneBy) > stuckAfter }
 
@@ -51,4 +62,42 @@ func (s *Snapshot) terminating(n *Node) (gpus topology.Set) {
 		}
 	}
 	return gpus
+}
+
+// nominations reserves, for each nominee, the best set among the free GPUs and those of terminating pods.
+func (s *Snapshot) nominations(n *Node) (reservations []Reservation) {
+	if n.Allocator == nil || len(n.Nominees) == 0 {
+		return nil
+	}
+	left := n.Free | s.terminating(n)&n.Healthy
+	for _, nominee := range n.Nominees {
+		if n.Holder(nominee.ID).Basis == Assumed {
+			continue
+		}
+		devices := n.For(nominee.Request)
+		open := left & devices.Healthy
+		for _, r := range n.Reservations {
+			if r.blocks(nominee.Pod) {
+				open &^= r.GPUs
+			}
+		}
+		var gpus topology.Set
+		choice, err := devices.Choose(open, nominee.Request)
+		switch {
+		case err == nil && (choice.Quality == topology.Linked || !devices.CouldLink(nominee.Request)):
+			gpus = choice.GPUs
+		case s.recent(nominee.Nomination):
+			gpus = open // its victims are not terminating yet, so any free GPU may be part of its set
+		case err == nil && nominee.UnlinkedVictims:
+			gpus = choice.GPUs
+		default:
+			continue // its set has been taken, and kube-scheduler may never clear the nomination
+		}
+		left &^= gpus
+		reservations = append(reservations, Reservation{
+			Owner: nominee.Pod, Reason: ReasonPreemption, Node: n.Name, GPUs: gpus, BlocksSamePriority: true,
+			Since: nominee.Nomination.Since, Until: nominee.Nomination.Until,
+		})
+	}
+	return reservations
 }

@@ -31,11 +31,19 @@ type Pending struct {
 	Nomination Nomination
 	// Preempting is when kube-scheduler was given victims. It is zero unless that was after the last attempt.
 	Preempting time.Time
+	// Victims are the pods that the extender has last evicted for it.
+	Victims []PodID
+	// UnlinkedVictims is true once victims were taken for a set that is not linked.
+	UnlinkedVictims bool
 	// Rounds counts the times that victims have gone for it. Immune are those that the API server kept.
 	Rounds int
 	Immune []PodID
 	// EvictionFailed is when a round last came to nothing for another reason.
 	EvictionFailed time.Time
+
+	// JobDeadline is the activeDeadlineSeconds of its Job, or zero. JobRead is when the Job was last read.
+	JobDeadline time.Duration
+	JobRead     time.Time
 }
 
 // schedulable reports whether our scheduler tries to place the pod.
@@ -67,19 +75,19 @@ func CompareWaiters(a, b *Pod) int {
 
 // Queued is what one plan leaves to the next about a waiter.
 type Queued struct {
-	// Hold is a turn or a drain, if it has one.
-	Hold Hold
-	Lost []LostTurn
+	// Reservation is the one that its place in the queue gives it, if any.
+	Reservation Reservation
+	Wait        Wait
+	Lost        []LostTurn
 	// Planned is true once a plan has seen a member of a gang. It has then found whether the pod is beyond
-	// the gang's size, and whether it settles.
+	// the gang's size.
 	Planned, Surplus bool
-	Settled          Cause
 }
 
 // Equal reports whether nothing differs.
 func (q Queued) Equal(other Queued) bool {
-	return q.Hold == other.Hold && slices.Equal(q.Lost, other.Lost) && q.Planned == other.Planned &&
-		q.Surplus == other.Surplus && q.Settled == other.Settled
+	return q.Reservation == other.Reservation && slices.Equal(q.Lost, other.Lost) && q.Planned == other.Planned &&
+		q.Surplus == other.Surplus && q.Wait == other.Wait
 }
 
 // Changes is all that one plan leaves to the next.
@@ -106,6 +114,12 @@ type Report struct {
 // Record is what outlives an extender, and what the kubectl plugin needs to come to the same plan. It is stored.
 type Record struct {
 	WaitingSince time.Time `json:"waitingSince"`
+	// CouldStartSince is when the pod could first have started on GPUs without links.
+	CouldStartSince time.Time `json:"couldStartSince,omitzero"`
+	// JobDeadlineSeconds is what its Job's activeDeadlineSeconds said.
+	JobDeadlineSeconds int64 `json:"jobDeadlineSeconds,omitempty"`
+	// UnlinkedVictims is as in [Pending].
+	UnlinkedVictims bool `json:"unlinkedVictims,omitempty"`
 	// Nominated is the node on which the extender has evicted for the pod.
 	Nominated string       `json:"nominated,omitempty"`
 	Drain     *DrainRecord `json:"drain,omitempty"`
@@ -116,7 +130,7 @@ type Record struct {
 	Claimed int `json:"claimed,omitempty"`
 }
 
-// DrainRecord is the stored form of a [Drain].
+// DrainRecord is the stored form of a [Reservation] that is filling.
 type DrainRecord struct {
 	Node   string    `json:"node"`
 	GPUs   []int     `json:"gpus"`
@@ -126,9 +140,11 @@ type DrainRecord struct {
 
 // Queued returns the record's part of that.
 func (r Record) Queued() Queued {
-	queued := Queued{Lost: r.Lost}
+	queued := Queued{Lost: r.Lost, Wait: Wait{Since: r.CouldStartSince}}
 	if d := r.Drain; d != nil {
-		queued.Hold = Hold{Kind: Drain, Node: d.Node, GPUs: topology.SetOf(d.GPUs...), Equals: d.Equals, Since: d.Since}
+		queued.Reservation = Reservation{
+			Reason: ReasonQueue, Node: d.Node, GPUs: topology.SetOf(d.GPUs...), BlocksSamePriority: d.Equals, Since: d.Since,
+		}
 	}
 	return queued
 }

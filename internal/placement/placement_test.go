@@ -33,7 +33,7 @@ func TestFit(t *testing.T) {
 		return r
 	}
 	expired, pinned, strictDefault := waits, waits, Request{GPUs: 4, DefaultPolicy: names.Require}
-	expired.Expired, pinned.Pinned = true, true
+	expired.FallenBack, pinned.Pinned = true, true
 	one, two := Request{GPUs: 1}, Request{GPUs: 2}
 	for name, test := range map[string]struct {
 		node      Devices
@@ -73,7 +73,7 @@ func TestFit(t *testing.T) {
 	} {
 		got := test.node.Fit(test.request)
 		saysWhy := strings.Contains(got.Reason, test.reason) && (got.Reason == "") == (test.reason == "")
-		if got.Tier != test.tier || got.Permanent != test.permanent || !saysWhy {
+		if got.Tier != test.tier || got.Unresolvable != test.permanent || !saysWhy {
 			t.Errorf("%s: got %+v, want %s, reason %q, permanent %v", name, got, test.tier, test.reason, test.permanent)
 		}
 	}
@@ -92,7 +92,7 @@ func scores(size, lossWeight int, all ...Devices) []int64 {
 		s.Nodes = append(s.Nodes, NewNode(Node{Devices: devices}))
 	}
 	cycle := s.Cycle(&Pod{Request: Request{GPUs: size}})
-	return cycle.Score(s.Nodes, cycle.Filter(s.Nodes))
+	return cycle.Score(s.Nodes, cycle.Answer(s.Nodes))
 }
 
 func TestTheBestNodeHasTheHighestScore(t *testing.T) {
@@ -104,7 +104,7 @@ func TestTheBestNodeHasTheHighestScore(t *testing.T) {
 			s.Nodes = append(s.Nodes, NewNode(Node{Name: strconv.Itoa(i), Devices: devices}))
 		}
 		cycle := s.Cycle(&Pod{Request: Request{GPUs: 1 + random.IntN(6)}})
-		verdicts, want := cycle.Filter(s.Nodes), -1
+		verdicts, want := cycle.Answer(s.Nodes), -1
 		scores := cycle.Score(s.Nodes, verdicts)
 		if slices.ContainsFunc(verdicts, (*Verdict).Fits) {
 			want = slices.Index(scores, slices.Max(scores))

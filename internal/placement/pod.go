@@ -14,7 +14,7 @@ type (
 	PodID string
 	// GroupID names a group of pods, uniquely in the cluster.
 	GroupID string
-	// WorkloadID names a Deployment, ReplicaSet, StatefulSet or LeaderWorkerSet, uniquely in the cluster.
+	// WorkloadID names a Deployment, ReplicaSet, StatefulSet, DaemonSet or LeaderWorkerSet, uniquely in the cluster.
 	WorkloadID string
 	// PodSetID names a pod set of one of Kueue's Workloads, uniquely in the cluster.
 	PodSetID string
@@ -60,8 +60,12 @@ type Pod struct {
 	Started time.Time
 	// GoneBy is the end of a terminating pod's grace period. It asks not to be evicted before ProtectedUntil.
 	GoneBy, ProtectedUntil time.Time
-	// Preempts is true if others may be evicted for it. Endless is true if it is meant to run until it is replaced.
-	Terminating, Preempts, Endless bool
+	// Preempts is true if others may be evicted for it, and Preempted if kube-scheduler has made it a victim.
+	Terminating, Preempts, Preempted bool
+	// KueueAdmitted is true if Kueue has let it start.
+	KueueAdmitted bool
+	// Job is the name of its controller, if that is a Job.
+	Job string
 
 	// Movable is true if its owner lets it be moved, and a controller would make it again. See [Holder.MayMove].
 	// Unready is true while it is starting, or fails its readiness probe.
@@ -76,12 +80,9 @@ type Pod struct {
 	Requests  Resources
 	HostPorts []HostPort
 	Claims    []ClaimID
-	// Needs picks the pods of its required affinity, Repels those of its required anti-affinity,
-	// and Spreads those that its hard spread constraints count.
-	Needs, Repels, Spreads Selector
-	Rules                  []Rule
-	// Seeks has the terms of its required affinity, and Shuns those of its required anti-affinity.
-	Seeks, Shuns []Rule
+	// Affinity and AntiAffinity have the required terms, and Spread the constraints with DoNotSchedule.
+	Affinity, AntiAffinity []AffinityTerm
+	Spread                 []SpreadConstraint
 	// Unmet, if set, says which of its tolerations, node selector and node affinity rule a node out.
 	Unmet func(*Node) string
 }
@@ -103,15 +104,17 @@ type Request struct {
 	Alone bool
 	// Pinned is true if Kueue has chosen the pod's node, so that waiting cannot lead to another.
 	Pinned bool
-	Demand Demand
+	// Service is true if the pod has a controller and is always restarted. It is not expected to end.
+	Service bool
+	Demand  Demand
 	// Allocated is empty for a pod that has a node.
 	Allocated Allocation
 	LeftAlone LeftAlone
 
 	// The rest depends on the cluster, and is filled in by [Snapshot.Cycle].
 
-	// Expired is true if the pod has a [Cause] to wait no longer.
-	Expired bool
+	// FallenBack is true if an auto pod takes the best GPUs that are free. A pod that has it set keeps it.
+	FallenBack bool
 	// Linkable is true if [Devices.CouldLink] holds for some node that the pod may run on.
 	Linkable      bool
 	DefaultPolicy names.Policy

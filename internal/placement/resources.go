@@ -13,26 +13,11 @@ func (r Resources) Add(other Resources) {
 	}
 }
 
-// Less returns a copy with other's amounts taken off.
-func (r Resources) Less(other Resources) Resources {
-	less := Resources{}
-	less.Add(r)
-	less.Subtract(other)
-	return less
-}
-
-// Subtract takes other's amounts off.
-func (r Resources) Subtract(other Resources) {
-	for name, amount := range other {
-		r[name] -= amount
-	}
-}
-
-// Short returns the first resource, by name, of which less is available. It is empty if all fit.
-// It passes over the resource except.
-func (r Resources) Short(available Resources, except ResourceName) (short ResourceName) {
+// short returns the first resource, by name, of which less is available. It is empty if all fit.
+func (r Resources) short(available func(ResourceName) int64) (short ResourceName) {
 	for name, amount := range r {
-		if name != except && amount > max(available[name], 0) && (short == "" || name < short) {
+		isFirst := short == "" || name < short
+		if isFirst && amount > max(available(name), 0) {
 			short = name
 		}
 	}

@@ -21,18 +21,19 @@ var bands = [...]struct{ bottom, top int64 }{
 	Linked:    {7, 10},
 }
 
-// cost orders the nodes of one tier: the score for the pod's group, the least loss, then the fuller node.
+// cost orders the nodes of one tier: the score for the pod's group, a service pod's cost in islands, the least loss,
+// and then the fuller node.
 type cost struct {
 	// group is nil for all nodes of a tier, or for none.
-	group      *groupScore
-	loss, left int
+	group               *groupScore
+	service, loss, left int
 }
 
 func (c cost) compare(other cost) int {
 	if order := c.group.compare(other.group); order != 0 {
 		return order
 	}
-	return cmp.Or(c.loss-other.loss, c.left-other.left)
+	return cmp.Or(c.service-other.service, c.loss-other.loss, c.left-other.left)
 }
 
 func (c *Cycle) cost(v *Verdict) cost {
@@ -42,10 +43,12 @@ func (c *Cycle) cost(v *Verdict) cost {
 		return cost{}
 	case v.Choice.GPUs == 0:
 		return cost{loss: math.MaxInt32}
+	case weight == 0:
+		return cost{}
 	case v.untouchedPlain && c.lastIsland:
 		loss = sparingLoss
 	}
-	return cost{loss: loss * weight / FullLossWeight, left: v.Left * weight / FullLossWeight}
+	return cost{service: v.serviceCost, loss: loss * weight / FullLossWeight, left: v.Left * weight / FullLossWeight}
 }
 
 // Survey tells [Cycle.Rank] of all the nodes that the pod has to choose from.
@@ -122,7 +125,7 @@ func keepLowest(costs []cost, c cost, limit int) []cost {
 // Rank orders the verdicts that fit as [Cycle.Best] does for a pod in no group. The lowest is the best.
 func (c *Cycle) Rank(v *Verdict) int64 {
 	own := c.cost(v)
-	return int64(Linked-v.Tier)<<48 + int64(own.loss)<<8 + int64(own.left)
+	return int64(Linked-v.Tier)<<56 + int64(own.service)<<40 + int64(own.loss)<<8 + int64(own.left)
 }
 
 // Best returns the index of a node to which [Cycle.Score] gives the most, or -1 if none fits.

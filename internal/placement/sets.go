@@ -35,8 +35,8 @@ func (c SetCounter) Count(n *Node) (sets int) {
 		}
 	}
 	devices, key := n.Devices, n.devices
-	for _, hold := range c.snapshot.Holds(n) {
-		if hold.Equals && !c.subtracted(hold.For) {
+	for _, hold := range c.snapshot.Reservations(n) {
+		if hold.BlocksSamePriority && !c.subtracted(hold.Owner) {
 			devices.Free &^= hold.GPUs
 			key = unique.Make(devices)
 		}

@@ -15,9 +15,12 @@ import (
 
 // Settings are the admin's choices for the whole cluster.
 type Settings struct {
-	// Policy and MaxWait apply to pods that have none of their own.
+	// Policy and MaxWait apply to pods that have none of their own. See [Settings.DefaultLimit].
 	Policy  names.Policy
 	MaxWait names.MaxWait
+	// ServiceMaxWait limits the wait for links of pods that others depend on, and KueueMaxWait of those that Kueue
+	// has admitted.
+	ServiceMaxWait, KueueMaxWait time.Duration
 	// LossWeight, from 0 to [FullLossWeight], scales loss and fullness before they are rounded down.
 	// A lower weight makes more nodes equal, and leaves more to kube-scheduler's own scores.
 	LossWeight int
@@ -36,6 +39,7 @@ type Settings struct {
 // DefaultSettings are those of the chart.
 var DefaultSettings = Settings{
 	Policy: names.Auto, LossWeight: FullLossWeight, EvictFor: names.EvictForRequire,
+	ServiceMaxWait: time.Minute, KueueMaxWait: 20 * time.Minute,
 	HoldAfter: names.Delay{Wait: 10 * time.Minute}, HoldLimit: 10, MoveAfter: names.Delay{Wait: 5 * time.Minute},
 }
 
@@ -60,6 +64,8 @@ type Snapshot struct {
 	Volumes map[ClaimID]Volume
 	// Unbound has the rest of the PersistentVolumeClaims that exist.
 	Unbound map[ClaimID]bool
+	// Namespaces holds the labels of each.
+	Namespaces map[string]map[string]string
 	// Budgets holds how many more pods each disruption budget lets go. While it is nil, no victims are chosen.
 	Budgets map[BudgetID]int
 	Moves   MoveRecord
@@ -168,7 +174,7 @@ func (s *Snapshot) FreeLinkedSets(size int) (sets int) {
 // Open returns the GPUs of a node that are free, and held for nobody.
 func (s *Snapshot) Open(n *Node) topology.Set {
 	open := n.Free
-	for _, hold := range s.Holds(n) {
+	for _, hold := range s.Reservations(n) {
 		open &^= hold.GPUs
 	}
 	return open

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
 
@@ -13,15 +14,16 @@ import (
 func (p *Plan) addGang(q *queue, g *gang) {
 	var decision placement.Decision
 	if g.status.Possible() {
+		g.eachWaiter(func(s *seat) { q.setRival(s.waiter.Pod, true) })
 		decision = q.seatGang(g)
 	}
 	for _, s := range g.seats {
-		if s.hold.Kind == placement.Turn {
-			q.hold(s.pod, s.hold)
+		if s.hold.Ready {
+			q.reserve(s.pod, s.hold)
 		}
-		if s.waiter == nil && s.hold.Kind != "" {
+		if s.waiter == nil && s.hold.Exists() {
 			room := s.hold
-			room.For = s.pod
+			room.Owner = s.pod
 			decision.Rooms = append(decision.Rooms, room)
 		}
 	}
@@ -32,16 +34,20 @@ func (p *Plan) addGang(q *queue, g *gang) {
 		if s.waiter != nil {
 			like := q.likeOf(s.solo(), s.waiter)
 			w := Waiter{Pending: s.waiter, LinkedOnly: like.linkedOnly, Hopeless: like.hopeless, Gang: &g.status}
-			w.Queued = placement.Queued{Hold: s.hold, Lost: q.lostTurns(s.waiter), Planned: true, Settled: s.settled}
+			w.Queued = placement.Queued{Reservation: s.hold, Lost: q.lostTurns(s.waiter), Planned: true}
+			if s.pod.MayFallBack() {
+				w.Wait = g.wait
+				w.Fallback = g.wait.Fallback(q.Now)
+			}
 			p.addMemberActions(q, like, w, decision)
 			p.Queue = append(p.Queue, w)
 		}
 	}
-	if g.status.Possible() && !q.holdCleared(g) {
+	if g.status.Possible() && !q.reserveBeingLeft(g) {
 		q.drainGang(g, decision)
 	}
 	for i := range p.Queue[first:] {
-		p.Queue[first+i].Hold = g.seats[i].hold
+		p.Queue[first+i].Reservation = g.seats[i].hold
 	}
 }
 
@@ -52,14 +58,7 @@ func (q *queue) seatGang(g *gang) (decision placement.Decision) {
 		area, _ := q.AreaOf(q.Node(g.Placed[0].Node), g.Within)
 		areas = []placement.Area{area}
 	}
-	best := q.bestTrial(g, areas)
-	whole := len(best.holds) == len(g.seats)
-	g.status.Ready = len(g.Placed) + len(best.holds)
-	if !whole {
-		if area, fits := q.fitsByPreemption(g, areas); fits {
-			best, whole = q.try(g, area), true
-		}
-	}
+	best, whole := q.findSeats(g, areas)
 	if !whole && g.Placed == nil {
 		return decision
 	}
@@ -67,15 +66,15 @@ func (q *queue) seatGang(g *gang) (decision placement.Decision) {
 	ready := g.status.Missing == 0 || q.Now.Sub(g.place.Since) >= gatherFor
 	for _, s := range g.seats {
 		s.hold = best.holds[s]
-		ready = ready && (s.waiter == nil || s.hold.Kind == "" || q.confirmed(s.waiter, s.hold))
+		ready = ready && (s.waiter == nil || !s.hold.Exists() || q.confirmed(s.waiter, s.hold))
 	}
 	if decision.Area = best.area; ready || g.Placed != nil {
 		decision.Admitted = cmp.Or(g.Admitted, q.Now)
 	}
 	// The time of a turn begins again once the pod may take it.
 	for _, s := range g.seats {
-		stays := s.old.Kind == placement.Turn && s.old.Node == s.hold.Node && s.old.For == nil
-		if s.hold.Kind == "" {
+		stays := s.old.Ready && s.old.Node == s.hold.Node && s.old.Owner == nil
+		if !s.hold.Exists() {
 			continue
 		}
 		if s.hold.Since = q.Now; stays && !q.Standby && g.Admitted.IsZero() == decision.Admitted.IsZero() {
@@ -85,18 +84,65 @@ func (q *queue) seatGang(g *gang) (decision placement.Decision) {
 	return decision
 }
 
+// findSeats returns the turns that the gang can have now, and decides its wait on the way. whole is true if all members
+// have one, or the rest can preempt for one.
+func (q *queue) findSeats(g *gang, areas []placement.Area) (best *trial, whole bool) {
+	best = q.bestTrial(g, areas)
+	ready := len(best.holds) == len(g.seats)
+	unlinked := best
+	mayFallBack := slices.ContainsFunc(g.seats, func(s *seat) bool { return s.pod.MayFallBack() })
+	if !ready && mayFallBack {
+		g.setFallenBack(true)
+		unlinked = q.bestTrial(g, areas)
+		g.setFallenBack(false)
+	}
+	// The members of a gang that has started go one by one.
+	seatsMore := len(unlinked.holds) > len(best.holds)
+	couldStart := seatsMore && (len(unlinked.holds) == len(g.seats) || g.Placed != nil)
+	g.wait = q.gangWait(g, ready, couldStart)
+	if g.wait.Fallback(q.Now) != "" {
+		g.setFallenBack(true)
+		best = unlinked
+	}
+	g.status.Ready = len(g.Placed) + len(best.holds)
+	if len(best.holds) == len(g.seats) {
+		return best, true
+	}
+
+	// As for one pod, nobody is a victim for the sake of links unless the admin says so.
+	if couldStart && g.wait.Fallback(q.Now) == "" {
+		if !q.EvictFor.Covers(names.Auto) {
+			return best, false
+		}
+	} else {
+		g.setFallenBack(mayFallBack)
+	}
+	area, fits := q.fitsByPreemption(g, areas)
+	if !fits {
+		g.setFallenBack(g.wait.Fallback(q.Now) != "")
+		return best, false
+	}
+	// Members that have free GPUs take them, linked or not, or they would wait while their fellows preempt.
+	if seatsMore && !couldStart && g.wait.Fallback(q.Now) == "" {
+		g.wait = placement.Wait{Since: g.wait.Since, Until: g.place.Since, Reason: placement.FallbackVictims}
+	}
+	g.setFallenBack(g.wait.Fallback(q.Now) != "")
+	return q.try(g, area), true
+}
+
 // confirmed reports whether kube-scheduler has let a member pass on the node of its turn. No member starts until all
 // have, since it knows of more rules than a snapshot does. An affinity or a spread may let it pass on that node only
 // once its fellows are bound.
-func (q *queue) confirmed(pod *placement.Pending, turn placement.Hold) bool {
-	return pod.Needs != nil || pod.Attempt != nil && (pod.Spreads != nil || pod.Attempt.Asked(q.Node(turn.Node)))
+func (q *queue) confirmed(pod *placement.Pending, turn placement.Reservation) bool {
+	return pod.Affinity != nil ||
+		(pod.Attempt != nil && (pod.Spread != nil || pod.Attempt.Asked(q.Node(turn.Node))))
 }
 
 // turnIsOver reports whether a member has had its time. kube-scheduler needs longer for a large gang.
 func (q *queue) turnIsOver(pod *placement.Pending, gang *placement.Gang) bool {
 	const perMember = 50 * time.Millisecond
-	waitsForOthers := gang.Admitted.IsZero() && q.confirmed(pod, pod.Hold)
-	return !waitsForOthers && q.Now.Sub(pod.Hold.Since) >= turnTime+time.Duration(gang.Size)*perMember
+	waitsForOthers := gang.Admitted.IsZero() && q.confirmed(pod, pod.Reservation)
+	return !waitsForOthers && q.Now.Sub(pod.Reservation.Since) >= turnTime+time.Duration(gang.Size)*perMember
 }
 
 // fitsByPreemption reports whether the gang would fit whole without the pods of lower priority. It is then admitted,
@@ -112,12 +158,12 @@ func (q *queue) fitsByPreemption(g *gang, areas []placement.Area) (placement.Are
 	}
 	c := q.likeOf(g.seats[0].solo(), g.seats[0].waiter).cycle
 	area, fits := q.fitsIf(func(n *placement.Node) *placement.Node {
-		// Where a member fits by count, kube-scheduler preempts nobody.
-		if !n.HasPodBelow(c.Pod.Priority) ||
-			!q.EvictFor.Covers(c.Policy(n)) && c.Pod.Requests.Short(n.Spare, "") == "" {
+		// Where a member fits by count, kube-scheduler preempts nobody, and only the extender could clear a linked set.
+		needsLinks := c.Policy(n) == names.Require && !q.EvictFor.Covers(names.Require)
+		if !n.HasPodBelow(c.Pod.Priority) || (needsLinks && c.Filter(n, placement.Now).OK()) {
 			return n
 		}
-		return n.Without(func(h placement.Holder) bool { return MayEvict(c.Pod, h.Pod, q.Now) && !spent(c, h) })
+		return n.Without(func(h placement.Holder) bool { return mayEvict(&q.Snapshot, c.Pod, h.Pod) && !spent(c, h) })
 	}, g.seats, areas, true)
 	q.gangPreempts, q.noRoom[key] = fits, !fits && g.Placed == nil
 	return area, fits
@@ -129,14 +175,15 @@ func (p *Plan) addMemberActions(q *queue, like *like, w Waiter, decision placeme
 	switch admitted := decision.Admitted; {
 	case pod.Inherited || q.Standby:
 		p.addActions(q, like, w, decision.Area)
-	case admitted.IsZero() && w.Hold.Kind == placement.Turn && !q.confirmed(pod, w.Hold):
-		p.Wake[pod.ID] = Wake{Turn: w.Hold.Since}
-		p.watchTurn(q, w.Hold)
+	case admitted.IsZero() && w.Reservation.Ready && !q.confirmed(pod, w.Reservation):
+		p.Wake[pod.ID] = Wake{Turn: w.Reservation.Since}
+		p.watchTurn(q, w.Reservation)
 	case admitted.IsZero():
 	case pod.Attempt == nil || pod.Attempt.At.Before(admitted):
 		p.Wake[pod.ID] = Wake{Turn: admitted}
-		p.watchTurn(q, w.Hold)
-		if p.addEvictionForClaim(q, like, w, decision.Area); pod.Nomination.Ours() {
+		p.watchTurn(q, w.Reservation)
+		p.addDisruptionForClaim(q, like, w, decision.Area)
+		if pod.Nomination.Ours() {
 			p.followNomination(like.cycle, pod)
 		}
 	default:

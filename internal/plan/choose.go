@@ -83,7 +83,7 @@ func (k *kind) first(tier placement.Tier, test func(option) bool) (option, bool)
 		if o.verdict.Tier < tier {
 			break
 		}
-		if test(o) && !k.cycle.RuledOut(o.node) {
+		if test(o) && k.allows(o.node) {
 			return o, true
 		}
 	}
@@ -108,7 +108,7 @@ func (t *trial) nearest(k *kind, s *seat, best option) option {
 	var nodes []*placement.Node
 	var verdicts []*placement.Verdict
 	for _, o := range k.open {
-		if !k.cycle.RuledOut(o.node) {
+		if k.allows(o.node) {
 			nodes, verdicts = append(nodes, o.node), append(verdicts, o.verdict)
 		}
 	}

@@ -19,35 +19,44 @@ func (p *Plan) addReplacement(q *queue, pod *placement.Pending) {
 		p.Wake[pod.ID] = Wake{After: pod.Attempt}
 	}
 	for _, place := range q.PlacesFor(pod.Pod) {
-		if n := q.Node(place.Node); n.DRA && c.Verdict(n).Fits() && c.HasRoom(n) {
+		if n := q.Node(place.Node); n.DRA && c.Verdict(n).Fits() && c.Filter(n, placement.Now).OK() {
 			p.watchOffer(q, n, pod.WaitingSince)
 		}
 	}
 }
 
+// beingLeft returns a reservation on the set that a predecessor or a move is freeing for the waiter, if there is one.
+func (q *queue) beingLeft(l *like, waiter placement.PodID) placement.Reservation {
+	if handover := q.handover(l); handover.Exists() {
+		return handover
+	}
+	return q.cleared(l, waiter)
+}
+
 // cleared returns the drain of the set that moves are freeing for a waiter, unless an earlier waiter holds a part.
-func (q *queue) cleared(l *like, waiter placement.PodID) placement.Hold {
+func (q *queue) cleared(l *like, waiter placement.PodID) placement.Reservation {
 	if p := q.Moves.Plan; p.UnderWay() {
 		for _, set := range p.Sets {
-			if set.For == waiter && set.Set()&l.cycle.Kept(q.Node(set.Node)) == 0 && q.Node(set.Node).Name != "" {
-				return placement.Hold{
-					Kind: placement.Drain, Node: set.Node, GPUs: set.Set(), Equals: true, Since: p.Began,
+			if set.For == waiter && set.Set()&l.cycle.ReservedForOthers(q.Node(set.Node)) == 0 && q.Node(set.Node).Name != "" {
+				return placement.Reservation{
+					Reason: placement.ReasonQueue, Node: set.Node, GPUs: set.Set(), BlocksSamePriority: true, Since: p.Began,
 				}
 			}
 		}
 	}
-	return placement.Hold{}
+	return placement.Reservation{}
 }
 
-// holdCleared is that for the members of a gang that have no turn. It reports whether any has a set.
-func (q *queue) holdCleared(g *gang) (holds bool) {
+// reserveBeingLeft gives each member of a gang that has no turn the set that is being left for it.
+// It reports whether any member got one.
+func (q *queue) reserveBeingLeft(g *gang) (holds bool) {
 	for _, s := range g.seats {
-		if s.waiter == nil || s.hold.Kind != "" {
+		if s.waiter == nil || s.hold.Exists() {
 			continue
 		}
-		if hold := q.cleared(q.likeOf(s.solo(), s.waiter), s.waiter.ID); hold.Kind != "" {
+		if hold := q.beingLeft(q.likeOf(s.solo(), s.waiter), s.waiter.ID); hold.Exists() {
 			s.hold, s.hold.Place, holds = hold, g.place, true
-			q.hold(s.pod, s.hold)
+			q.reserve(s.pod, s.hold)
 		}
 	}
 	return holds

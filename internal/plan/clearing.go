@@ -27,11 +27,11 @@ type clearable struct {
 	node    int
 	region  topology.Set
 	victims []placement.Holder
-	harm    harm
+	cost    disruptionCost
 }
 
 func (a clearable) compare(b clearable) int {
-	return cmp.Or(a.harm.compare(b.harm), a.node-b.node, cmp.Compare(a.region, b.region))
+	return cmp.Or(a.cost.compare(b.cost), a.node-b.node, cmp.Compare(a.region, b.region))
 }
 
 // want is the GPUs of a node that may be cleared next, and how many GPUs would move for the cheapest set of them.
@@ -59,33 +59,31 @@ func (c *clearing) optionsOn(node int) (options []clearable) {
 		return nil
 	}
 	s := evicting(c.cycle, n, func(h placement.Holder) bool {
-		return h.MayMove && c.mayGo(n, n.Holder(h.ID)) && !c.stuck[h.ID] && !c.pod.Needs.Selects(h.Pod) &&
+		return h.MayMove && c.mayGo(n, n.Holder(h.ID)) && !c.stuck[h.ID] && !c.Needs(c.pod, h.Pod) &&
 			c.hasPlace(h, qualityOn(n, n.Holder(h.ID)))
 	})
 	reach := s.devices.Free
 	for _, h := range s.candidates {
 		reach |= h.GPUs
 	}
-	if reach.Len() < c.pod.GPUs || !c.cycle.MayRun(n) {
+	if reach.Len() < c.pod.GPUs || !c.cycle.Filter(n, placement.Empty).OK() {
 		return nil
 	}
 	// Where the pod fits by count, kube-scheduler has already said whether it has other objections.
-	if c.attempt != nil && !c.attempt.Asked(n) && c.cycle.HasRoom(n) {
+	if c.attempt != nil && !c.attempt.Asked(n) && c.cycle.Filter(n, placement.Now).OK() {
 		return nil
 	}
-	leaving := slices.DeleteFunc(slices.Concat(n.Holders, n.Others), func(h placement.Holder) bool {
-		return !h.Terminating || c.Stuck(h.Pod)
-	})
-	s.moving, s.accepts = true, func(chosen []placement.Holder) bool {
-		return shortWithout(c.pod, n, slices.Concat(chosen, leaving)) == ""
+	s.moving = true
+	s.accepts = func(chosen []placement.Holder) bool {
+		return c.cycle.Filter(n, placement.AfterTermination.Without(chosen...)).OK()
 	}
 	for _, region := range s.regions() {
 		within := s
 		if within.devices.Free &= region; (reach & region).Len() < c.pod.GPUs {
 			continue
 		}
-		if within.searchIn(region); within.found && within.bestHarm.violations == 0 {
-			options = append(options, clearable{node, region, within.best, within.bestHarm})
+		if within.searchIn(region); within.found && within.bestCost.violations == 0 {
+			options = append(options, clearable{node, region, within.best, within.bestCost})
 		}
 	}
 	return options
@@ -136,10 +134,10 @@ func (c *clearing) take(o clearable, waiter placement.PodID) (taken bool, stuck 
 	devices := cycle.Devices(n)
 	devices.Free &= o.region
 	verdict := cycle.Fit(devices)
-	if c.pod.Rules != nil || c.pod.Seeks != nil || o.victims != nil {
+	if c.pod.HasPodRules() || o.victims != nil {
 		*c.searches--
 	}
-	if !verdict.Fits() || !admits(cycle, n, c.Affinities(c.pod)) {
+	if !verdict.Fits() || !admits(cycle, n) {
 		return false, ""
 	}
 	// A victim's place has to be free now, so no other victim's GPUs will do.
@@ -165,7 +163,7 @@ func (c *clearing) take(o clearable, waiter placement.PodID) (taken bool, stuck 
 func (c *clearing) wanted() []want {
 	wanted := make([]want, len(c.Nodes))
 	for _, o := range slices.Backward(c.options) {
-		wanted[o.node] = want{wanted[o.node].gpus | o.region, o.harm.gpus}
+		wanted[o.node] = want{wanted[o.node].gpus | o.region, o.cost.gpus}
 	}
 	return wanted
 }

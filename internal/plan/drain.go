@@ -12,34 +12,36 @@ import (
 const patience = time.Hour
 
 // drain aims a hold at the set that should be free soonest, if the waiter may have one.
-func (q *queue) drain(l *like, pod *placement.Pending) placement.Hold {
+func (q *queue) drain(l *like, pod *placement.Pending) placement.Reservation {
 	// A set of one GPU needs no draining, and a nominee's set is held already.
 	if q.HoldAfter.Off || pod.GPUs < 2 || l.hopeless || q.Clearing(pod.Nomination) {
-		return placement.Hold{}
+		return placement.Reservation{}
 	}
-	old := pod.Hold
-	if old.Kind != placement.Drain {
-		old = placement.Hold{}
+	old := pod.Reservation
+	if !old.IsFilling() {
+		old = placement.Reservation{}
 	}
 	// Against its equals a pod begins to hold only if links are all that it lacks. Anything more lengthens the mean
 	// wait. It then goes on, since its own hold drives others onto the GPUs that made up its count.
-	equals := l.linkedOnly && (l.unlinked || old.Equals) && q.Now.Sub(pod.WaitingSince) >= q.HoldAfter.Wait
+	equals := l.linkedOnly && (l.unlinked || old.BlocksSamePriority) && q.Now.Sub(pod.WaitingSince) >= q.HoldAfter.Wait
 	if !equals && (pod.Priority <= q.LowestPriority || q.drains > 0 && q.mayIdle < pod.GPUs-1) {
-		return placement.Hold{}
+		return placement.Reservation{}
 	}
 
 	best, found := q.nearest(l, equals)
 	if kept, ok := q.resume(l, old, equals); ok && (!found || !q.clearlyNearer(best, kept, old.Since)) {
 		best = kept
 	} else if old.Since = q.Now; !found {
-		return placement.Hold{}
+		return placement.Reservation{}
 	}
 	if q.drains++; q.drains > 1 {
 		q.mayIdle -= q.idles(best)
 	}
 	n := q.Nodes[best.node]
 	equals = equals || onlyVictims(pod.Pod, n, best.gpus)
-	return placement.Hold{Kind: placement.Drain, Node: n.Name, GPUs: best.gpus, Equals: equals, Since: old.Since}
+	return placement.Reservation{
+		Reason: placement.ReasonQueue, Node: n.Name, GPUs: best.gpus, BlocksSamePriority: equals, Since: old.Since,
+	}
 }
 
 // onlyVictims reports whether all holders of the GPUs are leaving, and could be doing so for the pod. They are then
@@ -66,21 +68,24 @@ func (q *queue) idles(t target) int {
 	return min(t.gpus.Len()-1, (t.gpus &^ held(n)).Len())
 }
 
+// held returns the GPUs that are reserved for earlier waiters and for moves.
 func held(n *placement.Node) (gpus topology.Set) {
-	for _, hold := range n.Holds {
-		gpus |= hold.GPUs
+	for _, r := range n.Reservations {
+		if r.Reason != placement.ReasonReplacement {
+			gpus |= r.GPUs
+		}
 	}
 	return gpus
 }
 
 // resume returns the target of the waiter's last drain, if that is still of use. It outlasts a short outage.
-func (q *queue) resume(l *like, old placement.Hold, equals bool) (target, bool) {
+func (q *queue) resume(l *like, old placement.Reservation, equals bool) (target, bool) {
 	i, known := q.Index(old.Node)
 	if !known || q.Nodes[i].Allocator == nil {
 		return target{}, false
 	}
 	t, ok := q.aim(i, old.GPUs, l.cycle.Pod.GPUs)
-	return t, ok && q.available(l, t, equals) && l.cycle.CouldRun(q.Nodes[i]) && q.frees(l, t)
+	return t, ok && q.available(l, t, equals) && q.frees(l, t, placement.AfterTermination.AfterOutage())
 }
 
 // nearest never comes back to a target, since no hold is taken back within a plan.
@@ -89,7 +94,7 @@ func (q *queue) nearest(l *like, equals bool) (target, bool) {
 		l.firstTarget++
 	}
 	for l.nextTarget = max(l.nextTarget, l.firstTarget); l.nextTarget < len(l.targets); l.nextTarget++ {
-		if t := l.targets[l.nextTarget]; q.available(l, t, equals) && l.cycle.MayRun(q.Nodes[t.node]) && q.frees(l, t) {
+		if t := l.targets[l.nextTarget]; q.available(l, t, equals) && q.frees(l, t, placement.AfterTermination) {
 			return t, true
 		}
 	}
@@ -103,22 +108,22 @@ func (q *queue) available(l *like, t target, equals bool) bool {
 	if !equals && t.gpus&held(n) != 0 {
 		return false
 	}
-	return (q.drains == 0 || q.idles(t) <= q.mayIdle) && t.gpus&(l.cycle.Kept(n)|q.beingCleared(n)) == 0
+	return (q.drains == 0 || q.idles(t) <= q.mayIdle) && t.gpus&(l.cycle.ReservedForOthers(n)|q.beingCleared(n)) == 0
 }
 
 // frees reports whether a pod by itself would start on the target. A set that is free, and gave no turn, is of no use.
-func (q *queue) frees(l *like, t target) bool {
-	return !q.Nodes[t.node].Free.Contains(t.gpus) && suits(l, q.Nodes[t.node], t.gpus)
+func (q *queue) frees(l *like, t target, view placement.View) bool {
+	return !q.Nodes[t.node].Free.Contains(t.gpus) && suits(l, q.Nodes[t.node], t.gpus, view)
 }
 
-// suits reports whether the waiter would start on the GPUs once their holders have ended.
-func suits(l *like, n *placement.Node, gpus topology.Set) bool {
+// suits reports whether the waiter would start on the GPUs in a view, once their holders have ended.
+func suits(l *like, n *placement.Node, gpus topology.Set, view placement.View) bool {
 	c := l.cycle
 	leaving := slices.DeleteFunc(slices.Clone(n.Holders), func(h placement.Holder) bool { return h.GPUs&gpus == 0 })
-	if l.doubt.bars(n) || c.PortTaken(n, gpus) || c.StaysRuledOut(n) {
+	if l.doubt.bars(n) || !c.Filter(n, view.Without(leaving...)).OK() {
 		return false
 	}
 	drained := n.For(c.Request)
 	drained.Free, drained.Fault = gpus&drained.Healthy, ""
-	return new(c.Fit(drained)).Fits() && shortWithout(c.Pod, n, leaving) == ""
+	return new(c.Fit(drained)).Fits()
 }

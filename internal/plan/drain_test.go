@@ -130,7 +130,7 @@ func TestADrainAgainstLowerPrioritiesStarvesNoEqual(t *testing.T) {
 		time.Sleep(10 * time.Minute)
 		wantQueue(t, c, "eight drain node 0-7; four drain node 0-3 against equals")
 		s := c.Snapshot()
-		if holds := s.Holds(s.Node("node")); holds[0].GPUs != 0xf0 || holds[1].GPUs != 0x0f {
+		if holds := s.Reservations(s.Node("node")); holds[0].GPUs != 0xf0 || holds[1].GPUs != 0x0f {
 			t.Errorf("got %+v", holds)
 		}
 	})

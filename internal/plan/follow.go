@@ -126,8 +126,9 @@ func isRefused(s *placement.Snapshot, p *placement.MovePlan, move placement.Move
 		if !pod.Waits() || !move.ReplacedBy(pod.Pod) || s.Now.Sub(pod.WaitingSince) < turnTime {
 			continue
 		}
-		victimMatters := beside || pod.Shuns != nil
-		if !victimMatters || sinceLeft >= turnTime || !s.Cycle(pod.Pod).MayRun(s.Node(move.To.Node)) {
+		victimMatters := beside || pod.AntiAffinity != nil
+		mayRun := s.Cycle(pod.Pod).Filter(s.Node(move.To.Node), placement.Empty).OK()
+		if !victimMatters || sinceLeft >= turnTime || !mayRun {
 			return true
 		}
 	}
@@ -140,7 +141,7 @@ func Stands(s *placement.Snapshot) bool {
 	p := s.Moves.Plan
 	return p.UnderWay() && failureOf(s, p) == "" && !slices.ContainsFunc(p.Sets, func(set placement.ClearedSet) bool {
 		n := s.Node(set.Node)
-		if waiter := s.Pending[set.For]; waiter != nil && (waiter.Binding || waiter.Hold.Kind == placement.Turn) {
+		if waiter := s.Pending[set.For]; waiter != nil && (waiter.Binding || waiter.Reservation.Ready) {
 			return true
 		}
 		return n.Closed() != "" || slices.ContainsFunc(n.Holders, func(h placement.Holder) bool {

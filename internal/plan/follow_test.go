@@ -82,7 +82,7 @@ func TestAReplacementOfHighPriorityKeepsOffTheFreedSet(t *testing.T) {
 func TestAnEarlierWaiterDrainsNoSetThatIsBeingCleared(t *testing.T) {
 	withMove(t, func(t *testing.T, m moving) {
 		m.Add(fixture.Pod("urgent", 8, fixture.Priority(100), fixture.WaitingSince(time.Now())))
-		if hold := m.Plan().Queue[1].Hold; hold.Node != "a" || hold.GPUs.Len() != 4 {
+		if hold := m.Plan().Queue[1].Reservation; hold.Node != "a" || hold.GPUs.Len() != 4 {
 			t.Errorf("the waiter has %+v", hold)
 		}
 	})
@@ -115,7 +115,7 @@ func TestAReplacementPreemptsNobody(t *testing.T) {
 	c, _, replacement := relinking(t, nil)
 	fixture.Priority(100)(replacement)
 	cycle, proposed := c.Cycle(replacement), plan.Preemption{Victims: []placement.PodID{"a5"}}
-	if got := plan.Preempt(cycle, cycle.Snapshot.Node("a"), proposed); got.Victims != nil {
+	if got, _ := plan.Preempt(cycle, map[string]plan.Preemption{"a": proposed}); len(got) > 0 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -166,8 +166,8 @@ func TestHowAMoveFails(t *testing.T) {
 			if p.UnderWay() || !strings.Contains(p.Failure, want) {
 				t.Errorf("%s: got %+v", want, p)
 			}
-			for _, hold := range append(s.Holds(s.Node("a")), s.Holds(s.Node("b"))...) {
-				if hold.Kind != placement.Turn {
+			for _, hold := range append(s.Reservations(s.Node("a")), s.Reservations(s.Node("b"))...) {
+				if !hold.Ready {
 					t.Errorf("%s: %+v has not ended", want, hold)
 				}
 			}

@@ -1,12 +1,10 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
 
@@ -51,6 +49,28 @@ type gang struct {
 	status GangStatus
 	// loose is true if its pods are placed one by one.
 	loose bool
+	// noSet is why the cluster could not link it, if so.
+	noSet placement.FallbackReason
+	wait  placement.Wait
+}
+
+// mustStartWhole reports whether the gang waits for room however long that takes.
+func (g *gang) mustStartWhole() bool { return g.Declared || g.Within != "" }
+
+// eachWaiter visits the seats of the members that exist.
+func (g *gang) eachWaiter(visit func(*seat)) {
+	for _, s := range g.seats {
+		if s.waiter != nil {
+			visit(s)
+		}
+	}
+}
+
+// setFallenBack says for all members whether they take the best GPUs that are free.
+func (g *gang) setFallenBack(fallenBack bool) {
+	for _, s := range g.seats {
+		s.fallenBack = fallenBack
+	}
 }
 
 // seat is a member that needs a set.
@@ -58,23 +78,26 @@ type seat struct {
 	// waiter is nil for one that does not exist yet.
 	waiter *placement.Pending
 	// pod stands where the gang does in the queue.
-	pod     *placement.Pod
-	settled placement.Cause
+	pod        *placement.Pod
+	fallenBack bool
 	// old is the last plan's hold, and hold this one's.
-	old, hold placement.Hold
+	old, hold placement.Reservation
 }
 
-// solo returns the member as a pod that has just come, and has only the gang's reasons to settle.
+// solo returns the member as a pod that has just come. It has no required affinity, since the pods that meet it may be
+// fellows that have no node yet.
 func (s *seat) solo() *placement.Pod {
-	pod := *s.pod
-	pod.ID, pod.Gang, pod.GangStarted, pod.Workload, pod.WaitingSince = "", nil, false, "", time.Time{}
-	if s.settled != "" {
-		pod.MaxWait = names.MaxWait{IsSet: true}
+	pod := newcomer(s.pod)
+	pod.Group = s.pod.Group
+	pod.FallenBack = s.fallenBack
+	if pod.Affinity != nil {
+		pod.Affinity = nil
+		pod.Shape += "in a gang"
 	}
 	if s.waiter != nil && s.waiter.Nomination.Node != "" {
 		pod.ID = s.pod.ID
 	}
-	return &pod
+	return pod
 }
 
 // entry is a place in the queue: a gang's, or that of a pod by itself.
@@ -151,18 +174,18 @@ func (q *queue) newGang(known *placement.Gang, waiters []*placement.Pending) (*g
 	if g.status.Size = len(known.Placed) + len(waiters) + missing; known.Source.Name != "" {
 		g.status.stored = known.Size
 	}
-	var found prospect
+	var found feasibility
 	if known.Placed != nil || missing*g.seats[len(g.seats)-1].pod.GPUs <= q.capacity {
-		if found = q.prospectOf(g); !found.holds && g.freeWorkers() {
-			found = q.prospectOf(g)
+		found = q.feasibilityOf(g)
+		if !found.holds && g.freeWorkers() {
+			found = q.feasibilityOf(g)
 		}
 	}
-	if g.loose = !found.holds && !known.Declared && known.Within == ""; !found.starts && known.Placed == nil {
-		g.status.TooLarge, g.status.Unlinkable = !found.holds, found.holds
-		return g, surplus
-	}
-	for _, s := range g.seats {
-		s.settled = cmp.Or(found.cause, q.impatience(g, s))
+	g.loose = !found.holds && !g.mustStartWhole()
+	g.noSet = found.noSet
+	if !found.starts && known.Placed == nil {
+		g.status.TooLarge = !found.holds
+		g.status.Unlinkable = found.holds
 	}
 	return g, surplus
 }
@@ -192,7 +215,7 @@ func (g *gang) addSeats(waiters []*placement.Pending, missing int) {
 	}
 	g.place.Started = g.Placed != nil
 	for _, pod := range waiters {
-		g.seats = append(g.seats, &seat{waiter: pod, pod: g.place.Of(pod.Pod), old: pod.Hold})
+		g.seats = append(g.seats, &seat{waiter: pod, pod: g.place.Of(pod.Pod), old: pod.Reservation})
 	}
 	slices.SortStableFunc(g.seats, func(a, b *seat) int { return b.pod.GPUs - a.pod.GPUs })
 	for i := range missing {
@@ -203,7 +226,7 @@ func (g *gang) addSeats(waiters []*placement.Pending, missing int) {
 	// A member that has come takes over a room.
 	rooms := g.Rooms
 	for _, s := range g.seats {
-		if s.old.Kind == "" && len(rooms) > 0 && (s.waiter == nil || !s.waiter.Planned) {
+		if !s.old.Exists() && len(rooms) > 0 && (s.waiter == nil || !s.waiter.Planned) {
 			s.old, rooms = rooms[0], rooms[1:]
 		}
 	}
@@ -217,16 +240,4 @@ func (g *gang) freeWorkers() (freed bool) {
 		}
 	}
 	return freed
-}
-
-// impatience is why a member waits for links no longer, although the gang could be linked.
-func (q *queue) impatience(g *gang, s *seat) placement.Cause {
-	switch {
-	case q.Expired(s.pod):
-		return placement.CauseMaxWait
-	case !g.place.Started || s.waiter == nil || s.pod.MaxWait.IsSet || q.Clearing(s.waiter.Nomination):
-	case min(q.Now.Sub(g.Started), q.Now.Sub(s.waiter.WaitingSince)) >= placement.DependedOnWait:
-		return placement.CauseGangStarted
-	}
-	return ""
 }

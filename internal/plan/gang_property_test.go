@@ -71,7 +71,7 @@ func TestGangsStartWholeAndNoneBlocksAnother(t *testing.T) {
 		}
 		for _, waiter := range w.Plan().Queue {
 			never := waiter.Hopeless || waiter.Gang != nil && !waiter.Gang.Possible()
-			if !never || waiter.Hold.Kind != "" {
+			if !never || waiter.Reservation.Exists() {
 				t.Errorf("%s still waits in an empty cluster: %+v %+v", waiter.Pending.Name, waiter, waiter.Gang)
 			}
 		}

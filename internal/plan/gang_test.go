@@ -164,7 +164,7 @@ func TestAGangPreemptsOnlyIfItThenFitsWhole(t *testing.T) {
 					started = pod.Spec.NodeName == "" && cluster.Schedule(t, pod) || started
 				}
 				time.Sleep(time.Second)
-				evicts = cluster.Plan().Eviction != nil || evicts
+				evicts = cluster.Plan().Disruption != nil || evicts
 			}
 			if evicts != c.want || started != c.want {
 				t.Errorf("%s: it is %v that it evicts, and %v that a member has started", name, evicts, started)

@@ -25,7 +25,7 @@ type gangDrain struct {
 func (q *queue) drainGang(g *gang, decision placement.Decision) {
 	wanting, least := slices.Clone(g.seats), 0
 	wanting = slices.DeleteFunc(wanting, func(s *seat) bool {
-		return s.hold.Kind != "" || s.waiter == nil || q.Clearing(s.waiter.Nomination)
+		return s.hold.Exists() || s.waiter == nil || q.Clearing(s.waiter.Nomination)
 	})
 	for _, s := range wanting {
 		least += s.pod.GPUs
@@ -40,7 +40,7 @@ func (q *queue) drainGang(g *gang, decision placement.Decision) {
 		return
 	}
 	// No hold is taken back within a plan, so a gang that is like one that found no sets finds none.
-	key, resumes := fmt.Sprint(q.keyOf(wanting, g.Within), equals), wanting[0].old.Kind == placement.Drain
+	key, resumes := fmt.Sprint(q.keyOf(wanting, g.Within), equals), wanting[0].old.IsFilling()
 	if q.noDrain[key] && !partial && !resumes {
 		return
 	}
@@ -81,9 +81,9 @@ func (d *gangDrain) pickAll(wanting []*seat) {
 	q := d.q
 	for _, s := range wanting {
 		l := q.likeOf(s.solo(), s.waiter)
-		if i, known := q.Index(s.old.Node); known && s.old.Kind == placement.Drain && q.Nodes[i].Allocator != nil {
+		if i, known := q.Index(s.old.Node); known && s.old.IsFilling() && q.Nodes[i].Allocator != nil {
 			t, ok := q.aim(i, s.old.GPUs, s.pod.GPUs)
-			if ok && l.cycle.CouldRun(q.Nodes[i]) && d.suits(l, s, t) {
+			if ok && d.suits(l, s, t, placement.AfterTermination.AfterOutage()) {
 				d.pick(s, t)
 			}
 		}
@@ -109,8 +109,8 @@ func (d *gangDrain) nearest(l *like, s *seat) (target, bool) {
 	defer func() { d.left[l] = left }()
 	for len(left) > 0 {
 		t, n := left[0], d.q.Nodes[left[0].node]
-		taken := d.gpus[t.node] | l.cycle.Kept(n)
-		if t.gpus&taken == 0 && l.cycle.MayRun(n) && d.suits(l, s, t) {
+		taken := d.gpus[t.node] | l.cycle.ReservedForOthers(n)
+		if t.gpus&taken == 0 && d.suits(l, s, t, placement.AfterTermination) {
 			return t, true
 		}
 		if left = left[1:]; t.gpus&taken == 0 {
@@ -124,20 +124,20 @@ func (d *gangDrain) nearest(l *like, s *seat) (target, bool) {
 	return target{}, false
 }
 
-func (d *gangDrain) suits(l *like, s *seat, t target) bool {
+func (d *gangDrain) suits(l *like, s *seat, t target, view placement.View) bool {
 	n := d.q.Nodes[t.node]
-	taken := d.gpus[t.node] | l.cycle.Kept(n) | d.q.beingCleared(n)
+	taken := d.gpus[t.node] | l.cycle.ReservedForOthers(n) | d.q.beingCleared(n)
 	if !d.area.Contains(n) || t.gpus&taken != 0 || !d.equals && t.gpus&held(n) != 0 {
 		return false
 	}
 	for _, fellow := range d.onNode[t.node] {
-		if s.pod.Repels.Selects(fellow.pod) {
+		if d.q.Repel(s.pod, fellow.pod) {
 			return false
 		}
 		gpus := d.picked[fellow].gpus
 		n = n.Without(func(h placement.Holder) bool { return h.GPUs&gpus != 0 }).With(fellow.pod, gpus)
 	}
-	return suits(l, n, t.gpus)
+	return suits(l, n, t.gpus, view)
 }
 
 func (d *gangDrain) pick(s *seat, t target) {
@@ -162,13 +162,13 @@ func (d *gangDrain) commit(g *gang, wanting []*seat) {
 		if !has {
 			continue
 		}
-		s.hold = placement.Hold{
-			Kind: placement.Drain, Node: q.Nodes[t.node].Name, GPUs: t.gpus,
-			Equals: d.equals, Since: q.Now, Place: g.place,
+		s.hold = placement.Reservation{
+			Reason: placement.ReasonQueue, Node: q.Nodes[t.node].Name, GPUs: t.gpus,
+			BlocksSamePriority: d.equals, Since: q.Now, Place: g.place,
 		}
-		if s.old.Kind == placement.Drain && s.old.Node == s.hold.Node && s.old.GPUs == t.gpus {
+		if s.old.IsFilling() && s.old.Node == s.hold.Node && s.old.GPUs == t.gpus {
 			s.hold.Since = s.old.Since
 		}
-		q.hold(s.pod, s.hold)
+		q.reserve(s.pod, s.hold)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
 
@@ -19,6 +20,9 @@ type like struct {
 	// ranks has each node's for a turn, and is nil if no node fits. It has followed so many of the queue's changes.
 	ranks    []int64
 	followed int
+	// best is the last result of [queue.bestNode], if there is any.
+	best      int
+	bestKnown bool
 	// turns counts those that its pods have got in this plan.
 	turns int
 	// unlinked is true if a node that it may run on has enough GPUs free, but not linked.
@@ -42,21 +46,20 @@ type need struct {
 }
 
 type likeKey struct {
-	shape    placement.ShapeID
-	priority int32
-	patience placement.Patience
-	// workload and owner count once they can be a cause to settle.
+	shape      placement.ShapeID
+	priority   int32
+	fallenBack bool
+	// workload counts only while a set is kept for it.
 	workload placement.WorkloadID
-	owner    string
 	// nominee sets a pod apart that has a hold of its own, whatever the queue gives it.
 	nominee placement.PodID
 }
 
 // likeOf takes the pod as the plan sees it. The waiter is nil for one that does not exist yet.
 func (q *queue) likeOf(pod *placement.Pod, waiter *placement.Pending) *like {
-	key := likeKey{shape: q.ShapeOf(pod), priority: pod.Priority, patience: q.PatienceOf(pod)}
-	if pod.Workload != "" && pod.GPUs > 1 {
-		key.workload, key.owner = pod.Workload, pod.Owner
+	key := likeKey{shape: q.ShapeOf(pod), priority: pod.Priority, fallenBack: pod.FallenBack}
+	if q.handovers[pod.Workload] != nil {
+		key.workload = pod.Workload
 	}
 	if waiter != nil && waiter.Nomination.Node != "" {
 		key.nominee = waiter.ID
@@ -64,16 +67,15 @@ func (q *queue) likeOf(pod *placement.Pod, waiter *placement.Pending) *like {
 	if known := q.likes[key]; known != nil {
 		return known
 	}
-	// Every hold so far is for an earlier waiter, so a pod that has just come finds what each of these does.
-	newcomer := *pod
-	newcomer.Gang, newcomer.Group = nil, ""
-	c := q.Cycle(&newcomer)
-	newcomer.ID, newcomer.WaitingSince = key.nominee, time.Time{}
-	c.RuledOut(q.Node("")) // from now on its rules are told of each turn
+	c := q.Cycle(newcomer(pod))
+	c.Pod.ID = key.nominee
+	c.Pod.Workload = key.workload
+	c.DependsOnOtherNodes() // this takes its census, which is told of each turn from now on
 	l := &like{need: q.needOf(c), cycle: c, doubt: q.doubts[key.shape], followed: len(q.changed)}
-	l.linkedOnly, l.hopeless = c.LinkedOnly(), !slices.ContainsFunc(q.Nodes, c.CouldRun)
+	l.linkedOnly = c.LinkedOnly()
+	l.hopeless = !slices.ContainsFunc(q.Nodes, c.CouldRun)
 	l.unlinked = slices.ContainsFunc(l.enough, func(i int) bool {
-		return c.Verdict(q.Nodes[i]).Unlinked && c.HasRoom(q.Nodes[i]) && !c.RuledOut(q.Nodes[i])
+		return c.Verdict(q.Nodes[i]).Unlinked && c.Filter(q.Nodes[i], placement.Now).OK()
 	})
 	if pod.GPUs == 1 {
 		c.Survey(l.verdicts)
@@ -85,8 +87,26 @@ func (q *queue) likeOf(pod *placement.Pod, waiter *placement.Pending) *like {
 	return l
 }
 
+// newcomer returns a copy of the pod that has just come by itself. Every reservation so far is for an earlier waiter,
+// so such a pod finds what each waiter of its like does.
+func newcomer(pod *placement.Pod) *placement.Pod {
+	fresh := *pod
+	fresh.ID = ""
+	fresh.Gang = nil
+	fresh.GangStarted = false
+	fresh.Group = ""
+	fresh.WaitingSince = time.Time{}
+	return &fresh
+}
+
+// waitsUnderAuto reports whether the policy auto has its pods wait for links, where a node has no policy of its own.
+func (l *like) waitsUnderAuto() bool {
+	policy, _ := l.cycle.Request.PolicyOn("")
+	return policy == names.Auto && l.cycle.Request.Linkable
+}
+
 func (q *queue) needOf(c *placement.Cycle) *need {
-	key := fmt.Sprint(c.Request, c.Pod.ID)
+	key := fmt.Sprint(c.Request, c.Pod.ID, c.Pod.Workload)
 	if known := q.needs[key]; known != nil {
 		return known
 	}

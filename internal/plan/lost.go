@@ -20,13 +20,13 @@ const (
 
 // lostTurns adds a turn whose time is over to the waiter's.
 func (q *queue) lostTurns(pod *placement.Pending) []placement.LostTurn {
-	if pod.Hold.Kind != placement.Turn || q.Standby || q.Now.Sub(pod.Hold.Since) < turnTime {
+	if !pod.Reservation.Ready || q.Standby || q.Now.Sub(pod.Reservation.Since) < turnTime {
 		return pod.Lost
 	}
 	if gang := q.GangOf(pod.Pod); gang != nil && !q.turnIsOver(pod, gang) {
 		return pod.Lost
 	}
-	lost := append(slices.Clip(pod.Lost), placement.LostTurn{Node: pod.Hold.Node, At: q.Now})
+	lost := append(slices.Clip(pod.Lost), placement.LostTurn{Node: pod.Reservation.Node, At: q.Now})
 	return lost[max(len(lost)-mostLost, 0):]
 }
 
@@ -90,7 +90,7 @@ func (q *queue) findDoubts(waiters []*placement.Pending) {
 
 // note takes in what speaks for the shape.
 func (d *doubt) note(pod *placement.Pending) {
-	if node := pod.Hold.Node; node != "" && !d.barred[node] {
+	if node := pod.Reservation.Node; node != "" && !d.barred[node] {
 		d.barred[node] = false
 	}
 	if a := pod.Attempt; a != nil && a.At.After(d.last) && (d.attempt == nil || a.At.After(d.attempt.At)) {

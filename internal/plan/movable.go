@@ -7,9 +7,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
 
-// MayBeMoved is what a pod's own object shows of [Immovable].
-func MayBeMoved(pod *placement.Pod, now time.Time) bool { return ownObstacle(pod, now) == "" }
-
+// ownObstacle is the part of [Immovable] that a pod's own object shows.
 func ownObstacle(pod *placement.Pod, now time.Time) string {
 	switch {
 	case !pod.Movable:

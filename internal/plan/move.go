@@ -125,7 +125,7 @@ func deserves(s *placement.Snapshot, waiters []Waiter) bool {
 	return !slices.ContainsFunc(waiters, func(w Waiter) bool {
 		// kube-scheduler asks the extender only about a pod whose claims are bound, or can be.
 		hasVolumes := s.HasItsVolumes(w.Pending.Pod) || w.Pending.Attempt != nil || w.Pending.Inherited
-		return w.Hopeless || w.Hold.Kind == placement.Turn || len(w.Lost) > 0 || !hasVolumes ||
+		return w.Hopeless || w.Reservation.Ready || len(w.Lost) > 0 || !hasVolumes ||
 			s.Clearing(w.Pending.Nomination) || w.Pending.LeftAlone.GPUs > 0
 	})
 }
@@ -155,7 +155,7 @@ func (m *mover) clearAll(waiters []Waiter, area placement.Area) bool {
 	for _, w := range waiters {
 		pod := w.Pending.Pod
 		if w.Gang != nil {
-			pod = (&seat{pod: pod, waiter: w.Pending, settled: w.Settled}).solo()
+			pod = (&seat{pod: pod, waiter: w.Pending, fallenBack: w.Fallback != ""}).solo()
 		}
 		if c == nil || m.ShapeOf(c.pod) != m.ShapeOf(pod) {
 			c = m.newClearing(pod, area, w.Pending.Attempt)

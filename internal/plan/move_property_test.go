@@ -34,7 +34,7 @@ func (w *world) startWaiters(t *testing.T) {
 		started = false
 		for _, waiter := range w.Plan().Queue {
 			pod := w.waiters[waiter.Pending.Name]
-			if waiter.Hold.Kind == placement.Turn && w.Schedule(t, pod) {
+			if waiter.Reservation.Ready && w.Schedule(t, pod) {
 				w.holders[pod.Name], started = pod, true
 				delete(w.waiters, pod.Name)
 			}

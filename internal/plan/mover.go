@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -47,14 +46,14 @@ func newMover(s *placement.Snapshot) *mover {
 				m.unsettled[placement.RestKey(h.Workload)] = true
 			}
 		}
-		if len(n.Holds)+len(n.Nominees) > 0 {
-			for _, hold := range s.Holds(n) {
-				if hold.Kind == placement.Turn || hold.Kind == placement.Nominated {
-					m.Nodes[i] = m.Nodes[i].With(hold.For, hold.GPUs)
+		if len(n.Reservations)+len(n.Nominees) > 0 {
+			for _, hold := range s.Reservations(n) {
+				if hold.Ready || hold.Reason == placement.ReasonPreemption {
+					m.Nodes[i] = m.Nodes[i].With(hold.Owner, hold.GPUs)
 				}
 			}
-			m.Nodes[i] = m.Nodes[i].WithHolds(slices.DeleteFunc(slices.Clone(n.Holds), func(h placement.Hold) bool {
-				return h.Kind == placement.Turn
+			m.Nodes[i] = m.Nodes[i].WithReservations(slices.DeleteFunc(slices.Clone(n.Reservations), func(h placement.Reservation) bool {
+				return h.Ready
 			}))
 		}
 		m.free += m.Nodes[i].Free.Len()
@@ -79,9 +78,9 @@ func (m *mover) save() (undo func()) {
 func (m *mover) standFor(waiters []Waiter) {
 	m.standing = *waiters[0].Pending.Pod
 	for _, w := range waiters {
-		if i, known := m.Index(w.Hold.Node); known {
-			own := func(h placement.Hold) bool { return h.For.ID == w.Pending.ID }
-			m.Nodes[i] = m.Nodes[i].WithHolds(slices.DeleteFunc(slices.Clone(m.Nodes[i].Holds), own))
+		if i, known := m.Index(w.Reservation.Node); known {
+			own := func(h placement.Reservation) bool { return h.Owner.ID == w.Pending.ID }
+			m.Nodes[i] = m.Nodes[i].WithReservations(slices.DeleteFunc(slices.Clone(m.Nodes[i].Reservations), own))
 		}
 	}
 }
@@ -117,7 +116,10 @@ func qualityOn(n *placement.Node, h placement.Holder) topology.Quality {
 // replacementOf does not wait for links, since it is given a place that is good enough.
 func (m *mover) replacementOf(victim placement.Holder) *placement.Pod {
 	pod := *victim.Pod
-	pod.ID, pod.Workload, pod.MaxWait, pod.Unpacked = "after/"+pod.ID, "", names.MaxWait{IsSet: true}, false
+	pod.ID = "after/" + pod.ID
+	pod.Workload = ""
+	pod.FallenBack = true
+	pod.Unpacked = false
 	return m.standIn(&pod)
 }
 
@@ -129,7 +131,7 @@ func (m *mover) hasPlace(victim placement.Holder, least topology.Quality) bool {
 		c := m.Cycle(m.replacementOf(victim))
 		*m.searches--
 		has = slices.ContainsFunc(m.Nodes, func(n *placement.Node) bool {
-			return takes(c, c.Devices(n), least) != nil && c.MayRun(n)
+			return takes(c, c.Devices(n), least) != nil && c.Filter(n, placement.Empty).OK()
 		})
 		m.placeable[kind] = has
 	}
@@ -155,7 +157,6 @@ func takes(c *placement.Cycle, devices placement.Devices, least topology.Quality
 func (m *mover) place(from *placement.Node, victim placement.Holder, least topology.Quality, wanted []want) bool {
 	*m.searches--
 	c, tied := m.Cycle(m.replacementOf(victim)), m.TiedTo(victim.Pod, from)
-	affinities := m.Affinities(c.Pod)
 	var best struct {
 		node int
 		gpus topology.Set
@@ -173,7 +174,7 @@ func (m *mover) place(from *placement.Node, victim placement.Holder, least topol
 				return
 			}
 			rank := [2]int64{penalty, c.Rank(verdict)}
-			if (best.gpus == 0 || slices.Compare(rank[:], best.rank[:]) < 0) && admits(c, n, affinities) {
+			if (best.gpus == 0 || slices.Compare(rank[:], best.rank[:]) < 0) && admits(c, n) {
 				best.node, best.gpus, best.rank = i, verdict.Choice.GPUs, rank
 			}
 		}
@@ -191,9 +192,14 @@ func (m *mover) place(from *placement.Node, victim placement.Holder, least topol
 	return true
 }
 
-// admits applies those of kube-scheduler's filters that a snapshot can.
-func admits(c *placement.Cycle, n *placement.Node, affinities placement.Affinities) bool {
-	return n.Closed() == "" && c.HasRoom(n) && !c.StaysRuledOut(n) && affinities.Allow(n)
+// admits reports whether the pod could be bound to the node. Room has to be there now, but a terminating pod
+// elsewhere will not keep it off for long.
+func admits(c *placement.Cycle, n *placement.Node) bool {
+	status := c.Filter(n, placement.Now)
+	if status.BetweenPods {
+		status = c.Filter(n, placement.AfterTermination)
+	}
+	return n.Closed() == "" && status.OK()
 }
 
 // crowded reports whether the plan has a use for a node whose Topology Manager would not keep two apart.

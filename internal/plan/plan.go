@@ -21,8 +21,9 @@ type Plan struct {
 	Wake map[placement.PodID]Wake
 	// Stalled is true if a waiter has not taken the GPUs that a DRA driver has free for it.
 	Stalled bool
-	// Eviction is nil if there is none. A plan has one at most, since the next has to see what that leaves.
-	Eviction *Eviction
+	// Disruption is the victims that the extender is to evict for priority, or nil. A plan has one at most, since the
+	// next has to see what that leaves.
+	Disruption *Disruption
 	// Nominations holds the next state of those of the extender's own that change. The zero value ends one.
 	Nominations map[*placement.Pending]placement.Nomination
 }
@@ -31,6 +32,8 @@ type Plan struct {
 type Waiter struct {
 	Pending *placement.Pending
 	placement.Queued
+	// Fallback is why it no longer waits for links, if its wait is over.
+	Fallback placement.FallbackReason
 	// LinkedOnly is true if it waits for links, and not for any GPUs.
 	LinkedOnly bool
 	// Hopeless is true if no node could run it even if that were empty.
@@ -58,11 +61,9 @@ func Make(s *placement.Snapshot) Plan {
 		Wake:        map[placement.PodID]Wake{},
 		Nominations: map[*placement.Pending]placement.Nomination{},
 	}
-	var waiters []*placement.Pending
 	for _, pod := range s.Pending {
 		switch {
 		case pod.Waits() && !s.PassThrough:
-			waiters = append(waiters, pod)
 			continue
 		case pod.Inherited || s.PassThrough && pod.Attempt.Refused() && !pod.Unseen:
 			p.Wake[pod.ID] = Wake{After: pod.Attempt}
@@ -70,14 +71,14 @@ func Make(s *placement.Snapshot) Plan {
 		if pod.Waits() && pod.Reported.Record != "" {
 			p.Dismissed = append(p.Dismissed, pod)
 		}
-		if pod.Hold.Kind != "" && !pod.Binding { // a bind can fail, and then the turn's time goes on running
-			p.Changes.Pods[pod.ID] = placement.Queued{Lost: pod.Lost}
+		if pod.Reservation.Exists() && !pod.Binding { // a bind can fail, and then the turn's time goes on running
+			p.Changes.Pods[pod.ID] = placement.Queued{Lost: pod.Lost, Wait: placement.Wait{Since: pod.Wait.Since}}
 		}
 		if pod.Nomination.Ours() && s.Now.After(pod.Nomination.Until) {
 			p.Nominations[pod] = placement.Nomination{}
 		}
 	}
-	slices.SortFunc(waiters, func(a, b *placement.Pending) int { return placement.CompareWaiters(a.Pod, b.Pod) })
+	waiters := waitersOf(s)
 	if len(waiters) == 0 && len(s.Gangs) == 0 {
 		return p
 	}
@@ -87,6 +88,7 @@ func Make(s *placement.Snapshot) Plan {
 	for _, id := range loose {
 		p.Changes.Gangs[id] = placement.Decision{Loose: true}
 	}
+	q.lineUpRivals(entries)
 	for _, entry := range entries {
 		if entry.gang != nil {
 			p.addGang(q, entry.gang)
@@ -102,59 +104,91 @@ func Make(s *placement.Snapshot) Plan {
 	return p
 }
 
+// waitersOf returns the queue, in its order.
+func waitersOf(s *placement.Snapshot) (waiters []*placement.Pending) {
+	for _, pod := range s.Pending {
+		if pod.Waits() && !s.PassThrough {
+			waiters = append(waiters, pod)
+		}
+	}
+	slices.SortFunc(waiters, func(a, b *placement.Pending) int { return placement.CompareWaiters(a.Pod, b.Pod) })
+	return waiters
+}
+
+// addPod decides how long a pod that stands by itself waits, what is reserved for it, and what is to be done for it.
 func (p *Plan) addPod(q *queue, pod *placement.Pending) {
 	if q.PlacesFor(pod.Pod) != nil {
+		q.setRival(pod.Pod, false)
 		p.addReplacement(q, pod)
 		return
 	}
-	like := q.likeOf(pod.Pod, pod)
-	w := Waiter{Pending: pod, LinkedOnly: like.linkedOnly, Hopeless: like.hopeless}
-	if w.Lost = q.lostTurns(pod); pod.Gang != nil {
-		w.Planned, w.Surplus, w.Settled = true, true, like.cycle.Settled
+	w := Waiter{Pending: pod}
+	w.Lost = q.lostTurns(pod)
+	w.Planned = pod.Gang != nil
+	w.Surplus = pod.Gang != nil
+	// A pod beyond its gang's size starts after the gang.
+	gang := q.GangOf(pod.Pod)
+	followsGang := gang != nil && gang.Placed == nil && !p.Changes.Gangs[gang.ID].Loose
+	q.setRival(pod.Pod, !followsGang)
+	if !followsGang {
+		w.Wait = q.waitOf(pod)
 	}
-	if gang := q.GangOf(pod.Pod); gang != nil && gang.Placed == nil && !p.Changes.Gangs[gang.ID].Loose {
-		p.Queue = append(p.Queue, w) // it is beyond its gang's size, and starts after that
-		return
+	asPlanned := pod.Pod
+	w.Fallback = w.Wait.Fallback(q.Now)
+	if w.Fallback != "" {
+		asPlanned = fallenBack(pod.Pod)
 	}
-	if w.Hold = q.turn(like, pod); w.Hold.Kind == "" {
-		w.Hold = q.cleared(like, pod.ID)
-	}
-	if w.Hold.Kind == "" {
-		w.Hold = q.drain(like, pod)
+	like := q.likeOf(asPlanned, pod)
+	w.LinkedOnly = like.linkedOnly
+	w.Hopeless = like.hopeless
+	if !followsGang {
+		w.Reservation = q.reservationFor(like, pod)
+		p.addActions(q, like, w, placement.Area{})
+		q.reserve(pod.Pod, w.Reservation)
 	}
 	p.Queue = append(p.Queue, w)
-	p.addActions(q, like, w, placement.Area{})
-	q.hold(pod.Pod, w.Hold)
+}
+
+// reservationFor returns the best that the waiter can have: a set that is free, one that is being left for it, or one
+// that should come free by itself.
+func (q *queue) reservationFor(l *like, pod *placement.Pending) placement.Reservation {
+	if turn := q.turn(l, pod); turn.Exists() {
+		return turn
+	}
+	if left := q.beingLeft(l, pod.ID); left.Exists() {
+		return left
+	}
+	return q.drain(l, pod)
 }
 
 // addActions adds what the controller has to do for a waiter.
 func (p *Plan) addActions(q *queue, like *like, w Waiter, area placement.Area) {
-	pod, hasTurn := w.Pending, w.Hold.Kind == placement.Turn
+	pod, hasTurn := w.Pending, w.Reservation.Ready
 	refused := pod.Attempt.Refused()
-	p.watchTurn(q, w.Hold)
+	p.watchTurn(q, w.Reservation)
 	switch {
 	case pod.Inherited:
 		p.Wake[pod.ID] = Wake{}
 	case q.Standby: // its attempts are old, and the extender at work acts
 	case !refused: // kube-scheduler follows its own reasons by itself
-		p.addEvictionForClaim(q, like, w, area)
-	case hasTurn && !pod.Attempt.Asked(q.Node(w.Hold.Node)):
-		p.Wake[pod.ID] = Wake{Turn: w.Hold.Since}
+		p.addDisruptionForClaim(q, like, w, area)
+	case hasTurn && !pod.Attempt.Asked(q.Node(w.Reservation.Node)):
+		p.Wake[pod.ID] = Wake{Turn: w.Reservation.Since}
 	case hasTurn || q.fitsWhereAsked(like, pod.Attempt, area):
 		p.Wake[pod.ID] = Wake{After: pod.Attempt}
 	case !pod.Nomination.Ours() && !q.Clearing(pod.Nomination):
-		p.addEviction(like, pod, area)
+		p.addDisruption(like, pod, area)
 	}
 	if pod.Nomination.Ours() {
 		p.followNomination(like.cycle, pod)
 	}
 }
 
-// addEvictionForClaim is for a waiter that kube-scheduler's own filters may keep from the extender.
-func (p *Plan) addEvictionForClaim(q *queue, like *like, w Waiter, area placement.Area) {
+// addDisruptionForClaim is for a waiter that kube-scheduler's own filters may keep from the extender.
+func (p *Plan) addDisruptionForClaim(q *queue, like *like, w Waiter, area placement.Area) {
 	nomination := w.Pending.Nomination
-	if q.hasDRA && w.Hold.Kind != placement.Turn && !nomination.Ours() && !q.Clearing(nomination) {
-		p.addEviction(like, w.Pending, area)
+	if q.hasDRA && !w.Reservation.Ready && !nomination.Ours() && !q.Clearing(nomination) {
+		p.addDisruption(like, w.Pending, area)
 	}
 }
 

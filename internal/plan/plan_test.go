@@ -54,7 +54,7 @@ func TestAnEvictionNeedsAFreshRefusal(t *testing.T) {
 		}{{0, "", 0}, {time.Second, "0", 0}, {4 * time.Second, "", 1}} {
 			time.Sleep(step.after)
 			p := plan.Make(c.Snapshot())
-			if namesOf(cmp.Or(p.Eviction, &plan.Eviction{}).Victims) != step.victims || len(p.Wake) != step.wakes {
+			if namesOf(cmp.Or(p.Disruption, &plan.Disruption{}).Victims) != step.victims || len(p.Wake) != step.wakes {
 				t.Errorf("%+v: got %+v", step, p)
 			}
 		}
@@ -70,7 +70,7 @@ func TestTheMoreUrgentPodEvictsFirst(t *testing.T) {
 			c.Ask(pod, "node")
 		}
 		time.Sleep(time.Second)
-		if eviction := plan.Make(c.Snapshot()).Eviction; eviction.For.Name != "b" {
+		if eviction := plan.Make(c.Snapshot()).Disruption; eviction.For.Name != "b" {
 			t.Errorf("got %+v", eviction)
 		}
 	})
@@ -110,9 +110,9 @@ func TestAnEvictionIsCheckedAgainstLaterBudgets(t *testing.T) {
 		c.Add(on("0", web), on("1", web), on("4", fixture.Priority(10)), pod)
 		c.Ask(pod, "node")
 		time.Sleep(time.Second)
-		eviction := plan.Make(c.Snapshot()).Eviction
+		eviction := plan.Make(c.Snapshot()).Disruption
 		for allowed, want := range map[int32]bool{2: true, 1: false} {
-			if c.SetBudget(fixture.Budget("web", allowed)); eviction.Frees(c.Snapshot()) != want {
+			if c.SetBudget(fixture.Budget("web", allowed)); eviction.StillValid(c.Snapshot(), 0) != want {
 				t.Errorf("with %d allowed, it does not say %v", allowed, want)
 			}
 		}

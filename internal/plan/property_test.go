@@ -96,10 +96,10 @@ func (w *world) fill(t *testing.T) {
 func (w *world) step(t *testing.T, p plan.Plan) bool {
 	started := false
 	for _, i := range w.random.Perm(len(p.Queue)) {
-		if waiter := p.Queue[i]; waiter.Hold.Kind == placement.Turn {
-			binding, err := w.Assume(waiter.Pending.Pod, waiter.Hold.Node)
+		if waiter := p.Queue[i]; waiter.Reservation.Ready {
+			binding, err := w.Assume(waiter.Pending.Pod, waiter.Reservation.Node)
 			if err != nil {
-				t.Fatalf("%s cannot take its turn %+v: %v", waiter.Pending.Name, waiter.Hold, err)
+				t.Fatalf("%s cannot take its turn %+v: %v", waiter.Pending.Name, waiter.Reservation, err)
 			}
 			pod := w.waiters[waiter.Pending.Name]
 			lab.Holding(binding.Node, binding.GPUs.Indexes()...)(pod)
@@ -135,16 +135,16 @@ func TestNoGPUIsHeldTwice(t *testing.T) { eachPlan(t, wantNoGPUHeldTwice) }
 func wantNoGPUHeldTwice(t *testing.T, w *world, p plan.Plan) {
 	turns, drains := map[string]topology.Set{}, map[string]topology.Set{}
 	for _, waiter := range p.Queue {
-		h := waiter.Hold
-		if h.Kind == "" {
+		h := waiter.Reservation
+		if !h.Exists() {
 			continue
 		}
 		// A drain that applies only to lower priorities yields to the turn of an equal.
 		clash := turns[h.Node] | drains[h.Node]
-		if h.Kind == placement.Turn {
+		if h.Ready {
 			clash |= ^w.Snapshot().Node(h.Node).Free
 			turns[h.Node] |= h.GPUs
-		} else if h.Equals {
+		} else if h.BlocksSamePriority {
 			drains[h.Node] |= h.GPUs
 		}
 		if h.GPUs&clash != 0 || h.GPUs.Len() != waiter.Pending.GPUs {
@@ -153,7 +153,7 @@ func wantNoGPUHeldTwice(t *testing.T, w *world, p plan.Plan) {
 	}
 	for s, i := w.Snapshot(), 0; i < len(s.Nodes); i++ {
 		var all topology.Set
-		for _, h := range s.Holds(s.Nodes[i]) {
+		for _, h := range s.Reservations(s.Nodes[i]) {
 			if all&h.GPUs != 0 {
 				t.Errorf("GPUs %s of %s are in two holds", all&h.GPUs, h.Node)
 			}
@@ -166,15 +166,15 @@ func TestNoLaterPodTakesWhatAnEarlierCouldUse(t *testing.T) {
 	eachPlan(t, func(t *testing.T, w *world, p plan.Plan) {
 		s, newcomer := w.Snapshot(), w.Cycle(w.randomPod("newcomer"))
 		for _, waiter := range p.Queue {
-			cycle, h := s.Cycle(waiter.Pending.Pod), waiter.Hold
+			cycle, h := s.Cycle(waiter.Pending.Pod), waiter.Reservation
 			// What it sees is all but the holds of earlier pods.
 			fits := slices.ContainsFunc(s.Nodes, func(n *placement.Node) bool { return cycle.Predict(n).Fits() })
-			if fits != (h.Kind == placement.Turn) {
+			if fits != (h.Ready) {
 				t.Errorf("it is %v that %s fits, and it has %+v", fits, waiter.Pending.Name, h)
 			}
 			gets := newcomer.Verdict(newcomer.Snapshot.Node(h.Node)).Choice.GPUs
 			isLater := newcomer.Pod.Priority <= waiter.Pending.Priority
-			if h.Kind == placement.Turn && isLater && gets&h.GPUs != 0 {
+			if h.Ready && isLater && gets&h.GPUs != 0 {
 				t.Errorf("a newcomer gets GPUs %s, and %s has %+v", gets, waiter.Pending.Name, h)
 			}
 		}
@@ -185,7 +185,7 @@ func TestHoldsStayWithinTheirLimit(t *testing.T) {
 	eachPlan(t, func(t *testing.T, w *world, p plan.Plan) {
 		idle, drains := 0, 0
 		for _, waiter := range p.Queue {
-			if h := waiter.Hold; h.Kind == placement.Drain {
+			if h := waiter.Reservation; h.IsFilling() {
 				if drains++; drains > 1 {
 					idle += (h.GPUs & w.Snapshot().Node(h.Node).Free).Len()
 				}
@@ -204,7 +204,9 @@ func TestEveryWaiterThatCanBePlacedIs(t *testing.T) {
 		left := w.Plan().Queue
 		for _, waiter := range left {
 			cycle := w.Snapshot().Cycle(waiter.Pending.Pod)
-			fits := func(n *placement.Node) bool { return cycle.MayRun(n) && new(cycle.Fit(n.Devices)).Fits() }
+			fits := func(n *placement.Node) bool {
+				return cycle.Filter(n, placement.Empty).OK() && new(cycle.Fit(n.Devices)).Fits()
+			}
 			if slices.ContainsFunc(cycle.Snapshot.Nodes, fits) || !waiter.Hopeless {
 				t.Errorf("%s still waits in an empty cluster: %+v", waiter.Pending.Name, waiter)
 			}
@@ -220,7 +222,7 @@ func TestTheOrderOfTheInputDoesNotMatter(t *testing.T) {
 		w.addGangs(t)
 		outcome := func() (lines []string) {
 			for i, waiter := range w.Plan().Queue {
-				lines = append(lines, fmt.Sprint(waiter.Pending.Name, waiter.Hold, waiter.Report(i+1)))
+				lines = append(lines, fmt.Sprint(waiter.Pending.Name, waiter.Reservation, waiter.Report(i+1)))
 			}
 			return lines
 		}

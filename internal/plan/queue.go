@@ -6,11 +6,11 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
 
-// queue is a plan in the making. Its snapshot is a copy that has only the holds of moves, and of the waiters so far.
+// queue is a plan in the making. Its snapshot is a copy that has, of the waiters' reservations, only those so far.
 type queue struct {
 	placement.Snapshot
-	// changed lists the holds so far, in their order.
-	changed []placement.Hold
+	// changed lists the waiters' reservations so far, in their order.
+	changed []placement.Reservation
 	likes   map[likeKey]*like
 	needs   map[string]*need
 	doubts  map[placement.ShapeID]*doubt
@@ -21,8 +21,15 @@ type queue struct {
 	// hasDRA is true if a DRA driver serves any of them.
 	hasDRA bool
 
-	// Gangs that are alike share their prospect, and a lack of room that preemption or draining would not cure.
-	prospects       map[string]prospect
+	// handovers has the sets that leaving pods keep for each workload.
+	handovers map[placement.WorkloadID][]placement.Reservation
+	// rivals tells which waiters compete for linked sets, and rivalsOfSize counts them. sets has those of each shape.
+	rivals       map[placement.PodID]bool
+	rivalsOfSize map[int]int
+	sets         map[placement.ShapeID]*linkedSets
+
+	// Gangs that are alike share their feasibility, and a lack of room that preemption or draining would not cure.
+	feasible        map[string]feasibility
 	noRoom, noDrain map[string]bool
 	areasOf         map[string][]placement.Area
 	// stalled has the gangs with a waiting member. Those of their pods that run will not end before it starts.
@@ -33,14 +40,15 @@ type queue struct {
 func newQueue(s *placement.Snapshot, waiters []*placement.Pending) *queue {
 	q := &queue{
 		Snapshot: *s, likes: map[likeKey]*like{}, needs: map[string]*need{}, doubts: map[placement.ShapeID]*doubt{},
-		prospects: map[string]prospect{}, noRoom: map[string]bool{}, noDrain: map[string]bool{},
-		areasOf: map[string][]placement.Area{},
+		feasible: map[string]feasibility{}, noRoom: map[string]bool{}, noDrain: map[string]bool{},
+		areasOf: map[string][]placement.Area{}, handovers: handoversOf(s),
+		rivals: map[placement.PodID]bool{}, rivalsOfSize: map[int]int{}, sets: map[placement.ShapeID]*linkedSets{},
 	}
 	q.Nodes, q.First = slices.Clone(s.Nodes), nil
 	gpus := 0
 	for i, n := range q.Nodes {
-		if len(n.Holds) > 0 {
-			q.Nodes[i] = n.WithHolds(slices.DeleteFunc(slices.Clone(n.Holds), notReserved))
+		if len(n.Reservations) > 0 {
+			q.Nodes[i] = n.WithReservations(slices.DeleteFunc(slices.Clone(n.Reservations), isOfQueue))
 		}
 		q.hasDRA = q.hasDRA || n.DRA
 		if q.capacity += max(n.Capacity, n.Healthy.Len()); n.Allocator != nil {
@@ -58,18 +66,18 @@ func newQueue(s *placement.Snapshot, waiters []*placement.Pending) *queue {
 	return q
 }
 
-func notReserved(h placement.Hold) bool { return h.Kind != placement.Reserved }
+func isOfQueue(r placement.Reservation) bool { return r.Reason == placement.ReasonQueue }
 
-// hold keeps the GPUs from the waiters that follow.
-func (q *queue) hold(pod *placement.Pod, hold placement.Hold) {
-	if hold.Kind == "" {
+// reserve keeps the GPUs from the waiters that follow.
+func (q *queue) reserve(pod *placement.Pod, r placement.Reservation) {
+	if !r.Exists() {
 		return
 	}
-	i, _ := q.Index(hold.Node)
-	hold.For = pod
-	q.Nodes[i] = q.Nodes[i].WithHolds(append(slices.Clip(q.Nodes[i].Holds), hold))
-	if hold.Kind == placement.Turn {
-		q.Nodes[i].Spare = q.Nodes[i].Spare.Less(pod.Requests)
+	i, _ := q.Index(r.Node)
+	r.Owner = pod
+	q.Nodes[i] = q.Nodes[i].WithReservations(append(slices.Clip(q.Nodes[i].Reservations), r))
+	q.changed = append(q.changed, r)
+	if r.Ready {
+		q.setRival(pod, false)
 	}
-	q.changed = append(q.changed, hold)
 }

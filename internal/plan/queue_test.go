@@ -35,10 +35,11 @@ func wantQueue(t *testing.T, c fixture.Cluster, want string) {
 	var got []string
 	for _, w := range c.Plan().Queue {
 		text := w.Pending.Name
-		if h := w.Hold; h.Kind != "" {
-			text += fmt.Sprintf(" %s %s %s", h.Kind, h.Node, h.GPUs)
+		if h := w.Reservation; h.Exists() {
+			kind := map[bool]string{true: "turn", false: "drain"}[h.Ready]
+			text += fmt.Sprintf(" %s %s %s", kind, h.Node, h.GPUs)
 		}
-		if w.Hold.Kind == placement.Drain && w.Hold.Equals {
+		if w.Reservation.IsFilling() && w.Reservation.BlocksSamePriority {
 			text += " against equals"
 		}
 		got = append(got, text)
@@ -54,6 +55,7 @@ func startedAgo(ago time.Duration) lab.PodOption {
 
 func ofDeployment(pod *corev1.Pod) {
 	pod.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Name: "serve", Controller: new(true)}}
+	pod.Spec.RestartPolicy = corev1.RestartPolicyAlways
 }
 
 func TestASetGoesToTheFirstWaiterThatCanUseIt(t *testing.T) {
@@ -98,7 +100,7 @@ func TestWhatNoWaiterCanUseIsOpenToAll(t *testing.T) {
 		wait(c, fixture.Pod("four", 4))
 		c.Remove(leaver)
 		cycle := c.Cycle(fixture.Pod("newcomer", 1))
-		if nodes := cycle.Snapshot.Nodes; !cycle.NeedsPlan(nodes, cycle.Filter(nodes)) {
+		if nodes := cycle.Snapshot.Nodes; !cycle.NeedsPlan(nodes, cycle.Answer(nodes)) {
 			t.Error("the newcomer would be refused for want of a plan")
 		}
 		if c.Plan(); !c.Ask(fixture.Pod("newcomer", 1), "node")[0].Fits() {
@@ -115,7 +117,7 @@ func TestAHoleThatHasJustComeFreeCallsForAPlan(t *testing.T) {
 		c.Plan()
 		c.Remove(leaver)
 		cycle := c.Cycle(fixture.Pod("newcomer", 1))
-		if nodes := cycle.Snapshot.Nodes; !cycle.NeedsPlan(nodes, cycle.Filter(nodes)) {
+		if nodes := cycle.Snapshot.Nodes; !cycle.NeedsPlan(nodes, cycle.Answer(nodes)) {
 			t.Error("the newcomer would break an island of the empty node")
 		}
 	})
@@ -222,7 +224,7 @@ func TestVictimsAreSoughtOnEveryNode(t *testing.T) {
 		c.Add(pod)
 		c.Ask(pod, nodes...)
 		time.Sleep(time.Second)
-		if got := c.Plan().Eviction.Node; got != "node-249" {
+		if got := c.Plan().Disruption.Node; got != "node-249" {
 			t.Errorf("it evicts on %s", got)
 		}
 	})

@@ -3,6 +3,7 @@ package plan
 import (
 	"encoding/json"
 	"fmt"
+	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
@@ -23,6 +24,20 @@ func (w Waiter) Needs() string {
 	return fmt.Sprintf("%d GPUs", w.Pending.GPUs)
 }
 
+// LimitText says until when the waiter waits for links, or why it no longer does. It is empty if it has no limit.
+func (w Waiter) LimitText() string {
+	switch {
+	case w.Wait.Reason == "":
+		return ""
+	case w.Fallback != "":
+		return "It does not wait for links, because " + w.Fallback.Text() + "."
+	case w.Wait.Until.IsZero():
+		return fmt.Sprintf("Once other GPUs are free for it, it waits for links for %s at most.", w.Wait.Limit)
+	}
+	return fmt.Sprintf("It waits for links until %s at the latest, and then takes the best GPUs that are free.",
+		w.Wait.Until.UTC().Format(time.RFC3339))
+}
+
 // Reports returns what each pod is to be told.
 func (p Plan) Reports() map[placement.PodID]placement.Report {
 	reports := make(map[placement.PodID]placement.Report, len(p.Queue))
@@ -30,7 +45,9 @@ func (p Plan) Reports() map[placement.PodID]placement.Report {
 		reports[waiter.Pending.ID] = waiter.Report(i + 1)
 	}
 	for _, pod := range p.Dismissed {
-		record := placement.Record{WaitingSince: pod.WaitingSince.UTC(), Lost: pod.Lost}
+		record := placement.Record{
+			WaitingSince: pod.WaitingSince.UTC(), CouldStartSince: pod.Wait.Since.UTC(), Lost: pod.Lost,
+		}
 		reports[pod.ID] = report("There is no queue now, since an admin has switched placement off.", record)
 	}
 	return reports
@@ -39,7 +56,10 @@ func (p Plan) Reports() map[placement.PodID]placement.Report {
 // Report is what the waiter at a place, from 1, is told. It names no other pod, and says nothing of a turn,
 // which is over in seconds.
 func (w Waiter) Report(place int) placement.Report {
-	record := placement.Record{WaitingSince: w.Pending.WaitingSince.UTC(), Lost: w.Lost}
+	record := placement.Record{
+		WaitingSince: w.Pending.WaitingSince.UTC(), CouldStartSince: w.Wait.Since.UTC(), Lost: w.Lost,
+		JobDeadlineSeconds: int64(w.Pending.JobDeadline / time.Second), UnlinkedVictims: w.Pending.UnlinkedVictims,
+	}
 	if w.Pending.Demand != "" {
 		record.Claimed = w.Pending.GPUs
 	}
@@ -47,16 +67,19 @@ func (w Waiter) Report(place int) placement.Report {
 	if w.Gang != nil {
 		text, record.GangSize = text+w.Gang.text(), w.Gang.stored
 	}
+	if limit := w.LimitText(); limit != "" {
+		text += " " + limit
+	}
 	if nomination := w.Pending.Nomination; nomination.Ours() && !nomination.Evicting {
 		record.Nominated = nomination.Node
 		text += fmt.Sprintf(" Pods of lower priority are leaving %s for it.", nomination.Node)
 	}
-	if h := w.Hold; h.Kind == placement.Drain {
+	if h := w.Reservation; h.IsFilling() {
 		record.Drain = &placement.DrainRecord{
-			Node: h.Node, GPUs: h.GPUs.Indexes(), Equals: h.Equals, Since: h.Since.UTC(),
+			Node: h.Node, GPUs: h.GPUs.Indexes(), Equals: h.BlocksSamePriority, Since: h.Since.UTC(),
 		}
 		text += fmt.Sprintf(" GPUs %s of %s are held for it as they come free", h.GPUs, h.Node)
-		if !h.Equals {
+		if !h.BlocksSamePriority {
 			text += ", against pods of lower priority"
 		}
 		text += "."

@@ -12,20 +12,28 @@ import (
 // maxSteps bounds the search in each island. It covers every choice among 16 pods.
 const maxSteps = 1 << 16
 
-// harm is the cost of some victims.
-type harm struct {
+// disruptionCost is the cost of some victims. Its fields are compared in order.
+type disruptionCost struct {
 	// violations counts the victims that a disruption budget would have kept.
 	violations int
 	// priority is the highest of theirs.
 	priority int32
-	// gpus is counted only for a move.
+	// unlinked is true if the set that they free is not linked. Only the choice among nodes sets it.
+	unlinked bool
+	// gpus counts those of the work that stops, which for a member of a gang is the whole gang.
 	gpus, pods int
 }
 
-// compare puts first the fewest broken budgets, then the lowest priority, then the fewest GPUs and pods.
-func (h harm) compare(other harm) int {
+func (c disruptionCost) compare(other disruptionCost) int {
+	links := 0
+	if c.unlinked && !other.unlinked {
+		links = 1
+	} else if other.unlinked && !c.unlinked {
+		links = -1
+	}
 	return cmp.Or(
-		h.violations-other.violations, cmp.Compare(h.priority, other.priority), h.gpus-other.gpus, h.pods-other.pods)
+		c.violations-other.violations, cmp.Compare(c.priority, other.priority), links,
+		c.gpus-other.gpus, c.pods-other.pods)
 }
 
 // search finds who is in a pod's way on one node.
@@ -34,7 +42,7 @@ type search struct {
 	// devices are the node's if no candidate goes.
 	devices    placement.Devices
 	candidates []placement.Holder
-	// fewest makes the number of victims all that counts. moving has their GPUs count, and not their priority.
+	// fewest makes the number of victims all that counts. moving leaves their priority out.
 	fewest, moving bool
 	// accepts, if set, has the last word on a choice.
 	accepts func(chosen []placement.Holder) bool
@@ -46,19 +54,19 @@ type search struct {
 
 	found    bool
 	best     []placement.Holder
-	bestHarm harm
+	bestCost disruptionCost
 }
 
 // run returns the least harmful victims after whose end the pod fits. Among equals, the earlier candidates go.
 // It returns false if there are none, and true with no victims if none need go.
-func (s search) run() ([]placement.Holder, harm, bool) {
+func (s search) run() ([]placement.Holder, disruptionCost, bool) {
 	if s.devices.Allocator == nil || s.devices.Fault != "" {
-		return nil, harm{}, false
+		return nil, disruptionCost{}, false
 	}
 	for _, region := range s.regions() {
 		s.searchIn(region)
 	}
-	return s.best, s.bestHarm, s.found
+	return s.best, s.bestCost, s.found
 }
 
 // regions are where a set that the pod accepts can lie: in one island or, if it need not be linked, anywhere.
@@ -75,24 +83,26 @@ func (s *search) searchIn(region topology.Set) {
 }
 
 func (s *search) fitsWithout(victims []placement.Holder) bool {
+	return s.verdictWithout(victims).Fits()
+}
+
+func (s *search) verdictWithout(victims []placement.Holder) *placement.Verdict {
 	after := s.devices
 	for _, victim := range victims {
 		after.Free |= victim.GPUs & after.Healthy
 	}
-	verdict := s.cycle.Fit(after)
-	return verdict.Fits()
+	return new(s.cycle.Fit(after))
 }
 
-func (s *search) harm(victims ...placement.Holder) harm {
-	h := harm{priority: math.MinInt32, pods: len(victims)}
+func (s *search) cost(victims ...placement.Holder) disruptionCost {
+	h := disruptionCost{priority: math.MinInt32, pods: len(victims)}
 	if s.fewest {
 		return h
 	}
 	spent := map[placement.BudgetID]int{}
-	for _, victim := range victims {
-		if s.moving {
-			h.gpus += victim.Request.GPUs
-		} else {
+	for i, victim := range victims {
+		h.gpus += stoppedGPUs(s.cycle.Snapshot, victim, victims[:i])
+		if !s.moving {
 			h.priority = max(h.priority, victim.Priority)
 		}
 		violates := false
@@ -107,19 +117,38 @@ func (s *search) harm(victims ...placement.Holder) harm {
 	return h
 }
 
+// stoppedGPUs counts the GPUs of the work that stops with a victim, beyond what stops with the earlier ones.
+func stoppedGPUs(s *placement.Snapshot, victim placement.Holder, earlier []placement.Holder) (gpus int) {
+	gang := s.GangOf(victim.Pod)
+	switch {
+	case victim.Terminating:
+		return 0
+	case gang == nil:
+		return victim.Request.GPUs
+	case slices.ContainsFunc(earlier, func(h placement.Holder) bool {
+		return !h.Terminating && h.Gang != nil && h.Gang.ID == gang.ID
+	}):
+		return 0
+	}
+	for _, member := range gang.Placed {
+		gpus += member.GPUs
+	}
+	return gpus
+}
+
 // likeliestFirst returns the candidates in the region, so ordered that a search which is cut short has tried the best.
 func (s *search) likeliestFirst() []placement.Holder {
 	share := func(h placement.Holder) int { return (h.GPUs & s.region).Len() }
 	order := slices.DeleteFunc(slices.Clone(s.candidates), func(h placement.Holder) bool { return share(h) == 0 })
 	slices.SortStableFunc(order, func(a, b placement.Holder) int {
-		return cmp.Or(s.harm(a).compare(s.harm(b)), share(b)-share(a))
+		return cmp.Or(s.cost(a).compare(s.cost(b)), share(b)-share(a))
 	})
 	return order
 }
 
-// extend tries each way to add victims from open. More victims never do less harm, so a dear branch ends early.
+// extend tries each way to add victims from open. More victims never cost less, so a dear branch ends early.
 func (s *search) extend(chosen []placement.Holder, free topology.Set, open []placement.Holder) {
-	if s.steps--; s.steps < 0 || s.found && s.harm(chosen...).compare(s.bestHarm) >= 0 {
+	if s.steps--; s.steps < 0 || s.found && s.cost(chosen...).compare(s.bestCost) >= 0 {
 		return
 	}
 	if (free&s.region).Len() >= s.cycle.Request.GPUs && s.consider(chosen) {
@@ -138,8 +167,8 @@ func (s *search) consider(chosen []placement.Holder) bool {
 	if !s.fitsWithout(chosen) || s.accepts != nil && !s.accepts(chosen) {
 		return false
 	}
-	if h := s.harm(chosen...); !s.found || h.compare(s.bestHarm) < 0 {
-		s.found, s.best, s.bestHarm = true, chosen, h
+	if h := s.cost(chosen...); !s.found || h.compare(s.bestCost) < 0 {
+		s.found, s.best, s.bestCost = true, chosen, h
 	}
 	return true
 }

@@ -16,8 +16,8 @@ func (p *Plan) watchOffer(q *queue, n *placement.Node, since time.Time) {
 }
 
 // watchTurn is for a waiter that kube-scheduler should be trying now.
-func (p *Plan) watchTurn(q *queue, hold placement.Hold) {
-	if q.hasDRA && hold.Kind == placement.Turn {
+func (p *Plan) watchTurn(q *queue, hold placement.Reservation) {
+	if q.hasDRA && hold.Ready {
 		p.watchOffer(q, q.Node(hold.Node), hold.Since)
 	}
 }

@@ -51,7 +51,7 @@ func (q *queue) targets(c *placement.Cycle) (targets []target) {
 			}
 		}
 		for _, region := range devices.Groups.Split(regions) {
-			if t, ok := q.aim(i, region&devices.Healthy&^c.Kept(n), c.Pod.GPUs); ok {
+			if t, ok := q.aim(i, region&devices.Healthy&^c.ReservedForOthers(n), c.Pod.GPUs); ok {
 				targets = append(targets, t)
 			}
 		}
@@ -80,7 +80,7 @@ func (q *queue) aim(node int, region topology.Set, size int) (t target, ok bool)
 		}
 	}
 	for i := range n.Holders {
-		if h := &n.Holders[i]; !h.Terminating && !h.Endless && (h.Gang == nil || !q.stalled[h.Gang.ID]) {
+		if h := &n.Holders[i]; !h.Terminating && !h.Service && (h.Gang == nil || !q.stalled[h.Gang.ID]) {
 			if taken := take(h.GPUs); taken > 0 {
 				t.busy, t.left = t.busy+taken, t.left+leastLeft+q.Now.Sub(h.Started)
 			}

@@ -14,7 +14,7 @@ type trial struct {
 	q     *queue
 	area  placement.Area
 	kinds map[kindKey]*kind
-	holds map[*seat]placement.Hold
+	holds map[*seat]placement.Reservation
 	// split counts the members that have not got a linked set.
 	split int
 	// surveys counts the choices that have weighed all nodes for a group.
@@ -34,28 +34,41 @@ type kind struct {
 }
 
 type kindKey struct {
-	shape   placement.ShapeID
-	settled bool
-	nominee placement.PodID
+	shape      placement.ShapeID
+	fallenBack bool
+	// workload tells which sets are kept for the member.
+	workload placement.WorkloadID
+	nominee  placement.PodID
 }
 
 func (q *queue) newTrial(area placement.Area) *trial {
-	t := &trial{Snapshot: q.Snapshot, q: q, area: area, kinds: map[kindKey]*kind{}, holds: map[*seat]placement.Hold{}}
+	t := &trial{Snapshot: q.Snapshot, q: q, area: area, kinds: map[kindKey]*kind{}, holds: map[*seat]placement.Reservation{}}
 	t.Nodes, t.Pending = slices.Clone(q.Nodes), map[placement.PodID]*placement.Pending{}
 	return t
 }
 
 func (t *trial) kindOf(s *seat) *kind {
 	solo := s.solo()
-	key := kindKey{t.ShapeOf(solo), s.settled != "", solo.ID}
+	key := kindKey{t.ShapeOf(solo), s.fallenBack, solo.Workload, solo.ID}
 	if t.kinds[key] == nil {
 		t.kinds[key] = &kind{cycle: t.Cycle(solo), doubt: t.q.doubts[key.shape]}
 	}
 	return t.kinds[key]
 }
 
+// takes reports whether the node has room for a member. The rest of the filter is left to [kind.allows], since a
+// fellow on another node can change it.
 func (t *trial) takes(k *kind, n *placement.Node) bool {
-	return t.area.Contains(n) && k.cycle.Verdict(n).Fits() && !k.doubt.bars(n) && k.cycle.HasRoom(n)
+	if !t.area.Contains(n) || !k.cycle.Verdict(n).Fits() || k.doubt.bars(n) {
+		return false
+	}
+	status := k.cycle.Filter(n, placement.Now)
+	return status.OK() || status.BetweenPods
+}
+
+// allows reports whether affinities and spreads let a member onto a node that has room.
+func (k *kind) allows(n *placement.Node) bool {
+	return !k.cycle.DependsOnOtherNodes() || k.cycle.Filter(n, placement.Now).OK()
 }
 
 // seat puts a member on a node.
@@ -69,7 +82,9 @@ func (t *trial) seat(s *seat, n *placement.Node, verdict *placement.Verdict) {
 	}
 	delete(t.Pending, s.pod.ID)
 	place := placement.GangPlace{Priority: s.pod.Priority, Started: s.pod.GangStarted, Since: s.pod.WaitingSince}
-	t.holds[s] = placement.Hold{Kind: placement.Turn, Node: n.Name, GPUs: gpus, Equals: true, Place: place}
+	t.holds[s] = placement.Reservation{
+		Reason: placement.ReasonQueue, Ready: true, Node: n.Name, GPUs: gpus, BlocksSamePriority: true, Place: place,
+	}
 	if t.last = t.Nodes[i]; verdict.Tier != placement.Linked {
 		t.split++
 	}
@@ -150,7 +165,7 @@ func (q *queue) try(g *gang, area placement.Area) *trial {
 		}
 	}
 	// The best sets for some can leave none for members of another kind, where the first that fit would have.
-	if len(t.holds) < len(g.seats) && len(t.holds) > 0 && (len(t.kinds) > 1 || g.seats[0].pod.Rules != nil) {
+	if len(t.holds) < len(g.seats) && len(t.holds) > 0 && (len(t.kinds) > 1 || g.seats[0].pod.HasPodRules()) {
 		if plain := q.newTrial(area); plain.fill(g.seats, nil, true) {
 			return plain
 		}
@@ -160,12 +175,12 @@ func (q *queue) try(g *gang, area placement.Area) *trial {
 
 func (t *trial) keep(s *seat) {
 	k, n := t.kindOf(s), t.Node(s.old.Node)
-	if s.waiter != nil && s.waiter.Nomination.Node != "" && s.old.Kind != placement.Turn {
+	if s.waiter != nil && s.waiter.Nomination.Node != "" && !s.old.Ready {
 		n = t.Node(s.waiter.Nomination.Node)
-	} else if s.old.Kind != placement.Turn {
+	} else if !s.old.Ready {
 		return
 	}
-	if n.Name == "" || !t.takes(k, n) || k.cycle.RuledOut(n) {
+	if n.Name == "" || !t.takes(k, n) || !k.allows(n) {
 		return
 	}
 	t.seat(s, n, cmp.Or(on(k.cycle, n, s.old.GPUs), k.cycle.Verdict(n)))

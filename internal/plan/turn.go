@@ -9,14 +9,18 @@ import (
 
 const noTurn = math.MaxInt64
 
-// rate finds out anew whether a node could give a turn, and how good that would be.
+// rate finds out anew whether a node could give a turn, and how good that would be. Affinities and spreads are left
+// to the moment of choice, since a turn on another node can change them.
 func (l *like) rate(i int, nodes []*placement.Node) {
-	n, rank := nodes[i], int64(noTurn)
+	n := nodes[i]
+	rank := int64(noTurn)
 	switch verdict := l.cycle.Verdict(n); {
-	case verdict.Fits() && !l.doubt.bars(n) && l.cycle.HasRoom(n):
-		rank = l.cycle.Rank(verdict)
+	case verdict.Fits() && !l.doubt.bars(n):
+		if status := l.cycle.Filter(n, placement.Now); status.OK() || status.BetweenPods {
+			rank = l.cycle.Rank(verdict)
+		}
 	case verdict.Unlinked && !l.unlinked:
-		l.unlinked = l.cycle.HasRoom(n)
+		l.unlinked = l.cycle.Filter(n, placement.Now).OK()
 	}
 	if l.ranks == nil && rank != noTurn {
 		l.ranks = slices.Repeat([]int64{noTurn}, len(nodes))
@@ -26,51 +30,62 @@ func (l *like) rate(i int, nodes []*placement.Node) {
 	}
 }
 
-// turn gives the waiter the best set that is free, if there is one.
-func (q *queue) turn(l *like, pod *placement.Pending) placement.Hold {
-	if l.ranks == nil && l.cycle.Pod.Rules == nil {
-		return placement.Hold{}
+// bestNode returns the index of the node on which a pod of the like would have its turn, or -1.
+func (q *queue) bestNode(l *like) int {
+	if l.bestKnown && l.followed == len(q.changed) {
+		return l.best
 	}
-	for _, hold := range q.changed[l.followed:] {
-		i, _ := q.Index(hold.Node)
-		if l.rate(i, q.Nodes); hold.Kind == placement.Turn {
-			l.cycle.Count(q.Nodes[i], hold.For)
-		}
-	}
+	l.best = -1
+	l.bestKnown = true
+	reservations := q.changed[l.followed:]
 	l.followed = len(q.changed)
-	// Once one of its like has lost many turns, they are trusted with one at a time.
-	if l.ranks == nil || l.doubt != nil && l.doubt.many && l.turns > 0 {
-		return placement.Hold{}
+	if l.ranks == nil { // no reservation is taken back within a plan, so no node will come to fit
+		return -1
+	}
+	for _, r := range reservations {
+		i, _ := q.Index(r.Node)
+		if r.Ready {
+			l.cycle.Count(q.Nodes[i], r.Owner)
+		}
+		l.rate(i, q.Nodes)
 	}
 	if slices.Min(l.ranks) == noTurn {
 		l.ranks = nil
-		return placement.Hold{}
+		return -1
 	}
-	ranks := l.ranks
-	if l.cycle.Pod.Rules != nil { // they depend on other nodes too
-		ranks = slices.Clone(ranks)
-		for i, n := range q.Nodes {
-			if ranks[i] != noTurn && l.cycle.RuledOut(n) {
-				ranks[i] = noTurn
+	refilter := l.cycle.DependsOnOtherNodes()
+	least := int64(noTurn)
+	for i, rank := range l.ranks {
+		if rank < least && (!refilter || l.cycle.Filter(q.Nodes[i], placement.Now).OK()) {
+			l.best = i
+			least = rank
+		}
+	}
+	return l.best
+}
+
+// turn gives the waiter a ready reservation on the best set that is free, if there is one.
+func (q *queue) turn(l *like, pod *placement.Pending) placement.Reservation {
+	best := q.bestNode(l)
+	// Once one of its like has lost many turns, they are trusted with one at a time.
+	if best < 0 || (l.doubt != nil && l.doubt.many && l.turns > 0) {
+		return placement.Reservation{}
+	}
+	turn := placement.Reservation{Reason: placement.ReasonQueue, Ready: true, BlocksSamePriority: true, Since: q.Now}
+	// A turn stays on its node while that is as good in quality, so that its time can run out.
+	if i, known := q.Index(pod.Reservation.Node); known && pod.Reservation.Ready && l.ranks[i] != noTurn {
+		asGood := l.cycle.Verdict(q.Nodes[i]).Tier == l.cycle.Verdict(q.Nodes[best]).Tier
+		if asGood && l.cycle.Filter(q.Nodes[i], placement.Now).OK() {
+			best = i
+			if !q.Standby {
+				turn.Since = pod.Reservation.Since
 			}
 		}
 	}
-	best := slices.Index(ranks, slices.Min(ranks))
-	if ranks[best] == noTurn {
-		return placement.Hold{}
-	}
-
-	// A turn stays on its node while that is as good in quality, so that its time can run out.
-	hold := placement.Hold{Kind: placement.Turn, Equals: true, Since: q.Now}
-	if i, known := q.Index(pod.Hold.Node); known && pod.Hold.Kind == placement.Turn && ranks[i] != noTurn &&
-		l.cycle.Verdict(q.Nodes[i]).Tier == l.cycle.Verdict(q.Nodes[best]).Tier {
-		if best = i; !q.Standby {
-			hold.Since = pod.Hold.Since
-		}
-	}
 	l.turns++
-	hold.Node, hold.GPUs = q.Nodes[best].Name, l.cycle.Verdict(q.Nodes[best]).Choice.GPUs
-	return hold
+	turn.Node = q.Nodes[best].Name
+	turn.GPUs = l.cycle.Verdict(q.Nodes[best]).Choice.GPUs
+	return turn
 }
 
 // fitsWhereAsked reports whether a node that refused a pod would take it now, although it has no turn there.

@@ -1,22 +1,27 @@
 package plan
 
 import (
-	"maps"
 	"slices"
-	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
 
-// MayEvict reports whether the extender may pick victim for pod. One that the pod needs beside it would die in vain.
-func MayEvict(pod, victim *placement.Pod, now time.Time) bool {
-	return victim.Priority < pod.Priority && !now.Before(victim.ProtectedUntil) && !pod.Needs.Selects(victim)
+// mayEvict reports whether the extender may pick victim for pod. One that the pod needs beside it would die in vain.
+func mayEvict(s *placement.Snapshot, pod, victim *placement.Pod) bool {
+	return victim.Priority < pod.Priority && !s.Now.Before(victim.ProtectedUntil) && !s.Needs(pod, victim)
+}
+
+// spent reports whether a disruption budget keeps the pod.
+func spent(c *placement.Cycle, h placement.Holder) bool {
+	return !h.Terminating && slices.ContainsFunc(h.Budgets, func(budget placement.BudgetID) bool {
+		return c.Snapshot.Budgets[budget] <= 0
+	})
 }
 
 // evicting prepares the search among those pods of a node that may go.
 func evicting(c *placement.Cycle, n *placement.Node, mayGo func(placement.Holder) bool) search {
-	s, kept := search{cycle: c, devices: c.Prospect(n)}, c.Kept(n)
+	s, kept := search{cycle: c, devices: c.Prospect(n)}, c.ReservedForOthers(n)
 	for _, h := range slices.Concat(n.Holders, n.Others) {
 		if h.GPUs &^= kept; h.Terminating {
 			// Its GPUs are part of the prospect already, unless it is stuck.
@@ -32,17 +37,10 @@ func evicting(c *placement.Cycle, n *placement.Node, mayGo func(placement.Holder
 // makingRoom prepares a search that also frees CPUs, memory and host ports, as kube-scheduler's own would.
 func makingRoom(c *placement.Cycle, n *placement.Node, spared func(placement.Holder) bool) search {
 	s := evicting(c, n, func(h placement.Holder) bool {
-		return h.Basis != placement.Assumed && MayEvict(c.Pod, h.Pod, c.Snapshot.Now) && !spared(h) && !h.Terminating
-	})
-	leaving := slices.DeleteFunc(slices.Concat(n.Holders, n.Others), func(h placement.Holder) bool {
-		return !h.Terminating || c.Snapshot.Stuck(h.Pod)
+		return h.Basis != placement.Assumed && !h.Terminating && !spared(h) && mayEvict(c.Snapshot, c.Pod, h.Pod)
 	})
 	s.accepts = func(victims []placement.Holder) bool {
-		gone := slices.Concat(victims, leaving)
-		clashes := func(h placement.Holder) bool {
-			return c.Pod.PortsClash(h.Pod) && !slices.ContainsFunc(gone, is(h.ID))
-		}
-		return shortWithout(c.Pod, n, gone) == "" && !slices.ContainsFunc(slices.Concat(n.Holders, n.Others), clashes)
+		return c.Filter(n, placement.AfterTermination.Without(victims...)).OK()
 	}
 	// All go, and then each stays that can, from the highest priority down.
 	all, enough := slices.SortedStableFunc(slices.Values(s.candidates), byFallingPriority), s.accepts
@@ -66,7 +64,7 @@ func makingRoom(c *placement.Cycle, n *placement.Node, spared func(placement.Hol
 }
 
 func evictable(c *placement.Cycle, h placement.Holder) bool {
-	return h.Request.GPUs > 0 && h.Basis != placement.Assumed && MayEvict(c.Pod, h.Pod, c.Snapshot.Now)
+	return h.Request.GPUs > 0 && h.Basis != placement.Assumed && mayEvict(c.Snapshot, c.Pod, h.Pod)
 }
 
 // RequireHint is said of the nodes that pass [RequireWouldEvict].
@@ -97,21 +95,15 @@ func couldEvict(c *placement.Cycle, n *placement.Node, mayGo func(placement.Hold
 // short is a resource other than GPUs of which the node would still have too little then.
 func InTheWay(c *placement.Cycle, n *placement.Node) (pods []placement.Holder, short placement.ResourceName) {
 	s := search{cycle: c, devices: c.Devices(n), fewest: true}
-	kept := c.Kept(n)
+	kept := c.ReservedForOthers(n)
 	for _, h := range n.Holders {
 		h.GPUs &^= kept
 		s.candidates = append(s.candidates, h)
 	}
 	pods, _, _ = s.run()
-	return pods, shortWithout(c.Pod, n, pods)
-}
-
-// shortWithout returns a resource other than GPUs of which a node has too little for the pod once the victims are gone.
-func shortWithout(pod *placement.Pod, n *placement.Node, victims []placement.Holder) placement.ResourceName {
-	spare := placement.Resources{}
-	maps.Copy(spare, n.Spare)
-	for _, victim := range victims {
-		spare.Add(victim.Requests)
+	short = c.Filter(n, placement.Now.Without(pods...)).Short
+	if short == names.GPUResource {
+		short = ""
 	}
-	return pod.Requests.Short(spare, names.GPUResource)
+	return pods, short
 }

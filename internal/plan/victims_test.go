@@ -94,7 +94,8 @@ func TestWhomPreemptionTakes(t *testing.T) {
 		c.SetBudget(fixture.Budget("one-left", 1))
 		c.Add(test.pods...)
 		cycle := c.Cycle(fixture.Pod("pod", 4, priority(100), lab.WithCPUs(2), port))
-		got := plan.Preempt(cycle, cycle.Snapshot.Node("node"), plan.Preemption{Victims: test.proposed})
+		best, _ := plan.Preempt(cycle, map[string]plan.Preemption{"node": {Victims: test.proposed}})
+		got := best["node"]
 		if !slices.Equal(got.Victims, test.want) || got.Violations != test.violations {
 			t.Errorf("%s: got %+v, want %v with %d violations", name, got, test.want, test.violations)
 		}

@@ -9,14 +9,11 @@ import (
 // alteration returns a node as it would be.
 type alteration func(*placement.Node) *placement.Node
 
-func (q *queue) emptied(stay placement.Selector) alteration {
-	return func(n *placement.Node) *placement.Node { return q.Emptied(n, stay) }
-}
-
-// FitsIfEmpty reports whether an empty cluster would take all the pods at once, without any of them settling.
-func FitsIfEmpty(s *placement.Snapshot, pods []*placement.Pod) bool {
+// CouldLinkAll reports whether the pods could all have linked sets at once, after the pods that end have ended.
+func CouldLinkAll(s *placement.Snapshot, pods []*placement.Pod) bool {
 	q := newQueue(s, nil)
-	_, fits := q.fitsIf(q.emptied(nil), seatsFor(pods, ""), q.areas(""), false)
+	alter := func(n *placement.Node) *placement.Node { return q.NodeIn(q.LinkView(pods[0], n), n) }
+	_, fits := q.fitsIf(alter, seatsFor(pods, false), q.areas(""), false)
 	return fits
 }
 
@@ -49,12 +46,13 @@ func (t *trial) fill(seats []*seat, alter alteration, heedLost bool) bool {
 		}
 	}
 	// Rules look beyond a node, and a spread lets a node take more once others have caught up.
-	hasRules := slices.ContainsFunc(seats, func(s *seat) bool { return s.pod.Rules != nil })
+	hasRules := slices.ContainsFunc(kinds, func(k *kind) bool { return k.cycle.DependsOnOtherNodes() })
 	if hasRules && alter != nil {
 		for i, n := range t.Nodes {
 			t.Nodes[i] = alter(n)
 		}
-		alter = nil
+		clear(t.kinds) // they have counted pods that have now left
+		return t.fill(seats, nil, heedLost)
 	}
 	for before := -1; before < len(t.holds) && (before < 0 || hasRules); {
 		before = len(t.holds)
@@ -63,7 +61,7 @@ func (t *trial) fill(seats []*seat, alter alteration, heedLost bool) bool {
 				t.Nodes[i] = alter(t.Nodes[i])
 			}
 			for _, k := range kinds {
-				for len(left[k]) > 0 && t.takes(k, t.Nodes[i]) && !k.cycle.RuledOut(t.Nodes[i]) {
+				for len(left[k]) > 0 && t.takes(k, t.Nodes[i]) && k.allows(t.Nodes[i]) {
 					t.seat(left[k][0], t.Nodes[i], k.cycle.Verdict(t.Nodes[i]))
 					left[k] = left[k][1:]
 				}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
 
 const (
@@ -31,7 +32,7 @@ type Setting struct {
 	jobs int
 }
 
-// Step compares auto, without a limit on waiting, and prefer at one slowdown.
+// Step compares auto, with the default limit on waiting, and prefer at one slowdown.
 type Step struct {
 	Slowdown      float64 `json:"slowdownPercent"`
 	AutoSeconds   float64 `json:"autoSeconds"`
@@ -92,8 +93,8 @@ func NewAdviser(pods []Pod, options Options) *Adviser {
 	a := &Adviser{pods: pods[first:], options: options}
 	a.advice.Jobs = pods[len(pods)-1].Group - pods[first].Group + 1
 
-	limits := []time.Duration{6 * time.Hour, time.Hour, 15 * time.Minute}
-	if limit := options.MaxWait.Limit; limit > 0 && !slices.Contains(limits, limit) {
+	limits := []time.Duration{6 * time.Hour, 15 * time.Minute}
+	if limit := options.MaxWait.Limit; limit > 0 && limit != placement.DefaultMaxWait && !slices.Contains(limits, limit) {
 		limits = append(limits, limit)
 	}
 	slices.Sort(limits)

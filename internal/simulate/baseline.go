@@ -24,7 +24,9 @@ func newBaseline(r *replay, options Options) *baseline {
 func (b *baseline) take(_, node int, gpus topology.Set)  { b.setFree(node, b.of[node].Free&^gpus) }
 func (b *baseline) leave(_, node int, gpus topology.Set) { b.setFree(node, b.of[node].Free|gpus) }
 
-func (b *baseline) place(_, size int, _ bool) (node int, gpus topology.Set) {
+func (*baseline) nextFallback() Time { return never }
+
+func (b *baseline) place(_, size int) (node int, gpus topology.Set) {
 	var best *state
 	ties := 0
 	for _, s := range b.inUse {

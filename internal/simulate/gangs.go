@@ -58,7 +58,7 @@ func (b *baseline) plan() {
 		b.tryWaiters(gang)
 		var places []Outcome
 		for _, pod := range b.membersOf(gang) {
-			if node, gpus := b.place(anyPod, pod.GPUs, false); gpus != 0 {
+			if node, gpus := b.place(anyPod, pod.GPUs); gpus != 0 {
 				places = append(places, Outcome{Node: node, GPUs: gpus})
 				b.take(anyPod, node, gpus)
 			}

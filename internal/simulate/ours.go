@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
@@ -25,8 +26,12 @@ type ours struct {
 	touchedAt Time
 	// split has the movable pods that run split, and perhaps some that did.
 	split []int
-	// cycles has one for each size, before and after its max-wait. Only holds tell pods apart otherwise.
-	cycles [MaxPodSize + 1][2]*placement.Cycle
+	// patient and fallenBack have a cycle for each size. Only reservations tell pods apart otherwise.
+	patient, fallenBack [MaxPodSize + 1]*placement.Cycle
+	// linkedSets counts the fleet's for each size.
+	linkedSets [MaxPodSize + 1]int
+	// couldStartSince has the clock of each waiting pod for which GPUs without links have been free.
+	couldStartSince map[int]time.Time
 
 	// The candidates of the last decision are kept for their memory.
 	candidates []*placement.Node
@@ -36,12 +41,13 @@ type ours struct {
 type member struct {
 	holders []int
 	free    topology.Set
-	holds   []placement.Hold
+	holds   []placement.Reservation
 	stale   bool
 }
 
 func newOurs(r *replay, options Options) *ours {
 	o := &ours{replay: r, leafSize: options.LeafSize, queued: map[int]placement.Queued{}}
+	o.couldStartSince = map[int]time.Time{}
 	nodes := map[string]*placement.Node{}
 	for i, s := range r.of {
 		// Names of one length sort as their numbers do.
@@ -57,10 +63,11 @@ func newOurs(r *replay, options Options) *ours {
 	}}.WithNodes(nodes)
 	o.cluster = empty.WithNodes(nil)
 	for size := 1; size <= MaxPodSize; size++ {
-		patient := placement.Pod{Request: placement.Request{GPUs: size}}
-		expired := patient
-		expired.MaxWait.IsSet = true
-		o.cycles[size] = [2]*placement.Cycle{empty.Cycle(&patient), empty.Cycle(&expired)}
+		o.patient[size] = empty.Cycle(&placement.Pod{Request: placement.Request{GPUs: size}})
+		o.fallenBack[size] = empty.Cycle(&placement.Pod{Request: placement.Request{GPUs: size, FallenBack: true}})
+		for _, n := range empty.Nodes {
+			o.linkedSets[size] += o.patient[size].LinkedSets(n)
+		}
 	}
 	return o
 }
@@ -82,7 +89,7 @@ func (o *ours) view(node int, withHolders bool) *placement.Node {
 		return old
 	}
 	n := *old
-	n.Free, n.Holds, n.Holders, m.stale = m.free, m.holds, nil, false
+	n.Free, n.Reservations, n.Holders, m.stale = m.free, m.holds, nil, false
 	for _, i := range m.holders {
 		if withHolders {
 			n.Holders = append(n.Holders, o.holder(i))
@@ -111,7 +118,9 @@ func (o *ours) change(node int, edit func(*member)) {
 }
 
 func (o *ours) take(pod, node int, gpus topology.Set) {
-	if o.release(pod); o.movable(pod) && o.outcomes[pod].Quality == topology.Split {
+	o.release(pod)
+	delete(o.couldStartSince, pod)
+	if o.movable(pod) && o.outcomes[pod].Quality == topology.Split {
 		o.split = append(o.split, pod)
 	}
 	o.change(node, func(m *member) { m.holders, m.free = append(m.holders, pod), m.free&^gpus })
@@ -123,10 +132,27 @@ func (o *ours) leave(pod, node int, gpus topology.Set) {
 	})
 }
 
-func (o *ours) place(pod, size int, expired bool) (node int, gpus topology.Set) {
-	if pod != anyPod && o.grouped(pod) {
-		return o.placeMember(pod)
+func (o *ours) place(pod, size int) (node int, gpus topology.Set) {
+	if pod == anyPod {
+		return o.placeAs(o.fallenBack[size], pod)
 	}
+	node, gpus = o.placeAs(o.patient[size], pod)
+	if gpus != 0 || o.cluster.Policy != names.Auto || !o.patient[size].LinkedOnly() {
+		return node, gpus
+	}
+	node, gpus = o.placeAs(o.fallenBack[size], pod)
+	if gpus == 0 || !o.mayFallBack(pod) {
+		return 0, 0
+	}
+	return node, gpus
+}
+
+// placeAs finds the best place for a pod, or anyPod, with the cycle of its size.
+func (o *ours) placeAs(cycle *placement.Cycle, pod int) (node int, gpus topology.Set) {
+	if pod != anyPod && o.grouped(pod) {
+		return o.placeMember(pod, cycle.Request.FallenBack)
+	}
+	size := cycle.Request.GPUs
 	o.candidates = o.candidates[:0]
 	for _, s := range o.inUse {
 		if s.Free.Len() >= size {
@@ -139,10 +165,6 @@ func (o *ours) place(pod, size int, expired bool) (node int, gpus topology.Set) 
 	for _, node := range o.touched {
 		o.candidates = append(o.candidates, o.view(node, false))
 	}
-	cycle := o.cycles[size][0]
-	if expired {
-		cycle = o.cycles[size][1]
-	}
 	if pod != anyPod && len(o.queued) > 0 {
 		cycle.Pod = o.pod(pod)
 	}
@@ -150,7 +172,7 @@ func (o *ours) place(pod, size int, expired bool) (node int, gpus topology.Set) 
 }
 
 func best(cycle *placement.Cycle, nodes []*placement.Node) (node int, gpus topology.Set) {
-	verdicts := cycle.Filter(nodes)
+	verdicts := cycle.Answer(nodes)
 	i := cycle.Best(nodes, verdicts)
 	if i < 0 {
 		return 0, 0
@@ -171,12 +193,13 @@ func (o *ours) snapshot(withHolders bool) *placement.Snapshot {
 }
 
 // placeMember takes a snapshot that has the other pods of a job, as far as they run or wait now.
-func (o *ours) placeMember(pod int) (node int, gpus topology.Set) {
+func (o *ours) placeMember(pod int, fallenBack bool) (node int, gpus topology.Set) {
 	s := o.snapshot(false)
 	s.Nodes = slices.Clone(s.Nodes)
 	member := func(i int) *placement.Pod {
 		p := o.pod(i)
 		p.Group = "job"
+		p.FallenBack = fallenBack
 		return p
 	}
 	first := pod

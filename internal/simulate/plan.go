@@ -3,6 +3,7 @@ package simulate
 import (
 	"slices"
 
+	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
 )
@@ -32,8 +33,8 @@ func (o *ours) release(pod int) {
 	}
 	delete(o.queued, pod)
 	id := o.pod(pod).ID
-	o.change(o.cluster.Node(queued.Hold.Node).Slot, func(m *member) {
-		m.holds = slices.DeleteFunc(slices.Clone(m.holds), func(h placement.Hold) bool { return h.For.ID == id })
+	o.change(o.cluster.Node(queued.Reservation.Node).Slot, func(m *member) {
+		m.holds = slices.DeleteFunc(slices.Clone(m.holds), func(h placement.Reservation) bool { return h.Owner.ID == id })
 	})
 }
 
@@ -46,12 +47,19 @@ func (o *ours) followPlan() (again bool) {
 		free += m.free.Len()
 	}
 	add := func(i int, pod *placement.Pod) {
-		s.Pending[pod.ID], numbers[pod.ID] = &placement.Pending{Pod: pod, Ours: true, Queued: o.queued[i]}, i
+		pending := &placement.Pending{Pod: pod, Ours: true, Queued: o.queued[i]}
+		pending.Wait = placement.Wait{Since: o.couldStartSince[i]}
+		s.Pending[pod.ID] = pending
+		numbers[pod.ID] = i
 	}
 	// No more than these GPUs can be in turns and holds, beyond the first.
 	most := free + o.gpus*s.HoldLimit/100
 	for size, queue := range o.queues {
-		for _, i := range queue[:min(len(queue), 1+most/max(size-1, 1))] {
+		served := 1 + most/max(size-1, 1)
+		if size > 1 && len(queue) > o.linkedSets[size] && s.Policy == names.Auto {
+			served += o.linkedSets[size] // these rivals make the first fall back
+		}
+		for _, i := range queue[:min(len(queue), served)] {
 			add(i, o.pod(i))
 		}
 	}
@@ -68,19 +76,22 @@ func (o *ours) followPlan() (again bool) {
 		o.release(pod)
 	}
 	for _, w := range queue {
-		if hold := w.Hold; hold.Kind == placement.Drain {
-			o.queued[numbers[w.Pending.ID]], hold.For = w.Queued, hold.Place.Of(w.Pending.Pod)
+		if !w.Wait.Since.IsZero() {
+			o.couldStartSince[numbers[w.Pending.ID]] = w.Wait.Since
+		}
+		if hold := w.Reservation; hold.IsFilling() {
+			o.queued[numbers[w.Pending.ID]], hold.Owner = w.Queued, hold.Place.Of(w.Pending.Pod)
 			o.change(s.Node(hold.Node).Slot, func(m *member) { m.holds = append(slices.Clip(m.holds), hold) })
 		}
 	}
 	for _, w := range queue {
-		if w.Hold.Kind != placement.Turn {
+		if !w.Reservation.Ready {
 			continue
 		}
-		pod, planned := numbers[w.Pending.ID], s.Node(w.Hold.Node).Slot
-		node, gpus := planned, w.Hold.GPUs
+		pod, planned := numbers[w.Pending.ID], s.Node(w.Reservation.Node).Slot
+		node, gpus := planned, w.Reservation.GPUs
 		if o.grouped(pod) && w.Gang == nil {
-			node, gpus = o.placeMember(pod)
+			node, gpus = o.placeMember(pod, w.Fallback != "")
 		}
 		if o.start(pod, node, gpus); node != planned {
 			return true

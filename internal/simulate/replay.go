@@ -29,7 +29,8 @@ func (s Strategy) IsBaseline() bool { return s == Stock || s == Packed }
 // Options say how pods are placed.
 type Options struct {
 	Strategy Strategy
-	MaxWait  names.MaxWait
+	// MaxWait is the chart's defaultMaxWait.
+	MaxWait names.MaxWait
 	// HoldAfter and HoldLimit are as in [placement.Settings].
 	HoldAfter names.Delay
 	HoldLimit int
@@ -63,8 +64,11 @@ type Outcome struct {
 }
 
 type placer interface {
-	// place finds the place of a pod, or of anyPod of a size. It returns no GPUs if there is none.
-	place(pod, size int, expired bool) (node int, gpus topology.Set)
+	// place finds the place of a pod, or of anyPod of a size, which has waited as long as it takes.
+	// It returns no GPUs if there is none.
+	place(pod, size int) (node int, gpus topology.Set)
+	// nextFallback returns when a pod may next stop waiting for links, or never.
+	nextFallback() Time
 	// plan may start pods of the queues, and hold GPUs for others.
 	plan()
 	take(pod, node int, gpus topology.Set)
@@ -82,7 +86,6 @@ type replay struct {
 	pods     []Pod
 	outcomes []Outcome
 	gpus     int
-	maxWait  names.MaxWait
 	now      Time
 	// These are the options' Movable and MoveAfter.
 	mostMovable int
@@ -100,7 +103,7 @@ type replay struct {
 // Replay returns an outcome for each pod. Pods are tried in order of arrival.
 // One that does not fit blocks no other, but for the GPUs that are held for it.
 func Replay(fleet Fleet, pods []Pod, options Options) []Outcome {
-	r := &replay{nodes: newNodes(fleet), pods: pods, outcomes: make([]Outcome, len(pods)), maxWait: options.MaxWait}
+	r := &replay{nodes: newNodes(fleet), pods: pods, outcomes: make([]Outcome, len(pods))}
 	if r.gpus = fleet.GPUs(); options.Strategy.IsBaseline() {
 		r.placer = newBaseline(r, options)
 	} else {
@@ -113,7 +116,7 @@ func Replay(fleet Fleet, pods []Pod, options Options) []Outcome {
 	allSets := r.freeSets
 	var possible [MaxPodSize + 1]bool
 	for size := 1; size <= MaxPodSize; size++ {
-		_, gpus := r.place(anyPod, size, r.maxWait.IsSet)
+		_, gpus := r.place(anyPod, size)
 		if possible[size] = gpus != 0; fleet.links(size) {
 			r.slowdowns[size] = options.Slowdown
 		}
@@ -145,40 +148,30 @@ func Replay(fleet Fleet, pods []Pod, options Options) []Outcome {
 	return r.outcomes
 }
 
-// advance moves the clock to the next arrival, end, expiry or claim to moves, and reports whether there is one.
+// advance moves the clock to the next arrival, end, fallback or claim to moves, and reports whether there is one.
 func (r *replay) advance(nextPod int) bool {
-	at := never
+	at := r.nextFallback()
 	if nextPod < len(r.pods) {
-		at = r.pods[nextPod].Submitted
+		at = min(at, r.pods[nextPod].Submitted)
 	}
 	if len(r.running) > 0 {
 		at = min(at, r.running[0].at)
-	}
-	for _, queue := range r.queues {
-		if r.maxWait.IsSet && len(queue) > 0 && !r.expired(queue[0]) {
-			at = min(at, r.expiry(queue[0]))
-		}
 	}
 	for _, queue := range r.queues {
 		if r.mostMovable > 0 && len(queue) > 0 && r.pods[queue[0]].Submitted+r.moveAfter > r.now {
 			at = min(at, r.pods[queue[0]].Submitted+r.moveAfter)
 		}
 	}
-	if i := slices.IndexFunc(r.gangs, func(gang int) bool { return r.maxWait.IsSet && !r.expired(gang) }); i >= 0 {
-		at = min(at, r.expiry(r.gangs[i]))
-	}
 	r.now = at
 	return at != never
 }
 
-func (r *replay) expiry(pod int) Time { return r.pods[pod].Submitted + timeOf(r.maxWait.Limit) }
-
-func (r *replay) expired(pod int) bool { return r.maxWait.IsSet && r.now >= r.expiry(pod) }
-
+// arrive queues a pod, and tries the first of its size. That may fall back now that it has another rival.
 func (r *replay) arrive(pod int) {
 	size := r.pods[pod].GPUs
-	if r.queues[size] = append(r.queues[size], pod); len(r.queues[size]) == 1 {
-		r.try(pod)
+	r.queues[size] = append(r.queues[size], pod)
+	for started := true; started && len(r.queues[size]) > 0; {
+		started = r.try(r.queues[size][0])
 	}
 }
 
@@ -201,7 +194,7 @@ func (r *replay) tryWaiters(before int) {
 
 // try starts a pod if it finds a place.
 func (r *replay) try(pod int) bool {
-	node, gpus := r.place(pod, r.pods[pod].GPUs, r.expired(pod))
+	node, gpus := r.place(pod, r.pods[pod].GPUs)
 	if gpus != 0 {
 		r.start(pod, node, gpus)
 	}

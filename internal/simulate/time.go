@@ -24,3 +24,6 @@ func (t Time) Seconds() float64 { return float64(t) / 1e3 }
 
 // date is never the zero time, which would mean that a pod does not wait.
 func (t Time) date() time.Time { return time.UnixMilli(int64(t)) }
+
+// timeAt is the reverse of [Time.date], and rounds up.
+func timeAt(date time.Time) Time { return Time(date.Add(time.Millisecond - 1).UnixMilli()) }

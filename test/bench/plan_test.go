@@ -97,7 +97,7 @@ func BenchmarkVictims(b *testing.B) {
 			snapshot.Now = snapshot.Pending["urgent"].Attempt.At.Add(2 * time.Second)
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
-			if found := plan.Make(snapshot).Eviction != nil; found != (allowed > 0) {
+			if found := plan.Make(snapshot).Disruption != nil; found != (allowed > 0) {
 				b.Fatalf("it is %v that there are victims", found)
 			}
 			runtime.ReadMemStats(&after)
@@ -114,10 +114,10 @@ func BenchmarkGang(b *testing.B) {
 	for name, c := range map[string]struct {
 		held, leafSize int
 		within         string
-		want           placement.HoldKind
+		ready          bool
 	}{
-		"no-leaves": {1, 5000, "", placement.Turn}, "small-leaves": {1, 16, "", placement.Turn},
-		"within": {1, 250, "leaf", placement.Turn}, "drains": {7, 250, "", placement.Drain},
+		"no-leaves": {1, 5000, "", true}, "small-leaves": {1, 16, "", true},
+		"within": {1, 250, "leaf", true}, "drains": {7, 250, "", false},
 	} {
 		b.Run(name, func(b *testing.B) {
 			cluster, nodes := cached(b, func(random *rand.Rand) []int { return random.Perm(8)[:c.held] })
@@ -132,8 +132,8 @@ func BenchmarkGang(b *testing.B) {
 				cluster.Add(fixture.Pod(fmt.Sprint("member-", i), 4, lab.InGang("gang", 128), within, since))
 			}
 			snapshot := cluster.Snapshot()
-			if got := plan.Make(snapshot).Queue[127].Hold.Kind; got != c.want {
-				b.Fatalf("the last member has a hold of the kind %q", got)
+			if got := plan.Make(snapshot).Queue[127].Reservation; !got.Exists() || got.Ready != c.ready {
+				b.Fatalf("the last member has the reservation %+v", got)
 			}
 			took := median(7, func() time.Duration { return timed(func() { plan.Make(snapshot) }) })
 			report(b, map[string]float64{"ms": ratio(took, time.Millisecond)})

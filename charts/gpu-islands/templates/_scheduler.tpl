@@ -42,6 +42,41 @@ true
 {{- dig "holdLimit" 10 .Values.extender }}
 {{- end }}
 
+{{/* Takes a value's name and the value, and returns the value if it is empty or a duration. */}}
+{{- define "gpu-islands.limit" -}}
+{{- $value := toString (last .) }}
+{{- $cause := "" }}
+{{- if has $value (list "" "0") }}
+{{- else if hasPrefix "-" $value }}{{ $cause = "it is negative" }}
+{{- else if regexMatch "^[0-9.e+]+$" $value }}{{ $cause = "it has no unit" }}
+{{- else if not (regexMatch `^([0-9]+(\.[0-9]+)?(h|m|s|ms))+$` $value) }}{{ $cause = "it is not made of numbers with the units h, m, s or ms" }}
+{{- else if not (regexMatch `^([0-9]{1,5}(\.[0-9]+)?h|[0-9]{1,7}(\.[0-9]+)?m|[0-9]{1,9}(\.[0-9]+)?m?s){1,4}$` $value) }}{{ $cause = "it is too long" }}
+{{- end }}
+{{- if $cause }}{{ fail (printf "%s: invalid duration %q, since %s: use a form such as 90s, 15m or 2h30m" (first .) $value $cause) }}{{ end }}
+{{- $value }}
+{{- end }}
+
+{{- define "gpu-islands.defaultMaxWait" -}}
+{{- include "gpu-islands.limit" (list "defaultMaxWait" .Values.defaultMaxWait) }}
+{{- end }}
+
+{{- define "gpu-islands.serviceMaxWait" -}}
+{{- include "gpu-islands.limit" (list "extender.serviceMaxWait" (dig "serviceMaxWait" "" .Values.extender)) | default "1m" }}
+{{- end }}
+
+{{- define "gpu-islands.kueueMaxWait" -}}
+{{- include "gpu-islands.limit" (list "extender.kueueMaxWait" (dig "kueueMaxWait" "" .Values.extender)) | default "20m" }}
+{{- end }}
+
+{{/* The admin's profile. Unless that says otherwise, preemption weighs every node, and not a sample. */}}
+{{- define "gpu-islands.profile" -}}
+{{- $profile := merge (dict "schedulerName" "gpu-islands") (omit (.Values.scheduler.profile | default dict) "percentageOfNodesToScore") }}
+{{- $plugins := $profile.pluginConfig | default list }}
+{{- $preemption := dict "name" "DefaultPreemption" "args" (dict "minCandidateNodesPercentage" 100) }}
+{{- range $plugins }}{{ if eq .name "DefaultPreemption" }}{{ $preemption = dict }}{{ end }}{{ end }}
+{{- list (set $profile "pluginConfig" (append $plugins $preemption | compact)) | toYaml }}
+{{- end }}
+
 {{/* What any kube-scheduler needs for the extender. */}}
 {{- define "gpu-islands.extenderConfig" -}}
 # By default the extender sees a sample of the nodes, which may miss the only free island.
@@ -78,7 +113,7 @@ leaderElection:
   leaderElect: true
   resourceName: gpu-islands
   resourceNamespace: {{ .Release.Namespace | quote }}
-profiles: {{- list (merge (dict "schedulerName" "gpu-islands") (omit (.Values.scheduler.profile | default dict) "percentageOfNodesToScore")) | toYaml | nindent 2 }}
+profiles: {{- include "gpu-islands.profile" . | nindent 2 }}
 {{- else }}
 # With --config, kube-scheduler ignores its --kubeconfig.
 clientConnection:
@@ -105,7 +140,9 @@ securityContext: {runAsNonRoot: true{{ if not (include "gpu-islands.openShift" .
     - {{ print "--namespace=" .Release.Namespace | quote }}
     - {{ print "--bind-address=127.0.0.1:" .Values.extender.port | quote }}
     - {{ print "--default-policy=" .Values.defaultPolicy | quote }}
-    - {{ print "--default-max-wait=" .Values.defaultMaxWait | quote }}
+    - {{ print "--default-max-wait=" (include "gpu-islands.defaultMaxWait" .) | quote }}
+    - {{ print "--service-max-wait=" (include "gpu-islands.serviceMaxWait" .) | quote }}
+    - {{ print "--kueue-max-wait=" (include "gpu-islands.kueueMaxWait" .) | quote }}
     - {{ print "--loss-weight=" .Values.extender.lossWeight | quote }}
     - {{ print "--evict-for=" .Values.extender.evictFor | quote }}
     - {{ print "--hold-after=" (include "gpu-islands.holdAfter" .) | quote }}

@@ -21,10 +21,11 @@ rules:
   # A waiting pod is told its place in the queue.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
-  - {apiGroups: [""], resources: [nodes, persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-  # These tell the size of a gang, and whether a Job lets its pods be moved.
+  # These tell the size of a gang, a Job's deadline, whether a Job lets its pods be moved, and whether a rollout surges.
+  - {apiGroups: [apps], resources: [deployments], verbs: [get]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [get]}
   - {apiGroups: [kubeflow.org], resources: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs], verbs: [get]}

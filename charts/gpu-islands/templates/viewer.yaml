@@ -10,7 +10,9 @@ metadata:
   labels: {{- $labels | nindent 4 }}
 data:
   policy: {{ .Values.defaultPolicy | quote }}
-  maxWait: {{ .Values.defaultMaxWait | quote }}
+  maxWait: {{ include "gpu-islands.defaultMaxWait" . | quote }}
+  serviceMaxWait: {{ include "gpu-islands.serviceMaxWait" . | quote }}
+  kueueMaxWait: {{ include "gpu-islands.kueueMaxWait" . | quote }}
   lossWeight: {{ .Values.extender.lossWeight | quote }}
   fabricLevels: {{ join "," .Values.extender.fabricLevels | quote }}
   evictFor: {{ .Values.extender.evictFor | quote }}
@@ -37,6 +39,7 @@ metadata:
 rules:
   - {apiGroups: [gpu-islands.io], resources: [gputopologies], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [gpu-islands-defaults], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}

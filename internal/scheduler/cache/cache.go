@@ -40,6 +40,10 @@ type Cache struct {
 	// claims gives each bound claim's volume.
 	claims  map[placement.ClaimID]string
 	volumes map[string]placement.Volume
+	// namespaces holds the labels of each.
+	namespaces map[string]map[string]string
+	// vacated has, by node, the reservations that outlast the service pods which have left them.
+	vacated map[string][]placement.Reservation
 	// dra is nil unless [Config.DRA] is set. claimants are the pods that it knows, as they were read without it.
 	dra       *dra.State
 	claimants map[placement.PodID]*Pod
@@ -72,6 +76,8 @@ func New(config Config) *Cache {
 		budgets:       map[placement.BudgetID]*budget{},
 		claims:        map[placement.ClaimID]string{},
 		volumes:       map[string]placement.Volume{},
+		namespaces:    map[string]map[string]string{},
+		vacated:       map[string][]placement.Reservation{},
 		last: placement.Snapshot{
 			Settings: config.Settings, Levels: config.FabricLevels, LowestPriority: math.MaxInt32,
 			Gangs: map[placement.GangID]*placement.Gang{}, Memo: &placement.Memo{},
@@ -114,6 +120,8 @@ func (c *Cache) Snapshot() *placement.Snapshot {
 }
 
 func (c *Cache) snapshot() *placement.Snapshot {
+	now := time.Now()
+	c.expireHandovers(now)
 	if len(c.staleGangs) > 0 {
 		c.buildGangs()
 	}
@@ -133,11 +141,14 @@ func (c *Cache) snapshot() *placement.Snapshot {
 	if c.last.Volumes == nil {
 		c.last.Volumes, c.last.Unbound = c.boundClaims()
 	}
+	if c.last.Namespaces == nil {
+		c.last.Namespaces = maps.Clone(c.namespaces)
+	}
 	if c.last.Budgets == nil && c.budgetsSynced() {
 		c.last.Budgets = c.allowedDisruptions()
 	}
 	snapshot := c.last
-	snapshot.Now, snapshot.Standby = time.Now(), !c.leads()
+	snapshot.Now, snapshot.Standby = now, !c.leads()
 	return &snapshot
 }
 

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -36,7 +37,7 @@ func ParseConfig(published *corev1.ConfigMap) (config Config, err error) {
 		return config, err
 	}
 	if config.MaxWait, err = names.ParseMaxWait(data["maxWait"]); err != nil {
-		return config, err
+		return config, fmt.Errorf("maxWait: %w", err)
 	}
 	if config.LossWeight, err = strconv.Atoi(data["lossWeight"]); err != nil {
 		return config, fmt.Errorf("lossWeight: %w", err)
@@ -50,6 +51,15 @@ func ParseConfig(published *corev1.ConfigMap) (config Config, err error) {
 	}
 	if err := config.MoveAfter.UnmarshalText([]byte(cmp.Or(data["moveAfter"], "off"))); err != nil {
 		return config, fmt.Errorf("moveAfter: %w", err)
+	}
+	config.ServiceMaxWait = placement.DefaultSettings.ServiceMaxWait
+	config.KueueMaxWait = placement.DefaultSettings.KueueMaxWait
+	for key, limit := range map[string]*time.Duration{
+		"serviceMaxWait": &config.ServiceMaxWait, "kueueMaxWait": &config.KueueMaxWait,
+	} {
+		if err := (names.Limit{Duration: limit}).Set(cmp.Or(data[key], limit.String())); err != nil {
+			return config, fmt.Errorf("%s: %w", key, err)
+		}
 	}
 	if config.HoldLimit, err = strconv.Atoi(cmp.Or(data["holdLimit"], "0")); err != nil {
 		return config, fmt.Errorf("holdLimit: %w", err)

@@ -10,7 +10,6 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -104,7 +103,7 @@ func TestAPodThatItsOtherClaimKeepsOffEveryNodeIsInNobodysWay(t *testing.T) {
 		d.submit("first", 4, policy, lab.Claiming("other"), fixture.WaitingSince(time.Now().Add(-time.Minute)))
 		d.submit("second", 4, policy, fixture.WaitingSince(time.Now()))
 		queue := d.Plan().Queue
-		if !queue[0].Hopeless || queue[0].Hold.Kind != "" || queue[1].Hold.Kind != placement.Turn {
+		if !queue[0].Hopeless || queue[0].Reservation.Exists() || !queue[1].Reservation.Ready {
 			t.Errorf("%s: the waiters are %+v and %+v", name, queue[0], queue[1])
 		}
 	}

@@ -309,7 +309,7 @@ func TestWhenPodsAreEvictedForAClaim(t *testing.T) {
 		if d.submit("urgent", 4, options(test.urgent, since, fixture.Priority(100))...); test.then != nil {
 			test.then(d)
 		}
-		if eviction := d.Plan().Eviction; (eviction != nil) != test.evicts {
+		if eviction := d.Plan().Disruption; (eviction != nil) != test.evicts {
 			t.Errorf("%s: the eviction is %+v", name, eviction)
 		}
 	}

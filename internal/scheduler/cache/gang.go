@@ -113,7 +113,7 @@ func (c *Cache) applyGangs(decisions map[placement.GangID]placement.Decision) {
 func (c *Cache) decide(g *gangParts, next placement.Decision) {
 	for _, old := range g.Rooms {
 		n := c.edit(old.Node)
-		n.rooms = slices.DeleteFunc(n.rooms, func(room placement.Hold) bool { return room == old })
+		n.rooms = slices.DeleteFunc(n.rooms, func(room placement.Reservation) bool { return room == old })
 	}
 	for _, room := range next.Rooms {
 		n := c.edit(room.Node)

@@ -22,7 +22,7 @@ func member(name, node string, gpus int) *corev1.Pod {
 func best(c fixture.Cluster, pod *corev1.Pod) string {
 	cycle := c.Cycle(pod)
 	nodes := cycle.Snapshot.Nodes
-	scores := cycle.Score(nodes, cycle.Filter(nodes))
+	scores := cycle.Score(nodes, cycle.Answer(nodes))
 	var found []string
 	for i, n := range nodes {
 		if scores[i] == slices.Max(scores) {

@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
 
 // jobParts is a Job that has movable pods. Its failure policy cannot change, so it is read once.
@@ -72,4 +74,17 @@ func (c *Cache) setJob(uid types.UID, ignoresEvictions bool) {
 
 func (c *Cache) mayMove(p *Pod) bool {
 	return c.schedulers[p.pod.Scheduler] && (p.job == nil || c.jobs[p.job.UID].ignoresEvictions)
+}
+
+// SetJobDeadline notes a Job's activeDeadlineSeconds for its pending pods.
+func (c *Cache) SetJobDeadline(job client.ObjectKey, deadline time.Duration) {
+	defer c.change()()
+	for _, p := range c.pending {
+		if p.Namespace == job.Namespace && p.Job == job.Name {
+			c.update(p.Pod, func(p *placement.Pending) {
+				p.JobDeadline = deadline
+				p.JobRead = time.Now()
+			})
+		}
+	}
 }

@@ -63,11 +63,11 @@ func (c *Cache) SetMoves(record placement.MoveRecord) {
 }
 
 func (c *Cache) setMoves(record placement.MoveRecord) {
-	for _, hold := range c.last.Moves.Plan.Holds() {
+	for _, hold := range c.last.Moves.Plan.Reservations() {
 		c.edit(hold.Node).reserved = nil
 		c.release(hold)
 	}
-	for _, hold := range record.Plan.Holds() {
+	for _, hold := range record.Plan.Reservations() {
 		n := c.edit(hold.Node)
 		n.reserved = append(n.reserved, hold)
 	}

@@ -100,9 +100,9 @@ type nodeParts struct {
 	// pending are the pods that are nominated here, or have a hold here.
 	pending []*placement.Pending
 	// rooms are held for members of gangs that do not exist yet.
-	rooms []placement.Hold
+	rooms []placement.Reservation
 	// reserved are the holds of the moves that are under way.
-	reserved []placement.Hold
+	reserved []placement.Reservation
 	// unplanned are the GPUs that a waiter may have come to be able to use since the last plan.
 	unplanned topology.Set
 }
@@ -122,7 +122,7 @@ func (parts nodeParts) current() nodeParts {
 func (c *Cache) build(name string) *placement.Node {
 	parts := c.nodes[name].current()
 	pods := len(parts.pods) + len(parts.binds) + len(parts.pending) + len(parts.rooms) + len(parts.reserved)
-	if parts.object == nil && parts.topology == nil && pods == 0 {
+	if parts.object == nil && parts.topology == nil && pods+len(c.vacated[name]) == 0 {
 		return nil
 	}
 	n := placement.Node{NotReady: true}
@@ -152,6 +152,7 @@ func (c *Cache) build(name string) *placement.Node {
 	}
 	parts.addPending(&n)
 	parts.assign(&n, holdings)
+	c.addHandovers(&n)
 	if before := c.last.Node(name); before.Fault != n.Fault || n.Free&^before.Free != 0 || before.Shape != n.Shape {
 		parts.open()
 	}
@@ -169,17 +170,17 @@ func (c *Cache) build(name string) *placement.Node {
 }
 
 func (parts nodeParts) addPending(n *placement.Node) {
-	n.Holds = slices.Concat(parts.rooms, parts.reserved)
+	n.Reservations = slices.Concat(parts.rooms, parts.reserved)
 	for _, p := range parts.pending {
 		if p.Nomination.Node == n.Name {
 			n.Nominees = append(n.Nominees, p)
 		}
-		if hold := p.Hold; hold.Node == n.Name && !p.Binding {
-			hold.For = hold.Place.Of(p.Pod)
-			n.Holds = append(n.Holds, hold)
+		if hold := p.Reservation; hold.Node == n.Name && !p.Binding {
+			hold.Owner = hold.Place.Of(p.Pod)
+			n.Reservations = append(n.Reservations, hold)
 		}
 	}
-	slices.SortFunc(n.Holds, func(a, b placement.Hold) int { return placement.CompareWaiters(a.For, b.For) })
+	slices.SortFunc(n.Reservations, func(a, b placement.Reservation) int { return placement.CompareWaiters(a.Owner, b.Owner) })
 }
 
 func (parts nodeParts) fault() string {

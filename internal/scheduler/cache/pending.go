@@ -40,7 +40,7 @@ func (c *Cache) replacePending(id placement.PodID, next *placement.Pending) {
 		n.pending = append(n.pending, next)
 	}
 	if old != nil && (next == nil || next.Binding && !old.Binding) {
-		c.release(old.Hold)
+		c.release(old.Reservation)
 	}
 	if old != nil && old.Nomination.Node != "" && (next == nil || next.Nomination.Node != old.Nomination.Node) {
 		c.edit(old.Nomination.Node).open()
@@ -55,7 +55,7 @@ func nodesOf(p *placement.Pending) []string {
 	if p == nil {
 		return nil
 	}
-	nodes := slices.Compact([]string{p.Nomination.Node, p.Hold.Node})
+	nodes := slices.Compact([]string{p.Nomination.Node, p.Reservation.Node})
 	return slices.DeleteFunc(nodes, func(name string) bool { return name == "" })
 }
 

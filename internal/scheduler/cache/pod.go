@@ -134,6 +134,7 @@ func (c *Cache) RemovePod(p *Pod) {
 
 func (c *Cache) removePod(p *Pod) {
 	defer c.removeMember(p.pod.ID)
+	c.vacate(p)
 	if c.dra != nil {
 		c.dra.RemovePod(p.pod.ID)
 		delete(c.claimants, p.pod.ID)
@@ -161,7 +162,11 @@ func (c *Cache) setPending(p *Pod) {
 
 		// The extender at work writes the record. Any other follows it, and so can take over.
 		if p.reported.Record != pending.Reported.Record && (firstSight || !c.leads()) {
-			if pending.Queued, pending.Nomination = record.Queued(), (placement.Nomination{}); record.Nominated != "" {
+			pending.Queued = record.Queued()
+			pending.JobDeadline = time.Duration(record.JobDeadlineSeconds) * time.Second
+			pending.UnlinkedVictims = record.UnlinkedVictims
+			pending.Nomination = placement.Nomination{}
+			if record.Nominated != "" {
 				pending.Nomination = placement.Nominate(record.Nominated, time.Time{}, now)
 			}
 		}

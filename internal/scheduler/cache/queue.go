@@ -26,7 +26,7 @@ func (c *Cache) Apply(planned *placement.Snapshot, changes placement.Changes) {
 		if old := c.pending[id]; old != nil {
 			c.update(old.Pod, func(p *placement.Pending) { p.Queued = queued })
 		} else {
-			c.release(queued.Hold)
+			c.release(queued.Reservation)
 		}
 	}
 	if time.Since(c.lowestSeen) > lowestLasts {
@@ -48,8 +48,8 @@ func lowestPriority(s *placement.Snapshot) int32 {
 }
 
 // release keeps what was held for a pod from the others, until a plan has found who is next.
-func (c *Cache) release(hold placement.Hold) {
-	if hold.Kind != "" {
+func (c *Cache) release(hold placement.Reservation) {
+	if hold.Exists() {
 		c.edit(hold.Node).unplanned |= hold.GPUs
 	}
 }

@@ -66,6 +66,7 @@ func (c *Cache) Watch(ctx context.Context, api daemon.API, namespace string) (er
 	add(daemon.Watch(ctx, from, &corev1.Pod{}, c.SetPod, c.RemovePod))
 	add(daemon.Watch(ctx, from, &corev1.PersistentVolumeClaim{}, c.SetClaim, c.RemoveClaim))
 	add(daemon.Watch(ctx, from, &corev1.PersistentVolume{}, c.SetVolume, c.RemoveVolume))
+	add(daemon.Watch(ctx, from, &corev1.Namespace{}, c.SetNamespace, c.removeNamespace))
 	if c.dra != nil {
 		add(daemon.Watch(ctx, from, &resourcev1.ResourceClaim{}, c.SetResourceClaim, c.RemoveResourceClaim))
 		add(daemon.Watch(ctx, from, &resourcev1.ResourceSlice{}, c.SetSlice, c.RemoveSlice))

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
@@ -66,6 +67,7 @@ type Controller struct {
 	moves     Queue[wholeCluster]
 	reports   Queue[placement.PodID]
 	sizes     Queue[placement.Membership]
+	deadlines Queue[client.ObjectKey]
 	binds     Queue[*placement.Binding]
 	writes    Queue[*dra.Write]
 }
@@ -98,6 +100,7 @@ func New(
 		AddQueue(m, "move", &c.moves, newMoveWorker(c, registry).move),
 		AddQueue(m, "report", &c.reports, c.report),
 		AddQueue(m, "read-size", &c.sizes, c.readSize),
+		AddQueue(m, "read-deadline", &c.deadlines, c.readDeadline),
 		AddQueue(m, "settle-bind", &c.binds, c.settleBind),
 		AddQueue(m, "settle-allocation", &c.writes, c.settleAllocation),
 	); err != nil {
@@ -178,8 +181,12 @@ func (c *Controller) plan(ctx context.Context) {
 		if of := waiter.Pending.Gang; !snapshot.Standby && needsReading(snapshot, of) && c.sizes.NumRequeues(*of) == 0 {
 			c.sizes.Add(*of)
 		}
+		job := client.ObjectKey{Namespace: waiter.Pending.Namespace, Name: waiter.Pending.Job}
+		if !snapshot.Standby && needsDeadline(waiter, snapshot.Now) && c.deadlines.NumRequeues(job) == 0 {
+			c.deadlines.Add(job)
+		}
 	}
-	if next.Eviction != nil {
+	if next.Disruption != nil {
 		c.evictions.Add(wholeCluster{})
 	}
 	c.moves.Add(wholeCluster{})

@@ -10,120 +10,89 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
 )
 
-// evict holds the node for the pod, checks the plan against the API server, and only then has the victims go.
+// evict carries out the plan's disruption for a pod of higher priority.
 func (c *Controller) evict(ctx context.Context, _ wholeCluster) (reconcile.Result, error) {
-	e := c.latest.Load().Eviction
-	if e == nil || !c.begin(e) {
+	d := c.latest.Load().Disruption
+	if d == nil || !c.nominate(d) {
 		return reconcile.Result{}, nil
 	}
-	err := c.check(ctx, e)
+	evicted := 0
+	_, err := c.verify(ctx, d)
 	if err == nil {
-		err = c.evictVictims(ctx, e)
+		evicted, err = c.evictVictims(ctx, d)
 	}
-	c.cache.Update(e.For.ID, func(p *placement.Pending) {
-		if p.Nomination = placement.Nominate(e.Node, time.Now(), time.Now()); err == nil {
-			return
-		}
-		if p.Nomination = (placement.Nomination{}); len(p.Immune) == len(e.For.Immune) {
-			p.EvictionFailed = time.Now() // or else the next plan has other victims
-		}
-	})
+	c.cache.Update(d.For.ID, func(p *placement.Pending) { noteOutcome(p, d, evicted, err) })
 	if err != nil {
-		slog.Warn("evicting for a pod", "pod", e.For.Key(), "error", err)
+		slog.Warn("evicting for a pod", "pod", d.For.Key(), "error", err)
 	}
 	return reconcile.Result{}, nil
 }
 
-// begin nominates the node, unless anything has happened to the pod since the plan was made.
-func (c *Controller) begin(e *plan.Eviction) (begun bool) {
-	c.cache.Update(e.For.ID, func(p *placement.Pending) {
-		retried := p.EvictionFailed != e.For.EvictionFailed || len(p.Immune) != len(e.For.Immune)
-		preempts := p.Preempting != e.For.Preempting
-		if begun = p.Nomination == e.For.Nomination && p.Attempt == e.For.Attempt && !preempts && !retried; begun {
-			p.Nomination = placement.Nominate(e.Node, time.Now(), time.Now())
-			p.Nomination.Evicting = true
+// nominate reserves the node for the pod, unless anything has happened to the pod since the plan was made.
+func (c *Controller) nominate(d *plan.Disruption) (nominated bool) {
+	c.cache.Update(d.For.ID, func(p *placement.Pending) {
+		retried := p.EvictionFailed != d.For.EvictionFailed || len(p.Immune) != len(d.For.Immune)
+		preempts := p.Preempting != d.For.Preempting
+		nominated = p.Nomination == d.For.Nomination && p.Attempt == d.For.Attempt && !preempts && !retried
+		if !nominated {
+			return
+		}
+		p.Nomination = placement.Nominate(d.Node, time.Now(), time.Now())
+		p.Nomination.Evicting = true
+		p.Victims = nil
+		for _, victim := range d.Victims {
+			p.Victims = append(p.Victims, victim.ID)
 		}
 	})
-	return begun
+	return nominated
 }
 
-// check makes sure that every victim may go, that the pod still waits, and that a set would still come free.
-func (c *Controller) check(ctx context.Context, e *plan.Eviction) error {
-	for _, victim := range e.Victims {
-		current, err := c.reread(ctx, victim.Pod)
-		if err != nil {
-			return err
-		}
-		if current != nil && !plan.MayEvict(e.For.Pod, gpupod.Read(current), time.Now()) {
-			return fmt.Errorf("%s may no longer be evicted", victim.Key())
-		}
-		err = c.evictPod(ctx, victim.Pod, metav1.DryRunAll)
-		// A spent budget may be filled again, and a later plan will see whether it is.
-		if _, answered := errors.AsType[*apierrors.StatusError](err); answered && !apierrors.IsTooManyRequests(err) {
-			immune := append(slices.Clip(e.For.Immune), victim.ID)
-			c.cache.Update(e.For.ID, func(p *placement.Pending) { p.Immune = immune })
-		}
-		if err != nil {
-			return err
-		}
+// noteOutcome records what a round of evictions has come to.
+func noteOutcome(p *placement.Pending, d *plan.Disruption, evicted int, err error) {
+	if evicted > 0 {
+		p.Rounds++
 	}
-	pod, err := c.reread(ctx, e.For.Pod)
-	if err != nil {
-		return err
+	if err == nil {
+		p.Nomination = placement.Nominate(d.Node, time.Now(), time.Now())
+		p.UnlinkedVictims = !d.Linked
+		return
 	}
-	if pod == nil || pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil || !e.Frees(c.cache.Snapshot()) {
-		return errors.New("the pod or the node has changed since the plan was made")
+	p.Nomination = placement.Nomination{}
+	// The next plan has other victims. A spent budget may be filled again, so that only makes the pod back off.
+	if denied, is := errors.AsType[*deniedError](err); is && !apierrors.IsTooManyRequests(err) {
+		p.Immune = append(slices.Clip(p.Immune), denied.victim.ID)
+		return
 	}
-	return nil
+	p.EvictionFailed = time.Now()
 }
 
-func (c *Controller) evictVictims(ctx context.Context, e *plan.Eviction) (err error) {
-	purpose := fmt.Sprintf("to free %d NVLinked GPUs on %s", e.For.GPUs, e.Node)
-	var evicted []string
-	for _, victim := range e.Victims {
-		if err = c.evictPod(ctx, victim.Pod); err != nil {
-			break
-		}
-		evicted = append(evicted, nameFor(e.For.Pod, victim.Pod))
-		c.api.Events.Eventf(gpupod.Reference(victim.Pod), corev1.EventTypeWarning, names.ReasonEvicted,
-			"Evicted %s for %s, which has a higher priority", purpose, nameFor(victim.Pod, e.For.Pod))
+// evictVictims also writes the Events of the victims and of the pod.
+func (c *Controller) evictVictims(ctx context.Context, d *plan.Disruption) (evicted int, err error) {
+	gpus := describe.Count(d.For.GPUs, "GPU")
+	if d.Linked && d.For.GPUs > 1 {
+		gpus = describe.Count(d.For.GPUs, "NVLinked GPU")
 	}
-	if len(evicted) > 0 {
-		c.cache.Update(e.For.ID, func(p *placement.Pending) { p.Rounds++ })
-		c.api.Events.Eventf(gpupod.Reference(e.For.Pod), corev1.EventTypeNormal, names.ReasonEvicting,
-			"Evicted %s %s", strings.Join(evicted, ", "), purpose)
+	purpose := fmt.Sprintf("to free %s on %s", gpus, d.Node)
+	var gone []string
+	evicted, err = c.disrupt(ctx, d, func(i int) {
+		victim := d.Victims[i].Pod
+		gone = append(gone, nameFor(d.For.Pod, victim))
+		c.api.Events.Eventf(gpupod.Reference(victim), corev1.EventTypeWarning, names.ReasonEvicted,
+			"Evicted %s for %s, which has a higher priority", purpose, nameFor(victim, d.For.Pod))
+	})
+	if len(gone) > 0 {
+		c.api.Events.Eventf(gpupod.Reference(d.For.Pod), corev1.EventTypeNormal, names.ReasonEvicting,
+			"Evicted %s %s", strings.Join(gone, ", "), purpose)
 	}
-	return err
-}
-
-// nameFor names a pod in an Event of the reader. Users do not learn the names of other namespaces.
-func nameFor(reader, pod *placement.Pod) string {
-	if reader.Namespace != pod.Namespace {
-		return "a pod of another namespace"
-	}
-	return "pod " + pod.Key()
-}
-
-func (c *Controller) evictPod(ctx context.Context, victim *placement.Pod, dryRun ...string) error {
-	pod := gpupod.Reference(victim)
-	eviction := &policyv1.Eviction{
-		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-		DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}, DryRun: dryRun},
-	}
-	if err := c.api.Client.SubResource("eviction").Create(ctx, pod, eviction); client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("evicting %s: %w", victim.Key(), err)
-	}
-	return nil
+	return evicted, err
 }

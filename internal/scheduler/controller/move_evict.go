@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/describe"
@@ -19,24 +17,11 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/plan"
 )
 
-var errChanged = errors.New("the cluster changed while the plan was made")
-
-// carryOut evicts the victims of a plan whose holds are in place. It first tries them all, and records the plan,
-// so that a successor knows of it.
+// carryOut evicts the victims of a plan whose reservations are in place, and records how far that has got.
 func (m *moveWorker) carryOut(ctx context.Context, p placement.MovePlan) error {
-	victims, err := m.checkMoves(ctx, p)
-	if err == nil {
-		err = m.publish(ctx)
-	}
-	evicted := 0
-	for err == nil && evicted < len(victims) {
-		// An eviction whose answer was lost may have happened.
-		err = m.evictMoved(ctx, p, p.Moves[evicted], victims[evicted])
-		if !errors.Is(err, errChanged) && !refused(err) {
-			evicted++
-		}
-	}
-	if p.Moves = p.Moves[:evicted]; evicted > 0 {
+	evicted, err := m.evictMoved(ctx, p)
+	p.Moves = p.Moves[:evicted]
+	if evicted > 0 {
 		m.tellWaiters(m.cache.Snapshot(), p, corev1.EventTypeNormal, names.ReasonMoving, movingText(p))
 	}
 	if err == nil {
@@ -57,68 +42,36 @@ func (m *moveWorker) carryOut(ctx context.Context, p placement.MovePlan) error {
 	return errors.Join(err, m.publish(ctx))
 }
 
-// checkMoves reads the victims and the waiters again, and tries each eviction as a dry run.
-func (m *moveWorker) checkMoves(ctx context.Context, p placement.MovePlan) (victims []*corev1.Pod, err error) {
+// evictMoved first tries all evictions, and records the plan so that a successor knows of it.
+// It returns how many victims have gone, or may have.
+func (m *moveWorker) evictMoved(ctx context.Context, p placement.MovePlan) (evicted int, err error) {
 	s := m.cache.Snapshot()
-	if !plan.Stands(s) {
-		return nil, errChanged
+	d := plan.DisruptionOf(s)
+	if d == nil || !d.StillValid(s, 0) {
+		return 0, errChanged
 	}
-	for _, move := range p.Moves {
-		pod := &placement.Pod{ID: move.Pod, Namespace: move.Namespace, Name: move.Name}
-		victim, err := m.reread(ctx, pod)
-		if err != nil || victim == nil {
-			return nil, cmp.Or(err, errChanged)
-		}
-		if current, err := m.cache.Read(victim); err != nil || !plan.MayBeMoved(current, time.Now()) {
-			return nil, errChanged
-		}
-		err = m.evictPod(ctx, pod, metav1.DryRunAll)
-		if refused(err) {
-			m.cache.SetMoves(m.cache.Snapshot().Moves.Refused(move.Workload, time.Now()))
-		}
-		if err != nil {
-			return nil, err
-		}
-		victims = append(victims, victim)
+	victims, err := m.verify(ctx, d)
+	if denied, is := errors.AsType[*deniedError](err); is {
+		m.cache.SetMoves(m.cache.Snapshot().Moves.Refused(placement.WorkloadKey(denied.victim), time.Now()))
 	}
-	if waiter := waiterOf(s, p); waiter != nil {
-		pod, err := m.reread(ctx, waiter)
-		if err != nil || pod == nil || pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil {
-			return nil, cmp.Or(err, errChanged)
-		}
+	if err == nil {
+		err = m.publish(ctx)
 	}
-	return victims, nil
+	if err != nil {
+		return 0, err
+	}
+	return m.disrupt(ctx, d, func(i int) { m.tellMoved(p, p.Moves[i], victims[i], d.For) })
 }
 
-// refused reports whether the API server has answered that a pod stays.
-func refused(err error) bool {
-	_, answered := errors.AsType[*apierrors.StatusError](err)
-	return answered && !apierrors.IsTimeout(err) && !apierrors.IsServerTimeout(err)
-}
-
-// waiterOf returns the first pod that the plan is for, or nil.
-func waiterOf(s *placement.Snapshot, p placement.MovePlan) *placement.Pod {
-	if len(p.Sets) == 0 || s.Pending[p.Sets[0].For] == nil {
-		return nil
-	}
-	return s.Pending[p.Sets[0].For].Pod
-}
-
-// evictMoved also writes an Event to the victim, and one to its controller, which outlasts it.
-func (m *moveWorker) evictMoved(
-	ctx context.Context, p placement.MovePlan, move placement.Move, victim *corev1.Pod,
-) error {
-	s, pod := m.cache.Snapshot(), gpupod.Read(victim)
-	if s.Standby || !plan.Stands(s) {
-		return errChanged
-	}
-	if err := m.evictPod(ctx, pod); err != nil {
-		return err
-	}
+// tellMoved writes an Event to the victim, and one to its controller, which outlasts it.
+func (m *moveWorker) tellMoved(
+	p placement.MovePlan, move placement.Move, victim *corev1.Pod, waiter *placement.Pending,
+) {
+	pod := gpupod.Read(victim)
 	m.moves.WithLabelValues(string(p.Reason)).Inc()
 	why := "so that it gets NVLinked GPUs"
-	if waiter := waiterOf(s, p); waiter != nil {
-		why = "to free GPUs for " + nameFor(pod, waiter)
+	if waiter != nil {
+		why = "to free GPUs for " + nameFor(pod, waiter.Pod)
 	} else if p.Reason == placement.ForAdmin {
 		why = "to free NVLinked GPUs for an admin"
 	}
@@ -130,7 +83,6 @@ func (m *moveWorker) evictMoved(
 	m.api.Events.Event(&corev1.ObjectReference{
 		APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name, UID: owner.UID,
 	}, corev1.EventTypeNormal, names.ReasonMoved, text)
-	return nil
 }
 
 func movingText(p placement.MovePlan) func(reader *placement.Pod) string {

@@ -61,7 +61,7 @@ func TestWhatIsEvictedForAMove(t *testing.T) {
 				r.Add(pod)
 			}
 			time.Sleep(5 * time.Second)
-			got, holds := r.evictions(), r.Snapshot().Moves.Plan.Holds()
+			got, holds := r.evictions(), r.Snapshot().Moves.Plan.Reservations()
 			if got != test.want || len(holds) != test.holds {
 				t.Errorf("%s: got %q and the holds %+v", name, got, holds)
 			}

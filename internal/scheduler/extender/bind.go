@@ -14,11 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 
-	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
-	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // bindTimeout is longer than kube-scheduler waits. A write that is under way then goes on, and the pod is bound.
@@ -73,7 +71,7 @@ func (e *Extender) bindPod(ctx context.Context, args bindingArgs) error {
 	if pending != nil && pending.WaitedForLinks {
 		e.metrics.waits.Observe(time.Since(pending.WaitingSince).Seconds())
 	}
-	e.announce(binding)
+	e.announce(ctx, binding)
 	return nil
 }
 
@@ -135,24 +133,4 @@ func (e *Extender) write(ctx context.Context, b *placement.Binding) error {
 func rejected(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	return ok && status.ErrStatus.Code < http.StatusInternalServerError
-}
-
-func (e *Extender) announce(b *placement.Binding) {
-	if b.Topology == nil {
-		e.metrics.placements.WithLabelValues(placement.Unknown.String(), string(b.Policy)).Inc()
-		return
-	}
-	e.metrics.placements.WithLabelValues(b.Quality.String(), string(b.Policy)).Inc()
-	kind, reason := corev1.EventTypeNormal, names.ReasonAssigned
-	message := fmt.Sprintf("Assigned %s on %s", describe.Set(b.Topology, b.GPUs), b.Node)
-	if b.Quality == topology.Split {
-		kind, reason = corev1.EventTypeWarning, names.ReasonSplit
-		message += ". Multi-GPU training may be slow; the annotation " + names.PolicyAnnotation +
-			"=require makes a pod wait for NVLinked GPUs instead"
-	}
-	e.api.Events.Event(gpupod.Reference(b.Pod), kind, reason, message)
-	if b.Settled != "" && b.Policy == names.Auto && b.Quality != topology.Linked {
-		e.api.Events.Event(gpupod.Reference(b.Pod), corev1.EventTypeWarning, names.ReasonSettled,
-			"It did not wait for NVLinked GPUs, because "+b.Settled.Text())
-	}
 }

@@ -79,7 +79,7 @@ func (e *Extender) attempt(
 	for planned := false; ; planned = true {
 		cycle := e.cache.CycleOf(pod)
 		nodes := cycle.Snapshot.Lookup(asked)
-		verdicts := cycle.Filter(nodes)
+		verdicts := cycle.Answer(nodes)
 		if planned || !cycle.NeedsPlan(nodes, verdicts) {
 			e.cache.Record(cycle.Attempt(nodes, verdicts))
 			return cycle, nodes, verdicts
@@ -107,10 +107,10 @@ func addReasons(
 			continue
 		}
 		failed, reason := result.FailedNodes, names.MessagePrefix+verdict.Reason
-		if verdict.Permanent || futile && asked[i] != nominated {
+		if verdict.Unresolvable || futile && asked[i] != nominated {
 			failed = result.FailedAndUnresolvableNodes
 		}
-		if !verdict.Permanent && wouldEvict(nodes[i]) {
+		if !verdict.Unresolvable && wouldEvict(nodes[i]) {
 			reason += "; " + plan.RequireHint
 		}
 		failed[asked[i]] = reason

@@ -18,7 +18,7 @@ type (
 	preemptionResult = extenderv1.ExtenderPreemptionResult
 )
 
-// preempt corrects kube-scheduler's victims, and leaves out the nodes on which none would help.
+// preempt replaces kube-scheduler's candidates with the best victims of the whole cluster.
 func (e *Extender) preempt(ctx context.Context, args preemptionArgs) (preemptionResult, error) {
 	result := preemptionResult{NodeNameToMetaVictims: map[string]*extenderv1.MetaVictims{}}
 	proposals, err := proposalsOf(args)
@@ -46,12 +46,8 @@ func (e *Extender) preempt(ctx context.Context, args preemptionArgs) (preemption
 }
 
 func (e *Extender) correct(pod *placement.Pod, proposals map[string]plan.Preemption) map[string]plan.Preemption {
-	cycle, corrected := e.cache.CycleOf(pod), map[string]plan.Preemption{}
-	for node, proposal := range proposals {
-		if preemption := plan.Preempt(cycle, cycle.Snapshot.Node(node), proposal); len(preemption.Victims) > 0 {
-			corrected[node] = preemption
-		}
-	}
+	cycle := e.cache.CycleOf(pod)
+	corrected, linked := plan.Preempt(cycle, proposals)
 	// Only one of kube-scheduler and the controller may have victims for a pod. The cache's lock decides who was first.
 	e.cache.Update(cycle.Pod.ID, func(p *placement.Pending) {
 		if p.Nomination.Ours() {
@@ -59,6 +55,7 @@ func (e *Extender) correct(pod *placement.Pod, proposals map[string]plan.Preempt
 		}
 		if len(corrected) > 0 {
 			p.Preempting = time.Now()
+			p.UnlinkedVictims = !linked
 		}
 	})
 	return corrected

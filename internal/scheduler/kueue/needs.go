@@ -47,7 +47,7 @@ func (b *Bridge) flavorsOf(w *workload) (flavors []*resourceFlavor) {
 	return flavors
 }
 
-// needs has a kind for each pod set. Like a gang's, auto pods wait only if an empty cluster could link them all.
+// needs has a kind for each pod set. Like a gang's, auto pods wait only if the cluster could link them all.
 func (j judge) needs(w *workload) []names.SetKind {
 	kinds := make([]names.SetKind, len(w.Spec.PodSets))
 	if j.snapshot.PassThrough {
@@ -77,7 +77,9 @@ func (j judge) waitsForLinks(pod *placement.Pod) bool {
 		newcomer.WaitingSince = time.Time{}
 		j.waits[pod.Shape] = j.snapshot.Cycle(&newcomer).LinkedOnly()
 	}
-	return j.waits[pod.Shape] && !j.snapshot.Expired(pod)
+	// Only Kueue knows when it could first have admitted the Workload, so the clock runs from its creation.
+	policy := placement.WaitPolicy{Settings: &j.snapshot.Settings, Pod: pod, CouldStartSince: pod.WaitingSince}
+	return j.waits[pod.Shape] && policy.Decide(j.snapshot.Now).Fallback(j.snapshot.Now) == ""
 }
 
 func (j judge) allFit(w *workload, pods []*placement.Pod) bool {
@@ -89,7 +91,7 @@ func (j judge) allFit(w *workload, pods []*placement.Pod) bool {
 		}
 	}
 	if _, known := j.fits[key]; !known {
-		j.fits[key] = plan.FitsIfEmpty(j.snapshot, all)
+		j.fits[key] = plan.CouldLinkAll(j.snapshot, all)
 	}
 	return j.fits[key]
 }

@@ -1,0 +1,68 @@
+package placement
+
+import (
+	"maps"
+	"slices"
+)
+
+// SpreadConstraint is a topology spread constraint with DoNotSchedule.
+type SpreadConstraint struct {
+	TopologyKey string
+	// Pods picks those that count, and Nodes the nodes on which they do.
+	Pods                Selector
+	Nodes               NodeSelector
+	MaxSkew, MinDomains int
+}
+
+// spreadCount counts the pods of one constraint in each of its domains.
+type spreadCount struct {
+	SpreadConstraint
+	pods map[string]int
+	// fewest is the least of those counts, or -1 until it is needed.
+	fewest int
+}
+
+func (s *spreadCount) counts(pod *Pod) bool { return !pod.Terminating && s.Pods.Selects(pod) }
+
+// add counts a pod that is on the node.
+func (s *spreadCount) add(n *Node, pod *Pod) {
+	if s.counts(pod) && s.Nodes(n) {
+		s.pods[n.Labels[s.TopologyKey]]++
+		s.fewest = -1
+	}
+}
+
+// skew returns how many more pods the node's domain would have than the emptiest, once the pod is on the node.
+func (s *spreadCount) skew(pod *Pod, n *Node, view View) int {
+	count := s.pods[n.Labels[s.TopologyKey]]
+	for _, h := range view.leaving {
+		if s.counts(h.Pod) {
+			count--
+		}
+	}
+	if s.fewest < 0 {
+		s.fewest = 0
+		if len(s.pods) >= max(s.MinDomains, 1) {
+			s.fewest = slices.Min(slices.Collect(maps.Values(s.pods)))
+		}
+	}
+	skew := count - min(s.fewest, count)
+	if s.Pods.Selects(pod) {
+		skew++
+	}
+	return skew
+}
+
+// checkSpread refuses a node on which the pod would break one of its spread constraints.
+func checkSpread(c *Cycle, n *Node, view View) Status {
+	if len(c.Pod.Spread) == 0 || view.horizon == empty {
+		return Status{}
+	}
+	for _, count := range c.census().spread {
+		_, labelled := n.Labels[count.TopologyKey]
+		if !labelled || count.skew(c.Pod, n, view) > count.MaxSkew {
+			return Status{Reason: "the pod's spread constraint rules the node out", BetweenPods: true}
+		}
+	}
+	return Status{}
+}

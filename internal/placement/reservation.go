@@ -1,0 +1,119 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// ReservationReason says why GPUs are reserved.
+type ReservationReason string
+
+// The reasons.
+const (
+	// ReasonQueue keeps a set for a waiter because of its place in the queue.
+	ReasonQueue ReservationReason = "queue"
+	// ReasonPreemption keeps the set that victims are leaving. kube-scheduler's nomination keeps only a count of GPUs,
+	// so a smaller pod could still break the island that is being cleared.
+	ReasonPreemption ReservationReason = "preemption"
+	// ReasonReplacement keeps the set of a service pod that is leaving, for the next pod of its workload.
+	ReasonReplacement ReservationReason = "replacement"
+	// ReasonMove keeps the place of a moved pod's replacement, or a set that is being cleared for an admin.
+	ReasonMove ReservationReason = "move"
+)
+
+// Reservation keeps GPUs for a pod that has no node yet. The zero value is none.
+type Reservation struct {
+	// Owner is set in the reservations of a node. It can stand for a pod that does not exist yet.
+	Owner  *Pod
+	Reason ReservationReason
+	Node   string
+	// GPUs is empty on a node where we have no say in them.
+	GPUs topology.Set
+	// Ready is true if the set is free, and only kube-scheduler's bind is missing. Until then the reservation is
+	// filling: it keeps the GPUs as they come free. Users know the two states as a turn and a hold.
+	Ready bool
+	// BlocksSamePriority is true if later pods of the owner's priority have to keep off, as well as lower ones.
+	BlocksSamePriority bool
+	// Since is when it began. Until is when the owner is expected to have taken it, or zero if nobody can tell.
+	Since, Until time.Time
+	Place        GangPlace
+}
+
+// Exists reports whether this is not the zero value.
+func (r Reservation) Exists() bool { return r.Reason != "" }
+
+// IsFilling reports whether the reservation exists, and is not ready.
+func (r Reservation) IsFilling() bool { return r.Exists() && !r.Ready }
+
+// IsFor reports whether the pod is the owner, or one that the owner stands for.
+func (r Reservation) IsFor(pod *Pod) bool {
+	if r.Reason == ReasonReplacement {
+		return r.Owner.Workload == pod.Workload
+	}
+	return r.Owner.ID == pod.ID
+}
+
+// blocks reports whether the pod has to keep off the GPUs.
+func (r Reservation) blocks(pod *Pod) bool {
+	switch {
+	case r.Reason == ReasonMove:
+		return true // a moved pod's replacement is led to its place by [Snapshot.PlacesFor]
+	case r.IsFor(pod):
+		return false
+	case r.Owner.Priority != pod.Priority:
+		return r.Owner.Priority > pod.Priority
+	case r.Reason == ReasonQueue:
+		return r.BlocksSamePriority && CompareWaiters(r.Owner, pod) < 0
+	}
+	return r.BlocksSamePriority
+}
+
+// precedence orders reservations that share a GPU. The lowest is the one that will get it.
+func (r Reservation) precedence() int {
+	return slices.Index([]bool{
+		r.Reason == ReasonMove,
+		r.Ready,
+		r.Reason == ReasonPreemption,
+		r.Reason == ReasonQueue && r.BlocksSamePriority,
+		r.Reason == ReasonQueue,
+		true,
+	}, true)
+}
+
+// Reservations returns those of a node, so cut that no GPU is in two of them.
+func (s *Snapshot) Reservations(n *Node) []Reservation {
+	all := slices.Concat(n.Reservations, s.nominations(n))
+	order := make([]*Reservation, len(all))
+	for i := range all {
+		order[i] = &all[i]
+	}
+	slices.SortStableFunc(order, func(a, b *Reservation) int { return cmp.Compare(a.precedence(), b.precedence()) })
+	var taken topology.Set
+	for _, r := range order {
+		r.GPUs &^= taken
+		taken |= r.GPUs
+	}
+	return slices.DeleteFunc(all, func(r Reservation) bool { return r.GPUs == 0 })
+}
+
+// ReservedForOthers returns the GPUs of a node that the pod has to keep off, whether they are free or not.
+func (c *Cycle) ReservedForOthers(n *Node) (gpus topology.Set) {
+	for _, r := range n.Reservations {
+		leavesToLater := c.hasTurn && r.Ready && !r.IsFor(c.Pod)
+		if leavesToLater || r.blocks(c.Pod) {
+			gpus |= r.GPUs
+		}
+	}
+	for _, r := range c.Snapshot.nominations(n) {
+		if r.IsFor(c.Pod) {
+			break // among equal nominees the order decides, or each would keep the set from the other
+		}
+		if r.blocks(c.Pod) {
+			gpus |= r.GPUs
+		}
+	}
+	return gpus
+}

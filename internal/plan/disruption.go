@@ -1,0 +1,75 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+)
+
+// DisruptionReason says why pods have to go.
+type DisruptionReason string
+
+// The reasons.
+const (
+	// ForPriority clears a set for a pod of higher priority.
+	ForPriority DisruptionReason = "priority"
+	// ForMove has movable pods made again elsewhere, for a waiter, for their own links or for an admin.
+	ForMove DisruptionReason = "move"
+)
+
+// Disruption is pods that have to go, and for whom. The reservations that keep their GPUs follow from the waiter's
+// nomination, or from the record of moves.
+type Disruption struct {
+	Reason DisruptionReason
+	// For is nil if no pod waits for the GPUs.
+	For *placement.Pending
+	// Victims is empty if they are on their way out already.
+	Victims []placement.Holder
+	// Node and Linked describe the set that is cleared for priority.
+	Node   string
+	Linked bool
+}
+
+// DisruptionOf returns that of the plan of moves which is under way, with one victim for each move.
+// It is nil if one of them has gone.
+func DisruptionOf(s *placement.Snapshot) *Disruption {
+	moves := s.Moves.Plan
+	d := &Disruption{Reason: ForMove}
+	if len(moves.Sets) > 0 {
+		d.For = s.Pending[moves.Sets[0].For]
+	}
+	for _, move := range moves.Moves {
+		victim := victimOf(s, move)
+		if victim.Pod == nil {
+			return nil
+		}
+		d.Victims = append(d.Victims, victim)
+	}
+	return d
+}
+
+// MayGo reports whether a victim, as it has just been read again, may still be evicted.
+func (d *Disruption) MayGo(s *placement.Snapshot, victim *placement.Pod) bool {
+	if d.Reason == ForMove {
+		return ownObstacle(victim, s.Now) == ""
+	}
+	return mayEvict(s, d.For.Pod, victim)
+}
+
+// StillValid reports whether, in a later snapshot, the victims' end would still do what it is meant to.
+// evicted counts those that have been evicted already.
+func (d *Disruption) StillValid(s *placement.Snapshot, evicted int) bool {
+	switch {
+	case d.Reason == ForMove:
+		return !s.Standby && Stands(s)
+	case evicted > 0:
+		return true // stopping now would make the earlier victims die in vain
+	}
+	c := s.Cycle(d.For.Pod)
+	if !d.Linked {
+		c = c.WithoutLinks()
+	}
+	isVictim := func(h placement.Holder) bool { return slices.ContainsFunc(d.Victims, is(h.ID)) }
+	search := evicting(c, s.Node(d.Node), isVictim)
+	return search.fitsWithout(search.candidates) && search.cost(search.candidates...).violations == 0
+}

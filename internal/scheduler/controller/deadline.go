@@ -1,0 +1,30 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/plan"
+)
+
+// needsDeadline reports whether the activeDeadlineSeconds of the waiter's Job could end its wait for links, and has not
+// been read of late. Jobs are read and not watched, since only few have such a waiter.
+func needsDeadline(w plan.Waiter, now time.Time) bool {
+	clockRuns := !w.Wait.Since.IsZero() && w.Fallback == "" && !w.Pending.MaxWait.IsSet
+	return clockRuns && w.Pending.Job != "" && now.Sub(w.Pending.JobRead) > readLasts
+}
+
+func (c *Controller) readDeadline(ctx context.Context, key client.ObjectKey) (reconcile.Result, error) {
+	var job batchv1.Job
+	if err := c.api.Client.Get(ctx, key, &job); client.IgnoreNotFound(err) != nil {
+		return reconcile.Result{}, fmt.Errorf("reading the deadline of the Job %s: %w", key, err)
+	}
+	c.cache.SetJobDeadline(key, gpupod.ActiveDeadline(&job))
+	return reconcile.Result{}, nil
+}

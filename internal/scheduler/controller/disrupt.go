@@ -1,0 +1,109 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/plan"
+)
+
+var errChanged = errors.New("the cluster changed while the plan was made")
+
+// deniedError is the API server's answer that a victim stays.
+type deniedError struct {
+	victim *placement.Pod
+	cause  error
+}
+
+func (e *deniedError) Error() string { return e.cause.Error() }
+func (e *deniedError) Unwrap() error { return e.cause }
+
+// verify checks a disruption whose reservations are in place against the API server. It reads each victim again and
+// tries its eviction as a dry run, and then makes sure that the pod still waits. It returns the victims as they were
+// read, with nil for one that has gone.
+func (c *Controller) verify(ctx context.Context, d *plan.Disruption) (victims []*corev1.Pod, err error) {
+	for _, victim := range d.Victims {
+		current, err := c.reread(ctx, victim.Pod)
+		if err != nil {
+			return nil, err
+		}
+		if !c.mayGo(d, current) {
+			return nil, fmt.Errorf("%s may no longer be evicted: %w", victim.Key(), errChanged)
+		}
+		if err := c.evictPod(ctx, victim.Pod, metav1.DryRunAll); err != nil {
+			return nil, err
+		}
+		victims = append(victims, current)
+	}
+	if d.For == nil {
+		return victims, nil
+	}
+	pod, err := c.reread(ctx, d.For.Pod)
+	if err == nil && (pod == nil || pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil) {
+		err = errChanged
+	}
+	return victims, err
+}
+
+// mayGo takes nil for a victim that has gone by itself. That frees its GPUs, but no replacement may follow.
+func (c *Controller) mayGo(d *plan.Disruption, victim *corev1.Pod) bool {
+	if victim == nil {
+		return d.Reason == plan.ForPriority
+	}
+	read, err := c.cache.Read(victim)
+	return err == nil && d.MayGo(c.cache.Snapshot(), read)
+}
+
+// disrupt evicts the victims one by one, for as long as the disruption is valid, and calls done after each.
+// It returns how many have gone or, if an answer was lost, may have.
+func (c *Controller) disrupt(ctx context.Context, d *plan.Disruption, done func(victim int)) (evicted int, err error) {
+	for i, victim := range d.Victims {
+		if !d.StillValid(c.cache.Snapshot(), i) {
+			return i, errChanged
+		}
+		err := c.evictPod(ctx, victim.Pod)
+		if _, denied := errors.AsType[*deniedError](err); denied {
+			return i, err
+		}
+		if err != nil {
+			return i + 1, err
+		}
+		done(i)
+	}
+	return len(d.Victims), nil
+}
+
+func (c *Controller) evictPod(ctx context.Context, victim *placement.Pod, dryRun ...string) error {
+	pod := gpupod.Reference(victim)
+	eviction := &policyv1.Eviction{
+		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+		DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}, DryRun: dryRun},
+	}
+	err := client.IgnoreNotFound(c.api.Client.SubResource("eviction").Create(ctx, pod, eviction))
+	if err == nil {
+		return nil
+	}
+	err = fmt.Errorf("evicting %s: %w", victim.Key(), err)
+	_, answered := errors.AsType[*apierrors.StatusError](err)
+	if answered && !apierrors.IsTimeout(err) && !apierrors.IsServerTimeout(err) {
+		return &deniedError{victim, err}
+	}
+	return err
+}
+
+// nameFor names a pod in an Event of the reader. Users do not learn the names of other namespaces.
+func nameFor(reader, pod *placement.Pod) string {
+	if reader.Namespace != pod.Namespace {
+		return "a pod of another namespace"
+	}
+	return "pod " + pod.Key()
+}

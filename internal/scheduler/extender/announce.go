@@ -1,0 +1,54 @@
+package extender
+
+import (
+	"context"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpu-islands/gpu-islands/internal/describe"
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// announce counts a bind, and writes the pod's Events.
+func (e *Extender) announce(ctx context.Context, b *placement.Binding) {
+	if b.Topology == nil {
+		e.metrics.placements.WithLabelValues(placement.Unknown.String(), string(b.Policy)).Inc()
+		return
+	}
+	e.metrics.placements.WithLabelValues(b.Quality.String(), string(b.Policy)).Inc()
+	kind, reason := corev1.EventTypeNormal, names.ReasonAssigned
+	message := fmt.Sprintf("Assigned %s on %s", describe.Set(b.Topology, b.GPUs), b.Node)
+	if b.Quality == topology.Split {
+		kind, reason = corev1.EventTypeWarning, names.ReasonSplit
+		message += ". Multi-GPU training may be slow; the annotation " + names.PolicyAnnotation +
+			"=require makes a pod wait for NVLinked GPUs instead"
+	}
+	e.api.Events.Event(gpupod.Reference(b.Pod), kind, reason, message)
+	if b.Fallback == "" || b.Policy != names.Auto || b.Quality == topology.Linked {
+		return
+	}
+	message = "It stopped waiting for NVLinked GPUs, because " + b.Fallback.Text()
+	if e.surges(ctx, b.Pod) {
+		message += ". With maxSurge: 0 and maxUnavailable: 1 in the Deployment's strategy, each new pod of a rolling " +
+			"update gets the GPUs of an old one"
+	}
+	e.api.Events.Event(gpupod.Reference(b.Pod), corev1.EventTypeWarning, names.ReasonSettled, message)
+}
+
+// surges reports whether the pod's Deployment is known to run more pods than it wants, as in a rolling update with a
+// maxSurge above zero.
+func (e *Extender) surges(ctx context.Context, pod *placement.Pod) bool {
+	name := gpupod.Deployment(pod)
+	if name == "" {
+		return false
+	}
+	var d appsv1.Deployment
+	err := e.api.Client.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: name}, &d)
+	return err == nil && d.Status.Replicas > *d.Spec.Replicas && d.Status.UpdatedReplicas < d.Status.Replicas
+}
