@@ -24,7 +24,7 @@ func TestWhereADrainAims(t *testing.T) {
 		"the fewest pods":    func() pods { return pods{on("0", hours(0)), on("1", hours(0)), on("4", hours(0))} },
 		"the youngest":       func() pods { return pods{on("0", hours(9)), on("45", hours(1))} },
 		"a terminating one":  func() pods { return pods{on("0", hours(0)), on("456", ending)} },
-		"no Deployment's":    func() pods { return pods{on("0", hours(0), ofDeployment), on("456", hours(1))} },
+		"no Deployment's":    func() pods { return pods{on("0", hours(0), service), on("456", hours(1))} },
 		"none that is stuck": func() pods { return pods{on("0", hours(0), stuck), on("456", hours(1))} },
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -50,7 +50,7 @@ func TestADrainStaysUnlessAnotherSetIsClearlyNearer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := fixture.New(t, "node")
 		c.Add(on("01", startedAgo(time.Hour)), on("456", startedAgo(2*time.Hour)))
-		wait(c, fixture.Pod("pod", 4, fixture.Priority(1)))
+		wait(c, fixture.Pod("pod", 4, fixture.Priority(1), ownMaxWait))
 		wantQueue(t, c, "pod drain node 0-3")
 
 		c.Remove(on("456"))
@@ -109,7 +109,7 @@ func TestFurtherDrainsStayWithinTheLimit(t *testing.T) {
 func TestADrainAgainstLowerPrioritiesEndsWithThem(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, low := fixture.New(t, "node"), on("1", startedAgo(0), fixture.Priority(-1))
-		c.Add(on("0", startedAgo(0)), on("4567", ofDeployment), low)
+		c.Add(on("0", startedAgo(0)), on("4567", service), low)
 		wait(c, fixture.Pod("pod", 4))
 		c.Remove(low)
 		wantQueue(t, c, "pod drain node 0-3")
@@ -139,7 +139,7 @@ func TestADrainAgainstLowerPrioritiesStarvesNoEqual(t *testing.T) {
 func TestADrainOutlastsAShortOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := fixture.New(t, "node", "other")
-		c.Add(on("0", startedAgo(0)), on("4567", ofDeployment))
+		c.Add(on("0", startedAgo(0)), on("4567", service))
 		c.Add(fixture.Holder("whole", "other", []int{0, 1, 2, 3, 4, 5, 6, 7}, startedAgo(0)))
 		wait(c, fixture.Pod("pod", 4, fixture.Priority(1)))
 		wantQueue(t, c, "pod drain node 0-3")

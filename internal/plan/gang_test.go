@@ -9,7 +9,6 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -145,14 +144,16 @@ func TestAMemberOfAGangThatRunsWaitsAMinuteForLinks(t *testing.T) {
 
 func TestAGangPreemptsOnlyIfItThenFitsWhole(t *testing.T) {
 	for name, c := range map[string]struct {
-		policy names.Policy
-		second lab.PodOption
-		want   bool
+		policy         names.Policy
+		second         lab.PodOption
+		evicts, starts bool
 	}{
-		"both may go":        {names.Require, fixture.Priority(0), true},
-		"an equal":           {names.Require, fixture.Priority(10), false},
-		"a spent budget":     {names.Require, fixture.App("guarded"), false},
-		"auto, and by count": {names.Auto, fixture.Priority(0), false},
+		"both may go":    {names.Require, fixture.Priority(0), true, true},
+		"an equal":       {names.Require, fixture.Priority(10), false, false},
+		"a spent budget": {names.Require, fixture.App("guarded"), false, false},
+		// kube-scheduler preempts for the last member.
+		"auto":               {names.Auto, fixture.Priority(0), false, true},
+		"auto, and an equal": {names.Auto, fixture.Priority(10), false, false},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			cluster, pods := fixture.New(t, "node", "empty"), gang(4, fixture.Priority(10), lab.WithPolicy(c.policy))
@@ -166,7 +167,7 @@ func TestAGangPreemptsOnlyIfItThenFitsWhole(t *testing.T) {
 				time.Sleep(time.Second)
 				evicts = cluster.Plan().Disruption != nil || evicts
 			}
-			if evicts != c.want || started != c.want {
+			if evicts != c.evicts || started != c.starts {
 				t.Errorf("%s: it is %v that it evicts, and %v that a member has started", name, evicts, started)
 			}
 		})
@@ -184,12 +185,13 @@ func TestNoHoldWaitsForAGangThatWaitsForTheHeldGPUs(t *testing.T) {
 	})
 }
 
-// job returns the first pods of an Indexed Job of the given size.
+// job returns the first pods of an Indexed Job of the given size, whose pods talk to each other.
 func job(c fixture.Cluster, pods, size int, options ...lab.PodOption) (members []*corev1.Pod) {
 	for i := range pods {
 		pod := fixture.Pod(fmt.Sprint("job", i), 4, options...)
 		lab.Annotated(batchv1.JobCompletionIndexAnnotation, fmt.Sprint(i))(pod)
-		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Controller: new(true)}}
+		ofJob(pod)
+		pod.Spec.Subdomain = "train"
 		members = append(members, pod)
 	}
 	c.SetGangSize(*gpupod.Read(members[0]).Gang, size)
@@ -234,7 +236,7 @@ func TestTheNextExtenderFindsTheRoomOfAnInferredGang(t *testing.T) {
 // leader is the first pod of a LeaderWorkerSet's group of two.
 func leader(group string, options ...lab.PodOption) []*corev1.Pod {
 	pod := fixture.Pod(group, 4, append(options, lab.Annotated(names.LeaderWorkerSizeAnnotation, "2"))...)
-	pod.OwnerReferences = []metav1.OwnerReference{{Kind: "StatefulSet", Name: group, Controller: new(true)}}
+	fixture.OwnedBy("StatefulSet", group)(pod)
 	pod.Labels = map[string]string{
 		names.LeaderWorkerSetLabel: "serve", names.LeaderWorkerGroupLabel: group, names.LeaderWorkerIndexLabel: "0",
 	}

@@ -17,13 +17,14 @@ import (
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
 
-// at is a pod whose name is a node's one letter and the digits of its GPUs.
+// at is a pod whose name is that of its node, and then the digits of its GPUs.
 func at(name string, options ...lab.PodOption) *corev1.Pod {
+	node := strings.TrimRight(name, "0123456789")
 	var gpus []int
-	for _, digit := range name[1:] {
+	for _, digit := range name[len(node):] {
 		gpus = append(gpus, int(digit-'0'))
 	}
-	return fixture.Holder(name, name[:1], gpus, options...)
+	return fixture.Holder(name, node, gpus, options...)
 }
 
 // replica is the only one of its workload.

@@ -30,7 +30,7 @@ func Preempt(c *placement.Cycle, proposals map[string]Preemption) (best map[stri
 	best = map[string]Preemption{}
 	for _, choice := range (victimSearch{cycle: c, pod: pod, proposals: proposals, doubted: doubted}).run() {
 		proposal, proposed := proposals[choice.Node]
-		if !proposed || len(choice.Victims) == 0 && len(proposal.Victims) == 0 {
+		if !proposed {
 			continue
 		}
 		n := s.Node(choice.Node)
@@ -73,7 +73,8 @@ func withNeeded(c *placement.Cycle, n *placement.Node, chosen, theirs []placemen
 			continue
 		}
 		fewer := slices.DeleteFunc(slices.Clone(victims), is(h.ID))
-		if c.Filter(n, placement.AfterTermination.Without(fewer...)).OK() {
+		// If the pod seems to need no victim at all, kube-scheduler has a reason that our filter lacks.
+		if len(fewer) > 0 && c.Filter(n, placement.AfterTermination.Without(fewer...)).OK() {
 			victims = fewer
 		}
 	}

@@ -30,10 +30,7 @@ type world struct {
 }
 
 func eachWorld(t *testing.T, test func(*testing.T, *world)) {
-	seeds := uint64(40)
-	if testing.Short() {
-		seeds = 15
-	}
+	const seeds uint64 = 40
 	for seed := range seeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { test(t, newWorld(t, seed)) })

@@ -53,11 +53,6 @@ func startedAgo(ago time.Duration) lab.PodOption {
 	return func(pod *corev1.Pod) { pod.Status.StartTime = new(metav1.NewTime(time.Now().Add(-ago))) }
 }
 
-func ofDeployment(pod *corev1.Pod) {
-	pod.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Name: "serve", Controller: new(true)}}
-	pod.Spec.RestartPolicy = corev1.RestartPolicyAlways
-}
-
 func TestASetGoesToTheFirstWaiterThatCanUseIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, blocker := fixture.New(t, "node"), on("0")
@@ -128,7 +123,7 @@ func TestNothingIsHeldBesideAPodThatRulesTheWaiterOut(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			t.Log(name)
 			c, whole := fixture.New(t, "node", "other"), fixture.Holder("whole", "other", []int{0, 1, 2, 3, 4, 5, 6, 7})
-			c.Add(on("0123", apart, ofDeployment), on("4", startedAgo(0)), whole)
+			c.Add(on("0123", apart, service), on("4", startedAgo(0)), whole)
 			wait(c, fixture.Pod("first", 4, apart, fixture.Priority(1)), fixture.Pod("later", 8))
 			wantQueue(t, c, "first drain other 0-3; later")
 			c.Remove(whole, on("4"))
@@ -201,7 +196,7 @@ func TestOnlyTheFirstPlacesAreToldExactly(t *testing.T) {
 func TestAVictimThatIsStuckHoldsNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, pod := fixture.New(t, "node"), urgent("pod", 10, fixture.Nominated("node"))
-		c.Add(on("0", fixture.Terminating), on("4", fixture.Priority(10), ofDeployment), pod)
+		c.Add(on("0", fixture.Terminating), on("4", fixture.Priority(10), service), pod)
 		for _, want := range []bool{false, true} {
 			if c.Plan(); c.Ask(fixture.Pod("other", 6, lab.WithPolicy(names.Prefer)), "node")[0].Fits() != want {
 				t.Errorf("it is not %v that the free GPUs are open", want)

@@ -81,23 +81,35 @@ func TestWhomPreemptionTakes(t *testing.T) {
 		"a budget that covers one of two": {
 			pods{on("0", oneLeft), on("1", oneLeft), on("4", priority(9))}, ids{"0"}, ids{"4"}, 0,
 		},
-		"a budget as the last resort": {pods{on("0", spent), on("4", priority(100))}, ids{"0"}, ids{"0"}, 1},
+		"a budget as the last resort": {pods{on("0", spent), on("4567", priority(100))}, ids{"0"}, ids{"0"}, 1},
 		"those who must go anyway":    {pods{on("0"), on("4", lab.WithCPUs(15))}, ids{"4"}, ids{"4"}, 0},
 		"one with the port":           {pods{on("0"), on("4", port), on("5", protected)}, ids{"4"}, ids{"0", "4"}, 0},
 		"one without GPUs":            {pods{on("0"), noGPUs}, ids{"cpu"}, ids{"cpu"}, 0},
 		"one that we have not seen":   {pods{on("0"), on("4", protected)}, ids{"new"}, ids{"0", "new"}, 0},
 		"nobody in vain":              {pods{on("04", protected), on("1")}, ids{"1"}, nil, 0},
-		"nobody unasked for auto":     {pods{on("0"), on("4")}, nil, nil, 0},
+		"a reason that we cannot see": {pods{on("0")}, ids{"0"}, ids{"0"}, 0},
 	} {
 		c := fixture.New(t, "node")
 		c.SetBudget(fixture.Budget("spent", 0))
 		c.SetBudget(fixture.Budget("one-left", 1))
 		c.Add(test.pods...)
-		cycle := c.Cycle(fixture.Pod("pod", 4, priority(100), lab.WithCPUs(2), port))
+		cycle := c.Cycle(fixture.Pod("pod", 4, priority(100), lab.WithCPUs(2), port, lab.WithPolicy(names.Require)))
 		best, _ := plan.Preempt(cycle, map[string]plan.Preemption{"node": {Victims: test.proposed}})
 		got := best["node"]
 		if !slices.Equal(got.Victims, test.want) || got.Violations != test.violations {
 			t.Errorf("%s: got %+v, want %v with %d violations", name, got, test.want, test.violations)
+		}
+	}
+}
+
+func TestWhereAPodFitsByCountOnlyEvictForLetsKubeSchedulerPreempt(t *testing.T) {
+	for policy, want := range map[names.Policy]int{names.Auto: 0, names.Require: 1} {
+		c := fixture.New(t, "node")
+		c.Add(on("0"), on("4"))
+		cycle := c.Cycle(fixture.Pod("pod", 4, fixture.Priority(100), lab.WithPolicy(policy)))
+		best, _ := plan.Preempt(cycle, map[string]plan.Preemption{"node": {}})
+		if len(best["node"].Victims) != want {
+			t.Errorf("for %s it takes %v, want %d victims", policy, best, want)
 		}
 	}
 }

@@ -1,0 +1,149 @@
+package plan_test
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/test/fixture"
+	"github.com/gpu-islands/gpu-islands/test/lab"
+)
+
+// victimsOf has kube-scheduler propose all pods of lower priority on each node that is too full, and then lets the
+// extender have its turn. It says who would remove whom.
+func victimsOf(t *testing.T, c fixture.Cluster, pod *corev1.Pod) string {
+	if c.Schedule(t, pod) {
+		return "starts"
+	}
+	cycle := c.Cycle(pod)
+	proposals := map[string]plan.Preemption{}
+	for _, n := range cycle.Snapshot.Nodes {
+		var lower plan.Preemption
+		room := n.FreeCount()
+		for _, h := range n.Holders {
+			if h.Priority < cycle.Pod.Priority {
+				lower.Victims = append(lower.Victims, h.ID)
+				room += h.GPUs.Len()
+			}
+		}
+		if n.FreeCount() < cycle.Pod.GPUs && room >= cycle.Pod.GPUs {
+			proposals[n.Name] = lower
+		}
+	}
+	best, _ := plan.Preempt(cycle, proposals)
+	var found []string
+	for _, node := range slices.Sorted(maps.Keys(best)) {
+		found = append(found, fmt.Sprint("preempts ", best[node].Victims))
+	}
+	if found != nil {
+		return strings.Join(found, " or ")
+	}
+	time.Sleep(time.Second)
+	if d := c.Plan().Disruption; d != nil {
+		return "evicts " + namesOf(d.Victims)
+	}
+	return "waits"
+}
+
+func TestOneSearchChoosesVictimsAmongAllNodes(t *testing.T) {
+	low, high, guarded := fixture.Priority(-10), fixture.Priority(100), fixture.App("guarded")
+	member := lab.InGang("g", 2)
+	const whole = "01234567"
+	llm := at("switch"+whole, guarded)
+	scattered := pods{llm, at("node0", low), at("node4", low), at("node5", low)}
+	fullPCIe := at("pcie"+whole, high)
+	for name, test := range map[string]struct {
+		holders  pods
+		policy   names.Policy
+		evictFor names.EvictFor
+		want     string
+	}{
+		"none while auto could start": {scattered, names.Auto, names.EvictForRequire, "waits"},
+		"unless the admin says so":    {scattered, names.Auto, names.EvictForAuto, "evicts node0"},
+		"require takes the cheapest":  {scattered, names.Require, names.EvictForRequire, "evicts node0"},
+		"no budget for links":         {scattered, names.Require, names.EvictForNone, "waits"},
+		"no budget for links on a full cluster": {
+			pods{llm, at("node"+whole, high), at("pcie" + whole)}, names.Require, names.EvictForRequire, "waits",
+		},
+		"a budget if stock has no choice either": {
+			pods{llm, at("node"+whole, high), fullPCIe}, names.Require, names.EvictForRequire,
+			"preempts [switch01234567]",
+		},
+		"a budget before links": {
+			pods{llm, at("node"+whole, high), at("pcie" + whole)}, names.Auto, names.EvictForRequire,
+			"preempts [pcie01234567]",
+		},
+		"priority before links": {
+			pods{llm, at("node" + whole), at("pcie"+whole, low)}, names.Auto, names.EvictForRequire,
+			"preempts [pcie01234567]",
+		},
+		"require only for links": {
+			pods{llm, at("node" + whole), at("pcie"+whole, low)}, names.Require, names.EvictForRequire,
+			"preempts [node01234567]",
+		},
+		"links before GPUs": {
+			pods{llm, at("node" + whole), at("pcie0123"), at("pcie4567")}, names.Auto, names.EvictForRequire,
+			"preempts [node01234567]",
+		},
+		"the fewest GPUs": {
+			pods{at("switch" + whole), at("node01"), at("node23"), at("node4567", high), fullPCIe},
+			names.Auto, names.EvictForRequire, "preempts [node01 node23]",
+		},
+		"a member counts as its gang": {
+			pods{at("switch0123", member), at("switch4567", member), at("node012345"), fullPCIe},
+			names.Auto, names.EvictForRequire, "preempts [node012345]",
+		},
+		"kube-scheduler breaks a tie": {
+			pods{at("switch" + whole), at("node" + whole), fullPCIe}, names.Auto, names.EvictForRequire,
+			"preempts [node01234567] or preempts [switch01234567]",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				c := mixed(t, func(s *placement.Settings) { s.EvictFor = test.evictFor })
+				c.AddNode(fixture.Node("switch"), fixture.Topology(t, "switch", "hgx-h100"))
+				c.SetBudget(fixture.Budget("guarded", 0))
+				c.Add(test.holders...)
+				if got := victimsOf(t, c, fixture.Pod("pod", 4, high, lab.WithPolicy(test.policy))); got != test.want {
+					t.Errorf("it %s, want %s", got, test.want)
+				}
+			})
+		})
+	}
+}
+
+func TestAPodThatIsKeptOffReservedGPUsTakesNoVictim(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := mixed(t, nil)
+		c.Add(at("node0", fixture.Priority(100)), at("node4567", fixture.Priority(100)), at("pcie01234567"))
+		wait(c, urgent("first", 100))
+		wantQueue(t, c, "first drain node 0-3")
+		if got := victimsOf(t, c, fixture.Pod("pod", 1, fixture.Priority(10))); got != "waits" {
+			t.Errorf("it %s, although stock Kubernetes would have started it on a free GPU", got)
+		}
+	})
+}
+
+func TestAPodIsTriedAgainOnceItCanNoLongerStartWithoutVictims(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := mixed(t, nil)
+		c.Add(at("node01234567"))
+		victimsOf(t, c, fixture.Pod("pod", 4, fixture.Priority(10)))
+		if _, woken := c.Plan().Wake["pod"]; woken {
+			t.Error("it is woken, although nothing has changed")
+		}
+		c.Add(at("pcie01234", fixture.Priority(10)))
+		if _, woken := c.Plan().Wake["pod"]; !woken {
+			t.Error("it is not woken, so kube-scheduler may never preempt for it")
+		}
+	})
+}
