@@ -9,7 +9,7 @@ export GORACE ?= atexit_sleep_ms=0
 
 # Each set of build flags compiles the Kubernetes libraries again, which takes minutes. The tests use two, with
 # and without -race. They leave vet, which would read those libraries once for each set, to lint.
-GO_TEST = go test -count=1 -vet=off $(if $(FULL),-timeout 45m,-timeout 22m -short)
+GO_TEST = go test -count=1 -vet=off -timeout 45m
 # The compiler and the linters are faster with more memory.
 ROOMY = env GOGC=400
 COMPILE = $(ROOMY) go list -deps -export -f '{{""}}'
@@ -41,7 +41,7 @@ demo: ## Place pods on a local cluster; KEEP=1 leaves it up
 test-quick: ## Run the tests that need no cluster, with the race detector
 	@hack/step.sh quick $(GO_TEST) -race $(QUICK)
 
-test: ## Run the tests; as root, also on real kubelets; with FULL=1, also the long ones
+test: ## Run the tests; as root, also on real kubelets
 	@$(MAKE) --no-print-directory test-quick compile add-ons
 	@$(MAKE) --no-print-directory --jobs=3 test-e2e beside-e2e
 
@@ -54,7 +54,7 @@ compile:
 	@hack/step.sh compile $(COMPILE) -test ./...
 
 add-ons:
-	@$(if $(FULL),hack/step.sh add-ons $(ROOMY) hack/build-controllers.sh)
+	@hack/step.sh add-ons $(ROOMY) hack/build-controllers.sh
 
 generator:
 	@hack/step.sh generator $(ROOMY) $(CONTROLLER_GEN) --version

@@ -16,7 +16,7 @@ jobs:
         with: {persist-credentials: false}
       - uses: actions/setup-go@b7ad1dad31e06c5925ef5d2fc7ad053ef454303e # v7
         with: {go-version-file: go.mod, cache: false}
-      - run: sudo env PATH="$PATH" GOFLAGS=-buildvcs=false FULL=1 .ci/run
+      - run: sudo env PATH="$PATH" GOFLAGS=-buildvcs=false .ci/run
 
   publish:
     needs: check

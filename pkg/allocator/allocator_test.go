@@ -94,9 +94,6 @@ func TestAgreesWithBruteForceOnRandomGraphs(t *testing.T) {
 				if n > 12 {
 					graphs = 6
 				}
-				if testing.Short() {
-					graphs /= 3
-				}
 				for seed := range graphs {
 					random := rand.New(rand.NewPCG(uint64(n), uint64(seed)))
 					node := randomNode(t, random, n, (float64(seed)+0.5)/float64(graphs))

@@ -24,9 +24,6 @@ func TestABurstOutlivesAFault(t *testing.T) {
 		"the GPUTopology is deleted": deleteTopology,
 	} {
 		t.Run(name, func(t *testing.T) {
-			if name != "the extender is killed" {
-				lab.SkipIfShort(t, "it repeats the burst with another fault")
-			}
 			use(t, map[*node]string{first: "islands-8"})
 			var pods []*corev1.Pod
 			recovered := make(chan error, 1)

@@ -40,9 +40,6 @@ func onEachKubelet(t *testing.T, preset string, test func(*testing.T, *node)) {
 	for _, n := range []*node{first, second} {
 		version := kubectl(t, "get", "node", n.name, "--output=jsonpath={.status.nodeInfo.kubeletVersion}")
 		t.Run(version, func(t *testing.T) {
-			if n == second {
-				lab.SkipIfShort(t, "it repeats the test on the older kubelet")
-			}
 			use(t, map[*node]string{n: preset})
 			test(t, n)
 		})

@@ -140,9 +140,6 @@ func TestTheKubeletForgetsAnAllocation(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if test.serves != "main" || test.trusting {
-				lab.SkipIfShort(t, "it varies the main case")
-			}
 			use(t, map[*node]string{other: ""})
 			r := startRelay(t)
 			slowToEnd := script("trap 'echo stopping; sleep 2; exit' TERM; sleep 3600 & wait")
@@ -195,9 +192,6 @@ func TestTheTopologyManager(t *testing.T) {
 	must(t, err)
 	under := func(name, policy, scope string, flags []string, test func(*testing.T)) {
 		t.Run(name, func(t *testing.T) {
-			if flags != nil || policy == "single-numa-node" {
-				lab.SkipIfShort(t, "it restarts the kubelet for a further setting")
-			}
 			use(t, map[*node]string{other: ""})
 			must(t, setTopologyManager(t.Context(), policy, scope))
 			// A kubelet drops the allocations of ended pods only once it has read its pods.

@@ -84,7 +84,6 @@ func setting(t *testing.T, name, fallback string) int {
 
 // TestSoak mixes faults with pod churn. SOAK_PODS, SOAK_FAULTS and SOAK_SEED change the run.
 func TestSoak(t *testing.T) {
-	lab.SkipIfShort(t, "it takes minutes")
 	pods, faults, seed := setting(t, "SOAK_PODS", "160"), setting(t, "SOAK_FAULTS", "8"), setting(t, "SOAK_SEED", "1")
 	use(t, map[*node]string{first: "islands-4", second: "islands-4"})
 	kubectl(t, "create", "priorityclass", "soak", "--value=1000")

@@ -86,9 +86,6 @@ func TestABindCostsNoWaiterAWrite(t *testing.T) {
 	node, _ := fragmented(t)
 	elsewhere := addNode(t, "pcie")
 	pods := make([]*corev1.Pod, 400)
-	if testing.Short() {
-		pods = pods[:40]
-	}
 	var creating errgroup.Group
 	creating.SetLimit(8)
 	backlog := client.MatchingLabels{"backlog": "true"}

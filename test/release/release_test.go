@@ -73,7 +73,6 @@ func mainJob(t *testing.T, programs lab.Programs, dir, version string) {
 }
 
 func TestMakeDist(t *testing.T) {
-	lab.SkipIfShort(t, "it builds a whole release")
 	root, dir := away(t)
 	run(t, "make", "-C", root, "dist", "VERSION=1.2.3", "DIST="+dir, "PLATFORMS=linux/"+runtime.GOARCH)
 	run(t, "sha256sum", "--check", "SHA256SUMS")
@@ -105,7 +104,6 @@ func TestMakeDist(t *testing.T) {
 }
 
 func TestGoInstallFromGit(t *testing.T) {
-	lab.SkipIfShort(t, "it unpacks every module again")
 	root, dir := away(t)
 	for _, folder := range []string{"cmd", "internal", "pkg"} {
 		must(t, os.CopyFS(filepath.Join("repo", folder), os.DirFS(filepath.Join(root, folder))))

@@ -67,23 +67,19 @@ func startsWhole(t *testing.T, prefix string, waiting int, submit func(*site)) {
 }
 
 func TestALeaderWaitsForRoomForItsWorkers(t *testing.T) {
-	needAddOns(t)
 	startsWhole(t, "serve", 1, func(s *site) { s.apply("workloads/leaderworkerset") })
 }
 
 func TestALeaderWorkerSetThatIsMadeAtOnceStartsWhole(t *testing.T) {
-	needAddOns(t)
 	startsWhole(t, "serve", 3, func(s *site) { s.apply("workloads/leaderworkerset", "LeaderReady", "LeaderCreated") })
 }
 
 func TestAReplicatedJobThatDependsOnAnotherStartsWhole(t *testing.T) {
-	needAddOns(t)
 	startsWhole(t, "pretrain", 3, func(s *site) { s.apply("workloads/jobset") })
 }
 
 // These have the real CRDs. The test makes the pods, since their operators are not run.
 func TestTheSizeIsReadFromAnotherProjectsObject(t *testing.T) {
-	needAddOns(t)
 	ctx := t.Context()
 	must(t, errors.Join(
 		cluster.InstallCRDs(ctx, "github.com/kubeflow/training-operator", "manifests/base/crds/*_pytorchjobs.yaml"),

@@ -72,7 +72,6 @@ func (s *site) wantKept(job client.Object, resource string) {
 }
 
 func TestKueueSplitsNoJobOfASeededMix(t *testing.T) {
-	needAddOns(t)
 	s := newSite(t, "two-islands", "two-islands", "dgx1-v100", "pcie")
 	s.addTopologyAwareQueue()
 	random, jobs, sizes := rand.New(rand.NewPCG(1, 1)), []client.Object{}, map[string]int{}
@@ -107,7 +106,6 @@ func TestKueueSplitsNoJobOfASeededMix(t *testing.T) {
 }
 
 func TestKueueKeepsAJobUntilItsSetsAreFree(t *testing.T) {
-	needAddOns(t)
 	s := newSite(t, "two-islands", "two-islands", "pcie")
 	s.addTopologyAwareQueue()
 	s.hold(0, 0)
@@ -126,7 +124,6 @@ func TestKueueKeepsAJobUntilItsSetsAreFree(t *testing.T) {
 }
 
 func TestKueueKeepsNoJobForAFlavorWithTooLittleQuota(t *testing.T) {
-	needAddOns(t)
 	s := newSite(t, "two-islands model=linked", "two-islands model=linked", "pcie model=cheap", "pcie model=cheap")
 	s.apply("kueue/queue", "gpu-nodes", "linked", `gpu-islands.io/enabled: "true"`, "model: linked",
 		"name: gpus", "name: unused", "clusterQueue: gpus", "clusterQueue: unused", "hosts", "linked-hosts")
@@ -137,7 +134,6 @@ func TestKueueKeepsNoJobForAFlavorWithTooLittleQuota(t *testing.T) {
 }
 
 func TestAJobThatWaitedForItsQueueAsksForSetsToo(t *testing.T) {
-	needAddOns(t)
 	s := newSite(t, "two-islands")
 	job := s.submit("early", 1, 4)
 	s.wantKept(job, "doesn't exist")
@@ -146,7 +142,6 @@ func TestAJobThatWaitedForItsQueueAsksForSetsToo(t *testing.T) {
 }
 
 func TestKueueStillPreemptsOnANodeThatLinksAllItsGPUs(t *testing.T) {
-	needAddOns(t)
 	s := newSite(t, "hgx-h100")
 	s.addTopologyAwareQueue("  resourceGroups:",
 		"  preemption: {withinClusterQueue: LowerPriority}\n  resourceGroups:")
@@ -158,7 +153,6 @@ func TestKueueStillPreemptsOnANodeThatLinksAllItsGPUs(t *testing.T) {
 }
 
 func TestKueuesJobsGoOnWhenPlacementIsSwitchedOff(t *testing.T) {
-	needAddOns(t)
 	s := newSite(t, "two-islands", "pcie")
 	s.addTopologyAwareQueue()
 	s.hold(0, 0, 4)
@@ -174,7 +168,6 @@ func TestKueuesJobsGoOnWhenPlacementIsSwitchedOff(t *testing.T) {
 }
 
 func TestAWorkloadKeepsItsRuntimeClassesOverhead(t *testing.T) {
-	needAddOns(t)
 	s := newSite(t, "two-islands")
 	s.addTopologyAwareQueue()
 	overhead := &nodev1.Overhead{PodFixed: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1")}}
@@ -184,7 +177,6 @@ func TestAWorkloadKeepsItsRuntimeClassesOverhead(t *testing.T) {
 }
 
 func TestUnderPlainQuotaAJobStartsWhole(t *testing.T) {
-	needAddOns(t)
 	startsWhole(t, "queued", 3, func(s *site) {
 		s.addQueue("topologyName: hosts", "")
 		s.apply("kueue/job")
@@ -192,7 +184,6 @@ func TestUnderPlainQuotaAJobStartsWhole(t *testing.T) {
 }
 
 func TestKueuesPodGroupStartsWhole(t *testing.T) {
-	needAddOns(t)
 	startsWhole(t, "member", 3, func(s *site) {
 		s.addQueue("topologyName: hosts", "")
 		for i := range 3 {
@@ -209,7 +200,6 @@ func TestKueuesPodGroupStartsWhole(t *testing.T) {
 }
 
 func TestAnUninstallLeavesOnlyTheCountsThatAreAskedFor(t *testing.T) {
-	needAddOns(t)
 	s := newSite(t, "two-islands")
 	s.addTopologyAwareQueue()
 	ended := s.submit("ended", 1, 2)

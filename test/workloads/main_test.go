@@ -1,12 +1,11 @@
-// Package workloads runs the examples under their real controllers: kube-controller-manager and, without -short,
-// JobSet, LeaderWorkerSet and Kueue. The kubelets are stand-ins. The tests share a control plane, and each has the only
-// nodes while it runs. DRA is on for all, and its driver is only a ResourceSlice.
+// Package workloads runs the examples under their real controllers: kube-controller-manager, JobSet, LeaderWorkerSet
+// and Kueue. The kubelets are stand-ins. The tests share a control plane, and each has the only nodes while it runs.
+// DRA is on for all, and its driver is only a ResourceSlice.
 package workloads
 
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -27,13 +26,7 @@ var (
 	must     = lab.Must
 )
 
-func needAddOns(t *testing.T) {
-	t.Helper()
-	lab.SkipIfShort(t, "it needs other projects' controllers or CRDs")
-}
-
 func TestMain(m *testing.M) {
-	flag.Parse()
 	if err := runTests(m); err != nil {
 		fmt.Println("FAIL:", err)
 		os.Exit(1)
@@ -47,7 +40,7 @@ func runTests(m *testing.M) error {
 		return err
 	}
 	programs, err := lab.Prepare(ctx, filepath.Join(dir, "bin"), append(lab.Tools, "kube-controller-manager")...)
-	if err == nil && !testing.Short() {
+	if err == nil {
 		err = programs.BuildAddOns(ctx)
 	}
 	if err != nil {
@@ -88,7 +81,7 @@ func install(ctx context.Context) error {
 			"--leader-elect=false", "--secure-port=0", lab.DRAGates)
 	}
 	for _, addOn := range []lab.AddOn{lab.Kueue, lab.JobSet, lab.LeaderWorkerSet} {
-		if err == nil && !testing.Short() {
+		if err == nil {
 			err = cluster.StartAddOn(ctx, addOn)
 		}
 	}
