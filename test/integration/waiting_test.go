@@ -15,20 +15,24 @@ func TestMaxWaitTurnsAutoIntoPrefer(t *testing.T) {
 	strict := submit(t, 4, lab.On(node.Name), required, lab.Annotated(names.MaxWaitAnnotation, "1ms"))
 	wantTurnedAway(t, strict, "waiting for 4 NVLinked GPUs")
 
+	// The wait outlasts the tries that follow the first writes to the pod.
+	const maxWait = 8 * time.Second
+	reportedOnce := refuseLaterReports(t)
 	submitted := time.Now()
-	pod := submit(t, 4, lab.On(node.Name), lab.Annotated(names.MaxWaitAnnotation, "2s"))
+	pod := submit(t, 4, lab.On(node.Name), lab.Annotated(names.MaxWaitAnnotation, maxWait.String()), reportedOnce)
 	wantGPUs(t, pod, node, "2,3,6,7")
-	if waited := time.Since(submitted); waited < 2*time.Second {
-		t.Errorf("the pod ran after %v", waited)
+	waited := time.Since(submitted)
+	if waited < maxWait || pod.Annotations[names.RetryAnnotation] == "" {
+		t.Errorf("the pod ran after %v, with annotations %v", waited, pod.Annotations)
 	}
 	_, err := cluster.AwaitEvent(t.Context(), pod, names.ReasonSplit)
 	must(t, err)
 	wantTurnedAway(t, strict, "")
 }
 
-// Nothing else that kube-scheduler watches changes here, so only a write by the extender starts the pod in time.
-// That is its wake-up or the pod's new report, whichever is first.
+// Nothing else that kube-scheduler watches changes here, so only the extender's wake-up starts the pod in time.
 func TestAChangeOfHealthWakesAWaitingPod(t *testing.T) {
+	reportedOnce := refuseLaterReports(t)
 	for name, meanwhile := range map[string]func(change func()){
 		"the extender sees it": func(change func()) { change() },
 		"the extender is down": func(change func()) {
@@ -46,7 +50,7 @@ func TestAChangeOfHealthWakesAWaitingPod(t *testing.T) {
 			must(t, cluster.Client.Create(t.Context(), report))
 			awaitVerdict(t, extender, lab.Pod("probe", 8), node.Name, "too few GPUs")
 
-			pod := submit(t, 4, lab.On(node.Name), lab.WithPolicy(names.Require))
+			pod := submit(t, 4, lab.On(node.Name), lab.WithPolicy(names.Require), reportedOnce)
 			wantTurnedAway(t, pod, "which this node cannot give")
 			must(t, cluster.AwaitParked(t.Context(), pod))
 			meanwhile(func() {
@@ -54,7 +58,7 @@ func TestAChangeOfHealthWakesAWaitingPod(t *testing.T) {
 				must(t, cluster.Client.Update(t.Context(), report))
 			})
 			must(t, cluster.AwaitRunning(t.Context(), pod))
-			if pod.Annotations[names.QualityAnnotation] != "linked" {
+			if pod.Annotations[names.RetryAnnotation] == "" || pod.Annotations[names.QualityAnnotation] != "linked" {
 				t.Errorf("annotations: %v", pod.Annotations)
 			}
 		})
