@@ -1,4 +1,5 @@
 # Three pods of four NVLinked GPUs, which start together or not at all. Nothing here is particular to gpu-islands.
+# The subdomain, by which the pods find each other, shows that they are one job and not a sweep.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -9,6 +10,7 @@ spec:
   parallelism: 3
   template:
     spec:
+      subdomain: train
       restartPolicy: Never
       containers:
         - name: main

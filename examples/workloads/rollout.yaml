@@ -1,5 +1,5 @@
 # A rolling update that stays NVLinked on a full cluster: an old pod ends first, and the new one gets its GPUs.
-# With the default strategy the update ends too, but its first new pod may have to settle for split GPUs.
+# With the default strategy the update ends too, but its first new pod may have to fall back to split GPUs.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

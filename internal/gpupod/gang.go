@@ -31,10 +31,12 @@ func Gang(pod *corev1.Pod, gpus int) (*placement.Membership, error) {
 		return nil, inAnnotation(names.GroupSizeAnnotation, err)
 	case size == 1, pod.Spec.SchedulingGroup != nil, pinnedByKueue(pod): // those two look after their own gangs
 		return nil, nil
-	case size > 1 && group == "":
-		return nil, inAnnotation(names.GroupSizeAnnotation, errors.New("it needs the label "+names.GroupLabel))
-	case size > 1:
+	case size > 1 && group != "":
 		gang = placement.Membership{ID: placement.GangID("group/" + group), Size: size, Declared: true}
+	case size > 1 && Job(pod) != nil:
+		gang = placement.Membership{ID: placement.GangID(ownerID(Job(pod))), Size: size, Declared: true}
+	case size > 1:
+		return nil, inAnnotation(names.GroupSizeAnnotation, errors.New("it needs the label "+names.GroupLabel))
 	default:
 		gang = cmp.Or(declaredGang(pod), inferredGang(pod, gpus))
 	}
@@ -77,11 +79,12 @@ func declaredGang(pod *corev1.Pod) placement.Membership {
 // inferredGang goes by signs that the pods talk to each other. An Indexed Job without any is a sweep.
 func inferredGang(pod *corev1.Pod, gpus int) placement.Membership {
 	owner := metav1.GetControllerOfNoCopy(pod)
-	talks := cmp.Or(pod.Spec.Subdomain, pod.Labels[names.GroupLabel], pod.Annotations[names.RDMAAnnotation]) != ""
+	talks := cmp.Or(pod.Spec.Subdomain, pod.Labels[names.GroupLabel],
+		pod.Annotations[names.GroupWithinAnnotation], pod.Annotations[names.RDMAAnnotation]) != ""
 	if owner == nil || gpus == 0 {
 		return placement.Membership{}
 	}
-	id := strings.ToLower(owner.Kind) + "/" + owner.Name + "/" + string(owner.UID)
+	id := ownerID(owner)
 	source := placement.SizeSource{
 		APIVersion: owner.APIVersion, Resource: strings.ToLower(owner.Kind) + "s",
 		Namespace: pod.Namespace, Name: owner.Name, Jobs: 1,
@@ -101,6 +104,10 @@ func inferredGang(pod *corev1.Pod, gpus int) placement.Membership {
 	}
 	_, followsLeader := pod.Annotations[names.JobSetExclusiveAnnotation]
 	return placement.Membership{ID: placement.GangID(id), Source: source, AtOnce: !followsLeader}
+}
+
+func ownerID(owner *metav1.OwnerReference) string {
+	return strings.ToLower(owner.Kind) + "/" + owner.Name + "/" + string(owner.UID)
 }
 
 // GangSize reads the object that a source names. It returns 1 if that makes no gang.

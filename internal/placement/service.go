@@ -31,7 +31,7 @@ func (s *Snapshot) Handover(n *Node, h Holder, gone time.Time) Reservation {
 	owner.Priority = h.Priority
 	return Reservation{
 		Owner: owner, Reason: ReasonReplacement, Node: n.Name, GPUs: h.GPUs, BlocksSamePriority: true,
-		Until: gone.Add(handoverTime),
+		Since: h.Started, Until: gone.Add(handoverTime),
 	}
 }
 

@@ -77,10 +77,11 @@ func preferring(pods []*placement.Pod) []*placement.Pod {
 	return changed
 }
 
+// seatsFor makes seats for a view of the cluster that may lack the pods which the members need beside them.
 func seatsFor(pods []*placement.Pod, fallenBack bool) []*seat {
 	seats := make([]*seat, len(pods))
 	for i, pod := range pods {
-		seats[i] = &seat{pod: pod, fallenBack: fallenBack}
+		seats[i] = &seat{pod: pod, fallenBack: fallenBack, ignoresAffinity: true}
 	}
 	return seats
 }

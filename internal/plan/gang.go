@@ -80,19 +80,19 @@ type seat struct {
 	// pod stands where the gang does in the queue.
 	pod        *placement.Pod
 	fallenBack bool
+	// ignoresAffinity is true if a trial cannot tell where the pods will be that the member's required affinity needs.
+	ignoresAffinity bool
 	// old is the last plan's hold, and hold this one's.
 	old, hold placement.Reservation
 }
 
-// solo returns the member as a pod that has just come. It has no required affinity, since the pods that meet it may be
-// fellows that have no node yet.
+// solo returns the member as a pod that has just come.
 func (s *seat) solo() *placement.Pod {
 	pod := newcomer(s.pod)
 	pod.Group = s.pod.Group
 	pod.FallenBack = s.fallenBack
-	if pod.Affinity != nil {
+	if s.ignoresAffinity {
 		pod.Affinity = nil
-		pod.Shape += "in a gang"
 	}
 	if s.waiter != nil && s.waiter.Nomination.Node != "" {
 		pod.ID = s.pod.ID
@@ -167,6 +167,10 @@ func (q *queue) newGang(known *placement.Gang, waiters []*placement.Pending) (*g
 	}
 
 	g.addSeats(waiters, min(missing, mostMissing))
+	for _, s := range g.seats {
+		isNeeded := func(fellow *seat) bool { return q.Needs(s.pod, fellow.pod) }
+		s.ignoresAffinity = s.pod.Affinity != nil && known.Placed == nil && slices.ContainsFunc(g.seats, isNeeded)
+	}
 	g.status = GangStatus{Missing: missing, Started: known.Placed != nil, Within: known.Within}
 	if known.Size == 0 {
 		return g, surplus

@@ -9,6 +9,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -286,5 +287,24 @@ func TestMembersTakeTheSameRails(t *testing.T) {
 		c := fixture.New(t, "node", "nook", "now-empty")
 		c.Add(on("0"), fixture.Holder("right", "nook", []int{4}))
 		schedule(t, c, gang(2, lab.WithHostPort(80)), "node 4-7, now-empty 4-7")
+	})
+}
+
+func TestAGangGetsNoTurnWhereItsAffinityIsNotMet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		besideDatabase := func(pod *corev1.Pod) {
+			lab.Apart("database")(pod)
+			terms := pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+			pod.Spec.Affinity = &corev1.Affinity{
+				PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms},
+			}
+			delete(pod.Labels, "app")
+		}
+		c := fixture.New(t, "a", "b")
+		members := gang(2, besideDatabase)
+		wait(c, members...)
+		wantQueue(t, c, "g0; g1")
+		c.Add(fixture.Pod("database", 0, lab.BoundTo("b"), fixture.App("database")))
+		schedule(t, c, members, "b 0-3, b 4-7")
 	})
 }

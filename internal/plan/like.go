@@ -49,6 +49,8 @@ type likeKey struct {
 	shape      placement.ShapeID
 	priority   int32
 	fallenBack bool
+	// hasAffinity sets apart the members of a gang whose affinity is ignored.
+	hasAffinity bool
 	// workload counts only while a set is kept for it.
 	workload placement.WorkloadID
 	// nominee sets a pod apart that has a hold of its own, whatever the queue gives it.
@@ -58,6 +60,7 @@ type likeKey struct {
 // likeOf takes the pod as the plan sees it. The waiter is nil for one that does not exist yet.
 func (q *queue) likeOf(pod *placement.Pod, waiter *placement.Pending) *like {
 	key := likeKey{shape: q.ShapeOf(pod), priority: pod.Priority, fallenBack: pod.FallenBack}
+	key.hasAffinity = pod.Affinity != nil
 	if q.handovers[pod.Workload] != nil {
 		key.workload = pod.Workload
 	}

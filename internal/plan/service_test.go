@@ -164,3 +164,15 @@ func TestAnInferredGangThatServicesLeaveNoRoomForIsPlacedPodByPod(t *testing.T) 
 		schedule(t, c, gang(2), "waits, waits")
 	})
 }
+
+func TestAReplacementTakesNoVictimWhileItsPredecessorLeaves(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := mixed(t, nil)
+		high := fixture.Priority(10)
+		c.Add(at("node0123", service, high, leavesWithin(time.Minute)), at("node4567"), at("pcie01234567"))
+		pod := fixture.Pod("new", 4, service, high, lab.Apart("web"))
+		if got := victimsOf(t, c, pod); got != "waits" {
+			t.Errorf("it %s", got)
+		}
+	})
+}

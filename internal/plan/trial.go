@@ -34,8 +34,8 @@ type kind struct {
 }
 
 type kindKey struct {
-	shape      placement.ShapeID
-	fallenBack bool
+	shape                   placement.ShapeID
+	fallenBack, hasAffinity bool
 	// workload tells which sets are kept for the member.
 	workload placement.WorkloadID
 	nominee  placement.PodID
@@ -49,7 +49,7 @@ func (q *queue) newTrial(area placement.Area) *trial {
 
 func (t *trial) kindOf(s *seat) *kind {
 	solo := s.solo()
-	key := kindKey{t.ShapeOf(solo), s.fallenBack, solo.Workload, solo.ID}
+	key := kindKey{t.ShapeOf(solo), s.fallenBack, solo.Affinity != nil, solo.Workload, solo.ID}
 	if t.kinds[key] == nil {
 		t.kinds[key] = &kind{cycle: t.Cycle(solo), doubt: t.q.doubts[key.shape]}
 	}

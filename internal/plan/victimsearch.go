@@ -28,7 +28,7 @@ type choice struct {
 // run returns the choices of the least cost, in the order of their nodes.
 func (v victimSearch) run() (best []choice) {
 	c := v.cycle
-	if c.Snapshot.Budgets == nil {
+	if c.Snapshot.Budgets == nil || awaitsHandover(c) {
 		return nil
 	}
 	withoutLinks := c.WithoutLinks()

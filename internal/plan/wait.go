@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"slices"
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -100,45 +99,4 @@ func fallenBack(pod *placement.Pod) *placement.Pod {
 	changed := *pod
 	changed.FallenBack = true
 	return &changed
-}
-
-// handover returns a reservation on the linked set that a pod of the same workload is leaving, if the waiter could
-// start there and no earlier waiter has the set.
-func (q *queue) handover(l *like) placement.Reservation {
-	pod := l.cycle.Pod
-	for _, left := range q.handovers[pod.Workload] {
-		n := q.Node(left.Node)
-		devices := l.cycle.Prospect(n)
-		if !q.Now.Before(left.Until) || !l.cycle.Filter(n, placement.AfterTermination).OK() || l.doubt.bars(n) {
-			continue
-		}
-		// A new revision can ask for more GPUs than the old one had.
-		if left.GPUs.Len() >= pod.GPUs {
-			devices.Free &= left.GPUs
-		}
-		verdict := l.cycle.Fit(devices)
-		if verdict.Tier == placement.Linked && verdict.Choice.GPUs&left.GPUs != 0 {
-			return placement.Reservation{
-				Reason: placement.ReasonQueue, Node: n.Name, GPUs: verdict.Choice.GPUs, BlocksSamePriority: true,
-				Since: left.Since, Until: left.Until,
-			}
-		}
-	}
-	return placement.Reservation{}
-}
-
-// handoversOf lists the sets that leaving pods keep for their workloads, the soonest first.
-func handoversOf(s *placement.Snapshot) map[placement.WorkloadID][]placement.Reservation {
-	found := map[placement.WorkloadID][]placement.Reservation{}
-	for _, n := range s.Nodes {
-		for _, r := range n.Reservations {
-			if r.Reason == placement.ReasonReplacement {
-				found[r.Owner.Workload] = append(found[r.Owner.Workload], r)
-			}
-		}
-	}
-	for _, sets := range found {
-		slices.SortStableFunc(sets, func(a, b placement.Reservation) int { return a.Until.Compare(b.Until) })
-	}
-	return found
 }

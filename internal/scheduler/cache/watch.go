@@ -66,7 +66,6 @@ func (c *Cache) Watch(ctx context.Context, api daemon.API, namespace string) (er
 	add(daemon.Watch(ctx, from, &corev1.Pod{}, c.SetPod, c.RemovePod))
 	add(daemon.Watch(ctx, from, &corev1.PersistentVolumeClaim{}, c.SetClaim, c.RemoveClaim))
 	add(daemon.Watch(ctx, from, &corev1.PersistentVolume{}, c.SetVolume, c.RemoveVolume))
-	add(daemon.Watch(ctx, from, &corev1.Namespace{}, c.SetNamespace, c.removeNamespace))
 	if c.dra != nil {
 		add(daemon.Watch(ctx, from, &resourcev1.ResourceClaim{}, c.SetResourceClaim, c.RemoveResourceClaim))
 		add(daemon.Watch(ctx, from, &resourcev1.ResourceSlice{}, c.SetSlice, c.RemoveSlice))
@@ -77,6 +76,10 @@ func (c *Cache) Watch(ctx context.Context, api daemon.API, namespace string) (er
 		return err
 	}
 
+	// Nothing waits for the namespaces, since few pods select by their labels.
+	if _, err = daemon.Watch(ctx, from, &corev1.Namespace{}, c.SetNamespace, c.removeNamespace); err != nil {
+		return err
+	}
 	// Only evictions wait for the budgets. Only moves wait for the ConfigMap, whose switch works
 	// while the rest is empty.
 	c.budgetsSynced, err = daemon.Watch(ctx, from, &policyv1.PodDisruptionBudget{}, c.SetBudget, c.RemoveBudget)
