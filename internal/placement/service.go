@@ -31,7 +31,7 @@ func (s *Snapshot) Handover(n *Node, h Holder, gone time.Time) Reservation {
 	owner.Priority = h.Priority
 	return Reservation{
 		Owner: owner, Reason: ReasonReplacement, Node: n.Name, GPUs: h.GPUs, BlocksSamePriority: true,
-		Since: h.Started, Until: gone.Add(handoverTime),
+		Until: gone.Add(handoverTime),
 	}
 }
 

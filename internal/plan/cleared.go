@@ -26,11 +26,12 @@ func (p *Plan) addReplacement(q *queue, pod *placement.Pending) {
 }
 
 // beingLeft returns a reservation on the set that a predecessor or a move is freeing for the waiter, if there is one.
-func (q *queue) beingLeft(l *like, waiter placement.PodID) placement.Reservation {
+func (q *queue) beingLeft(l *like, waiter *placement.Pending) placement.Reservation {
 	if handover := q.handover(l); handover.Exists() {
+		handover.Since = waiter.WaitingSince
 		return handover
 	}
-	return q.cleared(l, waiter)
+	return q.cleared(l, waiter.ID)
 }
 
 // cleared returns the drain of the set that moves are freeing for a waiter, unless an earlier waiter holds a part.
@@ -54,7 +55,7 @@ func (q *queue) reserveBeingLeft(g *gang) (holds bool) {
 		if s.waiter == nil || s.hold.Exists() {
 			continue
 		}
-		if hold := q.beingLeft(q.likeOf(s.solo(), s.waiter), s.waiter.ID); hold.Exists() {
+		if hold := q.beingLeft(q.likeOf(s.solo(), s.waiter), s.waiter); hold.Exists() {
 			s.hold, s.hold.Place, holds = hold, g.place, true
 			q.reserve(s.pod, s.hold)
 		}

@@ -44,7 +44,7 @@ func takeOver(c *placement.Cycle, left placement.Reservation) placement.Reservat
 	}
 	return placement.Reservation{
 		Reason: placement.ReasonQueue, Node: n.Name, GPUs: verdict.Choice.GPUs, BlocksSamePriority: true,
-		Since: left.Since, Until: left.Until,
+		Until: left.Until,
 	}
 }
 

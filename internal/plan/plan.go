@@ -155,7 +155,7 @@ func (q *queue) reservationFor(l *like, pod *placement.Pending) placement.Reserv
 	if turn := q.turn(l, pod); turn.Exists() {
 		return turn
 	}
-	if left := q.beingLeft(l, pod.ID); left.Exists() {
+	if left := q.beingLeft(l, pod); left.Exists() {
 		return left
 	}
 	return q.drain(l, pod)

@@ -30,7 +30,7 @@ func TestARollingUpdateWithoutASurgeStaysLinked(t *testing.T) {
 func TestReplicasDoNotWaitForTheirOwnFellows(t *testing.T) {
 	s := newSite(t, "two-islands", "pcie")
 	s.apply("deployment", "replicas: 2", "replicas: 4")
-	s.wantSettled(s.want("inference", "2 linked, 2 split"), "replicas of its own workload")
+	s.wantSettled(s.want("inference", "2 linked, 2 split"), "pods of services, which do not end, are on every linked set")
 }
 
 func TestAHardSpreadRunsOnAHostWithoutNVLink(t *testing.T) {
@@ -38,7 +38,7 @@ func TestAHardSpreadRunsOnAHostWithoutNVLink(t *testing.T) {
 	s.apply("workloads/hard-spread", "replicas: 3", "replicas: 6")
 	pods := s.want("hard-spread", "4 linked, 2 split")
 	s.wantOn(pods, 0, 0, 1, 1, 2, 2)
-	s.wantSettled(pods, "its own spread constraint")
+	s.wantSettled(pods, "a spread constraint")
 }
 
 func TestWishesAreFollowedAmongNodesOfEqualQuality(t *testing.T) {
