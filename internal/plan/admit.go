@@ -77,7 +77,8 @@ func (q *queue) seatGang(g *gang) (decision placement.Decision) {
 		if !s.hold.Exists() {
 			continue
 		}
-		if s.hold.Since = q.Now; stays && !q.Standby && g.Admitted.IsZero() == decision.Admitted.IsZero() {
+		s.hold.Since = q.Now
+		if stays && q.turnRuns(s.hold.Node) && g.Admitted.IsZero() == decision.Admitted.IsZero() {
 			s.hold.Since = s.old.Since
 		}
 	}

@@ -185,7 +185,10 @@ func (q *queue) newGang(known *placement.Gang, waiters []*placement.Pending) (*g
 			found = q.feasibilityOf(g)
 		}
 	}
-	g.loose = !found.holds && !g.mustStartWhole()
+	// The victims of a loose member must not make it a gang again, or they would have gone in vain.
+	hasVictims := func(p *placement.Pending) bool { return p.Nomination.Node != "" || !p.Preempting.IsZero() }
+	staysLoose := known.Loose && slices.ContainsFunc(waiters, hasVictims)
+	g.loose = staysLoose || (!found.holds && !g.mustStartWhole())
 	g.noSet = found.noSet
 	if !found.starts && known.Placed == nil {
 		g.status.TooLarge = !found.holds

@@ -18,9 +18,16 @@ const (
 	manyLost, mostLost = 3, 7
 )
 
+// turnRuns reports whether the time of a turn on the node runs. It does not while victims are leaving the node, since
+// kube-scheduler then counts both them and their nominees, and may find no room.
+func (q *queue) turnRuns(node string) bool {
+	clearing := func(nominee *placement.Pending) bool { return q.Clearing(nominee.Nomination) }
+	return !q.Standby && !slices.ContainsFunc(q.Node(node).Nominees, clearing)
+}
+
 // lostTurns adds a turn whose time is over to the waiter's.
 func (q *queue) lostTurns(pod *placement.Pending) []placement.LostTurn {
-	if !pod.Reservation.Ready || q.Standby || q.Now.Sub(pod.Reservation.Since) < turnTime {
+	if turn := pod.Reservation; !turn.Ready || !q.turnRuns(turn.Node) || q.Now.Sub(turn.Since) < turnTime {
 		return pod.Lost
 	}
 	if gang := q.GangOf(pod.Pod); gang != nil && !q.turnIsOver(pod, gang) {

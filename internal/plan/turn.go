@@ -77,7 +77,7 @@ func (q *queue) turn(l *like, pod *placement.Pending) placement.Reservation {
 		asGood := l.cycle.Verdict(q.Nodes[i]).Tier == l.cycle.Verdict(q.Nodes[best]).Tier
 		if asGood && l.cycle.Filter(q.Nodes[i], placement.Now).OK() {
 			best = i
-			if !q.Standby {
+			if q.turnRuns(pod.Reservation.Node) {
 				turn.Since = pod.Reservation.Since
 			}
 		}

@@ -71,7 +71,7 @@ func TestTheChartRendersTheSameTwiceAndRefusesWrongValues(t *testing.T) {
 		"--set=scheduler.profile.schedulerName=other,scheduler.profile.percentageOfNodesToScore=50",
 		"--set=scheduler.profile.plugins.score.disabled[0].name=ImageLocality")
 	must(t, err)
-	wantWords(t, profile, "profiles:\n      - plugins:", "- name: ImageLocality\n        schedulerName: gpu-islands",
+	wantWords(t, profile, "name: DefaultPreemption\n        plugins:", "- name: ImageLocality\n        schedulerName: gpu-islands",
 		`kube-scheduler:v1.32.0"`)
 }
 
