@@ -17,9 +17,13 @@ func TestParseMaxWait(t *testing.T) {
 			t.Errorf("%q: got %+v, %v; want %+v", text, got, err, want)
 		}
 	}
-	for _, text := range []string{"10", "-5m", "1d"} {
-		if _, err := names.ParseMaxWait(text); err == nil || !strings.Contains(err.Error(), text) {
-			t.Errorf("%q: error = %v, want one that names it", text, err)
+	for text, cause := range map[string]string{
+		"10": "has no unit", "-5m": "is negative", "9999999h": "is over 290 years",
+		"1d": "is not made of numbers with the units", "1h 30m": "is not made of numbers with the units",
+	} {
+		_, err := names.ParseMaxWait(text)
+		if want := fmt.Sprintf("%q, since it %s", text, cause); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("the error is %v, want one with %s", err, want)
 		}
 	}
 }

@@ -57,7 +57,12 @@ func TestTheChartRendersTheSameTwiceAndRefusesWrongValues(t *testing.T) {
 	for value, want := range map[string]string{
 		"defaultPolicy=strict":                       "'auto', 'require', 'prefer'",
 		"plugin.migStrategi=single":                  "migStrategi",
-		"defaultMaxWait=1d":                          "defaultMaxWait",
+		"defaultMaxWait=1d":                          `defaultMaxWait: invalid duration "1d", since it is not made of numbers`,
+		"defaultMaxWait=30":                          "it has no unit",
+		"defaultMaxWait=-5m":                         "it is negative",
+		"defaultMaxWait=9999999h":                    "it is too long",
+		"extender.serviceMaxWait=soon":               "extender.serviceMaxWait: invalid duration",
+		"extender.kueueMaxWait=20":                   "extender.kueueMaxWait: invalid duration",
 		"webhook.port=8888":                          "must differ",
 		"extender.lossWeight=101":                    "lossWeight",
 		"plugin.config.name=a,plugin.config.map.b=c": "not both",
@@ -71,7 +76,8 @@ func TestTheChartRendersTheSameTwiceAndRefusesWrongValues(t *testing.T) {
 		"--set=scheduler.profile.schedulerName=other,scheduler.profile.percentageOfNodesToScore=50",
 		"--set=scheduler.profile.plugins.score.disabled[0].name=ImageLocality")
 	must(t, err)
-	wantWords(t, profile, "name: DefaultPreemption\n        plugins:", "- name: ImageLocality\n        schedulerName: gpu-islands",
+	wantWords(t, profile, "minCandidateNodesPercentage: 100\n          name: DefaultPreemption\n        plugins:",
+		"- name: ImageLocality\n        schedulerName: gpu-islands",
 		`kube-scheduler:v1.32.0"`)
 }
 
@@ -80,11 +86,12 @@ func TestTheChartsValuesReachThePods(t *testing.T) {
 		"--kube-version=1.33.5-eks-113cf36",
 		"--set=defaultPolicy=require,defaultMaxWait=1h,extender.lossWeight=0",
 		"--set=plugin.runtimeClassName=nvidia,plugin.topologyFile=pcie,plugin.nodeSelector.pool=a",
-		"--set=extender.moveAfter=off",
+		"--set=extender.moveAfter=off,extender.serviceMaxWait=2m",
 		"--set=extender.evictFor=none,plugin.reportNUMA=false,plugin.topologyManager.policy=restricted")
 	must(t, err)
 	for want, count := range map[string]int{
 		`"--default-policy=require"`: 2, `"--default-max-wait=1h"`: 1, `"--loss-weight=0"`: 1,
+		`"--service-max-wait=2m"`: 1, `serviceMaxWait: "2m"`: 1, `"--kueue-max-wait=20m"`: 1,
 		`runtimeClassName: "nvidia"`: 1,
 		`"--topology-file=pcie"`:     1, `kube-scheduler:v1.33.5"`: 1, "pool: a": 1,
 		`"--evict-for=none"`: 1, `"--move-after=off"`: 1, "pods/eviction": 0, `"--report-numa=false"`: 1,

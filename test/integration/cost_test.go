@@ -88,9 +88,10 @@ func TestABindCostsNoWaiterAWrite(t *testing.T) {
 	pods := make([]*corev1.Pod, 400)
 	var creating errgroup.Group
 	creating.SetLimit(8)
+	patient := lab.Annotated(names.MaxWaitAnnotation, "24h")
 	backlog := client.MatchingLabels{"backlog": "true"}
 	for i := range pods {
-		pods[i] = lab.Pod(unique("pod"), 4, lab.On(node.Name, elsewhere.Name))
+		pods[i] = lab.Pod(unique("pod"), 4, lab.On(node.Name, elsewhere.Name), patient)
 		pods[i].Labels = maps.Clone(backlog)
 		creating.Go(func() error { return cluster.Client.Create(t.Context(), pods[i]) })
 	}
