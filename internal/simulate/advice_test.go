@@ -19,6 +19,10 @@ func blocked(at, length, wait int) []joblog.Job {
 func TestAdvice(t *testing.T) {
 	// A short wait is worth it for the first job, and a long one is not for the second.
 	both := slices.Concat(blocked(0, 100_000, 3000), blocked(500_000, 40_000, 20_000))
+	// The same holds for these, but the default limit is too long.
+	shorter := slices.Concat(blocked(0, 20_000, 600), blocked(500_000, 4000, 20_000))
+	// This job gains only if it waits for longer than the default limit.
+	longer := blocked(0, 100_000, 10_000)
 	for _, c := range []struct {
 		jobs     []joblog.Job
 		slowdown float64
@@ -28,7 +32,9 @@ func TestAdvice(t *testing.T) {
 		{blocked(0, 1000, 250), 26, "auto 0s; pays from 26"},
 		{blocked(0, 1000, 5000), 30, "prefer 0s; costs"},
 		{[]joblog.Job{job(0, 1000, 4)}, 30, "auto 0s; free"},
-		{both, 10, "auto 1h0m0s; pays from 20"},
+		{both, 10, "auto 0s; pays from 10"},
+		{shorter, 10, "auto 15m0s; pays from 30"},
+		{longer, 30, "auto 6h0m0s; costs"},
 	} {
 		advice := NewAdviser(podsOf(t, c.jobs), Options{Slowdown: c.slowdown}).Advise(fleetOf(1, "two-islands"), nil)
 		got := fmt.Sprintf("%s %v; %s", advice.Best.Policy, advice.Best.MaxWait.Limit, advice.Waiting)

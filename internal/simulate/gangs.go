@@ -78,16 +78,23 @@ func (b *baseline) plan() {
 }
 
 // addGangs adds those of the waiting gangs that could get a turn or a hold, if so many GPUs can.
+// It adds more if the others are outnumbered.
 func (o *ours) addGangs(s *placement.Snapshot, gpus int, add func(int, *placement.Pod)) {
 	s.Gangs = map[placement.GangID]*placement.Gang{}
-	taken := map[[2]int]int{}
+	var rivals [MaxPodSize + 1]int
+	for size := range rivals {
+		rivals[size] = o.rivalsToShow(size)
+	}
+	added := map[[2]int]int{}
 	for _, gang := range o.gangs {
 		members := o.membersOf(gang)
-		shape := [2]int{len(members), members[len(members)-1].GPUs}
-		if taken[shape] > gpus {
+		last := members[len(members)-1].GPUs
+		shape := [2]int{len(members), last}
+		served := 1 + gpus/((len(members)-1)*MaxPodSize+last)
+		if added[shape] >= served+max(rivals[MaxPodSize], rivals[last]) {
 			continue
 		}
-		taken[shape] += (len(members)-1)*MaxPodSize + shape[1]
+		added[shape]++
 		of := &placement.Membership{ID: gangID(gang), Size: len(members)}
 		s.Gangs[of.ID] = &placement.Gang{Membership: *of}
 		for i := range members {

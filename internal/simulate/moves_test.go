@@ -13,7 +13,7 @@ func TestAMoveStartsAPodAndCostsItsVictimTime(t *testing.T) {
 	// One long pod is left on each island.
 	pods := podsOf(t, []joblog.Job{job(0, 9000, 1), job(0, 5, 3), job(0, 9000, 2), job(10, 50, 4)})
 	for movable, want := range map[int]string{0: "2h30m0s 2h30m0s 0", 1: "5m10s 2h35m0s 1"} {
-		options := Options{Movable: movable, MoveAfter: names.Delay{Wait: 5 * time.Minute}}
+		options := Options{Movable: movable, MoveAfter: names.Delay{Wait: 5 * time.Minute}, MaxWait: patient}
 		r := Compare(fleetOf(1, "two-islands"), pods, []Strategy{"auto"}, options)[0]
 		if got := fmt.Sprint(r.Outcomes[3].Started, r.Outcomes[0].Ended, r.Moves); got != want {
 			t.Errorf("with %d movable, got %s, want %s", movable, got, want)

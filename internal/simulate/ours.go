@@ -21,15 +21,16 @@ type ours struct {
 	// queued has the drains of the last plan, by the pod's number.
 	queued   map[int]placement.Queued
 	nextPlan Time
-	// touched lists the nodes with holds that have changed at touchedAt. A waiter may find more on them than is open.
-	touched   []int
-	touchedAt Time
+	// held lists the nodes of those drains by their owners, in the order of the queue. It can have some that have ended.
+	held []heldNode
 	// split has the movable pods that run split, and perhaps some that did.
 	split []int
 	// patient and fallenBack have a cycle for each size. Only reservations tell pods apart otherwise.
 	patient, fallenBack [MaxPodSize + 1]*placement.Cycle
-	// linkedSets counts the fleet's for each size.
+	// linkedSets counts the fleet's linked sets of each size, busy or free.
 	linkedSets [MaxPodSize + 1]int
+	// mayFallBack is true for the sizes whose pods wait for links on some node, and only for a time.
+	mayFallBack [MaxPodSize + 1]bool
 	// couldStartSince has the clock of each waiting pod for which GPUs without links have been free.
 	couldStartSince map[int]time.Time
 
@@ -44,6 +45,9 @@ type member struct {
 	holds   []placement.Reservation
 	stale   bool
 }
+
+// heldNode is a node on which GPUs are held for a pod.
+type heldNode struct{ owner, node int }
 
 func newOurs(r *replay, options Options) *ours {
 	o := &ours{replay: r, leafSize: options.LeafSize, queued: map[int]placement.Queued{}}
@@ -67,6 +71,9 @@ func newOurs(r *replay, options Options) *ours {
 		o.fallenBack[size] = empty.Cycle(&placement.Pod{Request: placement.Request{GPUs: size, FallenBack: true}})
 		for _, n := range empty.Nodes {
 			o.linkedSets[size] += o.patient[size].LinkedSets(n)
+			if empty.Policy == names.Auto && size > 1 && n.Capacity > size && n.LinkedOnly(o.patient[size].Request) {
+				o.mayFallBack[size] = true
+			}
 		}
 	}
 	return o
@@ -109,12 +116,6 @@ func (o *ours) change(node int, edit func(*member)) {
 	}
 	m.stale = true
 	o.setFree(node, open)
-	if o.touchedAt != o.now {
-		o.touched, o.touchedAt = o.touched[:0], o.now
-	}
-	if open != m.free {
-		o.touched = append(o.touched, node)
-	}
 }
 
 func (o *ours) take(pod, node int, gpus topology.Set) {
@@ -132,23 +133,28 @@ func (o *ours) leave(pod, node int, gpus topology.Set) {
 	})
 }
 
-func (o *ours) place(pod, size int) (node int, gpus topology.Set) {
-	if pod == anyPod {
-		return o.placeAs(o.fallenBack[size], pod)
-	}
-	node, gpus = o.placeAs(o.patient[size], pod)
-	if gpus != 0 || o.cluster.Policy != names.Auto || !o.patient[size].LinkedOnly() {
-		return node, gpus
-	}
-	node, gpus = o.placeAs(o.fallenBack[size], pod)
-	if gpus == 0 || !o.mayFallBack(pod) {
-		return 0, 0
-	}
-	return node, gpus
+// offer is the best place that a pod finds. It has no GPUs if there is none.
+type offer struct {
+	node int
+	gpus topology.Set
+	// unlinked is true if there is none, and a node has refused the pod only for want of links.
+	unlinked bool
 }
 
-// placeAs finds the best place for a pod, or anyPod, with the cycle of its size.
-func (o *ours) placeAs(cycle *placement.Cycle, pod int) (node int, gpus topology.Set) {
+func (o *ours) place(pod, size int) (node int, gpus topology.Set) {
+	cycle := o.patient[size]
+	if pod == anyPod {
+		cycle = o.fallenBack[size]
+	}
+	found := o.placeAs(cycle, pod)
+	if found.unlinked && o.mayFallBack[size] && o.fallsBack(pod) {
+		found = o.placeAs(o.fallenBack[size], pod)
+	}
+	return found.node, found.gpus
+}
+
+// placeAs finds the best place for a pod, or anyPod, with a cycle of its size.
+func (o *ours) placeAs(cycle *placement.Cycle, pod int) offer {
 	if pod != anyPod && o.grouped(pod) {
 		return o.placeMember(pod, cycle.Request.FallenBack)
 	}
@@ -162,22 +168,38 @@ func (o *ours) placeAs(cycle *placement.Cycle, pod int) (node int, gpus topology
 			o.candidates = append(o.candidates, o.view(s.member(1), false))
 		}
 	}
-	for _, node := range o.touched {
-		o.candidates = append(o.candidates, o.view(node, false))
-	}
 	if pod != anyPod && len(o.queued) > 0 {
 		cycle.Pod = o.pod(pod)
+		o.addHeldNodes(pod)
 	}
 	return best(cycle, o.candidates)
 }
 
-func best(cycle *placement.Cycle, nodes []*placement.Node) (node int, gpus topology.Set) {
+// addHeldNodes adds the candidates on which a pod may find more GPUs than are open: it can take those that are held
+// for itself or for a later pod.
+func (o *ours) addHeldNodes(pod int) {
+	for _, held := range slices.Backward(o.held) {
+		if held.owner < pod {
+			return
+		}
+		if o.members[held.node].free.Len() < o.pods[pod].GPUs {
+			continue
+		}
+		n := o.view(held.node, false)
+		if !slices.Contains(o.candidates, n) {
+			o.candidates = append(o.candidates, n)
+		}
+	}
+}
+
+// best returns what the nodes offer to the cycle's pod.
+func best(cycle *placement.Cycle, nodes []*placement.Node) offer {
 	verdicts := cycle.Answer(nodes)
 	i := cycle.Best(nodes, verdicts)
 	if i < 0 {
-		return 0, 0
+		return offer{unlinked: slices.ContainsFunc(verdicts, func(v *placement.Verdict) bool { return v.Unlinked })}
 	}
-	return nodes[i].Slot, verdicts[i].Choice.GPUs
+	return offer{node: nodes[i].Slot, gpus: verdicts[i].Choice.GPUs}
 }
 
 func (o *ours) grouped(pod int) bool { return o.leafSize > 0 && o.pods[pod].Members > 1 }
@@ -193,7 +215,7 @@ func (o *ours) snapshot(withHolders bool) *placement.Snapshot {
 }
 
 // placeMember takes a snapshot that has the other pods of a job, as far as they run or wait now.
-func (o *ours) placeMember(pod int, fallenBack bool) (node int, gpus topology.Set) {
+func (o *ours) placeMember(pod int, fallenBack bool) offer {
 	s := o.snapshot(false)
 	s.Nodes = slices.Clone(s.Nodes)
 	member := func(i int) *placement.Pod {

@@ -3,7 +3,6 @@ package simulate
 import (
 	"slices"
 
-	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
 )
@@ -55,11 +54,8 @@ func (o *ours) followPlan() (again bool) {
 	// No more than these GPUs can be in turns and holds, beyond the first.
 	most := free + o.gpus*s.HoldLimit/100
 	for size, queue := range o.queues {
-		served := 1 + most/max(size-1, 1)
-		if size > 1 && len(queue) > o.linkedSets[size] && s.Policy == names.Auto {
-			served += o.linkedSets[size] // these rivals make the first fall back
-		}
-		for _, i := range queue[:min(len(queue), served)] {
+		shown := 1 + most/max(size-1, 1) + o.rivalsToShow(size)
+		for _, i := range queue[:min(len(queue), shown)] {
 			add(i, o.pod(i))
 		}
 	}
@@ -72,18 +68,7 @@ func (o *ours) followPlan() (again bool) {
 		}
 	}
 
-	for pod := range o.queued {
-		o.release(pod)
-	}
-	for _, w := range queue {
-		if !w.Wait.Since.IsZero() {
-			o.couldStartSince[numbers[w.Pending.ID]] = w.Wait.Since
-		}
-		if hold := w.Reservation; hold.IsFilling() {
-			o.queued[numbers[w.Pending.ID]], hold.Owner = w.Queued, hold.Place.Of(w.Pending.Pod)
-			o.change(s.Node(hold.Node).Slot, func(m *member) { m.holds = append(slices.Clip(m.holds), hold) })
-		}
-	}
+	o.keep(queue, numbers)
 	for _, w := range queue {
 		if !w.Reservation.Ready {
 			continue
@@ -91,11 +76,37 @@ func (o *ours) followPlan() (again bool) {
 		pod, planned := numbers[w.Pending.ID], s.Node(w.Reservation.Node).Slot
 		node, gpus := planned, w.Reservation.GPUs
 		if o.grouped(pod) && w.Gang == nil {
-			node, gpus = o.placeMember(pod, w.Fallback != "")
+			found := o.placeMember(pod, w.Fallback != "")
+			node = found.node
+			gpus = found.gpus
 		}
-		if o.start(pod, node, gpus); node != planned {
+		o.start(pod, node, gpus)
+		if node != planned {
 			return true
 		}
 	}
 	return o.mostMovable > 0 && o.move(queue)
+}
+
+// keep stores the clocks of a plan's waiters, and replaces all drains with theirs.
+func (o *ours) keep(queue []plan.Waiter, numbers map[placement.PodID]int) {
+	for pod := range o.queued {
+		o.release(pod)
+	}
+	o.held = o.held[:0]
+	for _, w := range queue {
+		pod := numbers[w.Pending.ID]
+		if !w.Wait.Since.IsZero() {
+			o.couldStartSince[pod] = w.Wait.Since
+		}
+		hold := w.Reservation
+		if !hold.IsFilling() {
+			continue
+		}
+		hold.Owner = hold.Place.Of(w.Pending.Pod)
+		node := o.cluster.Node(hold.Node).Slot
+		o.queued[pod] = w.Queued
+		o.held = append(o.held, heldNode{owner: pod, node: node})
+		o.change(node, func(m *member) { m.holds = append(slices.Clip(m.holds), hold) })
+	}
 }

@@ -29,7 +29,7 @@ func (s Strategy) IsBaseline() bool { return s == Stock || s == Packed }
 // Options say how pods are placed.
 type Options struct {
 	Strategy Strategy
-	// MaxWait is the chart's defaultMaxWait.
+	// MaxWait is the chart's defaultMaxWait. If it is not set, the limit is [placement.DefaultMaxWait].
 	MaxWait names.MaxWait
 	// HoldAfter and HoldLimit are as in [placement.Settings].
 	HoldAfter names.Delay
@@ -67,6 +67,8 @@ type placer interface {
 	// place finds the place of a pod, or of anyPod of a size, which has waited as long as it takes.
 	// It returns no GPUs if there is none.
 	place(pod, size int) (node int, gpus topology.Set)
+	// nextWaiter returns the next pod to try behind one of its size that has found no place, or noPod.
+	nextWaiter(pod int) int
 	// nextFallback returns when a pod may next stop waiting for links, or never.
 	nextFallback() Time
 	// plan may start pods of the queues, and hold GPUs for others.
@@ -78,6 +80,8 @@ type placer interface {
 const (
 	progressBatch = 4096
 	anyPod        = -1
+	// noPod comes after every pod.
+	noPod = math.MaxInt
 )
 
 type replay struct {
@@ -103,23 +107,39 @@ type replay struct {
 // Replay returns an outcome for each pod. Pods are tried in order of arrival.
 // One that does not fit blocks no other, but for the GPUs that are held for it.
 func Replay(fleet Fleet, pods []Pod, options Options) []Outcome {
-	r := &replay{nodes: newNodes(fleet), pods: pods, outcomes: make([]Outcome, len(pods))}
-	if r.gpus = fleet.GPUs(); options.Strategy.IsBaseline() {
+	return newReplay(fleet, pods, options).run(options)
+}
+
+// newReplay returns a replay on the empty fleet.
+func newReplay(fleet Fleet, pods []Pod, options Options) *replay {
+	r := &replay{nodes: newNodes(fleet), pods: pods, outcomes: make([]Outcome, len(pods)), gpus: fleet.GPUs()}
+	if options.Strategy.IsBaseline() {
 		r.placer = newBaseline(r, options)
 	} else {
-		r.placer, r.mostMovable, r.moveAfter = newOurs(r, options), options.Movable, timeOf(options.MoveAfter.Wait)
+		r.placer = newOurs(r, options)
+		r.mostMovable = options.Movable
+		r.moveAfter = timeOf(options.MoveAfter.Wait)
 	}
 	r.free = make([]int, len(fleet))
 	for node, allocator := range fleet {
 		r.count(node, allocator.Topology().Len())
 	}
+	for size := 1; size <= MaxPodSize; size++ {
+		if fleet.links(size) {
+			r.slowdowns[size] = options.Slowdown
+		}
+	}
+	return r
+}
+
+// run goes from event to event until none is left, and returns the outcomes.
+func (r *replay) run(options Options) []Outcome {
+	pods := r.pods
 	allSets := r.freeSets
 	var possible [MaxPodSize + 1]bool
 	for size := 1; size <= MaxPodSize; size++ {
 		_, gpus := r.place(anyPod, size)
-		if possible[size] = gpus != 0; fleet.links(size) {
-			r.slowdowns[size] = options.Slowdown
-		}
+		possible[size] = gpus != 0
 	}
 
 	for next := 0; r.advance(next); {
@@ -166,39 +186,47 @@ func (r *replay) advance(nextPod int) bool {
 	return at != never
 }
 
-// arrive queues a pod, and tries the first of its size. That may fall back now that it has another rival.
+// arrive queues a pod, and tries those of its size. The oldest may fall back now that they have another rival.
 func (r *replay) arrive(pod int) {
 	size := r.pods[pod].GPUs
 	r.queues[size] = append(r.queues[size], pod)
-	for started := true; started && len(r.queues[size]) > 0; {
-		started = r.try(r.queues[size][0])
+	for next := firstOf(r.queues[size]); next != noPod; {
+		next = r.try(next)
 	}
 }
 
 // tryWaiters tries the pods before the given one, the oldest first.
 func (r *replay) tryWaiters(before int) {
-	var blocked [MaxPodSize + 1]bool
+	var next [MaxPodSize + 1]int
+	for size, queue := range r.queues {
+		next[size] = firstOf(queue)
+	}
 	for {
-		oldest := before
-		for size, queue := range r.queues {
-			if len(queue) > 0 && !blocked[size] {
-				oldest = min(oldest, queue[0])
-			}
-		}
-		if oldest == before {
+		oldest := slices.Min(next[:])
+		if oldest >= before {
 			return
 		}
-		blocked[r.pods[oldest].GPUs] = !r.try(oldest)
+		next[r.pods[oldest].GPUs] = r.try(oldest)
 	}
 }
 
-// try starts a pod if it finds a place.
-func (r *replay) try(pod int) bool {
-	node, gpus := r.place(pod, r.pods[pod].GPUs)
-	if gpus != 0 {
-		r.start(pod, node, gpus)
+// try starts a pod if it finds a place. It returns the next pod of that size that is worth a try, or noPod.
+func (r *replay) try(pod int) (next int) {
+	size := r.pods[pod].GPUs
+	node, gpus := r.place(pod, size)
+	if gpus == 0 {
+		return r.nextWaiter(pod)
 	}
-	return gpus != 0
+	r.start(pod, node, gpus)
+	return firstOf(r.queues[size])
+}
+
+// firstOf returns the first pod of a queue, or noPod.
+func firstOf(queue []int) int {
+	if len(queue) == 0 {
+		return noPod
+	}
+	return queue[0]
 }
 
 // start takes a pod out of its queue, of which it is mostly the first.

@@ -57,7 +57,7 @@ var fragmenting = []joblog.Job{
 }
 
 func TestPoliciesOnAFragmentedNode(t *testing.T) {
-	halfAMinute := names.MaxWait{Limit: 30 * time.Second, IsSet: true}
+	halfAMinute := maxWait(30 * time.Second)
 	for want, options := range map[string]Options{
 		"20s split, 1m10s linked, 1m40s split":  {Strategy: "prefer"},
 		"1m40s linked, 30s linked, 2m30s split": {Strategy: "auto"},
@@ -84,7 +84,7 @@ func TestAHoldEndsStarvation(t *testing.T) {
 	}
 	waits := map[bool]Time{}
 	for _, off := range []bool{false, true} {
-		options := Options{Strategy: "auto", HoldAfter: names.Delay{Wait: 10 * time.Minute, Off: off}}
+		options := Options{Strategy: "auto", MaxWait: patient, HoldAfter: names.Delay{Wait: 10 * time.Minute, Off: off}}
 		waits[off] = Replay(fleetOf(1, "two-islands"), podsOf(t, jobs), options)[4].Started
 	}
 	if waits[false] != timeOf(1000*time.Second) || waits[true] < timeOf(20_000*time.Second) {
@@ -196,8 +196,13 @@ func TestMadeUpJobs(t *testing.T) {
 		}
 	}
 	stock, prefer, auto := results[0].Partial.Linked, results[2].Partial.Linked, results[3].Partial.Linked
-	if auto != 1 || 1-prefer > (1-stock)/2 {
+	if 1-auto > (1-prefer)/2 || 1-prefer > (1-stock)/2 {
 		t.Errorf("linked: stock %v, prefer %v, auto %v", stock, prefer, auto)
+	}
+	// At this load the sets are never outnumbered, so only the limit keeps auto from linking every pod.
+	unlimited := Compare(fleet, pods, []Strategy{"auto"}, Options{MaxWait: patient})[0]
+	if unlimited.Partial.Linked != 1 {
+		t.Errorf("linked with a long max-wait: %v", unlimited.Partial.Linked)
 	}
 }
 

@@ -1,0 +1,142 @@
+package simulate
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/gpu-islands/gpu-islands/internal/joblog"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/plan"
+)
+
+// plannedReplay starts pods only as [plan.Make] says, and shows it every waiter. It shares no code with [Replay].
+type plannedReplay struct {
+	fleet    Fleet
+	pods     []Pod
+	settings placement.Settings
+	waiting  map[placement.PodID]*placement.Pending
+	outcomes []Outcome
+	// fallbacks counts the pods that started for each reason.
+	fallbacks map[placement.FallbackReason]int
+}
+
+// run makes a plan in each second and after each arrival, until all pods have started.
+func (p *plannedReplay) run() {
+	p.waiting = map[placement.PodID]*placement.Pending{}
+	p.outcomes = make([]Outcome, len(p.pods))
+	next := 0
+	for now := Time(0); next < len(p.pods) || len(p.waiting) > 0; now += timeOf(time.Second) {
+		p.followPlan(now)
+		for ; next < len(p.pods) && p.pods[next].Submitted == now; next++ {
+			size := p.pods[next].GPUs
+			pod := &placement.Pod{
+				ID: placement.PodID(fmt.Sprintf("%04d", next)), Shape: placement.ShapeID(strconv.Itoa(size)),
+				Request: placement.Request{GPUs: size}, WaitingSince: now.date(),
+			}
+			p.waiting[pod.ID] = &placement.Pending{Pod: pod, Ours: true}
+			p.followPlan(now)
+		}
+	}
+}
+
+func (p *plannedReplay) followPlan(now Time) {
+	if len(p.waiting) == 0 {
+		return
+	}
+	nodes := map[string]*placement.Node{}
+	for i, allocator := range p.fleet {
+		all := allocator.Topology().All()
+		n := placement.Node{Name: fmt.Sprintf("%04d", i), Slot: i, Capacity: all.Len()}
+		n.Devices = placement.Devices{Allocator: allocator, Healthy: all, Free: all}
+		for _, o := range p.outcomes {
+			if o.Node == i && o.Ended > now {
+				n.Free &^= o.GPUs
+				n.Holders = append(n.Holders, placement.Holder{Pod: &placement.Pod{}, GPUs: o.GPUs})
+			}
+		}
+		nodes[n.Name] = placement.NewNode(n)
+	}
+	s := placement.Snapshot{Settings: p.settings, Now: now.date(), Pending: p.waiting}.WithNodes(nodes)
+	for _, w := range plan.Make(&s).Queue {
+		w.Pending.Queued = w.Queued
+		if !w.Reservation.Ready {
+			continue
+		}
+		pod, _ := strconv.Atoi(string(w.Pending.ID))
+		node := nodes[w.Reservation.Node]
+		p.outcomes[pod] = Outcome{
+			Node: node.Slot, GPUs: w.Reservation.GPUs, Quality: node.Allocator.Topology().Quality(w.Reservation.GPUs),
+			Started: now, Ended: now + p.pods[pod].Duration,
+		}
+		p.fallbacks[w.Fallback]++
+		delete(p.waiting, w.Pending.ID)
+	}
+}
+
+// bursts returns short jobs that come faster than a few nodes can run them, with pauses in between.
+func bursts(random *rand.Rand) []joblog.Job {
+	sizes := []int{1, 1, 2, 2, 3, 4, 4, 4, 5, 8}
+	var jobs []joblog.Job
+	at := 0
+	for range 50 {
+		at += random.IntN(4)
+		if random.IntN(10) == 0 {
+			at += 40
+		}
+		jobs = append(jobs, job(at, 1+random.IntN(60), sizes[random.IntN(len(sizes))]))
+	}
+	return jobs
+}
+
+// Holds are off, since the replay plans them less often than the extender does.
+func TestPodsStartAsPlansSay(t *testing.T) {
+	fleets := []Fleet{
+		fleetOf(1, mixed...),
+		fleetOf(2, "two-islands"),
+		fleetOf(1, "two-islands", "pcie", "pcie"),
+		fleetOf(1, "dgx1-v100", "bridged-pairs"),
+	}
+	settings := placement.DefaultSettings
+	settings.MaxWait = maxWait(20 * time.Second)
+	settings.HoldAfter = names.Delay{Off: true}
+	options := Options{Strategy: "auto", MaxWait: settings.MaxWait, HoldAfter: settings.HoldAfter}
+	fallbacks := map[placement.FallbackReason]int{}
+	for seed := range 24 {
+		fleet := fleets[seed%len(fleets)]
+		pods := podsOf(t, bursts(rand.New(rand.NewPCG(uint64(seed), 1))))
+		planned := plannedReplay{fleet: fleet, pods: pods, settings: settings, fallbacks: fallbacks}
+		planned.run()
+
+		unplanned := newReplay(fleet, pods, options)
+		unplanned.placer.(*ours).nextPlan = never
+		for name, got := range map[string][]Outcome{
+			"with plans":    Replay(fleet, pods, options),
+			"between plans": unplanned.run(options),
+		} {
+			if !slices.Equal(got, planned.outcomes) {
+				t.Errorf("seed %d, %s: %s", seed, name, firstDifference(got, planned.outcomes))
+			}
+		}
+	}
+	if fallbacks[placement.FallbackRivals] == 0 || fallbacks[placement.FallbackDefaultMaxWait] == 0 {
+		t.Errorf("the logs have only the fallbacks %v", fallbacks)
+	}
+}
+
+// firstDifference describes the earliest start that only one of two replays has.
+func firstDifference(got, want []Outcome) (text string) {
+	earliest := never
+	for pod := range want {
+		at := min(got[pod].Started, want[pod].Started)
+		if got[pod] != want[pod] && at < earliest {
+			earliest = at
+			text = fmt.Sprintf("pod %d has %+v, want %+v", pod, got[pod], want[pod])
+		}
+	}
+	return text
+}
