@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/simulate"
 )
 
@@ -35,17 +36,21 @@ func (d *simulationDoc) advise(advice *simulate.Advice) {
 func settingName(s simulate.Setting) string {
 	switch {
 	case s.MaxWait.IsSet:
-		return "auto with a max-wait of " + shortLimit(s.MaxWait)
+		return "auto with a max-wait of " + limitText(s.MaxWait)
 	case s.Policy == names.Auto:
-		return "auto"
+		return "auto with its default max-wait of " + limitText(s.MaxWait)
 	}
 	return string(s.Policy)
 }
 
-// shortLimit writes 1h for 1h0m0s.
-func shortLimit(maxWait names.MaxWait) string {
-	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(maxWait.Limit.String())
+// limitText returns the limit that a value of defaultMaxWait stands for, with 1h for 1h0m0s.
+func limitText(maxWait names.MaxWait) string {
+	settings := placement.Settings{MaxWait: maxWait}
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(settings.DefaultLimit().String())
 }
+
+// defaultWaiting is what the advice sets against prefer.
+func defaultWaiting() string { return "for links for up to " + limitText(names.MaxWait{}) }
 
 func bestText(a *simulate.Advice, assumed float64) []string {
 	best := fmt.Sprintf("At your assumed slowdown of %v%%, jobs end soonest under %s. ", assumed, settingName(a.Best))
@@ -53,7 +58,7 @@ func bestText(a *simulate.Advice, assumed float64) []string {
 	case assumed == 0: // that is no ground for a change
 		best = fmt.Sprintf("If links made no pod faster, jobs would end soonest under %s.", settingName(a.Best))
 	case a.Best.MaxWait.IsSet:
-		best += "Set the chart's defaultMaxWait=" + shortLimit(a.Best.MaxWait) + "."
+		best += "Set the chart's defaultMaxWait=" + limitText(a.Best.MaxWait) + "."
 	case a.Best.Policy == names.Auto:
 		best += "That is the chart's default."
 	default:
@@ -68,7 +73,7 @@ func waitingText(a *simulate.Advice, assumed float64) (lines []string) {
 	at := func(slowdown float64) int {
 		return slices.IndexFunc(a.Steps, func(s simulate.Step) bool { return s.Slowdown == slowdown })
 	}
-	subject := "Waiting for links "
+	subject := "Waiting " + defaultWaiting() + " "
 	if gain := a.Steps[at(assumed)].Gain(); assumed > 0 {
 		verdict := "costs nothing: jobs end as soon as under prefer."
 		if gain > 0 {
@@ -76,7 +81,8 @@ func waitingText(a *simulate.Advice, assumed float64) (lines []string) {
 		} else if gain < 0 {
 			verdict = "does not pay: jobs end " + minutes(-gain) + " later than under prefer."
 		}
-		lines, subject = []string{fmt.Sprintf("At %v%%, waiting for links %s", assumed, verdict)}, "It "
+		lines = []string{fmt.Sprintf("At %v%%, waiting %s %s", assumed, defaultWaiting(), verdict)}
+		subject = "It "
 	}
 	var verdict string
 	switch highest := a.Steps[len(a.Steps)-1].Slowdown; {

@@ -74,6 +74,13 @@ func (d *simulationDoc) setting() []string {
 	return lines
 }
 
+// notes say what the tables' words mean.
+func (d *simulationDoc) notes() []string {
+	autoNote := "auto waits for links for up to " + limitText(d.MaxWait) +
+		", and not while more pods of a size wait than there are linked sets."
+	return []string{modelNote, autoNote, timeNote}
+}
+
 func strategyName(r simulate.Result) string {
 	if r.Model {
 		return string(r.Strategy) + " (model)"
@@ -183,8 +190,9 @@ func (d *simulationDoc) print(out *terminal, wide bool) {
 		out.table(rows)
 	}
 	out.line()
-	out.line(styled(faint, modelNote))
-	out.line(styled(faint, timeNote))
+	for _, note := range d.notes() {
+		out.line(styled(faint, note))
+	}
 	out.line()
 	if d.Advice == nil {
 		out.line(plain(noAdvice))

@@ -14,7 +14,9 @@ var reportTemplate string
 
 type reportPage struct {
 	// Answer is the advice's first line, and Reasons are the others.
-	Answer                   string
+	Answer string
+	// Waiting says for what, and for how long, pods wait in the Steps.
+	Waiting                  string
 	Reasons, Setting, Notes  []string
 	Settings, Steps          [][]string
 	Overview, BySize, Spread [][]string
@@ -39,7 +41,7 @@ type barPart struct {
 }
 
 func (d *simulationDoc) writeHTML(out io.Writer) error {
-	page := reportPage{Setting: d.setting(), Notes: []string{modelNote, timeNote}, Answer: noAdvice}
+	page := reportPage{Setting: d.setting(), Notes: d.notes(), Waiting: defaultWaiting(), Answer: noAdvice}
 	if a := d.Advice; a != nil {
 		page.Answer, page.Reasons, page.Settings, page.Steps = a.Text[0], a.Text[1:], a.settings(), a.steps()
 	}
