@@ -94,8 +94,9 @@ func NewAdviser(pods []Pod, options Options) *Adviser {
 	a.advice.Jobs = pods[len(pods)-1].Group - pods[first].Group + 1
 
 	limits := []time.Duration{6 * time.Hour, 15 * time.Minute}
-	if limit := options.MaxWait.Limit; limit > 0 && limit != placement.DefaultMaxWait && !slices.Contains(limits, limit) {
-		limits = append(limits, limit)
+	own := options.MaxWait.Limit
+	if own > 0 && own != placement.DefaultMaxWait && !slices.Contains(limits, own) {
+		limits = append(limits, own)
 	}
 	slices.Sort(limits)
 	// Of settings that tie, the first is advised: the default, or else the one that links most pods.

@@ -21,7 +21,7 @@ type ours struct {
 	// queued has the drains of the last plan, by the pod's number.
 	queued   map[int]placement.Queued
 	nextPlan Time
-	// held lists the nodes of those drains by their owners, in the order of the queue. It can have some that have ended.
+	// held lists the nodes of those drains in the order of the queue. It can have some that have ended.
 	held []heldNode
 	// split has the movable pods that run split, and perhaps some that did.
 	split []int

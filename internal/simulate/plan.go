@@ -32,8 +32,9 @@ func (o *ours) release(pod int) {
 	}
 	delete(o.queued, pod)
 	id := o.pod(pod).ID
+	isOwn := func(h placement.Reservation) bool { return h.Owner.ID == id }
 	o.change(o.cluster.Node(queued.Reservation.Node).Slot, func(m *member) {
-		m.holds = slices.DeleteFunc(slices.Clone(m.holds), func(h placement.Reservation) bool { return h.Owner.ID == id })
+		m.holds = slices.DeleteFunc(slices.Clone(m.holds), isOwn)
 	})
 }
 
