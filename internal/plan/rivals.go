@@ -72,10 +72,10 @@ func (s *linkedSets) whyNone(q *queue) placement.FallbackReason {
 	return s.noSet
 }
 
-// areOutnumbered reports whether more pods wait for the sets than there are sets. The plan goes from the oldest waiter
-// to the youngest, and one that falls back has a ready reservation, so the oldest fall back until the rest are served.
+// areOutnumbered reports whether there are sets, and more pods wait for them. The plan goes from the oldest waiter to
+// the youngest, and one that falls back has a ready reservation, so the oldest fall back until the rest are served.
 func (s *linkedSets) areOutnumbered(q *queue) bool {
-	if s.atLeast(q, q.rivalsOfSize[s.pod.GPUs]) {
+	if s.atLeast(q, q.rivalsOfSize[s.pod.GPUs]) || s.count == 0 {
 		return false
 	}
 	if s.rivals == nil {

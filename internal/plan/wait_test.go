@@ -285,3 +285,16 @@ func TestAGangFallsBackWhole(t *testing.T) {
 		})
 	}
 }
+
+func TestAMemberThatNoNodeCouldLinkHasNoRivals(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := mixed(t, nil)
+		for _, name := range []string{"a-pcie", "b-pcie"} {
+			c.AddNode(fixture.Node(name), fixture.Topology(t, name, "pcie"))
+		}
+		c.Add(on("04"))
+		wait(c, fixture.Pod("large", 8, lab.InGang("g", 2)), fixture.Pod("small", 4, lab.InGang("g", 2)))
+		time.Sleep(time.Minute)
+		wantFallbacks(t, c, "")
+	})
+}
