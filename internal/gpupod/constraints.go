@@ -78,15 +78,6 @@ func parseSelector(selector *metav1.LabelSelector) labels.Selector {
 	return parsed
 }
 
-// NodeSelector picks the nodes that match.
-func NodeSelector(selector *corev1.NodeSelector) placement.NodeSelector {
-	lazy := nodeaffinity.NewLazyErrorNodeSelector(selector)
-	return func(n *placement.Node) bool {
-		matches, _ := lazy.Match(selectable(n))
-		return matches
-	}
-}
-
 // selectable has what a node selector looks at.
 func selectable(n *placement.Node) *corev1.Node {
 	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: n.Labels}}
@@ -97,12 +88,19 @@ type nodeDemands struct {
 	affinity    nodeaffinity.RequiredNodeAffinity
 }
 
+// unmetBy says which demand rules the node out. It is empty if none does.
 func (d nodeDemands) unmetBy(n *placement.Node) string {
-	reason := d.untolerated(n)
-	if reason == "" && !d.matches(n) {
+	cordon := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
+	if n.Cordoned && !d.tolerates(cordon) {
+		return "the node is cordoned"
+	}
+	if taint := d.untolerated(n); taint != nil {
+		return "the pod does not tolerate the taint " + taint.ToString()
+	}
+	if !d.matches(n) {
 		return "the pod's node selector or affinity does not match"
 	}
-	return reason
+	return ""
 }
 
 func (d nodeDemands) matches(n *placement.Node) bool {
@@ -110,18 +108,18 @@ func (d nodeDemands) matches(n *placement.Node) bool {
 	return matches
 }
 
-func (d nodeDemands) untolerated(n *placement.Node) string {
-	repels := func(taint corev1.Taint) bool {
-		return taint.Effect != corev1.TaintEffectPreferNoSchedule &&
-			!schedulinghelper.TolerationsTolerateTaint(logr.Discard(), d.tolerations, &taint, true)
-	}
-	if n.Cordoned && repels(corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}) {
-		return "the node is cordoned"
-	}
+// untolerated returns the first of the node's taints that keeps the pod off, or nil. A cordon is not a taint.
+func (d nodeDemands) untolerated(n *placement.Node) *corev1.Taint {
 	for _, t := range n.Taints {
-		if taint := (corev1.Taint{Key: t.Key, Value: t.Value, Effect: corev1.TaintEffect(t.Effect)}); repels(taint) {
-			return "the pod does not tolerate the taint " + taint.ToString()
+		taint := corev1.Taint{Key: t.Key, Value: t.Value, Effect: corev1.TaintEffect(t.Effect)}
+		if !d.tolerates(taint) {
+			return new(taint)
 		}
 	}
-	return ""
+	return nil
+}
+
+func (d nodeDemands) tolerates(taint corev1.Taint) bool {
+	return taint.Effect == corev1.TaintEffectPreferNoSchedule ||
+		schedulinghelper.TolerationsTolerateTaint(logr.Discard(), d.tolerations, &taint, true)
 }

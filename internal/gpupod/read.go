@@ -27,6 +27,9 @@ type Ask struct {
 	Foreseeable bool
 }
 
+// whileResizing counts what a pod still has, if that is more than it asks for, as kube-scheduler does.
+var whileResizing = resourcehelper.PodResourcesOptions{UseStatusResources: true}
+
 // Read returns all that placement needs to know of a pod, without regard to its ResourceClaims.
 func Read(object *corev1.Pod) *placement.Pod {
 	return ReadAsking(object, Ask{GPUs: GPUs(object), Foreseeable: len(object.Spec.ResourceClaims) == 0})
@@ -39,7 +42,7 @@ func ReadAsking(object *corev1.Pod, ask Ask) *placement.Pod {
 		Started:     cmp.Or(object.Status.StartTime, &object.CreationTimestamp).Time,
 		Terminating: object.DeletionTimestamp != nil,
 		Preempts:    object.Spec.PreemptionPolicy == nil || *object.Spec.PreemptionPolicy != corev1.PreemptNever,
-		Requests:    Resources(resourcehelper.PodRequests(object, resourcehelper.PodResourcesOptions{})),
+		Requests:    Resources(resourcehelper.PodRequests(object, whileResizing)),
 	}
 	pod.Requests[placement.ResourceName(corev1.ResourcePods)] = 1
 	for _, alias := range append(ask.Aliases, names.GPUResource) {

@@ -40,7 +40,7 @@ func spreadConstraints(pod *corev1.Pod, demands nodeDemands) (read []placement.S
 				return !labels.Set(n.Labels).Has(c.TopologyKey)
 			})
 			return !lacksKey && (byAffinity == corev1.NodeInclusionPolicyIgnore || demands.matches(n)) &&
-				(byTaints == corev1.NodeInclusionPolicyIgnore || demands.untolerated(n) == "")
+				(byTaints == corev1.NodeInclusionPolicyIgnore || demands.untolerated(n) == nil)
 		}
 		read = append(read, placement.SpreadConstraint{
 			TopologyKey: spread.TopologyKey, Pods: spreadSelector(pod, spread), Nodes: counts,

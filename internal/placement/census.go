@@ -2,11 +2,13 @@ package placement
 
 import "slices"
 
-// census holds the pods of the whole cluster that one pod's affinities and spread constraints are about.
+// census holds the pods of the whole cluster that one pod's affinities, spread constraints and claims are about.
 type census struct {
 	// needed meet its affinity. repelling are those that its anti-affinity picks, or whose anti-affinity picks it.
 	needed, repelling podsByDomain
 	spread            []*spreadCount
+	// claimUsers have one of its ReadWriteOncePod claims.
+	claimUsers []*Pod
 }
 
 // census takes a look at every pod, so it is put off until it is needed.
@@ -14,7 +16,7 @@ func (c *Cycle) census() *census {
 	if c.counted != nil {
 		return c.counted
 	}
-	c.counted = &census{needed: podsByDomain{}, repelling: podsByDomain{}}
+	c.counted = &census{needed: podsByDomain{}, repelling: podsByDomain{}, claimUsers: c.Snapshot.claimUsers(c.Pod)}
 	for _, constraint := range c.Pod.Spread {
 		count := &spreadCount{SpreadConstraint: constraint, pods: map[string]int{}, fewest: -1}
 		for _, n := range c.Snapshot.Nodes {
@@ -62,8 +64,8 @@ func (c *Cycle) Count(n *Node, pod *Pod) {
 
 // DependsOnOtherNodes reports whether the pods on one node can decide if the pod passes the filter on another.
 func (c *Cycle) DependsOnOtherNodes() bool {
-	repelled := len(c.census().repelling) > 0
-	return repelled || c.Pod.HasPodRules()
+	census := c.census()
+	return len(census.repelling) > 0 || len(census.claimUsers) > 0 || c.Pod.HasPodRules()
 }
 
 // HasPodRules reports whether the pod has a required pod affinity or anti-affinity, or a hard spread constraint.

@@ -13,7 +13,8 @@ type Status struct {
 	Unresolvable bool
 	// Short is the resource of which other pods leave too little, if that is the reason.
 	Short ResourceName
-	// BetweenPods is true if only an affinity or a spread refuses the pod. Pods on other nodes can change that.
+	// BetweenPods is true if only an affinity, a spread or a ReadWriteOncePod claim refuses the pod. Pods on other
+	// nodes can change that.
 	BetweenPods bool
 }
 
@@ -27,11 +28,13 @@ func unresolvable(reason string) Status { return Status{Reason: reason, Unresolv
 // between pods last.
 var checks = []func(*Cycle, *Node, View) Status{
 	checkNodeConstraints,
+	checkTopologyKeys,
 	checkVolumes,
 	checkDevices,
 	checkAllocatable,
 	checkResources,
 	checkHostPorts,
+	checkClaimUsers,
 	checkSpread,
 	checkPodAffinity,
 }
@@ -53,6 +56,21 @@ func checkNodeConstraints(c *Cycle, n *Node, view View) Status {
 		return Status{}
 	}
 	return unresolvable(c.Pod.Unmet(c.Snapshot.standing(n, view)))
+}
+
+// checkTopologyKeys refuses a node that is in no domain of one of the pod's spread constraints or affinity terms.
+func checkTopologyKeys(c *Cycle, n *Node, _ View) Status {
+	for _, spread := range c.Pod.Spread {
+		if _, labelled := n.Labels[spread.TopologyKey]; !labelled {
+			return unresolvable("the node lacks the label " + spread.TopologyKey + " of the pod's spread constraint")
+		}
+	}
+	for _, term := range c.Pod.Affinity {
+		if _, labelled := n.Labels[term.TopologyKey]; !labelled {
+			return unresolvable("the node lacks the label " + term.TopologyKey + " of the pod's affinity to other pods")
+		}
+	}
+	return Status{}
 }
 
 // neighbours yields the other pods that are on the node in the view, or are about to be bound to it.

@@ -69,13 +69,11 @@ func (d podsByDomain) any(test func(*Pod) bool) bool {
 }
 
 // checkPodAffinity applies the pod's required affinity and anti-affinity, and the anti-affinity of other pods.
-// Nobody knows which pods will end first, so those that are not terminating count in a distant view too.
 func checkPodAffinity(c *Cycle, n *Node, view View) Status {
 	if view.horizon == empty {
 		return Status{}
 	}
-	view.horizon = min(view.horizon, afterTermination)
-	stays := func(pod *Pod) bool { return c.Snapshot.stays(pod, view) }
+	stays := func(pod *Pod) bool { return c.Snapshot.mayStay(pod, view) }
 	census := c.census()
 	for key := range census.repelling {
 		if slices.ContainsFunc(census.repelling.near(key, n), stays) {
@@ -85,9 +83,8 @@ func checkPodAffinity(c *Cycle, n *Node, view View) Status {
 	// The first of some pods that need each other may go to any domain.
 	isFirst := c.Snapshot.Needs(c.Pod, c.Pod) && !census.needed.any(stays)
 	for _, term := range c.Pod.Affinity {
-		_, labelled := n.Labels[term.TopologyKey]
 		met := isFirst || slices.ContainsFunc(census.needed.near(term.TopologyKey, n), stays)
-		if !labelled || !met {
+		if !met {
 			return Status{Reason: "the pod's affinity to other pods rules the node out", BetweenPods: true}
 		}
 	}

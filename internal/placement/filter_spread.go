@@ -59,8 +59,7 @@ func checkSpread(c *Cycle, n *Node, view View) Status {
 		return Status{}
 	}
 	for _, count := range c.census().spread {
-		_, labelled := n.Labels[count.TopologyKey]
-		if !labelled || count.skew(c.Pod, n, view) > count.MaxSkew {
+		if count.skew(c.Pod, n, view) > count.MaxSkew {
 			return Status{Reason: "the pod's spread constraint rules the node out", BetweenPods: true}
 		}
 	}

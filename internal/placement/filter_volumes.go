@@ -12,6 +12,38 @@ func checkVolumes(c *Cycle, n *Node, _ View) Status {
 	return Status{}
 }
 
+// checkClaimUsers refuses every node while another pod has one of the pod's ReadWriteOncePod claims.
+func checkClaimUsers(c *Cycle, _ *Node, view View) Status {
+	if len(c.Pod.Claims) == 0 || view.horizon == empty {
+		return Status{}
+	}
+	stays := func(pod *Pod) bool { return c.Snapshot.mayStay(pod, view) }
+	if slices.ContainsFunc(c.census().claimUsers, stays) {
+		return Status{Reason: "another pod has one of the pod's ReadWriteOncePod claims", BetweenPods: true}
+	}
+	return Status{}
+}
+
+// claimUsers returns the other pods on any node that have one of the pod's ReadWriteOncePod claims.
+func (s *Snapshot) claimUsers(pod *Pod) []*Pod {
+	var users []*Pod
+	for _, claim := range pod.Claims {
+		if !s.Volumes[claim].OnePod {
+			continue
+		}
+		for _, n := range s.Nodes {
+			for _, pods := range [...][]Holder{n.Holders, n.Others} {
+				for _, other := range pods {
+					if other.ID != pod.ID && slices.Contains(other.Claims, claim) {
+						users = append(users, other.Pod)
+					}
+				}
+			}
+		}
+	}
+	return users
+}
+
 // TiedTo reports whether a volume of the pod is attached to the node for another pod too, and can be to one only.
 func (s *Snapshot) TiedTo(pod *Pod, n *Node) bool {
 	return slices.ContainsFunc(pod.Claims, func(claim ClaimID) bool {

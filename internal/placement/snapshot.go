@@ -82,6 +82,8 @@ type Volume struct {
 	Affinity string
 	// OneNode is true if all pods that use it at a time have to be on one node.
 	OneNode bool
+	// OnePod is true if its claim is ReadWriteOncePod, and other pods could name it.
+	OnePod bool
 }
 
 // ShapeOf adds the pod's volumes to its shape. Pods with a claim each are alike if those are bound alike.
@@ -90,6 +92,9 @@ func (s *Snapshot) ShapeOf(pod *Pod) ShapeID {
 	for _, claim := range pod.Claims {
 		volume, bound := s.Volumes[claim]
 		shape += ShapeID(fmt.Sprint(bound, s.Unbound[claim], volume.Affinity))
+		if volume.OnePod {
+			shape += ShapeID(fmt.Sprint(claim)) // it matters who else has this very claim
+		}
 	}
 	return shape
 }

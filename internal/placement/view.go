@@ -78,6 +78,13 @@ func (s *Snapshot) stays(pod *Pod, view View) bool {
 	return true
 }
 
+// mayStay is [Snapshot.stays] for a pod that can be on any node. Nobody knows which pods will end first, so those that
+// are not terminating count in a distant view too.
+func (s *Snapshot) mayStay(pod *Pod, view View) bool {
+	view.horizon = min(view.horizon, afterTermination)
+	return s.stays(pod, view)
+}
+
 // NodeIn returns a copy of the node as it is in a distant view.
 func (s *Snapshot) NodeIn(view View, node *Node) *Node {
 	n := *s.standing(node, view).Without(func(h Holder) bool { return !s.stays(h.Pod, view) })

@@ -37,9 +37,9 @@ type Cache struct {
 	budgets    map[placement.BudgetID]*budget
 	gangs      map[placement.GangID]*gangParts
 	memberOf   map[placement.PodID]*gangParts
-	// claims gives each bound claim's volume.
-	claims  map[placement.ClaimID]string
-	volumes map[string]placement.Volume
+	// claims are the PersistentVolumeClaims, and volumes the PersistentVolumes by name.
+	claims  map[placement.ClaimID]volumeClaim
+	volumes map[string]persistentVolume
 	// namespaces holds the labels of each.
 	namespaces map[string]map[string]string
 	// vacated has, by node, the reservations that outlast the service pods which have left them.
@@ -74,8 +74,8 @@ func New(config Config) *Cache {
 		pending:       map[placement.PodID]*placement.Pending{},
 		binds:         map[placement.PodID][]*placement.Binding{},
 		budgets:       map[placement.BudgetID]*budget{},
-		claims:        map[placement.ClaimID]string{},
-		volumes:       map[string]placement.Volume{},
+		claims:        map[placement.ClaimID]volumeClaim{},
+		volumes:       map[string]persistentVolume{},
 		namespaces:    map[string]map[string]string{},
 		vacated:       map[string][]placement.Reservation{},
 		last: placement.Snapshot{

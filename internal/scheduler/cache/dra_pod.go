@@ -29,7 +29,15 @@ func trimmed(object *corev1.Pod) *corev1.Pod {
 			}
 		}
 	}
-	kept.Status.ContainerStatuses, kept.Status.InitContainerStatuses = nil, nil
+	status := &kept.Status
+	for _, statuses := range []*[]corev1.ContainerStatus{&status.InitContainerStatuses, &status.ContainerStatuses} {
+		*statuses = slices.Clone(*statuses)
+		for i, s := range *statuses {
+			(*statuses)[i] = corev1.ContainerStatus{
+				Name: s.Name, Resources: s.Resources, AllocatedResources: s.AllocatedResources,
+			}
+		}
+	}
 	return kept
 }
 

@@ -2,18 +2,41 @@ package cache
 
 import (
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
+
+// volumeClaim is what is kept of a PersistentVolumeClaim.
+type volumeClaim struct {
+	// volume is empty until the claim is bound.
+	volume string
+	// onePod is true if the claim is ReadWriteOncePod, and ephemeral if it was made for a pod's ephemeral volume.
+	onePod, ephemeral bool
+}
+
+// persistentVolume is what is kept of a PersistentVolume.
+type persistentVolume struct {
+	// Volume goes by the node affinity alone.
+	placement.Volume
+	zones volumeZones
+}
 
 // SetClaim adds or replaces a PersistentVolumeClaim.
 func (c *Cache) SetClaim(claim *corev1.PersistentVolumeClaim) {
 	defer c.change()()
-	c.claims[placement.ClaimID(client.ObjectKeyFromObject(claim))], c.last.Volumes = claim.Spec.VolumeName, nil
+	owner := metav1.GetControllerOfNoCopy(claim)
+	c.claims[placement.ClaimID(client.ObjectKeyFromObject(claim))] = volumeClaim{
+		volume:    claim.Spec.VolumeName,
+		onePod:    slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod),
+		ephemeral: owner != nil && owner.Kind == "Pod" && strings.HasPrefix(claim.Name, owner.Name+"-"),
+	}
+	c.last.Volumes = nil
 }
 
 // RemoveClaim forgets a PersistentVolumeClaim.
@@ -27,13 +50,23 @@ func (c *Cache) RemoveClaim(claim *corev1.PersistentVolumeClaim) {
 func (c *Cache) SetVolume(volume *corev1.PersistentVolume) {
 	defer c.change()()
 	modes := volume.Spec.AccessModes
-	read := placement.Volume{
-		OneNode: !slices.Contains(modes, corev1.ReadWriteMany) && !slices.Contains(modes, corev1.ReadOnlyMany),
-	}
+	read := persistentVolume{zones: zonesOf(volume)}
+	read.OneNode = !slices.Contains(modes, corev1.ReadWriteMany) && !slices.Contains(modes, corev1.ReadOnlyMany)
 	if affinity := volume.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
-		read.Reaches, read.Affinity = gpupod.NodeSelector(affinity.Required), affinity.Required.String()
+		read.Reaches = byNodeLabels(affinity.Required)
+		read.Affinity = affinity.Required.String()
 	}
-	c.volumes[volume.Name], c.last.Volumes = read, nil
+	c.volumes[volume.Name] = read
+	c.last.Volumes = nil
+}
+
+// byNodeLabels picks the nodes that match. For a volume, kube-scheduler hides the node's name from matchFields.
+func byNodeLabels(selector *corev1.NodeSelector) placement.NodeSelector {
+	lazy := nodeaffinity.NewLazyErrorNodeSelector(selector)
+	return func(n *placement.Node) bool {
+		matches, _ := lazy.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: n.Labels}})
+		return matches
+	}
 }
 
 // RemoveVolume forgets a PersistentVolume.
@@ -43,14 +76,27 @@ func (c *Cache) RemoveVolume(volume *corev1.PersistentVolume) {
 	c.last.Volumes = nil
 }
 
+// boundClaims returns the volume of each claim that has one, and the rest of the claims.
 func (c *Cache) boundClaims() (bound map[placement.ClaimID]placement.Volume, unbound map[placement.ClaimID]bool) {
-	bound, unbound = map[placement.ClaimID]placement.Volume{}, map[placement.ClaimID]bool{}
-	for claim, volume := range c.claims {
-		if volume != "" {
-			bound[claim] = c.volumes[volume]
+	bound = map[placement.ClaimID]placement.Volume{}
+	unbound = map[placement.ClaimID]bool{}
+	for id, claim := range c.claims {
+		if claim.volume != "" {
+			bound[id] = c.volumes[claim.volume].through(claim)
 		} else {
-			unbound[claim] = true
+			unbound[id] = true
 		}
 	}
 	return bound, unbound
+}
+
+// through returns the volume as a pod with the claim has it. kube-scheduler applies only the node affinity to an
+// ephemeral volume.
+func (v persistentVolume) through(claim volumeClaim) placement.Volume {
+	if claim.ephemeral {
+		return v.Volume
+	}
+	volume := v.zones.narrow(v.Volume)
+	volume.OnePod = claim.onePod
+	return volume
 }
