@@ -48,7 +48,7 @@ func main() {
 	flags.TextVar(&o.Policy, "default-policy", names.Auto,
 		"`policy` where neither pod nor node has one: auto, require or prefer")
 	flags.TextVar(&o.MaxWait, "default-max-wait", names.MaxWait{},
-		"`duration` after which auto pods stop waiting for a linked set (default 1h)")
+		"`duration` after which auto pods stop waiting for a linked set; empty means 1h")
 	o.ServiceMaxWait = placement.DefaultSettings.ServiceMaxWait
 	flags.Var(names.Limit{Duration: &o.ServiceMaxWait}, "service-max-wait",
 		"`duration` after which service pods and late members of gangs stop waiting for a linked set")

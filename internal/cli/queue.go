@@ -13,6 +13,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/explain"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
 )
 
@@ -116,6 +117,8 @@ func holdsText(holds []explain.Hold) string {
 		switch {
 		case h.Kind == explain.KindTurn:
 			state = "its turn"
+		case h.Reason == placement.ReasonFallback:
+			state = "to fall back to, against lower priorities"
 		case h.Kind == explain.KindNomination:
 			state += ", victims leaving"
 		case !h.Equals:

@@ -43,7 +43,7 @@ func (f *simulateFlags) addTo(flags *pflag.FlagSet) {
 		"put each `number` nodes under one switch, group each job's pods, and count the switches that it spans")
 	flags.BoolVar(&f.options.Gangs, "gangs", false, "start the pods of a job of more than 8 GPUs together")
 	flags.TextVar(&f.options.MaxWait, "max-wait", names.MaxWait{},
-		"`duration` for which auto pods wait for links once they could start without (default 1h)")
+		"`duration` for which auto pods wait for links once they could start without; empty means 1h")
 	flags.TextVar(&f.options.HoldAfter, "hold-after", placement.DefaultSettings.HoldAfter,
 		"`duration` after which a pod that waits for links holds GPUs, or off for no holds")
 	flags.IntVar(&f.options.HoldLimit, "hold-limit", placement.DefaultSettings.HoldLimit,

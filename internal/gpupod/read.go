@@ -134,6 +134,18 @@ func shapeOf(object *corev1.Pod, pod *placement.Pod) placement.ShapeID {
 	digest.Write(encoded)
 	if pod.HasPodRules() {
 		fmt.Fprint(digest, pod.Namespace)
+		// Of its labels, only those count that its own rules look at.
+		for _, term := range pod.Affinity {
+			fmt.Fprint(digest, term.Pods.Selects(pod))
+		}
+		for _, spread := range pod.Spread {
+			fmt.Fprint(digest, spread.Pods.Selects(pod))
+		}
+		for _, spread := range spec.TopologySpreadConstraints {
+			for _, key := range spread.MatchLabelKeys {
+				fmt.Fprintln(digest, pod.Labels[key])
+			}
+		}
 	}
 	return placement.ShapeID(digest.Sum(nil))
 }

@@ -14,7 +14,9 @@ import (
 // affinityTerms reads the required terms of a pod in the given namespace.
 func affinityTerms(namespace string, terms []corev1.PodAffinityTerm) (read []placement.AffinityTerm) {
 	for _, term := range terms {
+		encoded, _ := term.Marshal() // it fails only for a nil value
 		next := placement.AffinityTerm{
+			ID:          namespace + string(encoded),
 			TopologyKey: term.TopologyKey, Pods: Selector(term.LabelSelector), Namespaces: term.Namespaces,
 		}
 		if term.NamespaceSelector != nil {

@@ -3,6 +3,8 @@ package placement
 import (
 	"slices"
 	"time"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
 )
 
 // Attempt is the extender's answer to one of kube-scheduler's calls.
@@ -12,6 +14,8 @@ type Attempt struct {
 	At  time.Time
 	// Unlinked is true if all nodes were refused, and one of them has the GPUs, but not linked.
 	Unlinked bool
+	// CouldFallBack is true if the policy on such a node is auto.
+	CouldFallBack bool
 
 	fits bool
 	// tiers holds the nodes that were asked about, by their verdicts. Each has a bit, since thousands of pods can wait.
@@ -29,7 +33,10 @@ func (c *Cycle) Attempt(nodes []*Node, verdicts []*Verdict) *Attempt {
 			*bits = append(*bits, 0)
 		}
 		(*bits)[n.Slot/64] |= 1 << (n.Slot % 64)
-		a.Unlinked = a.Unlinked || !a.fits && verdicts[i].Unlinked
+		if !a.fits && verdicts[i].Unlinked {
+			a.Unlinked = true
+			a.CouldFallBack = a.CouldFallBack || c.Policy(n) == names.Auto
+		}
 	}
 	if a.fits {
 		a.groupNodes = len(c.group().nodes)

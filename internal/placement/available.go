@@ -99,11 +99,11 @@ func (c *Cycle) NeedsPlan(nodes []*Node, verdicts []*Verdict) bool {
 	})
 }
 
-// Unclaimed returns the node's devices less only the GPUs that other pods are about to be bound to.
-func (c *Cycle) Unclaimed(n *Node) Devices {
+// DevicesUnderStock returns the node's devices as the pod would find them under stock Kubernetes.
+func (c *Cycle) DevicesUnderStock(n *Node) Devices {
 	devices := c.without(n, 0)
 	for _, r := range n.Reservations {
-		if r.Ready && r.blocks(c.Pod) {
+		if r.TakenUnderStock() && r.blocks(c.Pod) {
 			devices.Free &^= r.GPUs
 		}
 	}

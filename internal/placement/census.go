@@ -77,3 +77,45 @@ func (s *Snapshot) MayConflict(pod, other *Pod) bool {
 	sharesVolume := slices.ContainsFunc(pod.Claims, func(c ClaimID) bool { return slices.Contains(other.Claims, c) })
 	return spreads || sharesVolume || s.Repel(pod, other) || pod.portsClash(other)
 }
+
+// AntiAffinities tells pods apart by the required anti-affinities of other pods, which their shapes do not show.
+type AntiAffinities struct {
+	snapshot *Snapshot
+	terms    []AffinityTerm
+}
+
+// AntiAffinities collects the distinct terms of all pods, bound or pending.
+func (s *Snapshot) AntiAffinities() AntiAffinities {
+	all := AntiAffinities{snapshot: s}
+	seen := map[string]bool{}
+	add := func(pod *Pod) {
+		for _, term := range pod.AntiAffinity {
+			if !seen[term.ID] {
+				seen[term.ID] = true
+				all.terms = append(all.terms, term)
+			}
+		}
+	}
+	for _, n := range s.Nodes {
+		if n.hasAntiAffinity {
+			for _, h := range slices.Concat(n.Holders, n.Others) {
+				add(h.Pod)
+			}
+		}
+	}
+	for _, pod := range s.Pending {
+		add(pod.Pod)
+	}
+	return all
+}
+
+// ShapeOf adds to [Snapshot.ShapeOf] which of the terms pick the pod.
+func (a AntiAffinities) ShapeOf(pod *Pod) ShapeID {
+	shape := a.snapshot.ShapeOf(pod)
+	for _, term := range a.terms {
+		if a.snapshot.matches(term, pod) {
+			shape += ShapeID(term.ID)
+		}
+	}
+	return shape
+}

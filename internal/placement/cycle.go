@@ -48,6 +48,9 @@ func (s *Snapshot) Cycle(pod *Pod) *Cycle {
 	c.places = s.PlacesFor(pod)
 	// A place is as good as the one that was left, and an allocation does not get better.
 	c.Request.FallenBack = pod.FallenBack || c.Fallback != "" || c.places != nil || pod.Allocated.Node != ""
+	if pod.Service && pod.GPUs > 1 {
+		c.Request.Replaces = c.TakeOver().Exists()
+	}
 	return c
 }
 

@@ -51,7 +51,7 @@ var fallbackTexts = map[FallbackReason]string{
 		setRequire + "wait there",
 	FallbackGangSize: "the cluster cannot link every pod of its gang; run fewer pods, or add nodes with NVLink",
 	FallbackRivals:   "more pods of its size were waiting than there are linked sets for them; " + setMaxWait,
-	FallbackVictims: "it had to preempt other pods, and the least harmful choice frees no linked set; " +
+	FallbackVictims: "it had to preempt other pods, and the GPUs that they free are not linked; " +
 		setRequire + "preempt only for a linked set",
 }
 

@@ -4,6 +4,8 @@ import "slices"
 
 // AffinityTerm is a term of a required pod affinity or anti-affinity.
 type AffinityTerm struct {
+	// ID is equal for terms that pick the same pods in the same domains.
+	ID          string
 	TopologyKey string
 	// Pods picks by a pod's labels, in the Namespaces and in those whose labels pass the NamespaceSelector, if set.
 	Pods              Selector

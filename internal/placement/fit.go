@@ -84,7 +84,8 @@ func (d Devices) LinkedOnly(r Request) bool {
 		return policy == names.Require
 	}
 	// The pod may run on a node that kube-scheduler asks about, even if the snapshot does not show that yet.
-	return !r.FallenBack && r.GPUs != d.whole().Len() && (r.Linkable || d.CouldLink(r))
+	takesWholeNode := r.GPUs == d.whole().Len() && !r.Replaces
+	return !r.FallenBack && !takesWholeNode && (r.Linkable || d.CouldLink(r))
 }
 
 // Fit decides whether the request gets GPUs, and which.
@@ -139,6 +140,9 @@ func (d Devices) fit(r Request) Verdict {
 	if r.Service {
 		verdict.Choice = d.spareIslands(r, choice)
 		verdict.serviceCost = d.serviceCost(verdict.Choice.GPUs)
+		if r.FallenBack && verdict.Tier == Connected {
+			verdict.Tier = Split // a ring is not worth the islands that it would break for good
+		}
 	}
 	if r.GPUs == 1 {
 		verdict.islands = d.Allocator.Capacity(d.Free, islandSize)

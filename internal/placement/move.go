@@ -107,7 +107,7 @@ func (p *MovePlan) Valid() bool {
 // UnderWay reports whether there is a plan, and it has not ended.
 func (p *MovePlan) UnderWay() bool { return p != nil && p.Ended.IsZero() }
 
-// Reservations returns the GPUs that are kept from all pods. A waiter's set is not among them, since the queue keeps it.
+// Reservations returns the GPUs that are kept from all pods. A waiter's set is not among them: the queue keeps that.
 func (p *MovePlan) Reservations() (all []Reservation) {
 	if !p.UnderWay() {
 		return nil
@@ -150,5 +150,6 @@ func (s *Snapshot) PlacesFor(pod *Pod) (places []Place) {
 }
 
 var movedElsewhere = &Verdict{
-	Unresolvable: true, Reason: "it replaces a pod that was moved, and the place that is held for it is on another node",
+	Unresolvable: true,
+	Reason:       "it replaces a pod that was moved, and the place that is held for it is on another node",
 }

@@ -3,6 +3,7 @@ package placement
 import (
 	"time"
 
+	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -38,6 +39,32 @@ func (s *Snapshot) recent(n Nomination) bool { return n.Evicting || s.Now.Sub(n.
 // Clearing reports whether victims may be on their way out of a nominated node.
 func (s *Snapshot) Clearing(n Nomination) bool {
 	return n.Node != "" && (s.recent(n) || s.terminating(s.Node(n.Node)) != 0)
+}
+
+// VictimsFor says for what kind of set a pod's victims were chosen. It is empty if the pod has had none.
+type VictimsFor string
+
+// The kinds.
+const (
+	LinkedSet   VictimsFor = "linked"
+	UnlinkedSet VictimsFor = "unlinked"
+)
+
+// HasUnlinkedVictims reports whether the pod has had victims, and they free no linked set for it. That may have been
+// known when they were chosen, or another pod may have broken the set since.
+func (c *Cycle) HasUnlinkedVictims(pod *Pending) bool {
+	s := c.Snapshot
+	if pod.VictimsFor != LinkedSet {
+		return pod.VictimsFor == UnlinkedSet
+	}
+	justChosen := s.recent(pod.Nomination) || s.Now.Sub(pod.Preempting) < victimsShow
+	return !justChosen && c.Fit(c.Prospect(s.Node(pod.Nomination.Node))).Tier != Linked
+}
+
+func (s *Snapshot) requiresLinks(r Request, n *Node) bool {
+	r.DefaultPolicy = s.Policy
+	policy, _ := r.PolicyOn(n.Policy)
+	return policy == names.Require
 }
 
 // ClearedBy returns when the victims on a nominated node should have gone, and their pod have taken the GPUs.
@@ -88,7 +115,7 @@ func (s *Snapshot) nominations(n *Node) (reservations []Reservation) {
 			gpus = choice.GPUs
 		case s.recent(nominee.Nomination):
 			gpus = open // its victims are not terminating yet, so any free GPU may be part of its set
-		case err == nil && nominee.UnlinkedVictims:
+		case err == nil && nominee.VictimsFor != "" && !s.requiresLinks(nominee.Request, n):
 			gpus = choice.GPUs
 		default:
 			continue // its set has been taken, and kube-scheduler may never clear the nomination

@@ -32,9 +32,10 @@ type Pending struct {
 	// Preempting is when kube-scheduler was given victims. It is zero unless that was after the last attempt.
 	Preempting time.Time
 	// Victims are the pods that the extender has last evicted for it.
-	Victims []PodID
-	// UnlinkedVictims is true once victims were taken for a set that is not linked.
-	UnlinkedVictims bool
+	Victims    []PodID
+	VictimsFor VictimsFor
+	// VictimsWithheld is true if kube-scheduler was last given no victims because the pod needed none.
+	VictimsWithheld bool
 	// Rounds counts the times that victims have gone for it. Immune are those that the API server kept.
 	Rounds int
 	Immune []PodID
@@ -78,6 +79,8 @@ type Queued struct {
 	// Reservation is the one that its place in the queue gives it, if any.
 	Reservation Reservation
 	Wait        Wait
+	// FallbackSet keeps from lower priorities the GPUs on which it could start without links.
+	FallbackSet Reservation
 	Lost        []LostTurn
 	// Planned is true once a plan has seen a member of a gang. It has then found whether the pod is beyond
 	// the gang's size.
@@ -87,7 +90,7 @@ type Queued struct {
 // Equal reports whether nothing differs.
 func (q Queued) Equal(other Queued) bool {
 	return q.Reservation == other.Reservation && slices.Equal(q.Lost, other.Lost) && q.Planned == other.Planned &&
-		q.Surplus == other.Surplus && q.Wait == other.Wait
+		q.Surplus == other.Surplus && q.Wait == other.Wait && q.FallbackSet == other.FallbackSet
 }
 
 // Changes is all that one plan leaves to the next.
@@ -117,9 +120,8 @@ type Record struct {
 	// CouldStartSince is when the pod could first have started on GPUs without links.
 	CouldStartSince time.Time `json:"couldStartSince,omitzero"`
 	// JobDeadlineSeconds is what its Job's activeDeadlineSeconds said.
-	JobDeadlineSeconds int64 `json:"jobDeadlineSeconds,omitempty"`
-	// UnlinkedVictims is as in [Pending].
-	UnlinkedVictims bool `json:"unlinkedVictims,omitempty"`
+	JobDeadlineSeconds int64      `json:"jobDeadlineSeconds,omitempty"`
+	VictimsFor         VictimsFor `json:"victimsFor,omitempty"`
 	// Nominated is the node on which the extender has evicted for the pod.
 	Nominated string       `json:"nominated,omitempty"`
 	Drain     *DrainRecord `json:"drain,omitempty"`
@@ -143,7 +145,8 @@ func (r Record) Queued() Queued {
 	queued := Queued{Lost: r.Lost, Wait: Wait{Since: r.CouldStartSince}}
 	if d := r.Drain; d != nil {
 		queued.Reservation = Reservation{
-			Reason: ReasonQueue, Node: d.Node, GPUs: topology.SetOf(d.GPUs...), BlocksSamePriority: d.Equals, Since: d.Since,
+			Reason: ReasonQueue, Node: d.Node, GPUs: topology.SetOf(d.GPUs...),
+			BlocksSamePriority: d.Equals, Since: d.Since,
 		}
 	}
 	return queued

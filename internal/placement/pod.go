@@ -115,6 +115,8 @@ type Request struct {
 
 	// FallenBack is true if an auto pod takes the best GPUs that are free. A pod that has it set keeps it.
 	FallenBack bool
+	// Replaces is true if a pod of its workload is leaving a linked set that it can have. See [Cycle.TakeOver].
+	Replaces bool
 	// Linkable is true if [Devices.CouldLink] holds for some node that the pod may run on.
 	Linkable      bool
 	DefaultPolicy names.Policy

@@ -15,6 +15,8 @@ type ReservationReason string
 const (
 	// ReasonQueue keeps a set for a waiter because of its place in the queue.
 	ReasonQueue ReservationReason = "queue"
+	// ReasonFallback keeps from lower priorities the free GPUs on which a waiter could start without links.
+	ReasonFallback ReservationReason = "fallback"
 	// ReasonPreemption keeps the set that victims are leaving. kube-scheduler's nomination keeps only a count of GPUs,
 	// so a smaller pod could still break the island that is being cleared.
 	ReasonPreemption ReservationReason = "preemption"
@@ -47,6 +49,9 @@ func (r Reservation) Exists() bool { return r.Reason != "" }
 
 // IsFilling reports whether the reservation exists, and is not ready.
 func (r Reservation) IsFilling() bool { return r.Exists() && !r.Ready }
+
+// TakenUnderStock reports whether stock Kubernetes would have started the owner on the GPUs by now.
+func (r Reservation) TakenUnderStock() bool { return r.Ready || r.Reason == ReasonFallback }
 
 // IsFor reports whether the pod is the owner, or one that the owner stands for.
 func (r Reservation) IsFor(pod *Pod) bool {

@@ -35,6 +35,32 @@ func (s *Snapshot) Handover(n *Node, h Holder, gone time.Time) Reservation {
 	}
 }
 
+// TakeOver returns the pod's own reservation on the first set that a [Snapshot.Handover] will free for it, if any.
+// A set is passed over once its pod is overdue, if this pod could not start there, or if an earlier waiter has it.
+func (c *Cycle) TakeOver() (first Reservation) {
+	for _, n := range c.Snapshot.Nodes {
+		for _, left := range n.Reservations {
+			isDue := c.Snapshot.Now.Before(left.Until) && (!first.Exists() || left.Until.Before(first.Until))
+			if left.Reason != ReasonReplacement || !left.IsFor(c.Pod) || !isDue {
+				continue
+			}
+			devices := c.Prospect(n)
+			// A new revision can ask for more GPUs than the old one had.
+			if left.GPUs.Len() >= c.Pod.GPUs {
+				devices.Free &= left.GPUs
+			}
+			verdict := c.Fit(devices)
+			if verdict.Tier == Linked && verdict.Choice.GPUs&left.GPUs != 0 && c.Filter(n, AfterTermination).OK() {
+				first = Reservation{
+					Reason: ReasonQueue, Node: n.Name, GPUs: verdict.Choice.GPUs, BlocksSamePriority: true,
+					Until: left.Until,
+				}
+			}
+		}
+	}
+	return first
+}
+
 // serviceGPUs returns the GPUs of the service pods that stay on the node.
 func (n *Node) serviceGPUs() (gpus topology.Set) {
 	for _, h := range n.Holders {

@@ -47,9 +47,11 @@ type WaitPolicy struct {
 	LateMember bool
 	// JobDeadline is the activeDeadlineSeconds of the pod's Job, or zero.
 	JobDeadline time.Duration
-	// HandoverBy is when the pods that are leaving a linked set for this one will have gone, or zero.
-	HandoverBy time.Time
-	// UnlinkedVictims is true if victims were taken for the pod, and their GPUs are not linked.
+	// SetFreeBy is when the pods that are leaving a linked set for this one will have gone, or zero.
+	SetFreeBy time.Time
+	// WithTurn is the pod's last wait, if a turn came with that. A fallback then stands, or a gang would start in part.
+	WithTurn Wait
+	// UnlinkedVictims is true if victims are taken for the pod, and the GPUs that they free are not linked.
 	UnlinkedVictims bool
 	// NoSet is why no linked set counts for the pod. It is empty if one does.
 	NoSet FallbackReason
@@ -62,13 +64,15 @@ func (p WaitPolicy) Decide(now time.Time) Wait {
 	wait := p.Limit()
 	early := p.Pod.WaitingSince.Add(LeastWait)
 	// The pod's own max-wait and a set that is on its way both take it out of the race for the others.
-	races := !p.Pod.MaxWait.IsSet && !now.Before(p.HandoverBy)
+	races := !p.Pod.MaxWait.IsSet && !now.Before(p.SetFreeBy)
 	stop := func(at time.Time, reason FallbackReason) Wait {
 		return Wait{Since: wait.Since, Until: at, Limit: wait.Limit, Reason: reason}
 	}
 	switch {
 	case wait.Fallback(now) != "":
 		return wait
+	case p.WithTurn.Fallback(now) != "":
+		return p.WithTurn
 	case p.UnlinkedVictims:
 		return stop(p.Pod.WaitingSince, FallbackVictims)
 	case now.Before(early):
@@ -101,8 +105,8 @@ func (p WaitPolicy) Limit() Wait {
 		if p.LateMember {
 			dependedOn.Reason = FallbackGangStarted
 		}
-		if !since.IsZero() && p.HandoverBy.After(dependedOn.Until) {
-			dependedOn.Until = p.HandoverBy
+		if !since.IsZero() && p.SetFreeBy.After(dependedOn.Until) {
+			dependedOn.Until = p.SetFreeBy
 		}
 		limits = append(limits, dependedOn)
 	}
@@ -136,7 +140,7 @@ func (s *Snapshot) fallbackOf(pod *Pod) FallbackReason {
 		if reason := pending.Wait.Fallback(s.Now); reason != "" {
 			return reason
 		}
-		policy.UnlinkedVictims = pending.UnlinkedVictims
+		policy.UnlinkedVictims = pending.VictimsFor == UnlinkedSet
 	}
 	if pod.WaitingSince.IsZero() {
 		fresh := *pod
@@ -148,3 +152,14 @@ func (s *Snapshot) fallbackOf(pod *Pod) FallbackReason {
 
 // MayFallBack reports whether the pod waits for links under the policy auto on any node.
 func (p *Pod) MayFallBack() bool { return p.GPUs > 1 && (p.Policy == "" || p.Policy == names.Auto) }
+
+// WaitsUnderAuto reports whether the pod may run on the node, and the policy auto would have it wait for links there.
+func (c *Cycle) WaitsUnderAuto(n *Node) bool {
+	if n.Allocator == nil || c.Policy(n) != names.Auto {
+		return false
+	}
+	patient := c.Request
+	patient.FallenBack = false
+	devices := n.For(patient)
+	return devices.Healthy.Len() >= patient.GPUs && devices.LinkedOnly(patient) && c.Filter(n, Empty.AfterOutage()).OK()
+}

@@ -35,7 +35,8 @@ func (p *Plan) addGang(q *queue, g *gang) {
 			like := q.likeOf(s.solo(), s.waiter)
 			w := Waiter{Pending: s.waiter, LinkedOnly: like.linkedOnly, Hopeless: like.hopeless, Gang: &g.status}
 			w.Queued = placement.Queued{Reservation: s.hold, Lost: q.lostTurns(s.waiter), Planned: true}
-			if s.pod.MayFallBack() {
+			w.Wait.Since = s.waiter.Wait.Since
+			if s.pod.MayFallBack() && g.status.Possible() {
 				w.Wait = g.wait
 				w.Fallback = g.wait.Fallback(q.Now)
 			}
@@ -47,7 +48,12 @@ func (p *Plan) addGang(q *queue, g *gang) {
 		q.drainGang(g, decision)
 	}
 	for i := range p.Queue[first:] {
-		p.Queue[first+i].Reservation = g.seats[i].hold
+		w, s := &p.Queue[first+i], g.seats[i]
+		w.Reservation = s.hold
+		if set := g.fallbackSets[s]; set.GPUs != 0 && q.needsFallbackSet(*w) {
+			w.FallbackSet = placement.Reservation{Reason: placement.ReasonFallback, Node: set.Node, GPUs: set.GPUs}
+			q.reserve(s.pod, w.FallbackSet)
+		}
 	}
 }
 
@@ -88,47 +94,42 @@ func (q *queue) seatGang(g *gang) (decision placement.Decision) {
 // findSeats returns the turns that the gang can have now, and decides its wait on the way. whole is true if all members
 // have one, or the rest can preempt for one.
 func (q *queue) findSeats(g *gang, areas []placement.Area) (best *trial, whole bool) {
-	best = q.bestTrial(g, areas)
-	ready := len(best.holds) == len(g.seats)
-	unlinked := best
-	mayFallBack := slices.ContainsFunc(g.seats, func(s *seat) bool { return s.pod.MayFallBack() })
-	if !ready && mayFallBack {
-		g.setFallenBack(true)
-		unlinked = q.bestTrial(g, areas)
-		g.setFallenBack(false)
+	// 1. Try the members as they are, and as if they had fallen back.
+	linked := q.bestTrial(g, areas)
+	unlinked := linked
+	now := chances{linked: len(linked.holds) == len(g.seats)}
+	if !now.linked && slices.ContainsFunc(g.seats, func(s *seat) bool { return s.pod.MayFallBack() }) {
+		g.asFallenBack(func() { unlinked = q.bestTrial(g, areas) })
 	}
+	seatsMore := len(unlinked.holds) > len(linked.holds)
 	// The members of a gang that has started go one by one.
-	seatsMore := len(unlinked.holds) > len(best.holds)
-	couldStart := seatsMore && (len(unlinked.holds) == len(g.seats) || g.Placed != nil)
-	g.wait = q.gangWait(g, ready, couldStart)
+	now.unlinked = seatsMore && (len(unlinked.holds) == len(g.seats) || g.Placed != nil)
+
+	// 2. If neither will do, try victims. Members that have free GPUs then take those, linked or not.
+	var area placement.Area
+	var preempts bool
+	if !now.linked && !now.unlinked {
+		g.asFallenBack(func() { area, preempts = q.fitsByPreemption(g, areas) })
+	}
+	now.needsVictims = preempts && seatsMore
+
+	// 3. Decide the wait. While that lasts, victims are taken for links only if the admin says so.
+	g.wait = q.gangWait(g, now)
+	best = linked
 	if g.wait.Fallback(q.Now) != "" {
 		g.setFallenBack(true)
 		best = unlinked
+	} else if now.unlinked && q.EvictFor.Covers(names.Auto) {
+		area, preempts = q.fitsByPreemption(g, areas)
+	}
+	if now.unlinked {
+		g.fallbackSets = unlinked.holds
 	}
 	g.status.Ready = len(g.Placed) + len(best.holds)
-	if len(best.holds) == len(g.seats) {
-		return best, true
+	if preempts {
+		return q.try(g, area), true
 	}
-
-	// As for one pod, nobody is a victim for the sake of links unless the admin says so.
-	if couldStart && g.wait.Fallback(q.Now) == "" {
-		if !q.EvictFor.Covers(names.Auto) {
-			return best, false
-		}
-	} else {
-		g.setFallenBack(mayFallBack)
-	}
-	area, fits := q.fitsByPreemption(g, areas)
-	if !fits {
-		g.setFallenBack(g.wait.Fallback(q.Now) != "")
-		return best, false
-	}
-	// Members that have free GPUs take them, linked or not, or they would wait while their fellows preempt.
-	if seatsMore && !couldStart && g.wait.Fallback(q.Now) == "" {
-		g.wait = placement.Wait{Since: g.wait.Since, Until: g.place.Since, Reason: placement.FallbackVictims}
-	}
-	g.setFallenBack(g.wait.Fallback(q.Now) != "")
-	return q.try(g, area), true
+	return best, len(best.holds) == len(g.seats)
 }
 
 // confirmed reports whether kube-scheduler has let a member pass on the node of its turn. No member starts until all
@@ -149,7 +150,7 @@ func (q *queue) turnIsOver(pod *placement.Pending, gang *placement.Gang) bool {
 // fitsByPreemption reports whether the gang would fit whole without the pods of lower priority. It is then admitted,
 // and its members preempt one by one. That is true of one gang at a time, since two would count on the same victims.
 func (q *queue) fitsByPreemption(g *gang, areas []placement.Area) (placement.Area, bool) {
-	cannot := func(s *seat) bool { return !s.pod.Preempts }
+	cannot := func(s *seat) bool { return !s.pod.Preempts || awaitsPredecessor(q.likeOf(s.solo(), s.waiter).cycle) }
 	if q.gangPreempts || g.place.Priority <= q.LowestPriority || slices.ContainsFunc(g.seats, cannot) {
 		return placement.Area{}, false
 	}
@@ -158,6 +159,10 @@ func (q *queue) fitsByPreemption(g *gang, areas []placement.Area) (placement.Are
 		return placement.Area{}, false
 	}
 	c := q.likeOf(g.seats[0].solo(), g.seats[0].waiter).cycle
+	if _, needsNone := q.fitsIf(asUnderStock, g.seats, areas, true); needsNone {
+		q.noRoom[key] = g.Placed == nil
+		return placement.Area{}, false
+	}
 	area, fits := q.fitsIf(func(n *placement.Node) *placement.Node {
 		// Where a member fits by count, kube-scheduler preempts nobody, and only the extender could clear a linked set.
 		needsLinks := c.Policy(n) == names.Require && !q.EvictFor.Covers(names.Require)
@@ -170,6 +175,15 @@ func (q *queue) fitsByPreemption(g *gang, areas []placement.Area) (placement.Are
 	return area, fits
 }
 
+// asUnderStock returns the node with only those reservations whose GPUs stock Kubernetes would have given away too.
+func asUnderStock(n *placement.Node) *placement.Node {
+	if len(n.Reservations) == 0 {
+		return n
+	}
+	isOurs := func(r placement.Reservation) bool { return !r.TakenUnderStock() }
+	return n.WithReservations(slices.DeleteFunc(slices.Clone(n.Reservations), isOurs))
+}
+
 // addMemberActions has kube-scheduler try a member when it has a node to confirm, and when it may start.
 func (p *Plan) addMemberActions(q *queue, like *like, w Waiter, decision placement.Decision) {
 	pod := w.Pending
@@ -177,7 +191,7 @@ func (p *Plan) addMemberActions(q *queue, like *like, w Waiter, decision placeme
 	case pod.Inherited || q.Standby:
 		p.addActions(q, like, w, decision.Area)
 	case admitted.IsZero() && w.Reservation.Ready && !q.confirmed(pod, w.Reservation):
-		p.Wake[pod.ID] = Wake{Turn: w.Reservation.Since}
+		p.wakeForTurn(q, w)
 		p.watchTurn(q, w.Reservation)
 	case admitted.IsZero():
 	case pod.Attempt == nil || pod.Attempt.At.Before(admitted):

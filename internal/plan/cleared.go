@@ -38,9 +38,11 @@ func (q *queue) beingLeft(l *like, waiter *placement.Pending) placement.Reservat
 func (q *queue) cleared(l *like, waiter placement.PodID) placement.Reservation {
 	if p := q.Moves.Plan; p.UnderWay() {
 		for _, set := range p.Sets {
-			if set.For == waiter && set.Set()&l.cycle.ReservedForOthers(q.Node(set.Node)) == 0 && q.Node(set.Node).Name != "" {
+			n := q.Node(set.Node)
+			if set.For == waiter && set.Set()&l.cycle.ReservedForOthers(n) == 0 && n.Name != "" {
 				return placement.Reservation{
-					Reason: placement.ReasonQueue, Node: set.Node, GPUs: set.Set(), BlocksSamePriority: true, Since: p.Began,
+					Reason: placement.ReasonQueue, Node: set.Node, GPUs: set.Set(), BlocksSamePriority: true,
+					Since: p.Began,
 				}
 			}
 		}
@@ -64,12 +66,21 @@ func (q *queue) reserveBeingLeft(g *gang) (holds bool) {
 }
 
 // beingCleared returns the GPUs of a node that moves are freeing. No other waiter's drain may aim at them.
-func (q *queue) beingCleared(n *placement.Node) (gpus topology.Set) {
-	if p := q.Moves.Plan; p.UnderWay() {
-		for _, set := range p.Sets {
-			if set.Node == n.Name && q.Pending[set.For] != nil {
-				gpus |= set.Set()
-			}
+func (q *queue) beingCleared(n *placement.Node) topology.Set {
+	if !q.Moves.Plan.UnderWay() {
+		return 0
+	}
+	return q.clearedByMoves(n)
+}
+
+// clearedByMoves returns the GPUs of a node that the latest moves free, or have freed, for a pod that still waits.
+func (q *queue) clearedByMoves(n *placement.Node) (gpus topology.Set) {
+	if q.Moves.Plan == nil {
+		return 0
+	}
+	for _, set := range q.Moves.Plan.Sets {
+		if set.Node == n.Name && q.Pending[set.For] != nil {
+			gpus |= set.Set()
 		}
 	}
 	return gpus

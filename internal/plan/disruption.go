@@ -31,9 +31,12 @@ type Disruption struct {
 }
 
 // DisruptionOf returns that of the plan of moves which is under way, with one victim for each move.
-// It is nil if one of them has gone.
+// It is nil if there is no such plan, or one of its victims has gone.
 func DisruptionOf(s *placement.Snapshot) *Disruption {
 	moves := s.Moves.Plan
+	if !moves.UnderWay() {
+		return nil
+	}
 	d := &Disruption{Reason: ForMove}
 	if len(moves.Sets) > 0 {
 		d.For = s.Pending[moves.Sets[0].For]
@@ -46,6 +49,14 @@ func DisruptionOf(s *placement.Snapshot) *Disruption {
 		d.Victims = append(d.Victims, victim)
 	}
 	return d
+}
+
+// VictimsFor returns the kind of set that is cleared for priority.
+func (d *Disruption) VictimsFor() placement.VictimsFor {
+	if d.Linked {
+		return placement.LinkedSet
+	}
+	return placement.UnlinkedSet
 }
 
 // MayGo reports whether a victim, as it has just been read again, may still be evicted.

@@ -71,7 +71,7 @@ func (q *queue) idles(t target) int {
 // held returns the GPUs that are reserved for earlier waiters and for moves.
 func held(n *placement.Node) (gpus topology.Set) {
 	for _, r := range n.Reservations {
-		if r.Reason != placement.ReasonReplacement {
+		if r.Reason == placement.ReasonQueue || r.Reason == placement.ReasonMove {
 			gpus |= r.GPUs
 		}
 	}

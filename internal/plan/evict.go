@@ -33,24 +33,35 @@ func (p *Plan) addDisruption(l *like, pod *placement.Pending, area placement.Are
 	if !pod.Preempts || pod.Priority <= s.LowestPriority || schedulerActs {
 		return
 	}
-	// The pod had no victims because it could have started without links. kube-scheduler does not see that change.
-	if pod.Attempt != nil && pod.Attempt.Unlinked && !l.unlinked {
-		p.Wake[pod.ID] = Wake{After: pod.Attempt}
-	}
 	if p.Disruption != nil || *searched || !mayEvictFor(s, pod) {
 		return
 	}
+	stale := age >= freshAttempt
+	if stale && l.hasVictims {
+		p.Wake[pod.ID] = Wake{After: pod.Attempt}
+		return
+	}
 	doubted := func() bool { return l.doubt.isRecent(s.Now) }
-	choices := victimSearch{cycle: l.cycle, pod: pod, area: area, doubted: doubted}.run()
+	choices, _ := victimSearch{cycle: l.cycle, pod: pod, area: area, doubted: doubted}.run()
 	switch {
 	case len(choices) == 0:
 		*searched = len(pod.Immune) == 0 && area == placement.Area{}
 	// No attempt can vouch for a node that lacks claimable GPUs, since the extender is not asked about it.
-	case age >= freshAttempt && !l.cycle.LacksClaimable(s.Node(choices[0].Node)):
+	case stale && !l.cycle.LacksClaimable(s.Node(choices[0].Node)):
+		l.hasVictims = len(pod.Immune) == 0 && area == placement.Area{}
 		p.Wake[pod.ID] = Wake{After: pod.Attempt}
 	default:
 		p.Disruption = &choices[0].Disruption
 	}
+}
+
+// stillNeedsNoVictims reports whether the like's pods could do without victims, as far as our own filter can tell.
+func (l *like) stillNeedsNoVictims(pod *placement.Pending) bool {
+	if l.needsNoVictims == nil {
+		unasked := &placement.Pending{Pod: pod.Pod}
+		l.needsNoVictims = new(victimSearch{cycle: l.cycle, pod: unasked}.needsNone())
+	}
+	return *l.needsNoVictims
 }
 
 // mayEvictFor reports whether the extender itself may begin a round of evictions for the pod.

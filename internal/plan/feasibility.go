@@ -94,7 +94,7 @@ func (q *queue) keyOf(seats []*seat, within string) string {
 	}
 	counts := map[kind]int{}
 	for _, s := range seats {
-		counts[kind{q.ShapeOf(s.pod), s.fallenBack}]++
+		counts[kind{q.antiAffinities.ShapeOf(s.pod), s.fallenBack}]++
 	}
 	return fmt.Sprint(counts, within)
 }

@@ -52,6 +52,8 @@ type gang struct {
 	// noSet is why the cluster could not link it, if so.
 	noSet placement.FallbackReason
 	wait  placement.Wait
+	// fallbackSets has the turns that its members would get by falling back, if it could start so.
+	fallbackSets map[*seat]placement.Reservation
 }
 
 // mustStartWhole reports whether the gang waits for room however long that takes.
@@ -64,6 +66,13 @@ func (g *gang) eachWaiter(visit func(*seat)) {
 			visit(s)
 		}
 	}
+}
+
+// asFallenBack runs a trial for a gang that has not fallen back as if it had.
+func (g *gang) asFallenBack(trial func()) {
+	g.setFallenBack(true)
+	defer g.setFallenBack(false)
+	trial()
 }
 
 // setFallenBack says for all members whether they take the best GPUs that are free.

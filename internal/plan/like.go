@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
 
@@ -14,6 +13,8 @@ type like struct {
 	*need
 	cycle                *placement.Cycle
 	linkedOnly, hopeless bool
+	// waitsUnderAuto is true if the policy auto has its pods wait for links on some node.
+	waitsUnderAuto bool
 	// doubt is nil if none of them has lost a turn.
 	doubt *doubt
 
@@ -29,8 +30,14 @@ type like struct {
 	unlinked bool
 	// nextTarget is the first of the need's that may still suit it.
 	nextTarget int
+	// nextFallback is the first node that may still have a fallback set for it.
+	nextFallback int
 	// noVictims is true once a search for them has failed. noVictimsUnasked is that for pods without a refusal.
 	noVictims, noVictimsUnasked bool
+	// hasVictims is true once a search has found some that only a fresh attempt can vouch for.
+	hasVictims bool
+	// needsNoVictims has the answer of [victimSearch.needsNone], once that is known.
+	needsNoVictims *bool
 }
 
 // need is what is known for all likes that ask for the same GPUs. Only this much takes a look at every node.
@@ -59,9 +66,9 @@ type likeKey struct {
 
 // likeOf takes the pod as the plan sees it. The waiter is nil for one that does not exist yet.
 func (q *queue) likeOf(pod *placement.Pod, waiter *placement.Pending) *like {
-	key := likeKey{shape: q.ShapeOf(pod), priority: pod.Priority, fallenBack: pod.FallenBack}
+	key := likeKey{shape: q.antiAffinities.ShapeOf(pod), priority: pod.Priority, fallenBack: pod.FallenBack}
 	key.hasAffinity = pod.Affinity != nil
-	if q.handovers[pod.Workload] != nil {
+	if q.leaving[pod.Workload] {
 		key.workload = pod.Workload
 	}
 	if waiter != nil && waiter.Nomination.Node != "" {
@@ -74,8 +81,9 @@ func (q *queue) likeOf(pod *placement.Pod, waiter *placement.Pending) *like {
 	c.Pod.ID = key.nominee
 	c.Pod.Workload = key.workload
 	c.DependsOnOtherNodes() // this takes its census, which is told of each turn from now on
-	l := &like{need: q.needOf(c), cycle: c, doubt: q.doubts[key.shape], followed: len(q.changed)}
+	l := &like{need: q.needOf(c), cycle: c, doubt: q.doubts[q.ShapeOf(pod)], followed: len(q.changed)}
 	l.linkedOnly = c.LinkedOnly()
+	l.waitsUnderAuto = pod.MayFallBack() && slices.ContainsFunc(q.Nodes, c.WaitsUnderAuto)
 	l.hopeless = !slices.ContainsFunc(q.Nodes, c.CouldRun)
 	l.unlinked = slices.ContainsFunc(l.enough, func(i int) bool {
 		return c.Verdict(q.Nodes[i]).Unlinked && c.Filter(q.Nodes[i], placement.Now).OK()
@@ -100,12 +108,6 @@ func newcomer(pod *placement.Pod) *placement.Pod {
 	fresh.Group = ""
 	fresh.WaitingSince = time.Time{}
 	return &fresh
-}
-
-// waitsUnderAuto reports whether the policy auto has its pods wait for links, where a node has no policy of its own.
-func (l *like) waitsUnderAuto() bool {
-	policy, _ := l.cycle.Request.PolicyOn("")
-	return policy == names.Auto && l.cycle.Request.Linkable
 }
 
 func (q *queue) needOf(c *placement.Cycle) *need {

@@ -52,9 +52,8 @@ func newMover(s *placement.Snapshot) *mover {
 					m.Nodes[i] = m.Nodes[i].With(hold.Owner, hold.GPUs)
 				}
 			}
-			m.Nodes[i] = m.Nodes[i].WithReservations(slices.DeleteFunc(slices.Clone(n.Reservations), func(h placement.Reservation) bool {
-				return h.Ready
-			}))
+			isReady := func(r placement.Reservation) bool { return r.Ready }
+			m.Nodes[i] = m.Nodes[i].WithReservations(slices.DeleteFunc(slices.Clone(n.Reservations), isReady))
 		}
 		m.free += m.Nodes[i].Free.Len()
 	}
@@ -78,9 +77,11 @@ func (m *mover) save() (undo func()) {
 func (m *mover) standFor(waiters []Waiter) {
 	m.standing = *waiters[0].Pending.Pod
 	for _, w := range waiters {
-		if i, known := m.Index(w.Reservation.Node); known {
-			own := func(h placement.Reservation) bool { return h.Owner.ID == w.Pending.ID }
-			m.Nodes[i] = m.Nodes[i].WithReservations(slices.DeleteFunc(slices.Clone(m.Nodes[i].Reservations), own))
+		own := func(r placement.Reservation) bool { return r.Owner.ID == w.Pending.ID }
+		for _, node := range []string{w.Reservation.Node, w.FallbackSet.Node} {
+			if i, known := m.Index(node); known {
+				m.Nodes[i] = m.Nodes[i].WithReservations(slices.DeleteFunc(slices.Clone(m.Nodes[i].Reservations), own))
+			}
 		}
 	}
 }

@@ -71,7 +71,8 @@ func Make(s *placement.Snapshot) Plan {
 		if pod.Waits() && pod.Reported.Record != "" {
 			p.Dismissed = append(p.Dismissed, pod)
 		}
-		if pod.Reservation.Exists() && !pod.Binding { // a bind can fail, and then the turn's time goes on running
+		// A bind can fail, and then the turn's time goes on running.
+		if (pod.Reservation.Exists() || pod.FallbackSet.Exists()) && !pod.Binding {
 			p.Changes.Pods[pod.ID] = placement.Queued{Lost: pod.Lost, Wait: placement.Wait{Since: pod.Wait.Since}}
 		}
 		if pod.Nomination.Ours() && s.Now.After(pod.Nomination.Until) {
@@ -130,6 +131,7 @@ func (p *Plan) addPod(q *queue, pod *placement.Pending) {
 	gang := q.GangOf(pod.Pod)
 	followsGang := gang != nil && gang.Placed == nil && !p.Changes.Gangs[gang.ID].Loose
 	q.setRival(pod.Pod, !followsGang)
+	w.Wait.Since = pod.Wait.Since
 	if !followsGang {
 		w.Wait = q.waitOf(pod)
 	}
@@ -144,7 +146,11 @@ func (p *Plan) addPod(q *queue, pod *placement.Pending) {
 	if !followsGang {
 		w.Reservation = q.reservationFor(like, pod)
 		p.addActions(q, like, w, placement.Area{})
+		if q.needsFallbackSet(w) {
+			w.FallbackSet = q.fallbackSet(w)
+		}
 		q.reserve(pod.Pod, w.Reservation)
+		q.reserve(pod.Pod, w.FallbackSet)
 	}
 	p.Queue = append(p.Queue, w)
 }
@@ -173,14 +179,24 @@ func (p *Plan) addActions(q *queue, like *like, w Waiter, area placement.Area) {
 	case !refused: // kube-scheduler follows its own reasons by itself
 		p.addDisruptionForClaim(q, like, w, area)
 	case hasTurn && !pod.Attempt.Asked(q.Node(w.Reservation.Node)):
-		p.Wake[pod.ID] = Wake{Turn: w.Reservation.Since}
+		p.wakeForTurn(q, w)
 	case hasTurn || q.fitsWhereAsked(like, pod.Attempt, area):
 		p.Wake[pod.ID] = Wake{After: pod.Attempt}
 	case !pod.Nomination.Ours() && !q.Clearing(pod.Nomination):
 		p.addDisruption(like, pod, area)
 	}
+	if pod.VictimsWithheld && !hasTurn && !q.Standby && !like.stillNeedsNoVictims(pod) {
+		p.Wake[pod.ID] = Wake{After: pod.Attempt} // kube-scheduler cannot see that it may now preempt
+	}
 	if pod.Nomination.Ours() {
 		p.followNomination(like.cycle, pod)
+	}
+}
+
+// wakeForTurn has kube-scheduler try a waiter on the node of its turn, once the turn's time runs.
+func (p *Plan) wakeForTurn(q *queue, w Waiter) {
+	if q.turnRuns(w.Reservation.Node) {
+		p.Wake[w.Pending.ID] = Wake{Turn: w.Reservation.Since}
 	}
 }
 

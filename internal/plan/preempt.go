@@ -15,20 +15,30 @@ type Preemption struct {
 	Violations int
 }
 
+// Outcome is what has to be remembered of an answer to kube-scheduler.
+type Outcome struct {
+	// VictimsFor is empty if there are no victims.
+	VictimsFor placement.VictimsFor
+	// Withheld is true if there are none because the pod needs none for now.
+	Withheld bool
+}
+
 // Preempt answers kube-scheduler's proposals, whose victims it has picked by count. It returns the best victims of the
-// whole cluster, on several nodes if those tie, and whether they free a linked set. It returns none if the extender is
-// going to evict better ones. Nothing checks the victims afterwards, so in any doubt there are none.
-func Preempt(c *placement.Cycle, proposals map[string]Preemption) (best map[string]Preemption, linked bool) {
+// whole cluster, on several nodes if those tie. It returns none if the extender is going to evict better ones.
+// Nothing checks the victims afterwards, so in any doubt there are none.
+func Preempt(c *placement.Cycle, proposals map[string]Preemption) (best map[string]Preemption, outcome Outcome) {
 	s := c.Snapshot
 	if s.PlacesFor(c.Pod) != nil {
-		return nil, false // a moved pod's replacement waits for its own place
+		return nil, outcome // a moved pod's replacement waits for its own place
 	}
 	pod := cmp.Or(s.Pending[c.Pod.ID], &placement.Pending{Pod: c.Pod})
 	doubted := sync.OnceValue(func() bool {
 		return newQueue(s, waitersOf(s)).doubts[s.ShapeOf(c.Pod)].isRecent(s.Now)
 	})
 	best = map[string]Preemption{}
-	for _, choice := range (victimSearch{cycle: c, pod: pod, proposals: proposals, doubted: doubted}).run() {
+	choices, needsNone := victimSearch{cycle: c, pod: pod, proposals: proposals, doubted: doubted}.run()
+	outcome.Withheld = needsNone && len(choices) == 0
+	for _, choice := range choices {
 		proposal, proposed := proposals[choice.Node]
 		if !proposed {
 			continue
@@ -46,10 +56,10 @@ func Preempt(c *placement.Cycle, proposals map[string]Preemption) (best map[stri
 		}
 		if len(result.Victims) > 0 {
 			best[choice.Node] = result
-			linked = choice.Linked
+			outcome.VictimsFor = choice.VictimsFor()
 		}
 	}
-	return best, linked
+	return best, outcome
 }
 
 // correcting prepares the search on a node where kube-scheduler proposes victims. It may swap those for others.

@@ -21,8 +21,10 @@ type queue struct {
 	// hasDRA is true if a DRA driver serves any of them.
 	hasDRA bool
 
-	// handovers has the sets that leaving pods keep for each workload.
-	handovers map[placement.WorkloadID][]placement.Reservation
+	// antiAffinities completes the shapes by which waiters are told apart.
+	antiAffinities placement.AntiAffinities
+	// leaving has the workloads for which a set is kept.
+	leaving map[placement.WorkloadID]bool
 	// rivals tells which waiters compete for linked sets, and rivalsOfSize counts them. sets has those of each shape.
 	rivals       map[placement.PodID]bool
 	rivalsOfSize map[int]int
@@ -41,14 +43,20 @@ func newQueue(s *placement.Snapshot, waiters []*placement.Pending) *queue {
 	q := &queue{
 		Snapshot: *s, likes: map[likeKey]*like{}, needs: map[string]*need{}, doubts: map[placement.ShapeID]*doubt{},
 		feasible: map[string]feasibility{}, noRoom: map[string]bool{}, noDrain: map[string]bool{},
-		areasOf: map[string][]placement.Area{}, handovers: handoversOf(s),
-		rivals: map[placement.PodID]bool{}, rivalsOfSize: map[int]int{}, sets: map[placement.ShapeID]*linkedSets{},
+		areasOf: map[string][]placement.Area{}, antiAffinities: s.AntiAffinities(),
+		leaving: map[placement.WorkloadID]bool{},
+		rivals:  map[placement.PodID]bool{}, rivalsOfSize: map[int]int{}, sets: map[placement.ShapeID]*linkedSets{},
 	}
 	q.Nodes, q.First = slices.Clone(s.Nodes), nil
 	gpus := 0
 	for i, n := range q.Nodes {
 		if len(n.Reservations) > 0 {
-			q.Nodes[i] = n.WithReservations(slices.DeleteFunc(slices.Clone(n.Reservations), isOfQueue))
+			q.Nodes[i] = n.WithReservations(slices.DeleteFunc(slices.Clone(n.Reservations), isOfWaiter))
+		}
+		for _, r := range n.Reservations {
+			if r.Reason == placement.ReasonReplacement {
+				q.leaving[r.Owner.Workload] = true
+			}
 		}
 		q.hasDRA = q.hasDRA || n.DRA
 		if q.capacity += max(n.Capacity, n.Healthy.Len()); n.Allocator != nil {
@@ -66,7 +74,10 @@ func newQueue(s *placement.Snapshot, waiters []*placement.Pending) *queue {
 	return q
 }
 
-func isOfQueue(r placement.Reservation) bool { return r.Reason == placement.ReasonQueue }
+// isOfWaiter reports whether the reservation is one that each plan makes anew.
+func isOfWaiter(r placement.Reservation) bool {
+	return r.Reason == placement.ReasonQueue || r.Reason == placement.ReasonFallback
+}
 
 // reserve keeps the GPUs from the waiters that follow.
 func (q *queue) reserve(pod *placement.Pod, r placement.Reservation) {

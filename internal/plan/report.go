@@ -58,7 +58,7 @@ func (p Plan) Reports() map[placement.PodID]placement.Report {
 func (w Waiter) Report(place int) placement.Report {
 	record := placement.Record{
 		WaitingSince: w.Pending.WaitingSince.UTC(), CouldStartSince: w.Wait.Since.UTC(), Lost: w.Lost,
-		JobDeadlineSeconds: int64(w.Pending.JobDeadline / time.Second), UnlinkedVictims: w.Pending.UnlinkedVictims,
+		JobDeadlineSeconds: int64(w.Pending.JobDeadline / time.Second), VictimsFor: w.Pending.VictimsFor,
 	}
 	if w.Pending.Demand != "" {
 		record.Claimed = w.Pending.GPUs

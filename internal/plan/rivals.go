@@ -24,7 +24,7 @@ type linkedSets struct {
 
 // setsOf returns those of a waiter's shape. A shape includes the size and the priority.
 func (q *queue) setsOf(pod *placement.Pod) *linkedSets {
-	shape := q.ShapeOf(pod)
+	shape := q.antiAffinities.ShapeOf(pod)
 	if q.sets[shape] == nil {
 		q.sets[shape] = &linkedSets{pod: pod}
 	}

@@ -122,12 +122,14 @@ func TestAServicePodSparesIslands(t *testing.T) {
 		pod     options
 		want    string
 	}{
-		"one GPU takes the PCIe node":    {pods{on("0")}, 1, options{other}, "pcie 0"},
-		"unless it ends":                 {pods{on("0")}, 1, nil, "node 1"},
-		"or has a wish of its own":       {pods{on("0")}, 1, options{other, spreads}, "node 1"},
-		"a split one takes it too":       {pods{on("0"), on("45")}, 4, options{other, prefers}, "pcie 0-3"},
-		"a linked one does not":          {nil, 2, options{other}, "node 0,1"},
-		"it joins another service":       {pods{on("012"), on("4", service)}, 1, options{other, lab.On("node")}, "node 5"},
+		"one GPU takes the PCIe node": {pods{on("0")}, 1, options{other}, "pcie 0"},
+		"unless it ends":              {pods{on("0")}, 1, nil, "node 1"},
+		"or has a wish of its own":    {pods{on("0")}, 1, options{other, spreads}, "node 1"},
+		"a split one takes it too":    {pods{on("0"), on("45")}, 4, options{other, prefers}, "pcie 0-3"},
+		"a linked one does not":       {nil, 2, options{other}, "node 0,1"},
+		"it joins another service": {
+			pods{on("012"), on("4", service)}, 1, options{other, lab.On("node")}, "node 5",
+		},
 		"a linked one joins one as well": {pods{on("01"), on("4", service)}, 2, options{other}, "node 5,6"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -174,5 +176,41 @@ func TestAReplacementTakesNoVictimWhileItsPredecessorLeaves(t *testing.T) {
 		if got := victimsOf(t, c, pod); got != "waits" {
 			t.Errorf("it %s", got)
 		}
+	})
+}
+
+func TestAReplacementOfAWholeNodeWaitsForItsPredecessor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := mixed(t, nil)
+		c.AddNode(fixture.Node("switch"), fixture.Topology(t, "switch", "hgx-h100"))
+		old := at("switch01234567", service, leavesWithin(time.Minute))
+		replacement := pods{fixture.Pod("new", 8, service)}
+		c.Add(old)
+		schedule(t, c, replacement, "waits")
+		c.Remove(old)
+		schedule(t, c, replacement, "switch 0-7")
+	})
+}
+
+func TestAGangWaitsForItsPredecessorsAndTakesNoVictim(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := mixed(t, nil)
+		high := fixture.Priority(10)
+		leaving := options{service, high, leavesWithin(time.Minute)}
+		old := pods{at("node0123", leaving...), at("node4567", leaving...)}
+		members := gang(2, service, high)
+		c.Add(append(old, at("pcie0123"))...)
+		schedule(t, c, members, "waits, waits")
+		c.Remove(old...)
+		schedule(t, c, members, "node 0-3, node 4-7")
+	})
+}
+
+func TestAServicePodThatFallsBackTakesANodeWithoutNVLinkBeforeARing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := withPCIe(t)
+		c.AddNode(fixture.Node("node"), fixture.Topology(t, "node", "dgx1-v100"))
+		c.Add(on("2367", other))
+		schedule(t, c, pods{fixture.Pod("replica", 4, service)}, "pcie 0-3")
 	})
 }

@@ -42,16 +42,18 @@ type kindKey struct {
 }
 
 func (q *queue) newTrial(area placement.Area) *trial {
-	t := &trial{Snapshot: q.Snapshot, q: q, area: area, kinds: map[kindKey]*kind{}, holds: map[*seat]placement.Reservation{}}
+	t := &trial{
+		Snapshot: q.Snapshot, q: q, area: area, kinds: map[kindKey]*kind{}, holds: map[*seat]placement.Reservation{},
+	}
 	t.Nodes, t.Pending = slices.Clone(q.Nodes), map[placement.PodID]*placement.Pending{}
 	return t
 }
 
 func (t *trial) kindOf(s *seat) *kind {
 	solo := s.solo()
-	key := kindKey{t.ShapeOf(solo), s.fallenBack, solo.Affinity != nil, solo.Workload, solo.ID}
+	key := kindKey{t.q.antiAffinities.ShapeOf(solo), s.fallenBack, solo.Affinity != nil, solo.Workload, solo.ID}
 	if t.kinds[key] == nil {
-		t.kinds[key] = &kind{cycle: t.Cycle(solo), doubt: t.q.doubts[key.shape]}
+		t.kinds[key] = &kind{cycle: t.Cycle(solo), doubt: t.q.doubts[t.ShapeOf(solo)]}
 	}
 	return t.kinds[key]
 }

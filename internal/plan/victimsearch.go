@@ -25,11 +25,23 @@ type choice struct {
 	cost disruptionCost
 }
 
-// run returns the choices of the least cost, in the order of their nodes.
-func (v victimSearch) run() (best []choice) {
+// awaitsPredecessor reports whether the pod is going to get the linked set that a pod of its workload is leaving.
+func awaitsPredecessor(c *placement.Cycle) bool {
+	policy, _ := c.Request.PolicyOn("")
+	return c.Request.Replaces && policy != names.Prefer
+}
+
+// needsNone reports whether the pod gets no victims for now, other than for links that it may have them for.
+func (v victimSearch) needsNone() bool {
 	c := v.cycle
-	if c.Snapshot.Budgets == nil || awaitsHandover(c) {
-		return nil
+	return c.Snapshot.Budgets == nil || awaitsPredecessor(c) || v.couldStart(c.WithoutLinks())
+}
+
+// run returns the choices of the least cost, in the order of their nodes, and the answer of [victimSearch.needsNone].
+func (v victimSearch) run() (best []choice, needsNone bool) {
+	c := v.cycle
+	if c.Snapshot.Budgets == nil || awaitsPredecessor(c) {
+		return nil, true
 	}
 	withoutLinks := c.WithoutLinks()
 	couldStart := v.couldStart(withoutLinks)
@@ -63,9 +75,9 @@ func (v victimSearch) run() (best []choice) {
 		}
 	}
 	if len(best) > 0 && best[0].cost.violations > unavoidable {
-		return nil
+		return nil, couldStart
 	}
-	return best
+	return best, couldStart
 }
 
 // keepCheapest adds a choice to those of the least cost so far. A node has one at most.
@@ -92,7 +104,11 @@ func (v victimSearch) couldStart(withoutLinks *placement.Cycle) bool {
 		if refused || n.FreeCount() < v.pod.GPUs || !v.area.Contains(n) || withoutLinks.KeptBack(n) != nil {
 			return false
 		}
-		verdict := withoutLinks.Fit(withoutLinks.Unclaimed(n))
+		devices := withoutLinks.DevicesUnderStock(n)
+		if s.GangOf(v.pod.Pod) != nil { // that was asked for its whole gang, before the gang was admitted
+			devices = withoutLinks.Devices(n)
+		}
+		verdict := withoutLinks.Fit(devices)
 		return verdict.Fits() && withoutLinks.Filter(n, placement.Now).OK()
 	})
 }

@@ -39,7 +39,11 @@ func victimsOf(t *testing.T, c fixture.Cluster, pod *corev1.Pod) string {
 			proposals[n.Name] = lower
 		}
 	}
-	best, _ := plan.Preempt(cycle, proposals)
+	best, outcome := plan.Preempt(cycle, proposals)
+	c.Update(cycle.Pod.ID, func(p *placement.Pending) {
+		p.VictimsFor = outcome.VictimsFor
+		p.VictimsWithheld = outcome.Withheld
+	})
 	var found []string
 	for _, node := range slices.Sorted(maps.Keys(best)) {
 		found = append(found, fmt.Sprint("preempts ", best[node].Victims))
@@ -130,6 +134,11 @@ func TestAPodThatIsKeptOffReservedGPUsTakesNoVictim(t *testing.T) {
 		if got := victimsOf(t, c, fixture.Pod("pod", 1, fixture.Priority(10))); got != "waits" {
 			t.Errorf("it %s, although stock Kubernetes would have started it on a free GPU", got)
 		}
+		c.Remove(at("node0"))
+		c.Add(fixture.Holder("first", "node", []int{0, 1, 2, 3}, fixture.Priority(100)))
+		if _, woken := c.Plan().Wake["pod"]; !woken {
+			t.Error("it is not woken once those GPUs are taken")
+		}
 	})
 }
 
@@ -144,6 +153,88 @@ func TestAPodIsTriedAgainOnceItCanNoLongerStartWithoutVictims(t *testing.T) {
 		c.Add(at("pcie01234", fixture.Priority(10)))
 		if _, woken := c.Plan().Wake["pod"]; !woken {
 			t.Error("it is not woken, so kube-scheduler may never preempt for it")
+		}
+	})
+}
+
+func TestALowerPodDoesNotTakeTheGPUsThatSpareAWaiterItsVictims(t *testing.T) {
+	high := fixture.Priority(10)
+	for name, test := range map[string]struct {
+		waiters pods
+		small   int
+		want    string
+	}{
+		"a pod":  {pods{fixture.Pod("high", 4, high)}, 4, "pcie 0-3, pcie 4-7, waits"},
+		"a gang": {gang(2, high), 0, "pcie 0-3, pcie 4-7, waits"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				c := mixed(t, nil)
+				c.Add(at("node01234567"))
+				all := test.waiters
+				waiting := strings.Repeat(", waits", len(all))[2:]
+				schedule(t, c, all, waiting)
+				if test.small > 0 {
+					all = append(all, fixture.Pod("beside", test.small, lab.WithPolicy(names.Prefer)))
+					schedule(t, c, all, waiting+", pcie 4-7")
+				}
+				all = append(all, fixture.Pod("low", 1))
+				if c.Schedule(t, all[len(all)-1]) {
+					t.Fatal("the last free GPUs are open to a pod of lower priority")
+				}
+				time.Sleep(time.Hour)
+				schedule(t, c, all, test.want)
+			})
+		})
+	}
+}
+
+func TestAPodWhoseVictimsSetIsBrokenStartsOnWhatTheyFree(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := fixture.New(t, "node")
+		high := fixture.Priority(10)
+		pod := fixture.Pod("pod", 4, high)
+		c.Add(at("node0123"), at("node456", high))
+		if got := victimsOf(t, c, pod); got != "preempts [node0123]" {
+			t.Fatalf("it %s", got)
+		}
+		c.Remove(at("node0123"))
+		c.Add(at("node0", fixture.Priority(20)))
+		schedule(t, c, pods{pod}, "node 1-3,7")
+	})
+}
+
+func TestAMemberOfAnAdmittedGangPreemptsBesideReservedGPUs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := mixed(t, nil)
+		top := fixture.Priority(100)
+		c.Add(at("node0", top), at("node4567", top), at("pcie012345"))
+		wait(c, urgent("first", 100))
+		var members pods
+		for _, name := range []string{"g0", "g1"} {
+			members = append(members, fixture.Pod(name, 2, lab.InGang("g", 2), fixture.Priority(10)))
+		}
+		// Stock Kubernetes would start both without a victim.
+		schedule(t, c, members, "waits, waits")
+		members = append(members, fixture.Pod("g2", 2, fixture.Priority(10)))
+		for _, member := range members {
+			lab.InGang("g", 3)(member)
+		}
+		schedule(t, c, members, "pcie 6,7, waits, waits")
+		if got := victimsOf(t, c, members[1]); got != "preempts [pcie012345]" {
+			t.Errorf("the next member %s", got)
+		}
+	})
+}
+
+func TestAPodThatIsKeptOffAFallbackSetPreemptsAsUnderStock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := mixed(t, nil)
+		high := fixture.Priority(100)
+		c.Add(at("node0123", high, startedAgo(0)), at("node4567", startedAgo(time.Hour)), at("pcie4567", high))
+		schedule(t, c, pods{fixture.Pod("high", 4, high)}, "waits")
+		if got := victimsOf(t, c, fixture.Pod("pod", 1, fixture.Priority(10))); got != "preempts [node4567]" {
+			t.Errorf("it %s", got)
 		}
 	})
 }

@@ -7,83 +7,94 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
 
+// chances is what a plan has found that a pod, or a whole gang, could do now.
+type chances struct {
+	// linked is true if it has its sets without falling back. unlinked is true if it has them only by falling back.
+	linked, unlinked bool
+	// needsVictims is true for a gang that has to take both victims and free GPUs without links.
+	needsVictims bool
+}
+
 // waitOf decides how long a pod that stands by itself waits for links.
 func (q *queue) waitOf(pod *placement.Pending) placement.Wait {
 	if !pod.MayFallBack() {
 		return placement.Wait{}
 	}
 	patient := q.likeOf(pod.Pod, pod)
-	ready := q.bestNode(patient) >= 0
-	couldStart := !ready && patient.unlinked && q.bestNode(q.likeOf(fallenBack(pod.Pod), pod)) >= 0
-	policy := q.waitPolicy(pod, patient, couldStart)
-	if !patient.waitsUnderAuto() && policy.CouldStartSince.IsZero() {
-		return placement.Wait{}
+	if !patient.waitsUnderAuto {
+		return placement.Wait{Since: pod.Wait.Since}
 	}
-	if !ready {
-		sets := q.setsOf(pod.Pod)
-		policy.NoSet = sets.whyNone(q)
-		policy.Outnumbered = couldStart && sets.areOutnumbered(q)
+	var now chances
+	now.linked = q.bestNode(patient) >= 0
+	now.unlinked = !now.linked && patient.unlinked && q.bestNode(q.likeOf(fallenBack(pod.Pod), pod)) >= 0
+	policy := q.waitPolicy(pod, patient, now)
+	if !now.linked {
+		policy.NoSet = q.setsOf(pod.Pod).whyNone(q)
 	}
 	return policy.Decide(q.Now)
 }
 
-// waitPolicy gathers what a waiter's own history says of its wait. couldStart is true if it could start without links
-// now, which starts its clock.
-func (q *queue) waitPolicy(pod *placement.Pending, patient *like, couldStart bool) placement.WaitPolicy {
-	policy := placement.WaitPolicy{
-		Settings: &q.Settings, Pod: pod.Pod, CouldStartSince: pod.Wait.Since,
-		JobDeadline: pod.JobDeadline, UnlinkedVictims: pod.UnlinkedVictims,
-		HandoverBy: q.handover(patient).Until,
-	}
-	// Victims that were taken for links would die in vain if the pod did not wait for them.
-	if q.EvictFor.Covers(names.Auto) && q.Clearing(pod.Nomination) {
-		policy.HandoverBy = q.ClearedBy(pod.Nomination)
-	}
-	// kube-scheduler's own word starts the clock too, in case it accepts a node that our filter does not.
-	refusedUnlinked := pod.Gang == nil && pod.Attempt != nil && pod.Attempt.Unlinked && patient.waitsUnderAuto()
-	if policy.CouldStartSince.IsZero() && (couldStart || refusedUnlinked) {
-		policy.CouldStartSince = q.Now
-	}
-	return policy
-}
-
 // gangWait decides how long a gang waits for links. A gang falls back whole, as soon as one of its members would.
-// ready is true if all members have sets without that, and couldStart if they would have with it.
-func (q *queue) gangWait(g *gang, ready, couldStart bool) placement.Wait {
+func (q *queue) gangWait(g *gang, now chances) (first placement.Wait) {
 	var policies []placement.WaitPolicy
-	var since time.Time
-	for _, s := range g.seats {
-		if s.waiter == nil || !s.pod.MayFallBack() {
-			continue
-		}
+	g.eachWaiter(func(s *seat) {
+		first.Since = earliest(first.Since, s.waiter.Wait.Since)
 		patient := q.likeOf(s.solo(), s.waiter)
-		policy := q.waitPolicy(s.waiter, patient, couldStart)
-		// kube-scheduler is asked about a member's nodes only once the gang is admitted.
-		refusedUnlinked := !g.Admitted.IsZero() && s.waiter.Attempt != nil && s.waiter.Attempt.Unlinked
-		if policy.CouldStartSince.IsZero() && refusedUnlinked {
-			policy.CouldStartSince = q.Now
+		if !s.pod.MayFallBack() || !patient.waitsUnderAuto {
+			return
 		}
-		if !patient.waitsUnderAuto() && policy.CouldStartSince.IsZero() {
-			continue
-		}
+		policy := q.waitPolicy(s.waiter, patient, now)
 		policy.Pod = s.pod
 		policy.LateMember = g.place.Started
-		if !ready {
+		if !now.linked {
 			policy.NoSet = g.noSet
-			policy.Outnumbered = couldStart && q.setsOf(s.waiter.Pod).areOutnumbered(q)
 		}
-		since = earliest(since, policy.CouldStartSince)
+		first.Since = earliest(first.Since, policy.CouldStartSince)
 		policies = append(policies, policy)
-	}
-	var first placement.Wait
+	})
 	for _, policy := range policies {
-		policy.CouldStartSince = since
+		policy.CouldStartSince = first.Since
 		wait := policy.Decide(q.Now)
 		if first.Reason == "" || !earliest(first.Until, wait.Until).Equal(first.Until) {
 			first = wait
 		}
 	}
 	return first
+}
+
+// waitPolicy gathers the facts on one waiter, whose like has not fallen back.
+func (q *queue) waitPolicy(pod *placement.Pending, patient *like, now chances) placement.WaitPolicy {
+	policy := placement.WaitPolicy{
+		Settings: &q.Settings, Pod: pod.Pod, CouldStartSince: pod.Wait.Since, JobDeadline: pod.JobDeadline,
+		SetFreeBy:       q.handover(patient).Until,
+		UnlinkedVictims: now.needsVictims || (!now.linked && patient.cycle.HasUnlinkedVictims(pod)),
+		Outnumbered:     now.unlinked && q.setsOf(pod.Pod).areOutnumbered(q),
+	}
+	if pod.Reservation.Ready {
+		policy.WithTurn = pod.Wait
+	}
+	// Victims that were taken for links would die in vain if the pod did not wait for them.
+	if q.EvictFor.Covers(names.Auto) && q.Clearing(pod.Nomination) {
+		policy.SetFreeBy = q.ClearedBy(pod.Nomination)
+	}
+	// kube-scheduler's own word starts the clock too, in case it accepts a node that our filter does not.
+	couldStart := now.unlinked || (pod.Attempt != nil && pod.Attempt.CouldFallBack)
+	if couldStart && policy.CouldStartSince.IsZero() {
+		policy.CouldStartSince = q.Now
+	}
+	return policy
+}
+
+// handover returns a reservation on the linked set that a pod of the waiter's workload is leaving, if there is one.
+func (q *queue) handover(l *like) placement.Reservation {
+	if !l.cycle.Request.Replaces {
+		return placement.Reservation{}
+	}
+	r := l.cycle.TakeOver()
+	if l.doubt.bars(q.Node(r.Node)) {
+		return placement.Reservation{}
+	}
+	return r
 }
 
 // earliest returns the earlier of two times, of which either may be unset.

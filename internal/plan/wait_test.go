@@ -233,7 +233,7 @@ func TestTheOldestFallBackUntilTheRestAreNoMoreThanTheSets(t *testing.T) {
 		"two more":                 {waiters: []options{nil, nil, nil, nil}, want: "a rivals, b rivals"},
 		"require is a rival":       {waiters: []options{{required}, nil, nil}, want: "b rivals"},
 		"a max-wait keeps waiting": {waiters: []options{{ownMaxWait}, nil, nil}, want: "b rivals"},
-		"lower ones are no rivals": {waiters: []options{nil, nil, {low}}, want: "c rivals"},
+		"lower ones are no rivals": {waiters: []options{{neverPreempts}, {neverPreempts}, {low}}, want: "c rivals"},
 		"another size is no rival": {waiters: []options{nil, nil, {required}}, gpus: map[int]int{2: 5}},
 		"one for other nodes":      {waiters: []options{nil, nil, {lab.On("elsewhere")}}},
 		"one that cannot start": {
@@ -296,5 +296,46 @@ func TestAMemberThatNoNodeCouldLinkHasNoRivals(t *testing.T) {
 		wait(c, fixture.Pod("large", 8, lab.InGang("g", 2)), fixture.Pod("small", 4, lab.InGang("g", 2)))
 		time.Sleep(time.Minute)
 		wantFallbacks(t, c, "")
+	})
+}
+
+func TestAGangThatHasFallenBackStaysSoBetweenItsBinds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := mixed(t, nil)
+		members := gang(2)
+		c.Add(on("012456"))
+		wait(c, append(members, fixture.Pod("rival", 4))...)
+		time.Sleep(3 * time.Second)
+		wantFallbacks(t, c, "g0 rivals, g1 rivals")
+		lab.Holding("pcie", 0, 1, 2, 3)(members[0])
+		c.Add(members[0])
+		wantFallbacks(t, c, "g1 rivals")
+	})
+}
+
+func TestAnotherPodsAntiAffinityTellsWaitersOfOneShapeApart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := mixed(t, nil)
+		c.Add(on("04", lab.Apart("noisy")))
+		wait(c, fixture.Pod("noisy", 4, fixture.App("noisy")), fixture.Pod("quiet", 4))
+		time.Sleep(3 * time.Second)
+		wantFallbacks(t, c, "noisy rules")
+	})
+}
+
+func TestOnlyAPodThatWaitsUnderAutoIsToldOfALimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := fixture.New(t)
+		strict := fixture.Node("node")
+		strict.Labels[names.PolicyLabel] = string(names.Require)
+		c.AddNode(strict, fixture.Topology(t, "node", "two-islands"))
+		c.AddNode(fixture.Node("switch"), fixture.Topology(t, "switch", "hgx-h100"))
+		c.Add(on("04"), at("switch01234567"))
+		schedule(t, c, pods{fixture.Pod("required", 4, lab.On("node")), fixture.Pod("whole", 8)}, "waits, waits")
+		for _, w := range c.Plan().Queue {
+			if told := w.LimitText(); told != "" {
+				t.Errorf("%s is told %q", w.Pending.Name, told)
+			}
+		}
 	})
 }

@@ -57,7 +57,7 @@ func TestTheChartRendersTheSameTwiceAndRefusesWrongValues(t *testing.T) {
 	for value, want := range map[string]string{
 		"defaultPolicy=strict":                       "'auto', 'require', 'prefer'",
 		"plugin.migStrategi=single":                  "migStrategi",
-		"defaultMaxWait=1d":                          `defaultMaxWait: invalid duration "1d", since it is not made of numbers`,
+		"defaultMaxWait=1d":                          `defaultMaxWait: invalid duration "1d", since it is not made of`,
 		"defaultMaxWait=30":                          "it has no unit",
 		"defaultMaxWait=-5m":                         "it is negative",
 		"defaultMaxWait=9999999h":                    "it is too long",

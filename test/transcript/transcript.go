@@ -4,9 +4,11 @@ package transcript
 import (
 	"encoding/xml"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,7 +24,7 @@ func Params(dir string) testscript.Params {
 		RequireExplicitExec: true,
 		UpdateScripts:       os.Getenv("UPDATE") == "1",
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits": exits, "harmless": harmless, "svg": svg,
+			"exits": exits, "harmless": harmless, "svg": svg, "timeless": timeless,
 		},
 	}
 }
@@ -39,6 +41,13 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 	if strconv.Itoa(status) != args[0] {
 		ts.Fatalf("exit status %d, want %s", status, args[0])
 	}
+}
+
+var rfc3339 = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ`)
+
+// timeless prints the last program's output again, with TIME in place of each time.
+func timeless(ts *testscript.TestScript, _ bool, _ []string) {
+	fmt.Fprint(ts.Stdout(), rfc3339.ReplaceAllString(ts.ReadFile("stdout"), "TIME"))
 }
 
 // harmless checks that the last program printed nothing but lines of visible text.

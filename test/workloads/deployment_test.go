@@ -30,7 +30,7 @@ func TestARollingUpdateWithoutASurgeStaysLinked(t *testing.T) {
 func TestReplicasDoNotWaitForTheirOwnFellows(t *testing.T) {
 	s := newSite(t, "two-islands", "pcie")
 	s.apply("deployment", "replicas: 2", "replicas: 4")
-	s.wantSettled(s.want("inference", "2 linked, 2 split"), "pods of services, which do not end, are on every linked set")
+	s.wantSettled(s.want("inference", "2 linked, 2 split"), "pods of services, which do not end")
 }
 
 func TestAHardSpreadRunsOnAHostWithoutNVLink(t *testing.T) {

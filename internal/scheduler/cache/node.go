@@ -175,12 +175,16 @@ func (parts nodeParts) addPending(n *placement.Node) {
 		if p.Nomination.Node == n.Name {
 			n.Nominees = append(n.Nominees, p)
 		}
-		if hold := p.Reservation; hold.Node == n.Name && !p.Binding {
-			hold.Owner = hold.Place.Of(p.Pod)
-			n.Reservations = append(n.Reservations, hold)
+		for _, r := range []placement.Reservation{p.Reservation, p.FallbackSet} {
+			if r.Node == n.Name && !p.Binding {
+				r.Owner = r.Place.Of(p.Pod)
+				n.Reservations = append(n.Reservations, r)
+			}
 		}
 	}
-	slices.SortFunc(n.Reservations, func(a, b placement.Reservation) int { return placement.CompareWaiters(a.Owner, b.Owner) })
+	slices.SortStableFunc(n.Reservations, func(a, b placement.Reservation) int {
+		return placement.CompareWaiters(a.Owner, b.Owner)
+	})
 }
 
 func (parts nodeParts) fault() string {

@@ -50,12 +50,14 @@ func (c *Cache) replacePending(id placement.PodID, next *placement.Pending) {
 	}
 }
 
-// nodesOf lists those that a pod is nominated for, or has a hold on.
+// nodesOf lists those that a pod is nominated for, or has a reservation on.
 func nodesOf(p *placement.Pending) []string {
 	if p == nil {
 		return nil
 	}
-	nodes := slices.Compact([]string{p.Nomination.Node, p.Reservation.Node})
+	nodes := []string{p.Nomination.Node, p.Reservation.Node, p.FallbackSet.Node}
+	slices.Sort(nodes)
+	nodes = slices.Compact(nodes)
 	return slices.DeleteFunc(nodes, func(name string) bool { return name == "" })
 }
 
@@ -103,6 +105,7 @@ func (c *Cache) Record(attempt *placement.Attempt) {
 	}
 	c.update(attempt.Pod, func(p *placement.Pending) {
 		p.Attempt, p.Inherited, p.Preempting = attempt, false, time.Time{}
+		p.VictimsWithheld = false
 		p.WaitedForLinks = p.WaitedForLinks || attempt.Unlinked
 		if attempt.Refused() && p.WaitingSince.IsZero() && attempt.Pod.Invalid == "" {
 			p.Pod = waitingSince(p.Pod, attempt.At)

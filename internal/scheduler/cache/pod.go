@@ -164,7 +164,7 @@ func (c *Cache) setPending(p *Pod) {
 		if p.reported.Record != pending.Reported.Record && (firstSight || !c.leads()) {
 			pending.Queued = record.Queued()
 			pending.JobDeadline = time.Duration(record.JobDeadlineSeconds) * time.Second
-			pending.UnlinkedVictims = record.UnlinkedVictims
+			pending.VictimsFor = record.VictimsFor
 			pending.Nomination = placement.Nomination{}
 			if record.Nominated != "" {
 				pending.Nomination = placement.Nominate(record.Nominated, time.Time{}, now)

@@ -13,11 +13,14 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/plan"
 )
 
+// deadlineLasts is how long a Job's activeDeadlineSeconds is taken for true. It is rarely edited.
+const deadlineLasts = 5 * time.Minute
+
 // needsDeadline reports whether the activeDeadlineSeconds of the waiter's Job could end its wait for links, and has not
 // been read of late. Jobs are read and not watched, since only few have such a waiter.
 func needsDeadline(w plan.Waiter, now time.Time) bool {
 	clockRuns := !w.Wait.Since.IsZero() && w.Fallback == "" && !w.Pending.MaxWait.IsSet
-	return clockRuns && w.Pending.Job != "" && now.Sub(w.Pending.JobRead) > readLasts
+	return clockRuns && w.Pending.Job != "" && now.Sub(w.Pending.JobRead) > deadlineLasts
 }
 
 func (c *Controller) readDeadline(ctx context.Context, key client.ObjectKey) (reconcile.Result, error) {

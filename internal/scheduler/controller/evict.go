@@ -64,7 +64,7 @@ func noteOutcome(p *placement.Pending, d *plan.Disruption, evicted int, err erro
 	}
 	if err == nil {
 		p.Nomination = placement.Nominate(d.Node, time.Now(), time.Now())
-		p.UnlinkedVictims = !d.Linked
+		p.VictimsFor = d.VictimsFor()
 		return
 	}
 	p.Nomination = placement.Nomination{}

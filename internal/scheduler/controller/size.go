@@ -15,12 +15,12 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 )
 
-// readLasts is how long a gang's size or a Job's deadline is taken for true. A size's source is read and not watched,
-// since it is needed only while a pod is pending, and its CRD may be missing.
-const readLasts = 30 * time.Second
+// sizeLasts is how long a gang's size is taken for true. Its source is read and not watched, since it is needed only
+// while a pod is pending, and its CRD may be missing.
+const sizeLasts = 30 * time.Second
 
 func needsReading(s *placement.Snapshot, of *placement.Membership) bool {
-	return of != nil && of.Size == 0 && (s.Gangs[of.ID] == nil || s.Now.Sub(s.Gangs[of.ID].SizeRead) > readLasts)
+	return of != nil && of.Size == 0 && (s.Gangs[of.ID] == nil || s.Now.Sub(s.Gangs[of.ID].SizeRead) > sizeLasts)
 }
 
 // ReadSize reads that of a gang for one of kube-scheduler's calls, if need be. If that fails, the pod waits.

@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/describe"
@@ -41,14 +42,17 @@ func (e *Extender) announce(ctx context.Context, b *placement.Binding) {
 	e.api.Events.Event(gpupod.Reference(b.Pod), corev1.EventTypeWarning, names.ReasonSettled, message)
 }
 
-// surges reports whether the pod's Deployment is known to run more pods than it wants, as in a rolling update with a
-// maxSurge above zero.
+// surges reports whether the pod's Deployment is known to be in a rolling update with a maxSurge above zero.
 func (e *Extender) surges(ctx context.Context, pod *placement.Pod) bool {
 	name := gpupod.Deployment(pod)
-	if name == "" {
+	var d appsv1.Deployment
+	if name == "" || e.api.Client.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: name}, &d) != nil {
 		return false
 	}
-	var d appsv1.Deployment
-	err := e.api.Client.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: name}, &d)
-	return err == nil && d.Status.Replicas > *d.Spec.Replicas && d.Status.UpdatedReplicas < d.Status.Replicas
+	rolling := d.Spec.Strategy.RollingUpdate
+	if rolling == nil || d.Status.UpdatedReplicas == d.Status.Replicas {
+		return false
+	}
+	surge, err := intstr.GetScaledValueFromIntOrPercent(rolling.MaxSurge, int(*d.Spec.Replicas), true)
+	return err == nil && surge > 0
 }

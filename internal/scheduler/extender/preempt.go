@@ -47,7 +47,7 @@ func (e *Extender) preempt(ctx context.Context, args preemptionArgs) (preemption
 
 func (e *Extender) correct(pod *placement.Pod, proposals map[string]plan.Preemption) map[string]plan.Preemption {
 	cycle := e.cache.CycleOf(pod)
-	corrected, linked := plan.Preempt(cycle, proposals)
+	corrected, outcome := plan.Preempt(cycle, proposals)
 	// Only one of kube-scheduler and the controller may have victims for a pod. The cache's lock decides who was first.
 	e.cache.Update(cycle.Pod.ID, func(p *placement.Pending) {
 		if p.Nomination.Ours() {
@@ -55,8 +55,9 @@ func (e *Extender) correct(pod *placement.Pod, proposals map[string]plan.Preempt
 		}
 		if len(corrected) > 0 {
 			p.Preempting = time.Now()
-			p.UnlinkedVictims = !linked
+			p.VictimsFor = outcome.VictimsFor
 		}
+		p.VictimsWithheld = outcome.Withheld
 	})
 	return corrected
 }
