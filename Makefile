@@ -16,7 +16,7 @@ COMPILE = $(ROOMY) go list -deps -export -f '{{""}}'
 QUICK = ./cmd/... ./internal/... ./pkg/... ./test/docs ./test/lab ./test/standin
 RACED = ./test/integration
 # The suites on clusters mostly wait. Beside the longest runs the next, and then the light ones two at once.
-LIGHT_SUITES = test-workloads test-cli test-release test-compat test-demo
+LIGHT_SUITES = test-workloads test-parity test-cli test-release test-compat test-demo
 SUITES = test-e2e test-integration $(LIGHT_SUITES)
 CONTROLLER_GEN = go tool -modfile=hack/tools/go.mod controller-gen
 GENERATED = config/crd charts/gpu-islands/files pkg/apis docs/dgx1-v100.svg
@@ -59,7 +59,7 @@ add-ons:
 generator:
 	@hack/step.sh generator $(ROOMY) $(CONTROLLER_GEN) --version
 
-test-e2e:
+test-e2e: add-ons
 	@hack/step.sh e2e $(GO_TEST) -v ./test/e2e
 
 test-integration:
@@ -73,6 +73,9 @@ test-cli:
 
 test-workloads: add-ons
 	@hack/step.sh workloads $(GO_TEST) -v ./test/workloads
+
+test-parity: add-ons
+	@hack/step.sh parity $(GO_TEST) -v ./test/parity
 
 test-compat:
 	@hack/step.sh compat $(GO_TEST) -v ./test/compat

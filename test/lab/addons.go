@@ -31,6 +31,9 @@ type AddOn struct {
 	config string
 }
 
+// addOnLabel is on the webhook configurations of an add-on, with its name.
+const addOnLabel = "lab.invalid/add-on"
+
 const ownCertificate = "internalCertManagement: {enable: false}\n"
 
 // The add-ons.
@@ -141,6 +144,7 @@ webhook: {host: %q, port: %s, certDir: %q}
 	if err != nil {
 		return err
 	}
+	c.addOns[addOn.name] = process
 	ready := &Daemon{Process: process, MetricsURL: "http://" + probes}
 	if err := ready.AwaitReady(ctx); err != nil {
 		return err
@@ -149,6 +153,18 @@ webhook: {host: %q, port: %s, certDir: %q}
 	for _, registration := range registrations {
 		err = errors.Join(err, c.register(ctx, addOn, registration, "https://"+address, cert))
 	}
+	return err
+}
+
+// StopAddOn removes a controller's webhooks, and ends it. Its CRDs stay, so it cannot be started again.
+func (c *Cluster) StopAddOn(ctx context.Context, addOn AddOn) error {
+	process := c.addOns[addOn.name]
+	if process == nil {
+		return nil
+	}
+	defer process.Kill()
+	_, err := c.Kubectl(ctx, "delete", "mutatingwebhookconfigurations,validatingwebhookconfigurations",
+		"--selector="+addOnLabel+"="+addOn.name)
 	return err
 }
 
@@ -161,6 +177,7 @@ func (c *Cluster) register(
 		return err
 	}
 	given.Name += "-" + addOn.name
+	metav1.SetMetaDataLabel(&given.ObjectMeta, addOnLabel, addOn.name)
 	given.Webhooks = slices.DeleteFunc(given.Webhooks, func(w registrationv1.ValidatingWebhook) bool {
 		return !slices.Contains(addOn.resources, w.Rules[0].Resources[0])
 	})

@@ -40,6 +40,8 @@ type Cluster struct {
 	server   string
 	mu       sync.Mutex
 	cleanups []func()
+	// addOns has the process of each that was started, by its name.
+	addOns map[string]*Process
 }
 
 // Options change how kube-apiserver is started.
@@ -58,7 +60,7 @@ func Start(ctx context.Context, programs Programs, dir string, options Options) 
 	klog.SetLogger(logr.Discard())
 	ctrllog.SetLogger(logr.Discard())
 
-	c := &Cluster{Programs: programs, Dir: dir}
+	c := &Cluster{Programs: programs, Dir: dir, addOns: map[string]*Process{}}
 	if err := c.startControlPlane(ctx, options); err != nil {
 		c.Stop()
 		return nil, err
@@ -191,4 +193,11 @@ func (c *Cluster) StartControllers(flags ...string) error {
 		"--root-ca-file=" + c.CAFile(), "--flex-volume-plugin-dir=" + c.path("flex"),
 	}, flags...)...)
 	return err
+}
+
+// StartStockScheduler runs kube-scheduler with no configuration, as the cluster's default scheduler.
+func (c *Cluster) StartStockScheduler(flags ...string) (*Process, error) {
+	return c.Start("kube-scheduler", append([]string{
+		c.Tool("kube-scheduler"), "--kubeconfig=" + c.Kubeconfig, "--leader-elect=false", "--secure-port=0",
+	}, flags...)...)
 }

@@ -84,6 +84,10 @@ func NodesNamed(nodes ...string) *corev1.NodeSelector {
 // UnroutedLabel keeps a pod from the webhook, where the chart is installed with a selector for that.
 const UnroutedLabel = "lab.invalid/unrouted"
 
+// SkipUnrouted is the helm flag for that selector.
+const SkipUnrouted = `--set-json=webhook.objectSelector={"matchExpressions":[{"key":"` + UnroutedLabel +
+	`","operator":"DoesNotExist"}]}`
+
 // Through names the pod's scheduler, and keeps the webhook from changing that.
 func Through(scheduler string) PodOption {
 	return func(pod *corev1.Pod) {

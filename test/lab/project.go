@@ -165,6 +165,11 @@ func (c *Cluster) StartExtender(ctx context.Context, name string, flags ...strin
 	if err != nil {
 		return nil, err
 	}
+	return c.StartExtenderAt(ctx, name, address, flags...)
+}
+
+// StartExtenderAt is [Cluster.StartExtender] at an address from [Cluster.FreeAddress], such as a stopped extender's.
+func (c *Cluster) StartExtenderAt(ctx context.Context, name, address string, flags ...string) (*Daemon, error) {
 	extender, err := c.startDaemon(ctx, name, "scheduler-extender", "gpu-islands-scheduler", nil,
 		append([]string{"--bind-address=" + address, "--namespace=" + Namespace}, flags...))
 	if err != nil {

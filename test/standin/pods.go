@@ -74,7 +74,11 @@ func (k *Kubelet) watchPods() {
 			k.release(pod.UID)
 		case !seen.Has(pod.UID):
 			seen.Insert(pod.UID)
-			err = k.writeStatus(pod, k.admit(pod))
+			status := k.admit(pod)
+			err = k.writeStatus(pod, status)
+			if status.Phase == corev1.PodRunning {
+				k.workers.Go(func() { k.runCommand(pod) })
+			}
 		}
 		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) && k.life.Err() == nil {
 			log.Printf("stand-in %s: pod %s: %v", k.Name, pod.Name, err)

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,38 +26,15 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	if err := runTests(m); err != nil {
+	options := lab.Options{MoreFlags: []string{lab.DRAGates, "--runtime-config=resource.k8s.io/v1alpha3=true"}}
+	err := lab.RunSuite(m, options, func(ctx context.Context, c *lab.Cluster) error {
+		cluster = c
+		return install(ctx)
+	})
+	if err != nil {
 		fmt.Println("FAIL:", err)
 		os.Exit(1)
 	}
-}
-
-func runTests(m *testing.M) error {
-	ctx := context.Background()
-	dir, err := os.MkdirTemp("", "gpu-islands-test-")
-	if err != nil {
-		return err
-	}
-	programs, err := lab.Prepare(ctx, filepath.Join(dir, "bin"), append(lab.Tools, "kube-controller-manager")...)
-	if err == nil {
-		err = programs.BuildAddOns(ctx)
-	}
-	if err != nil {
-		return errors.Join(err, os.RemoveAll(dir))
-	}
-	apiFlags := []string{lab.DRAGates, "--runtime-config=resource.k8s.io/v1alpha3=true"}
-	if cluster, err = lab.Start(ctx, programs, dir, lab.Options{MoreFlags: apiFlags}); err != nil {
-		return err
-	}
-	defer cluster.Stop()
-	if err = install(ctx); err == nil && m.Run() != 0 {
-		err = errors.New("a test has failed")
-	}
-	cluster.Stop()
-	if err := errors.Join(err, cluster.Races()); err != nil {
-		return fmt.Errorf("%w; the logs are in %s", err, dir)
-	}
-	return os.RemoveAll(dir)
 }
 
 // install starts the extender before Kueue's CRDs are there, as it may be in any cluster.
@@ -77,8 +53,7 @@ func install(ctx context.Context) error {
 		_, err = cluster.StartScheduler(ctx, names.Project, extender, lab.DRAGates)
 	}
 	if err == nil {
-		_, err = cluster.Start("kube-scheduler", cluster.Tool("kube-scheduler"), "--kubeconfig="+cluster.Kubeconfig,
-			"--leader-elect=false", "--secure-port=0", lab.DRAGates)
+		_, err = cluster.StartStockScheduler(lab.DRAGates)
 	}
 	for _, addOn := range []lab.AddOn{lab.Kueue, lab.JobSet, lab.LeaderWorkerSet} {
 		if err == nil {
