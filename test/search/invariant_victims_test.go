@@ -1,0 +1,124 @@
+package search
+
+import (
+	"slices"
+	"time"
+)
+
+var (
+	preempted        = mustOccur("kube-scheduler preempts for an auto pod")
+	evicted          = mustOccur("the extender evicts")
+	budgetAtStake    = mustOccur("a pod preempts while a budget protects a pod of lower priority")
+	waitsBesideLower = mustOccur("an auto pod starts split after a wait, while pods of lower priority have linked GPUs")
+	splitOnFreed     = mustOccur("an auto pod starts split on the GPUs of its victims")
+)
+
+// neededVictims checks that an auto pod takes no victim while it could start, that no budget is broken for links, and
+// that a pod starts as soon as its victims have gone.
+type neededVictims struct {
+	indifferent
+	world *world
+	// clearings has the latest one for each pod that is still pending.
+	clearings []*clearing
+}
+
+// clearing is a node that victims are leaving.
+type clearing struct {
+	disruption
+	node *node
+	// fitsSince is since when the pod could have the node, with its victims gone. It is zero while it cannot.
+	began, fitsSince time.Time
+}
+
+func (v *neededVictims) disrupted(d disruption) {
+	w := v.world
+	p := d.pod
+	if p.gpus == 0 {
+		return
+	}
+	isAuto := p.workload.Policy == ""
+	stopsWork := d.proposed == nil || slices.ContainsFunc(d.victims, (*pod).isRunning)
+	if isAuto && stopsWork && w.couldStart(p) {
+		w.violate("no victim for a pod that could start", "%v could start, and takes %v", p, d.victims)
+	}
+	if d.proposed != nil {
+		v.checkBudgets(d)
+	}
+	w.countIf(isAuto && d.proposed != nil, preempted)
+	w.countIf(d.proposed == nil, evicted)
+
+	v.forget(p)
+	v.clearings = append(v.clearings, &clearing{disruption: d, node: d.victims[0].node, began: time.Now()})
+}
+
+// checkBudgets compares a preemption with what would have been enough by count. The Eviction API breaks no budget.
+func (v *neededVictims) checkBudgets(d disruption) {
+	w := v.world
+	lower := where(w.pods, func(other *pod) bool { return other.priority() < d.pod.priority() })
+	w.countIf(len(beyondBudget(lower)) > 0, budgetAtStake)
+
+	broken := beyondBudget(d.victims)
+	sparesMore := func(c candidate) bool {
+		isEnough := w.roomFor(d.pod, c.victims...).fits(w.startsWith(d.pod))
+		return isEnough && len(beyondBudget(c.victims)) < len(broken)
+	}
+	if len(broken) > 0 && (w.couldStart(d.pod) || slices.ContainsFunc(d.proposed, sparesMore)) {
+		w.violate("no budget is broken for links", "%v takes %v against a budget, and needed not to", d.pod, broken)
+	}
+}
+
+func (v *neededVictims) forget(p *pod) {
+	v.clearings = where(v.clearings, func(c *clearing) bool { return c.pod != p })
+}
+
+func (v *neededVictims) check() {
+	w := v.world
+	for _, c := range v.clearings {
+		if !c.pod.isPending() || slices.ContainsFunc(c.victims, func(victim *pod) bool { return !victim.gone }) {
+			continue
+		}
+		if !v.couldHaveNode(c) {
+			v.forget(c.pod)
+			continue
+		}
+		if c.fitsSince.IsZero() {
+			c.fitsSince = time.Now()
+		}
+		w.pace.hurry()
+		if w.reached(c.fitsSince.Add(slack)) {
+			w.violate("a pod starts once its victims have gone", "%v still waits, although %v left %s for it",
+				c.pod, c.victims, c.node.Name)
+		}
+	}
+}
+
+// couldHaveNode reports whether the pod fits, but for GPU pods of lower priority that have come since.
+func (v *neededVictims) couldHaveNode(c *clearing) bool {
+	w := v.world
+	p := c.pod
+	intruders := where(w.podsOn(c.node), func(other *pod) bool {
+		return other.boundAt.After(c.began) && other.priority() < p.priority() && other.gpus > 0
+	})
+	room := w.roomFor(p, intruders...)
+	if p.workload.Policy == require && c.node.links.LargestLinked(room.free[c.node]) < p.gpus {
+		return false
+	}
+	others := without(w.startsWith(p), p)
+	if p.workload.Policy == require && len(others) > 0 {
+		return false // the room cannot tell whether they would be linked
+	}
+	return room.fitsOn(p, c.node) && room.take(p, c.node).fits(others)
+}
+
+func (v *neededVictims) bound(p *pod) {
+	w := v.world
+	isSplitAuto := p.workload.Policy == "" && p.gpus > 1 && !p.isLinked()
+	cleared := find(v.clearings, func(c *clearing) bool { return c.pod == p })
+	v.forget(p)
+	w.countIf(isSplitAuto && cleared != nil && cleared.node == p.node, splitOnFreed)
+
+	couldHavePreempted := slices.ContainsFunc(w.pods, func(other *pod) bool {
+		return other.isRunning() && other.priority() < p.priority() && other.gpus >= p.gpus && other.isLinked()
+	})
+	w.countIf(isSplitAuto && cleared == nil && couldHavePreempted && time.Since(p.created) > slack, waitsBesideLower)
+}

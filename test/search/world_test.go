@@ -1,0 +1,157 @@
+package search
+
+import (
+	"log/slog"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpu-islands/gpu-islands/test/lab"
+)
+
+const (
+	// horizon leaves more than the longest limit after the last of a story's actions.
+	horizon = 150 * time.Minute
+	// attemptTakes is the length of a scheduling cycle.
+	attemptTakes = 5 * time.Millisecond
+	// maxSteps ends a story that never comes to rest. Others take a few thousand.
+	maxSteps = 50_000
+)
+
+// world joins the extender and the models of Kubernetes' parts. Those all run in one loop.
+type world struct {
+	*cluster
+	clock
+	t *testing.T
+	// story loses its actions as they are taken.
+	story   story
+	server  *apiServer
+	queue   schedulingQueue
+	product *product
+	pace    pace
+
+	invariants []invariant
+	// reservations are the extender's, as of the last check.
+	reservations []reservation
+}
+
+// play runs a story on a simulated clock, until its end or its first violation.
+func play(t *testing.T, s story) *trace {
+	outcome := &trace{counts: map[situation]int{}}
+	defer slog.SetDefault(slog.Default())
+	slog.SetDefault(slog.New(slog.NewTextHandler(outcome, &slog.HandlerOptions{Level: slog.LevelWarn})))
+
+	synctest.Test(t, func(t *testing.T) {
+		outcome.began = time.Now()
+		w := &world{t: t, story: s, cluster: &cluster{trace: outcome}, queue: schedulingQueue{}}
+		w.server = &apiServer{cluster: w.cluster, called: make(chan struct{}, 1)}
+		w.invariants = newInvariants(w)
+		for _, spec := range s.Nodes {
+			w.addNode(spec)
+		}
+		if s.usesDRA() {
+			w.others = append(w.others, lab.Class(gpuDriver, gpuDriver, "gpu"))
+		}
+		w.startProduct()
+		defer func() { w.product.stop() }()
+		w.run()
+	})
+	return outcome
+}
+
+func (s story) usesDRA() bool {
+	return slices.ContainsFunc(s.Nodes, func(n nodeSpec) bool { return n.DRA }) ||
+		slices.ContainsFunc(s.Workloads, func(w workloadSpec) bool { return w.Claim })
+}
+
+// startProduct starts an extender that knows only what the API server stores.
+func (w *world) startProduct() {
+	w.product = startProduct(w.t, w.server, w.story.usesDRA(), w.pace.noteChange)
+	for _, object := range w.list() {
+		w.product.set(object)
+	}
+	w.pace.hurry()
+}
+
+func (w *world) restartProduct() {
+	w.deliverEvents()
+	w.product.stop()
+	w.startProduct()
+	for _, i := range w.invariants {
+		i.restarted()
+	}
+}
+
+func (w *world) run() {
+	for range maxSteps {
+		if w.violation != nil || w.isOver() {
+			return
+		}
+		if w.step() {
+			continue
+		}
+		w.check()
+		if !w.reached(w.pace.nextPlan()) {
+			w.sleep(w.server.called)
+		}
+	}
+	w.violate("the cluster comes to rest", "it is still busy after %d steps", maxSteps)
+}
+
+func (w *world) isOver() bool {
+	allDone := len(w.story.Actions) == 0 && len(w.workloads) == len(w.story.Workloads)
+	allRun := !slices.ContainsFunc(w.pods, func(p *pod) bool { return !p.isRunning() })
+	return w.reached(w.began.Add(horizon)) || (allDone && allRun && time.Since(w.pace.quietSince) > time.Minute)
+}
+
+// step lets each part act once. It reports whether any has done something.
+func (w *world) step() (busy bool) {
+	w.checkEvictions()
+	w.followStory()
+	busy = w.deliverEvents()
+	w.runKubelets()
+	for _, load := range w.workloads {
+		w.reconcile(load)
+	}
+	busy = w.deliverEvents() || busy
+
+	if w.reached(w.pace.nextPlan()) {
+		w.pace.notePlan()
+		w.product.plan()
+		return true
+	}
+	if p := w.queue.pop(w.pods, &w.clock); p != nil {
+		w.schedule(p)
+		w.checkEvictions()
+		w.deliverEvents()
+		time.Sleep(attemptTakes)
+		synctest.Wait()
+		return true
+	}
+	return busy
+}
+
+// deliverEvents plays the watches of the extender, kube-scheduler and the invariants. It reports whether there were any.
+func (w *world) deliverEvents() bool {
+	events := w.events
+	w.events = nil
+	for _, e := range events {
+		if e.next == nil {
+			w.product.remove(e.old)
+		} else {
+			w.product.set(e.next)
+		}
+		w.queue.see(e)
+		w.pace.hurry()
+
+		old, _ := e.old.(*corev1.Pod)
+		next, _ := e.next.(*corev1.Pod)
+		if old != nil && next != nil {
+			w.checkPodUpdate(old, next)
+		}
+	}
+	return len(events) > 0
+}
