@@ -49,6 +49,9 @@ func (a *apiServer) client() client.Client {
 		) error {
 			return a.get(key.Name, into)
 		},
+		List: func(context.Context, client.WithWatch, client.ObjectList, ...client.ListOption) error {
+			return notFound("DeviceTaintRules") // nothing else is listed
+		},
 		Patch: func(_ context.Context, _ client.WithWatch, object client.Object, patch client.Patch,
 			_ ...client.PatchOption,
 		) error {

@@ -19,8 +19,9 @@ func (c *clock) reached(t time.Time) bool {
 	return false
 }
 
-// sleep returns at the alarm or on an interruption, once all other goroutines are idle.
-func (c *clock) sleep(interrupt <-chan struct{}) {
+// sleep returns at the alarm, after the longest time or on an interruption, once all other goroutines are idle.
+func (c *clock) sleep(longest time.Duration, interrupt <-chan struct{}) {
+	c.reached(time.Now().Add(longest))
 	select {
 	case <-time.After(time.Until(c.alarm)):
 	case <-interrupt:
@@ -34,34 +35,4 @@ func latest(a, b time.Time) time.Time {
 		return a
 	}
 	return b
-}
-
-// pace says when the controller plans. It follows a change as quickly as the real loop does. That loop also plans
-// every second, which would make a simulated hour slow, so the pace slackens while nothing happens.
-type pace struct {
-	// changedAt is when the cache first changed after the last plan, or zero.
-	changedAt             time.Time
-	plannedAt, quietSince time.Time
-}
-
-func (p *pace) noteChange() {
-	if p.changedAt.IsZero() {
-		p.changedAt = time.Now()
-	}
-}
-
-// hurry goes back to a plan every second.
-func (p *pace) hurry() { p.quietSince = time.Now() }
-
-func (p *pace) notePlan() {
-	p.plannedAt = time.Now()
-	p.changedAt = time.Time{}
-}
-
-func (p *pace) nextPlan() time.Time {
-	if !p.changedAt.IsZero() {
-		return p.changedAt.Add(100 * time.Millisecond)
-	}
-	quiet := p.plannedAt.Sub(p.quietSince)
-	return p.plannedAt.Add(min(max(quiet/3, time.Second), 2*time.Minute))
 }

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"time"
@@ -28,6 +29,8 @@ type cluster struct {
 
 // event is a change of an object. old is nil for a new object, and next for one that is deleted.
 type event struct{ old, next client.Object }
+
+func (e event) object() client.Object { return cmp.Or(e.next, e.old) }
 
 type node struct {
 	*corev1.Node

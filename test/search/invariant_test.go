@@ -108,7 +108,7 @@ func (w *world) readReservations() {
 	current := w.product.reservations()
 	if !slices.Equal(current, w.reservations) {
 		w.logf("the reservations are %v", current)
-		w.pace.hurry()
+		w.stayAwake()
 	}
 	w.reservations = current
 }

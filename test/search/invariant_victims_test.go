@@ -84,7 +84,7 @@ func (v *neededVictims) check() {
 		if c.fitsSince.IsZero() {
 			c.fitsSince = time.Now()
 		}
-		w.pace.hurry()
+		w.stayAwake()
 		if w.reached(c.fitsSince.Add(slack)) {
 			w.violate("a pod starts once its victims have gone", "%v still waits, although %v left %s for it",
 				c.pod, c.victims, c.node.Name)

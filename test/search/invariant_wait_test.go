@@ -83,7 +83,7 @@ func (b *boundedWait) follow(p *pod, wait *wait) {
 	if !w.reached(due) {
 		return
 	}
-	w.pace.hurry()
+	w.stayAwake()
 	if !w.reached(due.Add(slack)) {
 		return
 	}

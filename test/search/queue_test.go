@@ -89,7 +89,7 @@ func (entry *queueEntry) isRequeuedBy(e event, uid types.UID) bool {
 
 // mayMakeRoom is for an event that is not about a pod.
 func mayMakeRoom(e event) bool {
-	switch cmp.Or(e.next, e.old).(type) {
+	switch e.object().(type) {
 	case *corev1.Node, *resourcev1.DeviceClass:
 		return true
 	case *resourcev1.ResourceClaim:

@@ -31,7 +31,8 @@ type world struct {
 	server  *apiServer
 	queue   schedulingQueue
 	product *product
-	pace    pace
+	// busyAt is when something last happened or was due, and pausedAt when the planning loop's last pause ended.
+	busyAt, pausedAt time.Time
 
 	invariants []invariant
 	// reservations are the extender's, as of the last check.
@@ -67,13 +68,9 @@ func (s story) usesDRA() bool {
 		slices.ContainsFunc(s.Workloads, func(w workloadSpec) bool { return w.Claim })
 }
 
-// startProduct starts an extender that knows only what the API server stores.
 func (w *world) startProduct() {
-	w.product = startProduct(w.t, w.server, w.story.usesDRA(), w.pace.noteChange)
-	for _, object := range w.list() {
-		w.product.set(object)
-	}
-	w.pace.hurry()
+	w.product = startProduct(w.t, w.server, w.story.usesDRA())
+	w.stayAwake()
 }
 
 func (w *world) restartProduct() {
@@ -94,17 +91,34 @@ func (w *world) run() {
 			continue
 		}
 		w.check()
-		if !w.reached(w.pace.nextPlan()) {
-			w.sleep(w.server.called)
-		}
+		w.rest()
 	}
 	w.violate("the cluster comes to rest", "it is still busy after %d steps", maxSteps)
 }
 
+// rest lets time pass. The extender plans every second, which would make a simulated hour slow. So while nothing
+// happens, its loop is paused for ever longer between two plans. That can only delay a decision, and an invariant ends
+// it with [world.stayAwake] when one is due.
+func (w *world) rest() {
+	const planEvery, awakeFor, longestPause = time.Second, 4 * time.Second, 5 * time.Minute
+	quiet := time.Since(w.busyAt)
+	if quiet < awakeFor || time.Since(w.pausedAt) <= planEvery {
+		w.sleep(planEvery+attemptTakes, w.server.called)
+		return
+	}
+	resume := w.product.informers.gate.close()
+	w.sleep(min(quiet, longestPause), w.server.called)
+	resume()
+	synctest.Wait()
+	w.pausedAt = time.Now()
+}
+
+func (w *world) stayAwake() { w.busyAt = time.Now() }
+
 func (w *world) isOver() bool {
 	allDone := len(w.story.Actions) == 0 && len(w.workloads) == len(w.story.Workloads)
 	allRun := !slices.ContainsFunc(w.pods, func(p *pod) bool { return !p.isRunning() })
-	return w.reached(w.began.Add(horizon)) || (allDone && allRun && time.Since(w.pace.quietSince) > time.Minute)
+	return w.reached(w.began.Add(horizon)) || (allDone && allRun && time.Since(w.busyAt) > time.Minute)
 }
 
 // step lets each part act once. It reports whether any has done something.
@@ -118,11 +132,6 @@ func (w *world) step() (busy bool) {
 	}
 	busy = w.deliverEvents() || busy
 
-	if w.reached(w.pace.nextPlan()) {
-		w.pace.notePlan()
-		w.product.plan()
-		return true
-	}
 	if p := w.queue.pop(w.pods, &w.clock); p != nil {
 		w.schedule(p)
 		w.checkEvictions()
@@ -139,13 +148,9 @@ func (w *world) deliverEvents() bool {
 	events := w.events
 	w.events = nil
 	for _, e := range events {
-		if e.next == nil {
-			w.product.remove(e.old)
-		} else {
-			w.product.set(e.next)
-		}
+		lab.Must(w.t, w.product.informers.deliver(e))
 		w.queue.see(e)
-		w.pace.hurry()
+		w.stayAwake()
 
 		old, _ := e.old.(*corev1.Pod)
 		next, _ := e.next.(*corev1.Pod)
