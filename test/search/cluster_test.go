@@ -211,13 +211,11 @@ func (c *cluster) disrupt(p *pod, reason, why string) {
 	c.delete(p, why)
 }
 
-// evict deletes a pod as the Eviction API does. It reports whether the pod's budget allowed that.
-func (c *cluster) evict(p *pod, why string) bool {
-	if !p.mayBeEvicted() {
-		return false
+// evict deletes a pod as the Eviction API does, if its budget allows that.
+func (c *cluster) evict(p *pod, why string) {
+	if p.mayBeEvicted() {
+		c.disrupt(p, "EvictionByEvictionAPI", why)
 	}
-	c.disrupt(p, "EvictionByEvictionAPI", why)
-	return true
 }
 
 func (p *pod) mayBeEvicted() bool { return !p.isRunning() || p.workload.allowedDisruptions() > 0 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -90,10 +91,15 @@ func (p *product) allocate(claim *resourcev1.ResourceClaim) ([]string, error) {
 func (p *product) reservations() (all []reservation) {
 	snapshot := p.cache.Snapshot()
 	for _, n := range snapshot.Nodes {
-		for _, r := range snapshot.Holds(n) {
-			all = append(all, reservation{
-				owner: string(r.For.ID), priority: r.For.Priority, node: n.Name, gpus: r.GPUs, reason: string(r.Kind),
-			})
+		for _, r := range snapshot.Reservations(n) {
+			read := reservation{
+				owner: string(r.Owner.ID), priority: r.Owner.Priority,
+				node: n.Name, gpus: r.GPUs, reason: string(r.Reason),
+			}
+			if r.Reason == placement.ReasonReplacement {
+				read.workload, _, _ = strings.Cut(r.Owner.Name, "-")
+			}
+			all = append(all, read)
 		}
 	}
 	return all

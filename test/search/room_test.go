@@ -10,10 +10,11 @@ import (
 
 // reservation is GPUs that the extender keeps for a pod.
 type reservation struct {
-	owner        string
-	priority     int32
-	node, reason string
-	gpus         topology.Set
+	// owner is a pod's UID. workload is set if the GPUs are for any pod of that one.
+	owner, workload string
+	priority        int32
+	node, reason    string
+	gpus            topology.Set
 }
 
 func (r reservation) String() string {
@@ -44,7 +45,8 @@ func (w *world) roomFor(p *pod, ignored ...*pod) room {
 	r := w.stockRoom(ignored...)
 	own := w.startsWith(p)
 	for _, reserved := range w.reservations {
-		if reserved.priority >= p.priority() && !slices.Contains(own, w.podByUID(reserved.owner)) {
+		isOwn := reserved.workload == p.workload.Name || slices.Contains(own, w.podByUID(reserved.owner))
+		if !isOwn && reserved.priority >= p.priority() {
 			r.free[w.node(reserved.node)] &^= reserved.gpus
 		}
 	}

@@ -143,7 +143,7 @@ func (w *world) step() (busy bool) {
 	return busy
 }
 
-// deliverEvents plays the watches of the extender, kube-scheduler and the invariants. It reports whether there were any.
+// deliverEvents tells the extender, kube-scheduler and the invariants of changes. It reports whether there were any.
 func (w *world) deliverEvents() bool {
 	events := w.events
 	w.events = nil
