@@ -2,6 +2,7 @@ package search
 
 import (
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -73,6 +74,9 @@ func (w *world) checkPodUpdate(old, next *corev1.Pod) {
 	p := w.podByUID(string(next.UID))
 	if p == nil {
 		return
+	}
+	if next.ResourceVersion == strconv.Itoa(maxWrites) {
+		w.violate(comesToRest, "%v has been written %d times", p, maxWrites)
 	}
 	for _, i := range w.invariants {
 		if old.Spec.NodeName != next.Spec.NodeName {

@@ -19,7 +19,8 @@ const defaultSeeds = 200
 
 var (
 	seeds   = flag.String("seeds", fmt.Sprint("1-", defaultSeeds), "the stories to play: one `seed`, or FIRST-LAST")
-	verbose = flag.Bool("story", false, "print each story and its trace in full, and reduce none")
+	verbose = flag.Bool("story", false, "print each story and its trace in full")
+	reduces = flag.Bool("reduce", true, "reduce the first story that breaks each rule, and print its trace")
 )
 
 func TestThePromiseHolds(t *testing.T) {
@@ -43,7 +44,7 @@ func TestThePromiseHolds(t *testing.T) {
 			}
 			t.Errorf("seed %d breaks the rule that %s: %s", seed, v.rule, v.detail)
 			// Reducing takes a while, so it is done once for each rule.
-			if !*verbose && !broken[v.rule] {
+			if *reduces && !broken[v.rule] {
 				broken[v.rule] = true
 				logReduced(t, s, outcome)
 			}

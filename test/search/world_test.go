@@ -17,8 +17,9 @@ const (
 	horizon = 150 * time.Minute
 	// attemptTakes is the length of a scheduling cycle.
 	attemptTakes = 5 * time.Millisecond
-	// maxSteps ends a story that never comes to rest. Others take a few thousand.
-	maxSteps = 50_000
+	// maxSteps, and maxWrites to one pod, end a story that would take too long because it never comes to rest.
+	maxSteps, maxWrites = 20_000, 500
+	comesToRest         = "the cluster comes to rest"
 )
 
 // world joins the extender and the models of Kubernetes' parts. Those all run in one loop.
@@ -93,7 +94,7 @@ func (w *world) run() {
 		w.check()
 		w.rest()
 	}
-	w.violate("the cluster comes to rest", "it is still busy after %d steps", maxSteps)
+	w.violate(comesToRest, "it is still busy after %d steps", maxSteps)
 }
 
 // rest lets time pass. The extender plans every second, which would make a simulated hour slow. So while nothing
