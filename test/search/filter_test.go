@@ -93,7 +93,8 @@ type layout struct {
 	nodes  []*node
 	placed []placed
 	// nominees are the pending pods that have preempted.
-	nominees []*pod
+	nominees        []*pod
+	ignoresAffinity bool
 }
 
 type placed struct {
@@ -146,7 +147,7 @@ func (l layout) runFilters(p *pod, n *node) status {
 		return unresolvable
 	case !l.hasResources(p, n), !l.keepsSpread(p, n):
 		return unschedulable
-	case !l.meetsAffinity(p, n):
+	case !l.ignoresAffinity && !l.meetsAffinity(p, n):
 		return unresolvable
 	case !l.meetsAntiAffinity(p, n):
 		return unschedulable

@@ -93,5 +93,6 @@ func (w *world) isInGang(p *pod) bool {
 	ending := where(w.pods, func(other *pod) bool { return !other.workload.Kind.isService() || other.isTerminating() })
 	later := w.stockRoom(ending...)
 	later.nominees = nil
+	later.ignoresAffinity = true // the pods that meet it may be among those that end
 	return later.fits(p.workload.active())
 }
