@@ -24,6 +24,7 @@ func newInvariants(w *world) []invariant {
 	return []invariant{
 		&soundSets{world: w},
 		&boundedWait{world: w, waits: map[*pod]*wait{}},
+		&steadyDeadlines{world: w},
 		&neededVictims{world: w},
 		&keptIslands{world: w},
 	}

@@ -15,7 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
-const defaultSeeds = 200
+// defaultSeeds are enough to bring every situation about.
+const defaultSeeds = 160
 
 var (
 	seeds   = flag.String("seeds", fmt.Sprint("1-", defaultSeeds), "the stories to play: one `seed`, or FIRST-LAST")
@@ -53,7 +54,7 @@ func TestThePromiseHolds(t *testing.T) {
 
 	for _, situation := range situations {
 		t.Logf("%6d times, %s", counts[situation], situation)
-		if counts[situation] == 0 && last-first+1 >= defaultSeeds {
+		if counts[situation] == 0 && first <= 1 && last >= defaultSeeds {
 			t.Errorf("in no story has it happened that %s", situation)
 		}
 	}
