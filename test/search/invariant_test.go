@@ -79,8 +79,12 @@ func (w *world) checkPodUpdate(old, next *corev1.Pod) {
 	if next.ResourceVersion == strconv.Itoa(maxWrites) {
 		w.violate(comesToRest, "%v has been written %d times", p, maxWrites)
 	}
+	isBound := old.Spec.NodeName != next.Spec.NodeName
+	if isBound {
+		w.readReservations()
+	}
 	for _, i := range w.invariants {
-		if old.Spec.NodeName != next.Spec.NodeName {
+		if isBound {
 			i.bound(p)
 		}
 		if old.DeletionTimestamp == nil && next.DeletionTimestamp != nil {

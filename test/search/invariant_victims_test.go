@@ -26,8 +26,8 @@ type neededVictims struct {
 type clearing struct {
 	disruption
 	node *node
-	// fitsSince is since when the pod could have the node, with its victims gone. It is zero while it cannot.
-	began, fitsSince time.Time
+	// doneAt is when the last victim was seen to have gone.
+	began, doneAt time.Time
 }
 
 func (v *neededVictims) disrupted(d disruption) {
@@ -71,21 +71,26 @@ func (v *neededVictims) forget(p *pod) {
 	v.clearings = where(v.clearings, func(c *clearing) bool { return c.pod != p })
 }
 
+func (c *clearing) isDone() bool {
+	return !slices.ContainsFunc(c.victims, func(victim *pod) bool { return !victim.gone })
+}
+
+// forgetLost drops the clearings whose room has gone to a pod that has a right to it.
+func (v *neededVictims) forgetLost() {
+	v.clearings = where(v.clearings, func(c *clearing) bool {
+		return c.pod.isPending() && (!c.isDone() || v.couldHaveNode(c))
+	})
+}
+
 func (v *neededVictims) check() {
 	w := v.world
-	for _, c := range v.clearings {
-		if !c.pod.isPending() || slices.ContainsFunc(c.victims, func(victim *pod) bool { return !victim.gone }) {
-			continue
-		}
-		if !v.couldHaveNode(c) {
-			v.forget(c.pod)
-			continue
-		}
-		if c.fitsSince.IsZero() {
-			c.fitsSince = time.Now()
+	v.forgetLost()
+	for _, c := range where(v.clearings, (*clearing).isDone) {
+		if c.doneAt.IsZero() {
+			c.doneAt = time.Now()
 		}
 		w.stayAwake()
-		if w.reached(c.fitsSince.Add(slack)) {
+		if w.reached(c.doneAt.Add(slack)) {
 			w.violate("a pod starts once its victims have gone", "%v still waits, although %v left %s for it",
 				c.pod, c.victims, c.node.Name)
 		}
@@ -114,7 +119,7 @@ func (v *neededVictims) bound(p *pod) {
 	w := v.world
 	isSplitAuto := p.workload.Policy == "" && p.gpus > 1 && !p.isLinked()
 	cleared := find(v.clearings, func(c *clearing) bool { return c.pod == p })
-	v.forget(p)
+	v.forgetLost()
 	w.countIf(isSplitAuto && cleared != nil && cleared.node == p.node, splitOnFreed)
 
 	couldHavePreempted := slices.ContainsFunc(w.pods, func(other *pod) bool {

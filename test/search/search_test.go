@@ -9,6 +9,7 @@ import (
 	"flag"
 	"fmt"
 	"log/slog"
+	"runtime/debug"
 	"testing"
 
 	"github.com/go-logr/logr"
@@ -24,8 +25,13 @@ var (
 	reduces = flag.Bool("reduce", true, "reduce the first story that breaks each rule, and print its trace")
 )
 
-func TestThePromiseHolds(t *testing.T) {
+func TestMain(m *testing.M) {
 	log.SetLogger(logr.FromSlogHandler(toDefaultLogger{slog.DiscardHandler}))
+	debug.SetGCPercent(400) // the heap is small, and plans make much garbage
+	m.Run()
+}
+
+func TestThePromiseHolds(t *testing.T) {
 	first, last := seedRange(t)
 	counts := map[situation]int{}
 	broken := map[string]bool{}
