@@ -24,7 +24,7 @@ func TestKnownStories(t *testing.T) {
 				{Name: "gang", Kind: declaredGang, Replicas: 2, GPUs: 8, Runs: h, Near: "absent"},
 			},
 		},
-		"a gang that needs one zone starts in the zone that holds it": {
+		"an inferred gang that its one zone cannot hold is placed pod by pod": {
 			Nodes: []nodeSpec{
 				{Name: "n0", Preset: "pcie", Zone: "west"},
 				{Name: "n1", Preset: "two-islands", Zone: "west"},
@@ -37,9 +37,9 @@ func TestKnownStories(t *testing.T) {
 					Name: "urgent", Kind: barePod, At: 45 * s, Replicas: 1, GPUs: 4, Priority: 10, Runs: 40 * m,
 					VolumeZone: "west",
 				},
-				{Name: "apart", Kind: deployment, At: 6 * m, Replicas: 3, GPUs: 1, Priority: 20, Avoids: "apart"},
+				{Name: "apart", Kind: deployment, At: 370 * s, Replicas: 3, GPUs: 1, Priority: 20, Avoids: "apart"},
 			},
-			Actions: []action{{7 * m, deletePod, "gang"}},
+			Actions: []action{{431 * s, deletePod, "gang"}},
 		},
 		"a gang waits quietly for a slow victim, and gets its GPUs": {
 			Nodes: []nodeSpec{{Name: "n0", Preset: "hgx-h100"}},

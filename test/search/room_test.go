@@ -93,6 +93,7 @@ func (w *world) isInGang(p *pod) bool {
 	ending := where(w.pods, func(other *pod) bool { return !other.workload.Kind.isService() || other.isTerminating() })
 	later := w.stockRoom(ending...)
 	later.nominees = nil
-	later.ignoresAffinity = true // the pods that meet it may be among those that end
+	// Pods of another workload that meet its affinity may be among those that end, or may be yet to come.
+	later.ignoresAffinity = p.workload.Near != p.workload.Name
 	return later.fits(p.workload.active())
 }
