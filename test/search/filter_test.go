@@ -93,8 +93,9 @@ type layout struct {
 	nodes  []*node
 	placed []placed
 	// nominees are the pending pods that have preempted.
-	nominees        []*pod
-	ignoresAffinity bool
+	nominees []*pod
+
+	ignoresAffinity, ignoresCordons bool
 }
 
 type placed struct {
@@ -143,7 +144,9 @@ func (l layout) filter(p *pod, n *node) status {
 
 func (l layout) runFilters(p *pod, n *node) status {
 	switch {
-	case n.Spec.Unschedulable, !matchesNodeAffinity(p, n), !reachesVolumes(p, n), !hasKindOfGPUs(p, n):
+	case n.Spec.Unschedulable && !l.ignoresCordons:
+		return unresolvable
+	case !matchesNodeAffinity(p, n), !reachesVolumes(p, n), !hasKindOfGPUs(p, n):
 		return unresolvable
 	case !l.hasResources(p, n), !l.keepsSpread(p, n):
 		return unschedulable

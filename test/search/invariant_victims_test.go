@@ -71,21 +71,26 @@ func (v *neededVictims) forget(p *pod) {
 	v.clearings = where(v.clearings, func(c *clearing) bool { return c.pod != p })
 }
 
-func (c *clearing) isDone() bool {
-	return !slices.ContainsFunc(c.victims, func(victim *pod) bool { return !victim.gone })
+// isDone reports whether the victims have gone, and those of the pod's gang too.
+func (v *neededVictims) isDone(c *clearing) bool {
+	together := v.world.startsWith(c.pod)
+	return !slices.ContainsFunc(v.clearings, func(other *clearing) bool {
+		isLeaving := slices.ContainsFunc(other.victims, func(victim *pod) bool { return !victim.gone })
+		return isLeaving && slices.Contains(together, other.pod)
+	})
 }
 
 // forgetLost drops the clearings whose room has gone to a pod that has a right to it.
 func (v *neededVictims) forgetLost() {
 	v.clearings = where(v.clearings, func(c *clearing) bool {
-		return c.pod.isPending() && (!c.isDone() || v.couldHaveNode(c))
+		return c.pod.isPending() && (!v.isDone(c) || v.couldHaveNode(c))
 	})
 }
 
 func (v *neededVictims) check() {
 	w := v.world
 	v.forgetLost()
-	for _, c := range where(v.clearings, (*clearing).isDone) {
+	for _, c := range where(v.clearings, v.isDone) {
 		if c.doneAt.IsZero() {
 			c.doneAt = time.Now()
 		}

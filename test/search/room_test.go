@@ -85,7 +85,8 @@ func (w *world) startsWith(p *pod) []*pod {
 	return where(p.workload.pods, (*pod).isPending)
 }
 
-// isInGang is false for an inferred gang that would not fit even after every pod that ends has ended.
+// isInGang is false for an inferred gang that would not fit even after every pod that ends has ended,
+// and every cordon is lifted.
 func (w *world) isInGang(p *pod) bool {
 	if p.workload.Kind != inferredGang {
 		return p.workload.Kind == declaredGang
@@ -93,6 +94,7 @@ func (w *world) isInGang(p *pod) bool {
 	ending := where(w.pods, func(other *pod) bool { return !other.workload.Kind.isService() || other.isTerminating() })
 	later := w.stockRoom(ending...)
 	later.nominees = nil
+	later.ignoresCordons = true
 	// Pods of another workload that meet its affinity may be among those that end, or may be yet to come.
 	later.ignoresAffinity = p.workload.Near != p.workload.Name
 	return later.fits(p.workload.active())
