@@ -70,6 +70,12 @@ func (a *apiServer) client() client.Client {
 	})
 }
 
+// handOver orders the world's writes so far before the calls of workers that a timer wakes.
+func (a *apiServer) handOver() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+}
+
 // begin starts a call, and returns the function that ends it.
 func (a *apiServer) begin() (end func()) {
 	a.mu.Lock()

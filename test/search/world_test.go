@@ -104,14 +104,20 @@ func (w *world) rest() {
 	const planEvery, awakeFor, longestPause = time.Second, 4 * time.Second, 5 * time.Minute
 	quiet := time.Since(w.busyAt)
 	if quiet < awakeFor || time.Since(w.pausedAt) <= planEvery {
-		w.sleep(planEvery+attemptTakes, w.server.called)
+		w.wait(planEvery+attemptTakes, w.server.called)
 		return
 	}
 	resume := w.product.informers.gate.close()
-	w.sleep(min(quiet, longestPause), w.server.called)
+	w.wait(min(quiet, longestPause), w.server.called)
 	resume()
 	synctest.Wait()
 	w.pausedAt = time.Now()
+}
+
+// wait is [clock.sleep], during which the extender's workers may use the cluster.
+func (w *world) wait(longest time.Duration, interrupt <-chan struct{}) {
+	w.server.handOver()
+	w.sleep(longest, interrupt)
 }
 
 func (w *world) stayAwake() { w.busyAt = time.Now() }
@@ -137,8 +143,7 @@ func (w *world) step() (busy bool) {
 		w.schedule(p)
 		w.checkEvictions()
 		w.deliverEvents()
-		time.Sleep(attemptTakes)
-		synctest.Wait()
+		w.wait(attemptTakes, nil)
 		return true
 	}
 	return busy
