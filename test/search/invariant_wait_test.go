@@ -78,7 +78,11 @@ func (b *boundedWait) follow(p *pod, wait *wait) {
 		return
 	}
 
-	wait.limit = b.limitOf(p)
+	limit := b.limitOf(p)
+	if limit < wait.limit {
+		wait.fitsSince = time.Now() // the extender has its slack from now on
+	}
+	wait.limit = limit
 	due := latest(wait.began.Add(wait.limit), wait.fitsSince)
 	if !w.reached(due) {
 		return
