@@ -134,6 +134,17 @@ func (s Snapshot) WithNodes(changed map[string]*Node) Snapshot {
 	return s
 }
 
+// Only returns a snapshot that has just these of the nodes.
+func (s Snapshot) Only(nodes []*Node) Snapshot {
+	byName := make(map[string]*Node, len(nodes))
+	for _, n := range nodes {
+		byName[n.Name] = n
+	}
+	s.Nodes = nil
+	s.index = nil
+	return s.WithNodes(byName)
+}
+
 var unknownNode = NewNode(Node{})
 
 // Node returns the named node. One that the snapshot lacks counts as served by another plugin.

@@ -36,6 +36,7 @@ func (q *queue) feasibilityOf(g *gang) feasibility {
 }
 
 func (q *queue) findFeasibility(g *gang, members []*placement.Pod) feasibility {
+	domains := q.domainsFor(members)
 	fits := func(members []*placement.Pod, fallenBack bool, viewOf func(*placement.Node) placement.View) bool {
 		alter := func(n *placement.Node) *placement.Node {
 			own := slices.DeleteFunc(slices.Concat(n.Holders, n.Others), func(h placement.Holder) bool {
@@ -43,8 +44,10 @@ func (q *queue) findFeasibility(g *gang, members []*placement.Pod) feasibility {
 			})
 			return q.NodeIn(viewOf(n).Without(own...), n)
 		}
-		_, fits := q.fitsIf(alter, seatsFor(members, fallenBack), q.areas(g.Within), false)
-		return fits
+		return slices.ContainsFunc(domains, func(domain *queue) bool {
+			_, fits := domain.fitsIf(alter, seatsFor(members, fallenBack), q.areas(g.Within), false)
+			return fits
+		})
 	}
 	// A gang that has to start whole may wait for services to go. Any other is better off pod by pod.
 	room := func(*placement.Node) placement.View {
@@ -65,6 +68,27 @@ func (q *queue) findFeasibility(g *gang, members []*placement.Pod) feasibility {
 		found.noSet = placement.FallbackGangSize
 	}
 	return found
+}
+
+// domainsFor returns the parts of the cluster of which one has to hold all members. That is the whole, unless their
+// affinity ties them to each other: then it is each zone, or whatever their first term names.
+func (q *queue) domainsFor(members []*placement.Pod) (domains []*queue) {
+	if slices.ContainsFunc(members, func(member *placement.Pod) bool { return !q.Needs(member, members[0]) }) {
+		return []*queue{q}
+	}
+	key := members[0].Affinity[0].TopologyKey
+	byValue := map[string][]*placement.Node{}
+	for _, n := range q.Nodes {
+		if value, labelled := n.Labels[key]; labelled {
+			byValue[value] = append(byValue[value], n)
+		}
+	}
+	for _, nodes := range byValue {
+		domain := *q
+		domain.Snapshot = q.Only(nodes)
+		domains = append(domains, &domain)
+	}
+	return domains
 }
 
 // preferring returns copies of the pods with the policy prefer.
