@@ -77,6 +77,9 @@ func TestKnownStories(t *testing.T) {
 			if v := outcome.violation; v != nil {
 				t.Errorf("it breaks the rule that %s:\n%v", v.rule, outcome)
 			}
+			if outcome.flapped {
+				t.Errorf("its reservations come and go without end:\n%v", outcome)
+			}
 		})
 	}
 }

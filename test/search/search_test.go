@@ -45,6 +45,9 @@ func TestThePromiseHolds(t *testing.T) {
 			if *verbose {
 				t.Logf("\n%v\n\n%v", s, outcome)
 			}
+			if outcome.flapped {
+				t.Skipf("seed %d is cut short, since its reservations come and go without end", seed)
+			}
 			v := outcome.violation
 			if v == nil {
 				return

@@ -12,6 +12,8 @@ type trace struct {
 	began time.Time
 	// counts says how often each situation came about.
 	counts map[situation]int
+	// flapped is true if the story was cut short, because its reservations came and went without end.
+	flapped bool
 
 	mu    sync.Mutex
 	lines []string

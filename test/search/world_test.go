@@ -37,7 +37,8 @@ type world struct {
 
 	invariants []invariant
 	// reservations are the extender's, as of the last check.
-	reservations []reservation
+	reservations       []reservation
+	reservationChanges int
 }
 
 // play runs a story on a simulated clock, until its end or its first violation.
@@ -85,7 +86,7 @@ func (w *world) restartProduct() {
 
 func (w *world) run() {
 	for range maxSteps {
-		if w.violation != nil || w.isOver() {
+		if w.violation != nil || w.flapped || w.isOver() {
 			return
 		}
 		if w.step() {
