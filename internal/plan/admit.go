@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -145,43 +144,6 @@ func (q *queue) turnIsOver(pod *placement.Pending, gang *placement.Gang) bool {
 	const perMember = 50 * time.Millisecond
 	waitsForOthers := gang.Admitted.IsZero() && q.confirmed(pod, pod.Reservation)
 	return !waitsForOthers && q.Now.Sub(pod.Reservation.Since) >= turnTime+time.Duration(gang.Size)*perMember
-}
-
-// fitsByPreemption reports whether the gang would fit whole without the pods of lower priority. It is then admitted,
-// and its members preempt one by one. That is true of one gang at a time, since two would count on the same victims.
-func (q *queue) fitsByPreemption(g *gang, areas []placement.Area) (placement.Area, bool) {
-	cannot := func(s *seat) bool { return !s.pod.Preempts || awaitsPredecessor(q.likeOf(s.solo(), s.waiter).cycle) }
-	if q.gangPreempts || g.place.Priority <= q.LowestPriority || slices.ContainsFunc(g.seats, cannot) {
-		return placement.Area{}, false
-	}
-	key := fmt.Sprint(q.keyOf(g.seats, g.Within), g.place.Priority)
-	if q.noRoom[key] || q.Budgets == nil {
-		return placement.Area{}, false
-	}
-	c := q.likeOf(g.seats[0].solo(), g.seats[0].waiter).cycle
-	if _, needsNone := q.fitsIf(asUnderStock, g.seats, areas, true); needsNone {
-		q.noRoom[key] = g.Placed == nil
-		return placement.Area{}, false
-	}
-	area, fits := q.fitsIf(func(n *placement.Node) *placement.Node {
-		// Where a member fits by count, kube-scheduler preempts nobody, and only the extender could clear a linked set.
-		needsLinks := c.Policy(n) == names.Require && !q.EvictFor.Covers(names.Require)
-		if !n.HasPodBelow(c.Pod.Priority) || (needsLinks && c.Filter(n, placement.Now).OK()) {
-			return n
-		}
-		return n.Without(func(h placement.Holder) bool { return mayEvict(&q.Snapshot, c.Pod, h.Pod) && !spent(c, h) })
-	}, g.seats, areas, true)
-	q.gangPreempts, q.noRoom[key] = fits, !fits && g.Placed == nil
-	return area, fits
-}
-
-// asUnderStock returns the node with only those reservations whose GPUs stock Kubernetes would have given away too.
-func asUnderStock(n *placement.Node) *placement.Node {
-	if len(n.Reservations) == 0 {
-		return n
-	}
-	isOurs := func(r placement.Reservation) bool { return !r.TakenUnderStock() }
-	return n.WithReservations(slices.DeleteFunc(slices.Clone(n.Reservations), isOurs))
 }
 
 // addMemberActions has kube-scheduler try a member when it has a node to confirm, and when it may start.

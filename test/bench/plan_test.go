@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"

@@ -49,6 +49,14 @@ func TestKnownStories(t *testing.T) {
 				{Name: "gang", Kind: inferredGang, At: 2 * m, Replicas: 2, GPUs: 4, Priority: 20, Runs: h},
 			},
 		},
+		"a gang keeps a node that is free at once while a slow victim leaves another": {
+			Nodes: []nodeSpec{{Name: "n0", Preset: "hgx-h100"}, {Name: "n1", Preset: "hgx-h100"}},
+			Workloads: []workloadSpec{
+				{Name: "quick", Kind: deployment, Replicas: 1, GPUs: 8},
+				{Name: "slow", Kind: deployment, At: m, Replicas: 1, GPUs: 4, Stops: 25 * s},
+				{Name: "gang", Kind: declaredGang, At: 2 * m, Replicas: 2, GPUs: 8, Priority: 20, Runs: h},
+			},
+		},
 		"a gang that is placed pod by pod gets its victim's GPUs": {
 			Nodes: []nodeSpec{{Name: "n0", Preset: "two-islands"}, {Name: "n1", Preset: "hgx-h100"}},
 			Workloads: []workloadSpec{
