@@ -122,7 +122,15 @@ func TestPreemptionFreesAnIsland(t *testing.T) {
 				with([]int{0, 1}, priority(t, 200)), with([]int{4, 5}, priority(t, 5)),
 				with([]int{2, 3}), with([]int{6, 7}),
 			},
+			options: []lab.PodOption{required},
 			victims: []int{1, 3}, want: "4,5,6,7",
+		},
+		"but for auto, the lowest priority before links": {
+			tenants: []tenant{
+				with([]int{0, 1}, priority(t, 200)), with([]int{4, 5}, priority(t, 5)),
+				with([]int{2, 3}), with([]int{6, 7}),
+			},
+			victims: []int{2, 3}, want: "2,3,6,7",
 		},
 		"the lowest priority before the fewest pods": {
 			tenants: []tenant{with([]int{0, 1, 2}, priority(t, 5)), with([]int{4}), with([]int{5}), with([]int{6})},
@@ -167,7 +175,7 @@ func TestNobodyDiesWhereNoIslandCanBeFreed(t *testing.T) {
 		hold(t, node, []int{0}, priority(t, 200)), hold(t, node, []int{4}, priority(t, 100)),
 		hold(t, node, []int{1, 2, 3}), hold(t, node, []int{5, 6, 7}),
 	}
-	pod := submit(t, 4, lab.On(node.Name), priority(t, 100))
+	pod := submit(t, 4, lab.On(node.Name), required, priority(t, 100))
 	wantTurnedAway(t, pod, "Insufficient nvidia.com/gpu")
 	afterAnEviction(t)
 	if wantVictims(t, pods); pod.Status.NominatedNodeName != "" {
