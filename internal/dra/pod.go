@@ -25,6 +25,8 @@ type Pod struct {
 	claims  []types.NamespacedName
 	// unnamed is true until all claims from its templates have been made. byName is true if it names any itself.
 	unnamed, byName bool
+	// extendedClaim is the claim that its status names for its extended resources, if any.
+	extendedClaim string
 }
 
 // PodOf returns nil for a pod that can have no claim for GPUs.
@@ -37,6 +39,9 @@ func PodOf(object *corev1.Pod) *Pod {
 			}
 			p.aliases[name] = int(amount.Value())
 		}
+	}
+	if status := object.Status.ExtendedResourceClaimStatus; status != nil {
+		p.extendedClaim = status.ResourceClaimName
 	}
 	for _, entry := range object.Spec.ResourceClaims {
 		name, fromTemplate, err := resourceclaim.Name(object, &entry)
@@ -72,6 +77,14 @@ func (s *State) AliasTakesGPUs(p *Pod) bool {
 		}
 	}
 	return false
+}
+
+// LacksClaimStatus reports whether kube-scheduler has made a claim for the pod's extended resources that the pod's
+// status does not name. The kubelet would then start the pod without those devices.
+func (s *State) LacksClaimStatus(id placement.PodID) bool {
+	p := s.pods[id]
+	isNamed := func(claim *claimParts) bool { return claim.Name == p.extendedClaim }
+	return p != nil && len(s.made[id]) > 0 && !slices.ContainsFunc(s.made[id], isNamed)
 }
 
 // SetPod adds or replaces a pod that has not ended.

@@ -68,6 +68,11 @@ func (c *Cache) Confirm(id placement.PodID, node string) (*placement.Binding, er
 	if pod == nil || pod.Unseen || pod.Allocated.Node != node || pod.Allocated.Count < pod.GPUs {
 		return nil, dra.ErrBehind
 	}
+	// A kube-scheduler that takes over an allocated claim does not write that status. After a refused bind it makes the
+	// claim anew, and then does.
+	if c.dra.LacksClaimStatus(id) {
+		return nil, dra.ErrBehind
+	}
 	binds := c.binds[id]
 	if last := len(binds) - 1; last >= 0 && binds[last].Node == node && binds[last].GPUs == pod.Allocated.GPUs {
 		if c.snapshot().Node(node).Contested&(pod.Allocated.GPUs|pod.LeftAlone.Has.GPUs) != 0 {

@@ -344,3 +344,17 @@ func TestADriversNodeIgnoresTheLinksOfAnEarlierNodeOfItsName(t *testing.T) {
 		t.Errorf("GPUs %s are shared, and %s out of service", n.Shared, n.Unsound)
 	}
 }
+
+func TestAPodIsNotBoundUntilItsStatusNamesTheClaimThatWasMadeForIt(t *testing.T) {
+	d := newDriven(t)
+	pod := fixture.Pod("pod", 2)
+	d.Add(pod)
+	claim := d.store(allocated(madeFor("pod", 2), "pod", gpuNames(0, 1)))
+	if _, err := d.Confirm("pod", "node"); err == nil {
+		t.Fatal("it is bound, and the kubelet would start it without its GPUs")
+	}
+	pod.Status.ExtendedResourceClaimStatus = &corev1.PodExtendedResourceClaimStatus{ResourceClaimName: claim.Name}
+	d.Add(pod)
+	_, err := d.Confirm("pod", "node")
+	lab.Must(t, err)
+}
