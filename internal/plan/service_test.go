@@ -214,3 +214,17 @@ func TestAServicePodThatFallsBackTakesANodeWithoutNVLinkBeforeARing(t *testing.T
 		schedule(t, c, pods{fixture.Pod("replica", 4, service)}, "pcie 0-3")
 	})
 }
+
+func TestNothingIsKeptWhileAPreemptedPodTerminates(t *testing.T) {
+	for isVictim, want := range map[bool]int{false: 1, true: 0} {
+		c := fixture.New(t, "node")
+		old := on("0123", service, leavesWithin(time.Minute))
+		if isVictim {
+			preempted(old)
+		}
+		c.Add(old)
+		if got := c.Snapshot().Node("node").Reservations; len(got) != want {
+			t.Errorf("it is %v that the pod was preempted, and the reservations are %+v", isVictim, got)
+		}
+	}
+}

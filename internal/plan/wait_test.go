@@ -249,6 +249,11 @@ func TestTheOldestFallBackUntilTheRestAreNoMoreThanTheSets(t *testing.T) {
 				}
 				wantFallbacks(t, c, "")
 				time.Sleep(3 * time.Second)
+				for _, pod := range c.Snapshot().Pending {
+					if c.Snapshot().Cycle(pod.Pod).Fallback != "" {
+						t.Errorf("%s has fallen back before a plan has chosen who does", pod.Name)
+					}
+				}
 				for range 2 { // the turns of one plan do not change the next
 					wantFallbacks(t, c, test.want)
 				}
