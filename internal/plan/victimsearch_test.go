@@ -40,7 +40,7 @@ func victimsOf(t *testing.T, c fixture.Cluster, pod *corev1.Pod) string {
 		}
 	}
 	best, outcome := plan.Preempt(cycle, proposals)
-	c.Update(cycle.Pod.ID, func(p *placement.Pending) {
+	c.UpdateAsked(cycle.Pod, func(p *placement.Pending) {
 		p.VictimsFor = outcome.VictimsFor
 		p.VictimsWithheld = outcome.Withheld
 	})

@@ -75,6 +75,12 @@ func (c *Cache) Update(id placement.PodID, edit func(*placement.Pending)) {
 	}
 }
 
+// UpdateAsked is [Cache.Update] for a pod that kube-scheduler asks about, which the watch may not have shown yet.
+func (c *Cache) UpdateAsked(pod *placement.Pod, edit func(*placement.Pending)) {
+	defer c.change()()
+	c.update(pod, edit)
+}
+
 // Cycle begins to place a pod that kube-scheduler asks about.
 func (c *Cache) Cycle(object *corev1.Pod) *placement.Cycle {
 	pod, _ := c.ReadClaims(object)
@@ -118,7 +124,7 @@ func (c *Cache) ForgetUnseen(before time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for id, p := range c.pending {
-		if p.Unseen && (p.Attempt == nil || p.Attempt.At.Before(before)) {
+		if p.Unseen && p.Preempting.Before(before) && (p.Attempt == nil || p.Attempt.At.Before(before)) {
 			c.replacePending(id, nil)
 			c.removeMember(id)
 		}

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
@@ -62,17 +63,19 @@ func TestANomineesSetIsHeld(t *testing.T) {
 	wantFreeFor(t, c, "lower", 0, "2,3")
 }
 
-func TestANominationWhoseSetIsGoneHoldsNothing(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c, nominee := fixture.New(t, "node"), fixture.Pod("nominee", 4, unschedulable)
-		c.Add(bound("in-both-islands", 2, 0, 4), nominee)
-		nominee.Status.NominatedNodeName = "node"
-		c.Add(nominee)
-		wantFreeFor(t, c, "other", 0, "none")
-		time.Sleep(5 * time.Second)
-		c.Add(nominee)
-		wantFreeFor(t, c, "other", 0, "1-3,5-7")
-	})
+func TestANominationWhoseSetIsGoneHoldsOnlyWhatThePodWouldTake(t *testing.T) {
+	for policy, free := range map[names.Policy]string{names.Require: "1-3,5-7", names.Auto: "6,7"} {
+		synctest.Test(t, func(t *testing.T) {
+			c, nominee := fixture.New(t, "node"), fixture.Pod("nominee", 4, unschedulable, lab.WithPolicy(policy))
+			c.Add(bound("in-both-islands", 2, 0, 4), nominee)
+			nominee.Status.NominatedNodeName = "node"
+			c.Add(nominee)
+			wantFreeFor(t, c, "other", 0, "none")
+			time.Sleep(5 * time.Second)
+			c.Add(nominee)
+			wantFreeFor(t, c, "other", 0, free)
+		})
+	}
 }
 
 func TestAHoldClosesANodeWithATopologyManager(t *testing.T) {
@@ -97,4 +100,30 @@ func TestMaxWaitRunsFromTheFirstRefusal(t *testing.T) {
 			time.Sleep(30 * time.Second)
 		}
 	})
+}
+
+func TestVictimsAreRememberedForAPodThatTheWatchHasNotShown(t *testing.T) {
+	c := fixture.New(t, "node")
+	pod := fixture.Pod("pod", 4)
+	c.UpdateAsked(c.Cycle(pod).Pod, func(p *placement.Pending) {
+		p.Preempting = time.Now()
+		p.VictimsFor = placement.UnlinkedSet
+	})
+	c.ForgetUnseen(time.Now().Add(-time.Minute))
+	c.Add(pod)
+	if got := c.Cycle(pod).Fallback; got != placement.FallbackVictims {
+		t.Errorf("its reason to fall back is %q", got)
+	}
+}
+
+func TestANominationInAPodsStatusShowsThatItHasHadVictims(t *testing.T) {
+	c := fixture.New(t, "node")
+	pod := fixture.Pod("pod", 4, fixture.WaitingSince(time.Now()))
+	pod.Status.NominatedNodeName = "node"
+	pod.Status.Conditions = append(pod.Status.Conditions,
+		corev1.PodCondition{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable})
+	c.Add(fixture.Holder("in-both", "node", []int{0, 4}), pod)
+	if got := c.Plan().Queue[0].Fallback; got != placement.FallbackVictims {
+		t.Errorf("its reason to fall back is %q", got)
+	}
 }

@@ -177,6 +177,10 @@ func (c *Cache) setPending(p *Pod) {
 				nomination.Since = now
 			}
 		}
+		// The pod has had victims, even if the extender that chose them has recorded nothing.
+		if p.nominated != "" && p.unschedulable {
+			pending.VictimsFor = cmp.Or(pending.VictimsFor, placement.LinkedSet)
+		}
 		c.recallGangSize(p)
 		pending.Unseen, pending.Reported = false, *p.reported
 	})

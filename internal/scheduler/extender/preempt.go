@@ -49,7 +49,7 @@ func (e *Extender) correct(pod *placement.Pod, proposals map[string]plan.Preempt
 	cycle := e.cache.CycleOf(pod)
 	corrected, outcome := plan.Preempt(cycle, proposals)
 	// Only one of kube-scheduler and the controller may have victims for a pod. The cache's lock decides who was first.
-	e.cache.Update(cycle.Pod.ID, func(p *placement.Pending) {
+	e.cache.UpdateAsked(cycle.Pod, func(p *placement.Pending) {
 		if p.Nomination.Ours() {
 			corrected = nil
 		}
