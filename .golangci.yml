@@ -40,7 +40,9 @@ linters:
             - "**/pkg/topology/*"
             - "**/pkg/allocator/*"
             - "**/internal/names/*"
-            - "**/internal/placement/*"
+            - "**/internal/snapshot/*"
+            - "**/internal/placement/**"
+            - "**/internal/disruption/*"
             - "**/internal/plan/*"
             - "!$test"
           list-mode: strict
@@ -49,7 +51,9 @@ linters:
             - github.com/gpu-islands/gpu-islands/pkg/topology
             - github.com/gpu-islands/gpu-islands/pkg/allocator
             - github.com/gpu-islands/gpu-islands/internal/names
+            - github.com/gpu-islands/gpu-islands/internal/snapshot
             - github.com/gpu-islands/gpu-islands/internal/placement
+            - github.com/gpu-islands/gpu-islands/internal/disruption
           deny:
             - {pkg: os, desc: these packages do no I/O}
             - {pkg: net, desc: these packages do no I/O}

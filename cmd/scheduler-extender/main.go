@@ -15,11 +15,11 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/kueue"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/uninstall"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/webhook"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 const (
@@ -49,21 +49,21 @@ func main() {
 		"`policy` where neither pod nor node has one: auto, require or prefer")
 	flags.TextVar(&o.MaxWait, "default-max-wait", names.MaxWait{},
 		"`duration` after which auto pods stop waiting for a linked set; empty means 1h")
-	o.ServiceMaxWait = placement.DefaultSettings.ServiceMaxWait
+	o.ServiceMaxWait = snapshot.DefaultSettings.ServiceMaxWait
 	flags.Var(names.Limit{Duration: &o.ServiceMaxWait}, "service-max-wait",
 		"`duration` after which service pods and late members of gangs stop waiting for a linked set")
-	o.KueueMaxWait = placement.DefaultSettings.KueueMaxWait
+	o.KueueMaxWait = snapshot.DefaultSettings.KueueMaxWait
 	flags.Var(names.Limit{Duration: &o.KueueMaxWait}, "kueue-max-wait",
 		"`duration` after which pods that Kueue has admitted stop waiting for a linked set")
-	flags.IntVar(&o.LossWeight, "loss-weight", placement.FullLossWeight,
+	flags.IntVar(&o.LossWeight, "loss-weight", snapshot.FullLossWeight,
 		"`percent` to which packing counts among nodes of equal quality")
 	flags.Var(names.OneOf(&o.EvictFor, names.EvictForRequire, names.EvictForAuto, names.EvictForNone), "evict-for",
 		"`policy` whose pods evict those of lower priority where GPUs are free but split: require, auto (both) or none")
-	flags.TextVar(&o.HoldAfter, "hold-after", placement.DefaultSettings.HoldAfter,
+	flags.TextVar(&o.HoldAfter, "hold-after", snapshot.DefaultSettings.HoldAfter,
 		"`duration` after which a pod that waits for links holds GPUs against its equals, or off for no holds")
-	flags.IntVar(&o.HoldLimit, "hold-limit", placement.DefaultSettings.HoldLimit,
+	flags.IntVar(&o.HoldLimit, "hold-limit", snapshot.DefaultSettings.HoldLimit,
 		"`percent` of the GPUs that holds may leave idle, beyond the first")
-	flags.TextVar(&o.MoveAfter, "move-after", placement.DefaultSettings.MoveAfter,
+	flags.TextVar(&o.MoveAfter, "move-after", snapshot.DefaultSettings.MoveAfter,
 		"`duration` for which a pod waits before movable ones are moved for it, and those have to have run, or off")
 	flags.StringVar(&o.Scheduler, "scheduler-name", "",
 		"`name` of the scheduler whose pods are in the queue (default gpu-islands; with --scheduler-lease, "+
@@ -113,8 +113,8 @@ func (o *options) run(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case o.LossWeight < 0 || o.LossWeight > placement.FullLossWeight:
-		return fmt.Errorf("--loss-weight is %d: use 0 to %d", o.LossWeight, placement.FullLossWeight)
+	case o.LossWeight < 0 || o.LossWeight > snapshot.FullLossWeight:
+		return fmt.Errorf("--loss-weight is %d: use 0 to %d", o.LossWeight, snapshot.FullLossWeight)
 	case o.namespace == "" && (o.hasWebhook() || o.uninstall):
 		return errors.New("--webhook-bind-address and --uninstall need --namespace")
 	case o.hasWebhook() && o.hostLease != "":

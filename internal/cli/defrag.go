@@ -15,6 +15,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -75,7 +76,7 @@ func (a *app) applyDefrag(cmd *cobra.Command, api client.Client, doc *defragDoc,
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	told := map[string]bool{}
-	made, err := explain.Apply(ctx, api, doc.Defrag, func(p *placement.MovePlan, own bool) {
+	made, err := explain.Apply(ctx, api, doc.Defrag, func(p *snapshot.MovePlan, own bool) {
 		for _, line := range progressLines(p, own) {
 			if !told[line] {
 				told[line] = true
@@ -90,7 +91,7 @@ func (a *app) applyDefrag(cmd *cobra.Command, api client.Client, doc *defragDoc,
 	if err != nil {
 		return err
 	}
-	doc.Result = &defragResult{explain.MovesOf(made), cluster.Snapshot.FreeLinkedSets(doc.GPUs), made.Failure}
+	doc.Result = &defragResult{explain.MovesOf(made), placement.FreeLinkedSets(cluster.Snapshot, doc.GPUs), made.Failure}
 	if forPeople {
 		a.out.line()
 		a.out.line(plain(fmt.Sprintf("Moved %s. Free linked sets of %d now: %d.",
@@ -104,7 +105,7 @@ func (a *app) applyDefrag(cmd *cobra.Command, api client.Client, doc *defragDoc,
 	return err
 }
 
-func progressLines(p *placement.MovePlan, own bool) (lines []string) {
+func progressLines(p *snapshot.MovePlan, own bool) (lines []string) {
 	if !own {
 		return []string{"Waiting for other moves to finish."}
 	}

@@ -34,7 +34,7 @@ func (d explainDoc) print(out *terminal, wide bool) {
 	out.line(styled(heading, subject+". "), plain(d.Summary))
 	if w := d.Queue; w != nil {
 		out.line(plain(fmt.Sprintf("It has place %d in the queue, and waits for %s.", w.Place, w.Needs)))
-		if w.Limit != "" && w.Settled == "" {
+		if w.Limit != "" && w.Fallback == "" {
 			out.line(plain(w.Limit))
 		}
 		if w.Gang != nil {
@@ -44,8 +44,8 @@ func (d explainDoc) print(out *terminal, wide bool) {
 			out.line(plain("Held for it: " + holdsText(w.Holds) + "."))
 		}
 	}
-	if d.Settled != "" {
-		out.line(plain("It does not wait for links, because " + d.Settled.Text() + "."))
+	if d.Fallback != "" {
+		out.line(plain("It does not wait for links, because " + d.Fallback.Text() + "."))
 	}
 
 	if len(d.Nodes) > 0 {

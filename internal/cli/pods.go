@@ -9,7 +9,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/explain"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -83,7 +83,7 @@ func (d *podsDoc) print(out *terminal, wide bool) {
 			quality = cells(faint, "unknown")
 		}
 		gpus := topology.FormatList(pod.GPUs)
-		if gpus != "" && pod.Basis != placement.Held {
+		if gpus != "" && pod.Basis != snapshot.Allocated {
 			gpus += " (" + string(pod.Basis) + ")"
 		}
 		row := cells(normal, pod.Namespace, pod.Name, pod.Node, strconv.Itoa(pod.Requested), gpus)

@@ -13,8 +13,8 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/explain"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 func (a *app) queueCommand() *cobra.Command {
@@ -117,7 +117,7 @@ func holdsText(holds []explain.Hold) string {
 		switch {
 		case h.Kind == explain.KindTurn:
 			state = "its turn"
-		case h.Reason == placement.ReasonFallback:
+		case h.Reason == snapshot.ReasonFallback:
 			state = "to fall back to, against lower priorities"
 		case h.Kind == explain.KindNomination:
 			state += ", victims leaving"

@@ -10,7 +10,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/explain"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -174,7 +174,7 @@ func devicesText(g explain.GPU) string {
 }
 
 func holderText(g explain.GPU) string {
-	if g.Pod == "" || g.Basis == placement.Held {
+	if g.Pod == "" || g.Basis == snapshot.Allocated {
 		return g.Pod
 	}
 	return fmt.Sprintf("%s (%s)", g.Pod, g.Basis)

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/simulate"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // adviceDoc is the advice, with its words.
@@ -45,7 +45,7 @@ func settingName(s simulate.Setting) string {
 
 // limitText returns the limit that a value of defaultMaxWait stands for, with 1h for 1h0m0s.
 func limitText(maxWait names.MaxWait) string {
-	settings := placement.Settings{MaxWait: maxWait}
+	settings := snapshot.Settings{MaxWait: maxWait}
 	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(settings.DefaultLimit().String())
 }
 

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/simulate"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 const maxMadeUpJobs = 10_000_000
@@ -44,13 +44,13 @@ func (f *simulateFlags) addTo(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.options.Gangs, "gangs", false, "start the pods of a job of more than 8 GPUs together")
 	flags.TextVar(&f.options.MaxWait, "max-wait", names.MaxWait{},
 		"`duration` for which auto pods wait for links once they could start without; empty means 1h")
-	flags.TextVar(&f.options.HoldAfter, "hold-after", placement.DefaultSettings.HoldAfter,
+	flags.TextVar(&f.options.HoldAfter, "hold-after", snapshot.DefaultSettings.HoldAfter,
 		"`duration` after which a pod that waits for links holds GPUs, or off for no holds")
-	flags.IntVar(&f.options.HoldLimit, "hold-limit", placement.DefaultSettings.HoldLimit,
+	flags.IntVar(&f.options.HoldLimit, "hold-limit", snapshot.DefaultSettings.HoldLimit,
 		"`percent` of the GPUs that holds may leave idle, beyond the first")
 	flags.IntVar(&f.options.Movable, "movable", 0,
 		"let jobs of up to this `number` of GPUs be moved, at 5 minutes a move")
-	flags.TextVar(&f.options.MoveAfter, "move-after", placement.DefaultSettings.MoveAfter,
+	flags.TextVar(&f.options.MoveAfter, "move-after", snapshot.DefaultSettings.MoveAfter,
 		"`duration` for which a pod waits before others are moved for it, and those have to have run")
 	policies := convert[simulate.Strategy]([]names.Policy{names.Auto, names.Prefer, names.Require})
 	flags.Var(names.OneOf(&f.policy, append(policies, simulate.Stock, simulate.Packed)...), "policy",

@@ -13,7 +13,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/explain"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -75,11 +75,11 @@ func ReadCluster(
 	return machines, found.list, err
 }
 
-func (f *findings) checkSplitPods(n *placement.Node) {
+func (f *findings) checkSplitPods(n *snapshot.Node) {
 	const require = "the annotation " + names.PolicyAnnotation + "=require"
-	byName := func(a, b placement.Holder) int { return strings.Compare(a.Key(), b.Key()) }
+	byName := func(a, b snapshot.Holder) int { return strings.Compare(a.Key(), b.Key()) }
 	for _, h := range slices.SortedFunc(slices.Values(n.Holders), byName) {
-		if h.Basis != placement.Held || h.Claim || n.Topology.Quality(h.GPUs) != topology.Split {
+		if h.Basis != snapshot.Allocated || h.Claim || n.Topology.Quality(h.GPUs) != topology.Split {
 			continue
 		}
 		severity, remedy := Warning, "Create it again with "+require+", to have it wait for NVLinked GPUs."

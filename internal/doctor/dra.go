@@ -11,7 +11,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/explain"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 )
 
@@ -54,8 +54,8 @@ func (f *findings) checkDRA(
 }
 
 // checkDriversNode is for a node whose GPUs the driver publishes.
-func (f *findings) checkDriversNode(n *placement.Node, status v1alpha1.GPUTopologyStatus) {
-	isPlugin := func(h placement.Holder) bool { return string(h.ID) == string(status.PluginPod) }
+func (f *findings) checkDriversNode(n *snapshot.Node, status v1alpha1.GPUTopologyStatus) {
+	isPlugin := func(h snapshot.Holder) bool { return string(h.ID) == string(status.PluginPod) }
 	switch {
 	case !n.DRA:
 		f.add(Fault, DRA, "both a device plugin and the DRA driver serve its GPUs, so two pods can get the same one",

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -17,14 +17,14 @@ type Claim struct {
 	metav1.PartialObjectMetadata
 	spec resourcev1.DeviceClaim
 	// owner is the pod that it was made for, if any. extended is true if kube-scheduler made it.
-	owner    placement.PodID
+	owner    snapshot.PodID
 	extended bool
 	// reservedFor is the last of its consumers.
-	reservedFor placement.PodID
+	reservedFor snapshot.PodID
 
 	// count is how many devices it names a number for. Either demand is set, or obstacle says why it is not plain.
 	count    int
-	demand   placement.Demand
+	demand   snapshot.DeviceSelector
 	obstacle string
 
 	allocated bool
@@ -48,11 +48,11 @@ func ClaimOf(object *resourcev1.ResourceClaim) *Claim {
 	}
 	c.spec.Config = nil
 	if owner := metav1.GetControllerOfNoCopy(object); owner != nil && owner.Kind == "Pod" {
-		c.owner = placement.PodID(owner.UID)
+		c.owner = snapshot.PodID(owner.UID)
 		c.extended = object.Annotations[resourcev1.ExtendedResourceClaimAnnotation] == "true"
 	}
 	for _, consumer := range object.Status.ReservedFor {
-		c.reservedFor = placement.PodID(consumer.UID)
+		c.reservedFor = snapshot.PodID(consumer.UID)
 	}
 	if c.readRequests(); !c.allocated {
 		return c
@@ -77,12 +77,12 @@ type demand struct {
 	Match       []resourcev1.FullyQualifiedName `json:"match,omitempty"`
 }
 
-func (d demand) encode() placement.Demand {
+func (d demand) encode() snapshot.DeviceSelector {
 	text, _ := json.Marshal(d) // it has no value that JSON lacks
-	return placement.Demand(text)
+	return snapshot.DeviceSelector(text)
 }
 
-func decode(encoded placement.Demand) (d demand) {
+func decode(encoded snapshot.DeviceSelector) (d demand) {
 	_ = json.Unmarshal([]byte(encoded), &d) // it is one that encode made
 	return d
 }

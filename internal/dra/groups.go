@@ -9,7 +9,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/utils/lru"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -17,7 +17,7 @@ import (
 var knownGroups = lru.New(1024)
 
 // groups says which of some GPUs the constraints let a claim have together.
-func (n *Node) groups(asked demand, gpus topology.Set) placement.Groups {
+func (n *Node) groups(asked demand, gpus topology.Set) snapshot.Groups {
 	if gpus == 0 { // as on a node whose topology is not known
 		return ""
 	}
@@ -33,7 +33,7 @@ func (n *Node) groups(asked demand, gpus topology.Set) placement.Groups {
 	values, _ := json.Marshal(compared) // it has no value that JSON lacks
 	key := [2]string{string(demand{Match: asked.Match}.encode()), string(values)}
 	if known, found := knownGroups.Get(key); found {
-		return known.(placement.Groups)
+		return known.(snapshot.Groups)
 	}
 	groups, sure := n.findGroups(asked, gpus)
 	if sure {
@@ -43,7 +43,7 @@ func (n *Node) groups(asked demand, gpus topology.Set) placement.Groups {
 }
 
 // findGroups asks the library's allocator. It is not sure if that has failed to answer.
-func (n *Node) findGroups(asked demand, gpus topology.Set) (_ placement.Groups, sure bool) {
+func (n *Node) findGroups(asked demand, gpus topology.Set) (_ snapshot.Groups, sure bool) {
 	sure = true
 	together := func(some topology.Set) bool {
 		_, err := n.allocate(asked.claim(some.Len()), some)
@@ -61,5 +61,5 @@ func (n *Node) findGroups(asked demand, gpus topology.Set) (_ placement.Groups, 
 		}
 		groups[gpu] = byte(group)
 	}
-	return placement.Groups(groups), sure
+	return snapshot.Groups(groups), sure
 }

@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -19,10 +19,10 @@ type Holding struct {
 	// Whole is true if it has them to itself. Stored is false if its allocation is still being written.
 	Whole, Stored bool
 	// Pod is its only user, if it has one. Chosen is true if that pod has no node, and counts the GPUs as its own.
-	Pod    placement.PodID
+	Pod    snapshot.PodID
 	Chosen bool
 	// Left is the pod that it was for, if that has gone. The claim is then about to be given up.
-	Left      placement.PodID
+	Left      snapshot.PodID
 	LeftSince time.Time
 }
 
@@ -128,7 +128,7 @@ func (s *State) Holdings(node string) (holdings []Holding) {
 		h.Whole = whole == h.GPUs
 		switch user := s.onlyUser(claim); {
 		case user != nil:
-			h.Pod, h.Chosen = user.id, user.node == "" && slices.Contains(s.Need(user).plain, claim)
+			h.Pod, h.Chosen = user.id, user.node == "" && slices.Contains(s.Resolve(user).managed, claim)
 		case len(s.users[claim.key()]) == 0:
 			h.Left, h.LeftSince = cmp.Or(claim.reservedFor, claim.owner), claim.changed
 		}

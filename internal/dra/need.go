@@ -7,16 +7,16 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
-// Need is what a pod's claims come to.
-type Need struct {
+// ResolvedClaims is what a pod's claims come to.
+type ResolvedClaims struct {
 	// Ask has the GPUs of its plain claims and of its extended resources. For a pod with a node, it has all whole
 	// GPUs that are its alone.
-	gpupod.Ask
-	Allocated placement.Allocation
+	gpupod.GPURequest
+	Allocated snapshot.Allocation
 	// Uses has the whole GPUs of a pod with a node, also those that it shares.
 	Uses topology.Set
 	// Unseen is true while one of its claims is not known. The rest is then incomplete.
@@ -24,15 +24,15 @@ type Need struct {
 	// Named is true if one of its claims for GPUs outlasts it, and so passes to its replacement.
 	Named bool
 	// Why says why one of its claims is left alone.
-	Why       string
-	LeftAlone placement.LeftAlone
+	Why             string
+	UnmanagedClaims snapshot.UnmanagedClaims
 
-	plain []*claimParts
+	managed []*claimParts
 }
 
-// Need looks a pod's claims up.
-func (s *State) Need(p *Pod) Need {
-	need := Need{Unseen: p.unnamed, Ask: gpupod.Ask{Foreseeable: !p.byName}}
+// Resolve looks a pod's claims up.
+func (s *State) Resolve(p *Pod) ResolvedClaims {
+	need := ResolvedClaims{Unseen: p.unnamed, GPURequest: gpupod.GPURequest{Foreseeable: !p.byName}}
 	var alone []*claimParts
 	for _, key := range p.claims {
 		claim := s.claims[key]
@@ -46,7 +46,7 @@ func (s *State) Need(p *Pod) Need {
 		}
 		need.Named = need.Named || claim.owner != p.id
 		if obstacle := s.obstacle(claim, p); obstacle == "" {
-			need.plain = append(need.plain, claim)
+			need.managed = append(need.managed, claim)
 		} else {
 			alone, need.Why = append(alone, claim), fmt.Sprintf("the claim %s is left alone: %s", key.Name, obstacle)
 		}
@@ -54,18 +54,18 @@ func (s *State) Need(p *Pod) Need {
 	if !s.add(&need, p) {
 		need.Why = "the pod's claims are left alone: they differ, or have constraints"
 		// What no claim accounts for is an extended resource, whose claim is yet to be made.
-		for _, claim := range need.plain {
+		for _, claim := range need.managed {
 			alone, need.GPUs = append(alone, claim), need.GPUs-claim.count
 		}
-		need.LeftAlone = placement.LeftAlone{GPUs: need.GPUs, Takes: need.GPUs > 0}
-		need.GPUs, need.Demand, need.plain = 0, "", nil
+		need.UnmanagedClaims = snapshot.UnmanagedClaims{GPUs: need.GPUs, Takes: need.GPUs > 0}
+		need.GPUs, need.DeviceSelector, need.managed = 0, "", nil
 	}
-	s.addLeftAlone(&need, alone)
+	s.addUnmanaged(&need, alone)
 	if need.Foreseeable = need.Foreseeable && need.Why == ""; p.node != "" {
 		s.countHeld(&need, p)
 		return need
 	}
-	for _, claim := range need.plain {
+	for _, claim := range need.managed {
 		if claim.allocated && claim.node != "" {
 			need.Allocated.Node, need.Allocated.Count = claim.node, need.Allocated.Count+claim.count
 			need.Allocated.GPUs |= s.wholeOf(claim.allocation)
@@ -93,8 +93,8 @@ func (s *State) obstacle(claim *claimParts, p *Pod) string {
 	return ""
 }
 
-func (s *State) addLeftAlone(need *Need, claims []*claimParts) {
-	alone := &need.LeftAlone
+func (s *State) addUnmanaged(need *ResolvedClaims, claims []*claimParts) {
+	alone := &need.UnmanagedClaims
 	var all allocation
 	for _, claim := range claims {
 		gpus := claim.mostGPUs(s.classes)
@@ -102,17 +102,17 @@ func (s *State) addLeftAlone(need *Need, claims []*claimParts) {
 		all.node, all.devices = cmp.Or(all.node, claim.node), append(all.devices, claim.devices...)
 	}
 	if alone.GPUs > 0 {
-		alone.Has = placement.Allocation{Node: all.node, GPUs: s.wholeOf(all)}
+		alone.Has = snapshot.Allocation{Node: all.node, GPUs: s.wholeOf(all)}
 	}
 	known := need.GPUs == 0 && !alone.Takes && s.isLinked(all)
 	alone.MaySplit = alone.GPUs > 0 && alone.GPUs+need.GPUs > 1 && !known
 }
 
 // add sums up the plain claims and the extended resources. It reports whether one demand stands for them all.
-func (s *State) add(need *Need, p *Pod) (alike bool) {
-	var demands []placement.Demand
+func (s *State) add(need *ResolvedClaims, p *Pod) (alike bool) {
+	var demands []snapshot.DeviceSelector
 	alike = true
-	for _, claim := range need.plain {
+	for _, claim := range need.managed {
 		need.GPUs, demands = need.GPUs+claim.count, append(demands, claim.demand)
 	}
 	extended := p.gpus
@@ -128,16 +128,16 @@ func (s *State) add(need *Need, p *Pod) (alike bool) {
 	// kube-scheduler's own count can be higher, since some versions give each init container GPUs of its own.
 	if made := s.made[p.id]; made != nil && extended > 0 {
 		if latest := made[len(made)-1]; latest.DeletionTimestamp == nil {
-			extended, need.plain = latest.count, append(need.plain, latest)
+			extended, need.managed = latest.count, append(need.managed, latest)
 			alike = latest.obstacle == ""
 		}
 	}
-	need.GPUs, need.Demand = need.GPUs+extended, cmp.Or(demands...)
-	return alike && (len(demands) < 2 || len(slices.Compact(demands)) == 1 && decode(need.Demand).Match == nil)
+	need.GPUs, need.DeviceSelector = need.GPUs+extended, cmp.Or(demands...)
+	return alike && (len(demands) < 2 || len(slices.Compact(demands)) == 1 && decode(need.DeviceSelector).Match == nil)
 }
 
 // countHeld has a pod that runs on claims which were left alone count as their holder too.
-func (s *State) countHeld(need *Need, p *Pod) {
+func (s *State) countHeld(need *ResolvedClaims, p *Pod) {
 	var held topology.Set
 	claims := slices.Clone(s.made[p.id])
 	for _, key := range p.claims {

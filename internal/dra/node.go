@@ -8,7 +8,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -32,12 +32,12 @@ type Node struct {
 	taints map[string][]resourcev1.DeviceTaint
 
 	mu     sync.Mutex
-	offers map[placement.Demand]placement.Offer
+	offers map[snapshot.DeviceSelector]snapshot.MatchingDevices
 }
 
 func newNode(name string, p *pool, links *topology.Topology, all classes, rules map[string]rule) *Node {
 	n := &Node{
-		name: name, pool: p, classes: all, links: links, offers: map[placement.Demand]placement.Offer{},
+		name: name, pool: p, classes: all, links: links, offers: map[snapshot.DeviceSelector]snapshot.MatchingDevices{},
 		gpus: map[string]topology.Set{}, taints: map[string][]resourcev1.DeviceTaint{},
 	}
 	for _, d := range p.devices {
@@ -72,8 +72,8 @@ func isHarmless(taint resourcev1.DeviceTaint) bool {
 	return effect != resourcev1.DeviceTaintEffectNoSchedule && effect != resourcev1.DeviceTaintEffectNoExecute
 }
 
-// Offer returns what the node has for a demand.
-func (n *Node) Offer(encoded placement.Demand) placement.Offer {
+// MatchingDevices returns what the node has for a demand.
+func (n *Node) MatchingDevices(encoded snapshot.DeviceSelector) snapshot.MatchingDevices {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	offer, known := n.offers[encoded]
@@ -87,7 +87,7 @@ func (n *Node) Offer(encoded placement.Demand) placement.Offer {
 	return offer
 }
 
-func (n *Node) offer(encoded placement.Demand) (offer placement.Offer) {
+func (n *Node) offer(encoded snapshot.DeviceSelector) (offer snapshot.MatchingDevices) {
 	asked := demand{Class: n.classes.serving(names.GPUResource)}
 	if encoded != "" {
 		asked = decode(encoded)

@@ -12,12 +12,12 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // Pod is what a pod's own object says of its devices.
 type Pod struct {
-	id   placement.PodID
+	id   snapshot.PodID
 	node string
 	// gpus is its request for [names.GPUResource]. aliases has that for each resource that may be a class of GPUs.
 	gpus    int
@@ -31,7 +31,7 @@ type Pod struct {
 
 // PodOf returns nil for a pod that can have no claim for GPUs.
 func PodOf(object *corev1.Pod) *Pod {
-	p := &Pod{id: placement.PodID(object.UID), node: object.Spec.NodeName, gpus: gpupod.GPUs(object)}
+	p := &Pod{id: snapshot.PodID(object.UID), node: object.Spec.NodeName, gpus: gpupod.GPUs(object)}
 	for name, amount := range resourcehelper.PodLimits(object, resourcehelper.PodResourcesOptions{}) {
 		if mayBeClass(name) && amount.Sign() > 0 {
 			if p.aliases == nil {
@@ -81,7 +81,7 @@ func (s *State) AliasTakesGPUs(p *Pod) bool {
 
 // LacksClaimStatus reports whether kube-scheduler has made a claim for the pod's extended resources that the pod's
 // status does not name. The kubelet would then start the pod without those devices.
-func (s *State) LacksClaimStatus(id placement.PodID) bool {
+func (s *State) LacksClaimStatus(id snapshot.PodID) bool {
 	p := s.pods[id]
 	isNamed := func(claim *claimParts) bool { return claim.Name == p.extendedClaim }
 	return p != nil && len(s.made[id]) > 0 && !slices.ContainsFunc(s.made[id], isNamed)
@@ -97,7 +97,7 @@ func (s *State) SetPod(p *Pod) {
 }
 
 // RemovePod forgets a pod.
-func (s *State) RemovePod(id placement.PodID) {
+func (s *State) RemovePod(id snapshot.PodID) {
 	if p := s.pods[id]; p != nil {
 		s.setUser(p, false)
 		delete(s.pods, id)
@@ -110,7 +110,7 @@ func (s *State) setUser(p *Pod, uses bool) {
 	}
 	for _, key := range p.claims {
 		if s.users[key] == nil {
-			s.users[key] = map[placement.PodID]bool{}
+			s.users[key] = map[snapshot.PodID]bool{}
 		}
 		if delete(s.users[key], p.id); s.claims[key] != nil && len(s.users[key]) < 2 { // or else it stays shared
 			s.change(s.claims[key], func() {})

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -24,16 +24,16 @@ type State struct {
 	rules   map[string]rule
 	nodes   map[string]*nodeParts
 	claims  map[types.NamespacedName]*claimParts
-	pods    map[placement.PodID]*Pod
+	pods    map[snapshot.PodID]*Pod
 	// users are the pods that name each claim. made are kube-scheduler's claims for each pod, the latest last.
-	users map[types.NamespacedName]map[placement.PodID]bool
-	made  map[placement.PodID][]*claimParts
+	users map[types.NamespacedName]map[snapshot.PodID]bool
+	made  map[snapshot.PodID][]*claimParts
 	// written are the claims that have writes in flight.
 	written map[*claimParts]bool
 
 	// A change leaves here what has to be read again.
 	staleNodes map[string]bool
-	stalePods  map[placement.PodID]bool
+	stalePods  map[snapshot.PodID]bool
 }
 
 // nodeParts is all that bears one node's name. pool is nil without slices, and view until it is needed.
@@ -57,16 +57,16 @@ type claimParts struct {
 func New() *State {
 	return &State{
 		rules: map[string]rule{}, nodes: map[string]*nodeParts{}, claims: map[types.NamespacedName]*claimParts{},
-		pods: map[placement.PodID]*Pod{}, users: map[types.NamespacedName]map[placement.PodID]bool{},
-		made: map[placement.PodID][]*claimParts{}, written: map[*claimParts]bool{},
-		staleNodes: map[string]bool{}, stalePods: map[placement.PodID]bool{},
+		pods: map[snapshot.PodID]*Pod{}, users: map[types.NamespacedName]map[snapshot.PodID]bool{},
+		made: map[snapshot.PodID][]*claimParts{}, written: map[*claimParts]bool{},
+		staleNodes: map[string]bool{}, stalePods: map[snapshot.PodID]bool{},
 	}
 }
 
 // TakeStale returns the nodes and pods that the changes since the last call bear on.
-func (s *State) TakeStale() (nodes map[string]bool, pods map[placement.PodID]bool) {
+func (s *State) TakeStale() (nodes map[string]bool, pods map[snapshot.PodID]bool) {
 	nodes, pods = s.staleNodes, s.stalePods
-	s.staleNodes, s.stalePods = map[string]bool{}, map[placement.PodID]bool{}
+	s.staleNodes, s.stalePods = map[string]bool{}, map[snapshot.PodID]bool{}
 	for name := range nodes {
 		if n := s.nodes[name]; n != nil && n.pool == nil && n.links == nil && len(n.claims) == 0 {
 			delete(s.nodes, name)

@@ -9,7 +9,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -21,10 +21,10 @@ var ErrBehind = errors.New("the extender's view of the claims is behind kube-sch
 type Write struct {
 	// Claim is as it would be stored.
 	Claim *Claim
-	Pod   placement.PodID
+	Pod   snapshot.PodID
 	At    time.Time
-	// Plain is true if other GPUs may replace its own.
-	Plain bool
+	// Managed is true if other GPUs may replace its own.
+	Managed bool
 
 	allocation
 	parts    *claimParts
@@ -65,18 +65,18 @@ func (s *State) Begin(object *resourcev1.ResourceClaim) (*Write, error) {
 		}
 		return w, nil // it is for a group of pods, or for a resource whose name does not tell
 	}
-	need := s.Need(pod)
+	need := s.Resolve(pod)
 	if need.Unseen {
 		return nil, ErrBehind
 	}
-	w.Plain = slices.Contains(need.plain, parts) && !claim.foreign
+	w.Managed = slices.Contains(need.managed, parts) && !claim.foreign
 	return w, nil
 }
 
 // Replace gives a plain claim its share of the GPUs that were chosen for its pod.
 func (s *State) Replace(w *Write, gpus topology.Set) error {
 	n := s.Node(w.node)
-	for _, other := range s.Need(s.pods[w.Pod]).plain {
+	for _, other := range s.Resolve(s.pods[w.Pod]).managed {
 		// A write that is outside the choice is from an earlier try.
 		inside := func(a allocation) bool { return a.node == w.node && gpus.Contains(s.wholeOf(a)) }
 		if i := slices.IndexFunc(other.allocations(), inside); other != w.parts && i >= 0 {

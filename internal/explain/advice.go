@@ -9,6 +9,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -30,7 +31,7 @@ func (c *Cluster) advice(cycle *placement.Cycle, verdicts []Verdict) (advice []s
 		add("Wait, or raise its priority: GPUs are held for pods that are ahead of it.")
 	}
 	wouldEvict := plan.RequireWouldEvict(cycle)
-	hinted := func(n *placement.Node) bool { return cycle.Filter(n, placement.Now).OK() && wouldEvict(n) }
+	hinted := func(n *snapshot.Node) bool { return cycle.Filter(n, snapshot.Now).OK() && wouldEvict(n) }
 	if i := slices.IndexFunc(c.Nodes, hinted); i >= 0 {
 		add("With %s=require it would evict pods of lower priority on %s.", names.PolicyAnnotation, c.Nodes[i].Name)
 	}
@@ -41,20 +42,20 @@ func (c *Cluster) advice(cycle *placement.Cycle, verdicts []Verdict) (advice []s
 	if w := c.waiter(pod); w != nil && w.Gang != nil && !w.Gang.Started {
 		return append(advice, gangAdvice(w)...) // what would start one pod need not start them all
 	}
-	if tier := c.bestWith(*pod, func(p *placement.Pod) { p.Policy = names.Prefer }); tier != placement.Refused {
+	if tier := c.bestWith(*pod, func(p *snapshot.Pod) { p.Policy = names.Prefer }); tier != placement.Refused {
 		how := "pass --policy prefer"
 		if pod.Name != "" {
 			how = fmt.Sprintf("kubectl annotate --overwrite -n %s pod/%s %s=prefer",
 				pod.Namespace, pod.Name, names.PolicyAnnotation)
 		}
 		add("Start now on GPUs whose quality is %s: %s", tier, how)
-		if c.bestWith(*pod, func(p *placement.Pod) { p.FallenBack = true }) != placement.Refused {
+		if c.bestWith(*pod, func(p *snapshot.Pod) { p.FallenBack = true }) != placement.Refused {
 			advice = append(advice, c.limitAdvice(pod))
 		}
 	}
 
 	for size := min(pod.GPUs-1, topology.MaxGPUs); size > 0; size-- {
-		if c.bestWith(*pod, func(p *placement.Pod) {
+		if c.bestWith(*pod, func(p *snapshot.Pod) {
 			p.GPUs, p.Containers, p.Policy, p.Requests = size, nil, names.Require, maps.Clone(p.Requests)
 			p.Requests[names.GPUResource] = int64(size)
 		}) == placement.Linked {
@@ -83,17 +84,17 @@ func gangAdvice(w *Waiter) []string {
 }
 
 // bestWith returns the best tier that a changed copy of the pod would find.
-func (c *Cluster) bestWith(pod placement.Pod, change func(*placement.Pod)) (tier placement.Tier) {
+func (c *Cluster) bestWith(pod snapshot.Pod, change func(*snapshot.Pod)) (tier placement.Tier) {
 	pod.Gang = nil
 	change(&pod)
-	for _, verdict := range c.predict(c.Snapshot.Cycle(&pod)) {
+	for _, verdict := range c.predict(placement.NewCycle(c.Snapshot, &pod)) {
 		tier = max(tier, verdict.Tier)
 	}
 	return tier
 }
 
 // limitAdvice says when the pod takes GPUs without links by itself.
-func (c *Cluster) limitAdvice(pod *placement.Pod) string {
+func (c *Cluster) limitAdvice(pod *snapshot.Pod) string {
 	if pending := c.Snapshot.Pending[pod.ID]; pending != nil && pending.Waits() && !pending.Wait.Until.IsZero() {
 		return fmt.Sprintf("Wait: at %s at the latest, it takes those GPUs by itself. The annotation %s changes that.",
 			pending.Wait.Until.UTC().Format(time.RFC3339), names.MaxWaitAnnotation)

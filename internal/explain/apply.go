@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 const (
@@ -29,9 +29,9 @@ const (
 // Apply asks the extender to make the moves, and returns its plan once that has ended. Each time that it looks, it
 // tells progress of the plan that is under way, and whether that is the one that was asked for.
 func Apply(
-	ctx context.Context, api client.Client, d *Defrag, progress func(p *placement.MovePlan, own bool),
-) (result *placement.MovePlan, err error) {
-	request := placement.DefragRequest{ID: string(uuid.NewUUID()), GPUs: d.GPUs}
+	ctx context.Context, api client.Client, d *Defrag, progress func(p *snapshot.MovePlan, own bool),
+) (result *snapshot.MovePlan, err error) {
+	request := snapshot.DefragRequest{ID: string(uuid.NewUUID()), GPUs: d.GPUs}
 	for _, move := range d.Moves {
 		request.Pods = append(request.Pods, move.ID)
 	}
@@ -97,7 +97,7 @@ func readPublished(ctx context.Context, api client.Client) (*cache.PublishedMove
 }
 
 // ask writes or renews the request, or removes it if that is nil.
-func ask(ctx context.Context, api client.Client, to *corev1.ConfigMap, request *placement.DefragRequest) error {
+func ask(ctx context.Context, api client.Client, to *corev1.ConfigMap, request *snapshot.DefragRequest) error {
 	value := []byte("null")
 	if request != nil {
 		request.Until = time.Now().Add(requestLasts)

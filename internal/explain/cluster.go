@@ -17,17 +17,17 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 )
 
 // Cluster is what the extender sees, less the binds that are in flight.
 type Cluster struct {
-	Snapshot *placement.Snapshot
+	Snapshot *snapshot.Snapshot
 	// Nodes are those with GPUs.
-	Nodes []*placement.Node
+	Nodes []*snapshot.Node
 	// Statuses holds that of each GPUTopology.
 	Statuses map[string]v1alpha1.GPUTopologyStatus
 	// Schedulers are the pods that are labelled as the extender's.
@@ -42,7 +42,7 @@ type Cluster struct {
 	api   client.Client
 	cache *cache.Cache
 	// pods are those that may ask for GPUs and have not ended.
-	pods map[placement.PodID]*corev1.Pod
+	pods map[snapshot.PodID]*corev1.Pod
 	// exists has the names of the Nodes.
 	exists map[string]bool
 	queue  []plan.Waiter
@@ -90,7 +90,7 @@ func Read(ctx context.Context, api client.Client, node string) (*Cluster, error)
 func read(ctx context.Context, api client.Client, config cache.Config, node string) (*Cluster, error) {
 	c := &Cluster{
 		Statuses: map[string]v1alpha1.GPUTopologyStatus{}, exists: map[string]bool{},
-		api: api, cache: cache.New(config), pods: map[placement.PodID]*corev1.Pod{},
+		api: api, cache: cache.New(config), pods: map[snapshot.PodID]*corev1.Pod{},
 	}
 	named, pods := fields.Everything(), []fields.Selector{gpupod.NotEnded}
 	if node != "" { // the pods without a node know what is held there
@@ -138,7 +138,7 @@ func ReadPlanned(ctx context.Context, api client.Client, expected ...*corev1.Pod
 	if published != nil {
 		c.cache.SetPublished(published)
 	}
-	var pending []*placement.Pod
+	var pending []*snapshot.Pod
 	for _, pod := range c.Snapshot.Pending {
 		pending = append(pending, pod.Pod)
 	}
@@ -156,7 +156,7 @@ func ReadPlanned(ctx context.Context, api client.Client, expected ...*corev1.Pod
 
 func (c *Cluster) takeSnapshot() {
 	c.Snapshot = c.cache.Snapshot()
-	c.Nodes = slices.DeleteFunc(slices.Clone(c.Snapshot.Nodes), func(n *placement.Node) bool {
+	c.Nodes = slices.DeleteFunc(slices.Clone(c.Snapshot.Nodes), func(n *snapshot.Node) bool {
 		return !c.exists[n.Name] || n.Topology == nil && n.Fault == "" && n.Capacity == 0
 	})
 }
@@ -177,7 +177,7 @@ func (c *Cluster) addPods(page *corev1.PodList) {
 			return !gpupod.Manages(entry, "nodeName") // only that is needed again
 		})
 		if c.HasClaims = c.HasClaims || len(pod.Spec.ResourceClaims) > 0; dra.PodOf(&pod) != nil {
-			c.pods[placement.PodID(pod.UID)] = &pod
+			c.pods[snapshot.PodID(pod.UID)] = &pod
 		}
 		if gpupod.IsComponent(&pod, names.SchedulerComponent) {
 			c.Schedulers = append(c.Schedulers, &pod)

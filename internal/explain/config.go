@@ -8,8 +8,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 const theConfigMap = "the ConfigMap " + names.DefaultsConfigMap
@@ -47,7 +47,7 @@ func readConfig(ctx context.Context, api client.Client) (config cache.Config, fr
 	switch {
 	case err != nil:
 		warning := fmt.Sprintf("assuming the default policy auto and the default limits on waiting: %v", err)
-		return cache.Config{Settings: placement.DefaultSettings}, nil, []string{warning}
+		return cache.Config{Settings: snapshot.DefaultSettings}, nil, []string{warning}
 	case Observes(from):
 		return config, from, []string{"the chart's mode is observe, so nothing applies these verdicts"}
 	case config.PassThrough:

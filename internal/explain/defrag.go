@@ -12,6 +12,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // Defrag is the moves that would free linked sets of one size.
@@ -40,7 +41,7 @@ type Move struct {
 	// Replacement is known once the move has been made.
 	Replacement string `json:"replacement,omitempty"`
 
-	ID placement.PodID `json:"-"`
+	ID snapshot.PodID `json:"-"`
 }
 
 // Change is a node before and after the moves.
@@ -68,9 +69,9 @@ type Blocked struct {
 }
 
 // MovesOf lists those of a plan, which may be nil.
-func MovesOf(p *placement.MovePlan) []Move {
+func MovesOf(p *snapshot.MovePlan) []Move {
 	moves := []Move{}
-	for _, m := range cmp.Or(p, &placement.MovePlan{}).Moves {
+	for _, m := range cmp.Or(p, &snapshot.MovePlan{}).Moves {
 		moves = append(moves, Move{
 			m.Namespace, m.Name, m.From.Node, m.To.Node, m.From.GPUs, m.To.GPUs, m.Replacement, m.Pod,
 		})
@@ -85,10 +86,10 @@ func (c *Cluster) Defrag(ctx context.Context, size int) (*Defrag, []string) {
 		warnings = append(warnings, "the chart's extender.moveAfter is off, so the extender makes no moves")
 	}
 	planned, after := defrag(c.Snapshot, size)
-	d := &Defrag{GPUs: size, SetsNow: now.FreeLinkedSets(size), SetsAfter: after.FreeLinkedSets(size)}
+	d := &Defrag{GPUs: size, SetsNow: placement.FreeLinkedSets(now, size), SetsAfter: placement.FreeLinkedSets(after, size)}
 	d.Moves, d.Nodes, d.Unmarked, d.Blocked = MovesOf(planned), []Change{}, []Unmarked{}, c.blocked()
 	for _, n := range c.Nodes {
-		hasSet := n.Allocator != nil && n.Closed() == "" && n.Allocator.Capacity(now.Open(n), size) > 0
+		hasSet := n.Allocator != nil && n.Closed() == "" && n.Allocator.Capacity(placement.Open(now, n), size) > 0
 		if hasSet || after.Node(n.Name) != n {
 			d.Nodes = append(d.Nodes, Change{c.Node(n), c.Node(after.Node(n.Name))})
 		}
@@ -104,7 +105,7 @@ func (c *Cluster) Defrag(ctx context.Context, size int) (*Defrag, []string) {
 	c.takeSnapshot()
 	c.readForMoves(ctx) // a pod whose Job or volume cannot be read is not named
 	planned, after = defrag(c.Snapshot, size)
-	if d.SetsIfMarked = max(after.FreeLinkedSets(size), d.SetsAfter); planned == nil || d.SetsIfMarked == d.SetsAfter {
+	if d.SetsIfMarked = max(placement.FreeLinkedSets(after, size), d.SetsAfter); planned == nil || d.SetsIfMarked == d.SetsAfter {
 		return d, warnings
 	}
 	for _, move := range planned.Moves {
@@ -117,7 +118,7 @@ func (c *Cluster) Defrag(ctx context.Context, size int) (*Defrag, []string) {
 	return d, warnings
 }
 
-func defrag(s *placement.Snapshot, size int) (*placement.MovePlan, *placement.Snapshot) {
+func defrag(s *snapshot.Snapshot, size int) (*snapshot.MovePlan, *snapshot.Snapshot) {
 	if planned := plan.Defrag(s, size, nil); planned != nil {
 		return planned, plan.After(s, planned.Moves)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -55,9 +56,9 @@ func (c *Cluster) readDRA(ctx context.Context, node string) error {
 }
 
 // asksAlone counts the GPUs of a pod's claims that are left alone. All devices are those of the largest node.
-func (c *Cluster) asksAlone(need dra.Need) int {
-	if need.LeftAlone.GPUs < topology.MaxGPUs {
-		return need.LeftAlone.GPUs
+func (c *Cluster) asksAlone(need dra.ResolvedClaims) int {
+	if need.UnmanagedClaims.GPUs < topology.MaxGPUs {
+		return need.UnmanagedClaims.GPUs
 	}
 	most := 1
 	for _, n := range c.Nodes {
@@ -68,11 +69,11 @@ func (c *Cluster) asksAlone(need dra.Need) int {
 	return most
 }
 
-// refusalsLeftAlone lists the driver's nodes that the extender keeps such a pod off.
-func (c *Cluster) refusalsLeftAlone(pod *placement.Pod) []Verdict {
+// refusalsOfUnmanaged lists the driver's nodes that the extender keeps such a pod off.
+func (c *Cluster) refusalsOfUnmanaged(pod *snapshot.Pod) []Verdict {
 	refusals := []Verdict{}
 	for _, n := range c.Nodes {
-		if verdict := c.Snapshot.VerdictLeftAlone(pod, n); c.Published[n.Name] > 0 && !verdict.Fits() {
+		if verdict := placement.VerdictForUnmanaged(c.Snapshot, pod, n); c.Published[n.Name] > 0 && !verdict.Fits() {
 			refusals = append(refusals, Verdict{Name: n.Name, Reason: verdict.Reason, Set: SetOf(nil, 0)})
 		}
 	}
@@ -80,7 +81,7 @@ func (c *Cluster) refusalsLeftAlone(pod *placement.Pod) []Verdict {
 }
 
 // addDriver adds what a DRA driver says of the GPUs, where the plugin finds nothing wrong with them.
-func (n *Node) addDriver(from *placement.Node) {
+func (n *Node) addDriver(from *snapshot.Node) {
 	n.DRA, n.Observed = true, false
 	for i := range n.GPUs {
 		switch gpu := &n.GPUs[i]; {

@@ -13,6 +13,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -26,8 +27,8 @@ type Explanation struct {
 	Workload string `json:"workload,omitempty"`
 	// Queue is absent if the pod is not in it.
 	Queue *Waiter `json:"queue,omitempty"`
-	// Settled is why an auto pod no longer waits for links.
-	Settled placement.FallbackReason `json:"settled,omitempty"`
+	// Fallback is why an auto pod no longer waits for links.
+	Fallback snapshot.FallbackReason `json:"settled,omitempty"`
 	// SchedulerMessage is what kube-scheduler last wrote to the pod's status.
 	SchedulerMessage string `json:"schedulerMessage,omitempty"`
 	// Nodes come best first: those that accept by score, then those with the fewest pods in the way.
@@ -45,7 +46,7 @@ type Verdict struct {
 	// InTheWay are the fewest pods whose end would free GPUs that the pod accepts.
 	InTheWay []Pod `json:"inTheWay,omitempty"`
 	// Short is a resource other than GPUs of which the node would still have too little then.
-	Short placement.ResourceName `json:"short,omitempty"`
+	Short snapshot.ResourceName `json:"short,omitempty"`
 	// Holds lists the GPUs that are kept from the pod.
 	Holds []Hold `json:"holds,omitempty"`
 }
@@ -81,7 +82,7 @@ func (c *Cluster) Explain(object *corev1.Pod) *Explanation {
 	case pod.GPUs == 0 && need.Why != "":
 		e.Summary = "kube-scheduler chooses its GPUs without regard to NVLink, since " + need.Why + "."
 		if e.Requested = c.asksAlone(need); waits {
-			e.Nodes = c.refusalsLeftAlone(pod)
+			e.Nodes = c.refusalsOfUnmanaged(pod)
 		}
 	case pod.GPUs == 0 && len(object.Spec.ResourceClaims) > 0 && c.Published == nil:
 		e.Summary += " If its claims are for GPUs, an admin can have them placed with the chart's dra.enabled."
@@ -98,7 +99,7 @@ func (c *Cluster) Explain(object *corev1.Pod) *Explanation {
 	}
 	// Both the pod's policy and the default have been checked.
 	if e.Policy, _ = cycle.Request.PolicyOn(""); e.Policy == names.Auto && pod.GPUs > 1 {
-		e.Settled = cycle.Fallback
+		e.Fallback = cycle.Fallback
 	}
 	e.Nodes = c.verdicts(cycle)
 
@@ -122,17 +123,17 @@ func (c *Cluster) Explain(object *corev1.Pod) *Explanation {
 }
 
 // member returns a cycle that shows what each node would give a member of a gang, whether that may start or not.
-func (c *Cluster) member(pod *placement.Pod) *placement.Cycle {
+func (c *Cluster) member(pod *snapshot.Pod) *placement.Cycle {
 	alone := *pod
 	if pending := c.Snapshot.Pending[pod.ID]; pending != nil {
 		alone = *pending.Reservation.Place.Of(pod)
 	}
 	alone.Gang = nil
-	return c.Snapshot.Cycle(&alone)
+	return placement.NewCycle(c.Snapshot, &alone)
 }
 
-var verbs = map[placement.Basis]string{
-	placement.Held: "holds", placement.Promised: "is promised", placement.Expected: "is expected to get",
+var verbs = map[snapshot.Basis]string{
+	snapshot.Allocated: "holds", snapshot.Promised: "is promised", snapshot.Expected: "is expected to get",
 }
 
 func (c *Cluster) whereItIs(pod *corev1.Pod) string {
@@ -182,14 +183,14 @@ func (c *Cluster) verdicts(cycle *placement.Cycle) []Verdict {
 	return verdicts
 }
 
-func (c *Cluster) addObstacles(v *Verdict, cycle *placement.Cycle, n *placement.Node) {
-	var holders []placement.Holder
+func (c *Cluster) addObstacles(v *Verdict, cycle *placement.Cycle, n *snapshot.Node) {
+	var holders []snapshot.Holder
 	holders, v.Short = plan.InTheWay(cycle, n)
-	slices.SortFunc(holders, func(a, b placement.Holder) int { return cmp.Compare(a.Key(), b.Key()) })
+	slices.SortFunc(holders, func(a, b snapshot.Holder) int { return cmp.Compare(a.Key(), b.Key()) })
 	for _, holder := range holders {
 		v.InTheWay = append(v.InTheWay, c.inTheWay(n, holder))
 	}
-	for _, hold := range c.Snapshot.Reservations(n) {
+	for _, hold := range placement.ReservationsOn(c.Snapshot, n) {
 		if hold.GPUs&cycle.ReservedForOthers(n) != 0 && !hold.IsFor(cycle.Pod) {
 			v.Holds = append(v.Holds, holdOf(hold, n))
 		}

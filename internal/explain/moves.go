@@ -11,13 +11,13 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/gpu-islands/gpu-islands/internal/describe"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // readForMoves reads the budgets, Jobs and volumes that decide whether movable pods can go, if there are such pods.
 func (c *Cluster) readForMoves(ctx context.Context) (warnings []string) {
-	var movable []*placement.Pod
+	var movable []*snapshot.Pod
 	for _, n := range c.Nodes {
 		for _, h := range n.Holders {
 			if h.Movable {
@@ -41,9 +41,9 @@ func (c *Cluster) readForMoves(ctx context.Context) (warnings []string) {
 }
 
 // moveAdvice is empty unless moves are starting the pod, or would.
-func (c *Cluster) moveAdvice(pod *placement.Pod) []string {
+func (c *Cluster) moveAdvice(pod *snapshot.Pod) []string {
 	s := c.Snapshot
-	forPod := func(set placement.ClearedSet) bool { return set.For == pod.ID && pod.ID != "" }
+	forPod := func(set snapshot.ClearedSet) bool { return set.For == pod.ID && pod.ID != "" }
 	if p := s.Moves.Plan; p.UnderWay() && slices.ContainsFunc(p.Sets, forPod) {
 		return []string{"Wait: to free GPUs for it, the extender is moving " + movesText(p) + "."}
 	}
@@ -60,7 +60,7 @@ func (c *Cluster) moveAdvice(pod *placement.Pod) []string {
 	return []string{fmt.Sprintf("A move would start it: %s, the extender moves %s.", when, movesText(p))}
 }
 
-func movesText(p *placement.MovePlan) string {
+func movesText(p *snapshot.MovePlan) string {
 	first := p.Moves[0]
 	text := fmt.Sprintf("%s/%s from %s to %s", first.Namespace, first.Name, first.From.Node, first.To.Node)
 	if len(p.Moves) > 1 {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // FromPod explains a pod by what the schedulers have written to it, for a user who may read only its namespace.
@@ -48,13 +48,13 @@ func QueueOf(ctx context.Context, api client.Client, namespace string) (*Queue, 
 	for _, pod := range list.Items {
 		pods.SetPod(cache.AsRecorded(&pod))
 	}
-	var waiters []*placement.Pending
+	var waiters []*snapshot.Pending
 	for _, pod := range pods.Snapshot().Pending {
 		if pod.Reported.Record != "" {
 			waiters = append(waiters, pod)
 		}
 	}
-	slices.SortFunc(waiters, func(a, b *placement.Pending) int { return placement.CompareWaiters(a.Pod, b.Pod) })
+	slices.SortFunc(waiters, func(a, b *snapshot.Pending) int { return snapshot.CompareWaiters(a.Pod, b.Pod) })
 	queue := &Queue{Waiters: []Waiter{}}
 	for _, pod := range waiters {
 		queue.Waiters = append(queue.Waiters, Waiter{
@@ -66,7 +66,7 @@ func QueueOf(ctx context.Context, api client.Client, namespace string) (*Queue, 
 }
 
 // begin says what the pod alone tells. The summary is empty unless that is all there is to say.
-func begin(object *corev1.Pod, pod *placement.Pod) *Explanation {
+func begin(object *corev1.Pod, pod *snapshot.Pod) *Explanation {
 	phase := object.Status.Phase
 	e := &Explanation{Requested: pod.GPUs, Nodes: []Verdict{}, Advice: []string{}}
 	if pod.Name != "" {

@@ -9,6 +9,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -73,7 +74,7 @@ type GPU struct {
 	// HeldFor is the waiting pod for which the GPU is kept, now or once it comes free.
 	HeldFor string `json:"heldFor,omitempty"`
 	// Basis says how sure it is that Pod has the GPU.
-	Basis placement.Basis `json:"basis,omitempty"`
+	Basis snapshot.Basis `json:"basis,omitempty"`
 	// Reason says why the GPU, or a slice of it, is out of service, and Since from when.
 	Reason string    `json:"reason,omitempty"`
 	Since  time.Time `json:"since,omitzero"`
@@ -135,21 +136,21 @@ func (c *Cluster) Overview() *Overview {
 		overview.Nodes = append(overview.Nodes, c.Node(n))
 	}
 	for _, size := range placement.PodSizes {
-		overview.CouldStartLinked[size] = c.Snapshot.FreeLinkedSets(size)
+		overview.CouldStartLinked[size] = placement.FreeLinkedSets(c.Snapshot, size)
 	}
 	return overview
 }
 
 // Node describes one of the cluster's.
-func (c *Cluster) Node(from *placement.Node) *Node {
+func (c *Cluster) Node(from *snapshot.Node) *Node {
 	n := Machine(from.Name, nil)
 	if from.Topology != nil {
 		n = Machine(from.Name, describe.Among(from.Topology, ^from.Shared))
-		n.LargestLinkedFree = n.Topology.LargestLinked(c.Snapshot.Open(from))
+		n.LargestLinkedFree = n.Topology.LargestLinked(placement.Open(c.Snapshot, from))
 		for i, links := range from.Topology.Spec().Links {
 			n.GPUs[i].State, n.Links[i] = Free, words(links)
 		}
-		for _, hold := range c.Snapshot.Reservations(from) {
+		for _, hold := range placement.ReservationsOn(c.Snapshot, from) {
 			for i := range (hold.GPUs & from.Topology.All()).All() {
 				n.GPUs[i].State, n.GPUs[i].HeldFor = Held, hold.Owner.Key()
 			}

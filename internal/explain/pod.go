@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -21,8 +21,8 @@ type Pod struct {
 	Requested int             `json:"requested"`
 	Scheduler string          `json:"scheduler"`
 	// Policy is the pod's own annotation.
-	Policy string          `json:"policy,omitempty"`
-	Basis  placement.Basis `json:"basis,omitempty"`
+	Policy string         `json:"policy,omitempty"`
+	Basis  snapshot.Basis `json:"basis,omitempty"`
 	Set
 }
 
@@ -99,12 +99,12 @@ func (c *Cluster) pod(object *corev1.Pod) Pod {
 }
 
 // holder gives a pod the GPUs that it shares through a claim too.
-func (c *Cluster) holder(object *corev1.Pod) (*placement.Node, placement.Holder) {
+func (c *Cluster) holder(object *corev1.Pod) (*snapshot.Node, snapshot.Holder) {
 	pod, need := c.cache.ReadClaims(object)
 	n := c.Snapshot.Node(object.Spec.NodeName)
 	holder := n.Holder(pod.ID)
 	if holder.Pod, holder.GPUs = pod, holder.GPUs|need.Uses; need.Uses != 0 {
-		pod.GPUs, holder.Basis = max(pod.GPUs, need.Uses.Len()), placement.Held
+		pod.GPUs, holder.Basis = max(pod.GPUs, need.Uses.Len()), snapshot.Allocated
 	} else if object.Spec.NodeName == "" {
 		pod.GPUs += c.asksAlone(need)
 	}
@@ -112,7 +112,7 @@ func (c *Cluster) holder(object *corev1.Pod) (*placement.Node, placement.Holder)
 }
 
 // inTheWay describes a holder, which may be a claim.
-func (c *Cluster) inTheWay(n *placement.Node, h placement.Holder) Pod {
+func (c *Cluster) inTheWay(n *snapshot.Node, h snapshot.Holder) Pod {
 	if !h.Claim {
 		return c.pod(c.pods[h.ID])
 	}
@@ -126,7 +126,7 @@ func (c *Cluster) inTheWay(n *placement.Node, h placement.Holder) Pod {
 const Faulty = "faulty"
 
 // faulty leaves out the GPUs that work, and are only kept from new pods.
-func (c *Cluster) faulty(n *placement.Node) (gpus topology.Set) {
+func (c *Cluster) faulty(n *snapshot.Node) (gpus topology.Set) {
 	for _, out := range c.Statuses[n.Name].Unhealthy {
 		if n.Topology != nil && out.Cause != v1alpha1.CauseCordoned && out.Cause != names.CauseHeld {
 			found, _ := n.Topology.Lookup([]string{out.UUID})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // Queue is who waits, in order.
@@ -33,8 +34,8 @@ type Waiter struct {
 	// stopped, and if it never does. Limit says the same in words.
 	WaitsUntil time.Time `json:"waitsUntil,omitzero"`
 	Limit      string    `json:"limit,omitempty"`
-	// Settled is why it no longer waits for links.
-	Settled placement.FallbackReason `json:"settled,omitempty"`
+	// Fallback is why it no longer waits for links.
+	Fallback snapshot.FallbackReason `json:"settled,omitempty"`
 	// Hopeless is true if no node could run it even if that were empty.
 	Hopeless bool   `json:"hopeless,omitempty"`
 	Holds    []Hold `json:"holds,omitempty"`
@@ -46,11 +47,11 @@ type Waiter struct {
 
 // Hold is a reservation as users know it.
 type Hold struct {
-	Pod    string                      `json:"pod"`
-	Kind   HoldKind                    `json:"kind"`
-	Reason placement.ReservationReason `json:"reason"`
-	Node   string                      `json:"node"`
-	GPUs   []int                       `json:"gpus"`
+	Pod    string                     `json:"pod"`
+	Kind   HoldKind                   `json:"kind"`
+	Reason snapshot.ReservationReason `json:"reason"`
+	Node   string                     `json:"node"`
+	GPUs   []int                      `json:"gpus"`
 	// Free are those of them that have no holder any more.
 	Free []int `json:"free"`
 	// Equals is true if they are kept from later pods of the same priority too.
@@ -68,14 +69,14 @@ const (
 	KindMove       HoldKind = "move"
 )
 
-func holdOf(r placement.Reservation, n *placement.Node) Hold {
+func holdOf(r snapshot.Reservation, n *snapshot.Node) Hold {
 	kind := KindDrain
 	switch {
 	case r.Ready:
 		kind = KindTurn
-	case r.Reason == placement.ReasonPreemption:
+	case r.Reason == snapshot.ReasonPreemption:
 		kind = KindNomination
-	case r.Reason == placement.ReasonMove:
+	case r.Reason == snapshot.ReasonMove:
 		kind = KindMove
 	}
 	return Hold{
@@ -97,10 +98,10 @@ func (c *Cluster) readNamespaces(ctx context.Context) error {
 }
 
 // readVolumes reads those that tie the pods to some nodes.
-func (c *Cluster) readVolumes(ctx context.Context, pods []*placement.Pod) error {
-	claims := map[placement.ClaimID]bool{}
+func (c *Cluster) readVolumes(ctx context.Context, pods []*snapshot.Pod) error {
+	claims := map[snapshot.PVCKey]bool{}
 	for _, pod := range pods {
-		for _, id := range pod.Claims {
+		for _, id := range pod.PVCs {
 			claims[id] = true
 		}
 	}
@@ -135,9 +136,9 @@ func (c *Cluster) plan(expected []*corev1.Pod) {
 
 // Queue lists the waiters of a namespace or, if that is empty, all. It needs [ReadPlanned].
 func (c *Cluster) Queue(namespace string) *Queue {
-	holds := map[placement.PodID][]Hold{}
+	holds := map[snapshot.PodID][]Hold{}
 	for _, n := range c.Nodes {
-		for _, hold := range c.Snapshot.Reservations(n) {
+		for _, hold := range placement.ReservationsOn(c.Snapshot, n) {
 			holds[hold.Owner.ID] = append(holds[hold.Owner.ID], holdOf(hold, n))
 		}
 	}
@@ -152,7 +153,7 @@ func (c *Cluster) Queue(namespace string) *Queue {
 				Place: i + 1, Namespace: pod.Namespace, Name: pod.Name, Priority: pod.Priority,
 				WaitingSince: pod.WaitingSince.UTC(), Requested: pod.GPUs, Needs: w.Needs(), Hopeless: w.Hopeless,
 				Holds: holds[pod.ID], Gang: w.Gang, Status: pod.Reported.Text,
-				WaitsUntil: until, Limit: w.LimitText(), Settled: w.Fallback,
+				WaitsUntil: until, Limit: w.LimitText(), Fallback: w.Fallback,
 			})
 		}
 	}
@@ -160,7 +161,7 @@ func (c *Cluster) Queue(namespace string) *Queue {
 }
 
 // waiter returns nil for a pod that is not in the queue.
-func (c *Cluster) waiter(pod *placement.Pod) *Waiter {
+func (c *Cluster) waiter(pod *snapshot.Pod) *Waiter {
 	waiters := c.Queue(pod.Namespace).Waiters
 	if i := slices.IndexFunc(waiters, func(w Waiter) bool { return w.Name == pod.Name }); i >= 0 {
 		return &waiters[i]

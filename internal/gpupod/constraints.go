@@ -12,28 +12,28 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/component-helpers/storage/ephemeral"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // readConstraints adds what the pod demands of its node and its neighbours.
 // As in kube-scheduler, a selector that cannot be parsed matches nothing.
-func readConstraints(object *corev1.Pod, pod *placement.Pod) {
+func readConstraints(object *corev1.Pod, pod *snapshot.Pod) {
 	pod.HostPorts = hostPorts(object.Spec)
 	for _, volume := range object.Spec.Volumes {
-		claim := placement.ClaimID{Namespace: pod.Namespace}
+		claim := snapshot.PVCKey{Namespace: pod.Namespace}
 		if volume.PersistentVolumeClaim != nil {
 			claim.Name = volume.PersistentVolumeClaim.ClaimName
 		} else if volume.Ephemeral != nil {
 			claim.Name = ephemeral.VolumeClaimName(object, &volume)
 		}
 		if claim.Name != "" {
-			pod.Claims = append(pod.Claims, claim)
+			pod.PVCs = append(pod.PVCs, claim)
 		}
 	}
 	affinity := cmp.Or(object.Spec.Affinity, &corev1.Affinity{})
 	if affinity.PodAntiAffinity != nil {
 		terms := affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-		pod.AntiAffinity = affinityTerms(pod.Namespace, terms)
+		pod.RequiredAntiAffinityTerms = affinityTerms(pod.Namespace, terms)
 	}
 	if object.Spec.NodeName != "" && pod.Gang == nil && !pod.Movable {
 		return // the rest matters only to a pod that looks for a node, or stands for one to come
@@ -41,15 +41,15 @@ func readConstraints(object *corev1.Pod, pod *placement.Pod) {
 
 	if affinity.PodAffinity != nil {
 		terms := affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-		pod.Affinity = affinityTerms(pod.Namespace, terms)
+		pod.RequiredAffinityTerms = affinityTerms(pod.Namespace, terms)
 	}
 	demands := nodeDemands{object.Spec.Tolerations, nodeaffinity.GetRequiredNodeAffinity(object)}
 	pod.Unmet = demands.unmetBy
-	pod.Spread = spreadConstraints(object, demands)
+	pod.SpreadConstraints = spreadConstraints(object, demands)
 }
 
 // hostPorts leaves out those of init containers that end, as kube-scheduler does.
-func hostPorts(spec corev1.PodSpec) (taken []placement.HostPort) {
+func hostPorts(spec corev1.PodSpec) (taken []snapshot.HostPort) {
 	for i, c := range slices.Concat(spec.InitContainers, spec.Containers) {
 		sidecar := c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
 		for _, port := range c.Ports {
@@ -57,7 +57,7 @@ func hostPorts(spec corev1.PodSpec) (taken []placement.HostPort) {
 				port.HostIP = ""
 			}
 			if protocol := string(port.Protocol); port.HostPort != 0 && (sidecar || i >= len(spec.InitContainers)) {
-				taken = append(taken, placement.HostPort{Protocol: protocol, IP: port.HostIP, Port: port.HostPort})
+				taken = append(taken, snapshot.HostPort{Protocol: protocol, IP: port.HostIP, Port: port.HostPort})
 			}
 		}
 	}
@@ -65,9 +65,9 @@ func hostPorts(spec corev1.PodSpec) (taken []placement.HostPort) {
 }
 
 // Selector picks the pods whose labels match.
-func Selector(selector *metav1.LabelSelector) placement.Selector {
+func Selector(selector *metav1.LabelSelector) snapshot.Selector {
 	parsed := parseSelector(selector)
-	return func(pod *placement.Pod) bool { return parsed.Matches(labels.Set(pod.Labels)) }
+	return func(pod *snapshot.Pod) bool { return parsed.Matches(labels.Set(pod.Labels)) }
 }
 
 func parseSelector(selector *metav1.LabelSelector) labels.Selector {
@@ -79,7 +79,7 @@ func parseSelector(selector *metav1.LabelSelector) labels.Selector {
 }
 
 // selectable has what a node selector looks at.
-func selectable(n *placement.Node) *corev1.Node {
+func selectable(n *snapshot.Node) *corev1.Node {
 	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: n.Labels}}
 }
 
@@ -89,7 +89,7 @@ type nodeDemands struct {
 }
 
 // unmetBy says which demand rules the node out. It is empty if none does.
-func (d nodeDemands) unmetBy(n *placement.Node) string {
+func (d nodeDemands) unmetBy(n *snapshot.Node) string {
 	cordon := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
 	if n.Cordoned && !d.tolerates(cordon) {
 		return "the node is cordoned"
@@ -103,13 +103,13 @@ func (d nodeDemands) unmetBy(n *placement.Node) string {
 	return ""
 }
 
-func (d nodeDemands) matches(n *placement.Node) bool {
+func (d nodeDemands) matches(n *snapshot.Node) bool {
 	matches, _ := d.affinity.Match(selectable(n))
 	return matches
 }
 
 // untolerated returns the first of the node's taints that keeps the pod off, or nil. A cordon is not a taint.
-func (d nodeDemands) untolerated(n *placement.Node) *corev1.Taint {
+func (d nodeDemands) untolerated(n *snapshot.Node) *corev1.Taint {
 	for _, t := range n.Taints {
 		taint := corev1.Taint{Key: t.Key, Value: t.Value, Effect: corev1.TaintEffect(t.Effect)}
 		if !d.tolerates(taint) {

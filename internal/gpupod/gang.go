@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 const (
@@ -22,19 +22,19 @@ const (
 )
 
 // Gang returns nil if a pod of so many GPUs is in none. The error names an annotation that is wrong.
-func Gang(pod *corev1.Pod, gpus int) (*placement.Membership, error) {
+func Gang(pod *corev1.Pod, gpus int) (*snapshot.Membership, error) {
 	size, err := names.ParseGangSize(pod.Annotations[names.GroupSizeAnnotation])
 	group, within := pod.Labels[names.GroupLabel], pod.Annotations[names.GroupWithinAnnotation]
-	var gang placement.Membership
+	var gang snapshot.Membership
 	switch {
 	case err != nil:
 		return nil, inAnnotation(names.GroupSizeAnnotation, err)
 	case size == 1, pod.Spec.SchedulingGroup != nil, pinnedByKueue(pod): // those two look after their own gangs
 		return nil, nil
 	case size > 1 && group != "":
-		gang = placement.Membership{ID: placement.GangID("group/" + group), Size: size, Declared: true}
+		gang = snapshot.Membership{ID: snapshot.GangID("group/" + group), Size: size, Declared: true}
 	case size > 1 && Job(pod) != nil:
-		gang = placement.Membership{ID: placement.GangID(ownerID(Job(pod))), Size: size, Declared: true}
+		gang = snapshot.Membership{ID: snapshot.GangID(ownerID(Job(pod))), Size: size, Declared: true}
 	case size > 1:
 		return nil, inAnnotation(names.GroupSizeAnnotation, errors.New("it needs the label "+names.GroupLabel))
 	default:
@@ -48,15 +48,15 @@ func Gang(pod *corev1.Pod, gpus int) (*placement.Membership, error) {
 	case gang.ID == "" || gang.Size == 1:
 		return nil, nil
 	}
-	gang.ID, gang.Within = placement.GangID(pod.Namespace+"/")+gang.ID, within
+	gang.ID, gang.Within = snapshot.GangID(pod.Namespace+"/")+gang.ID, within
 	return &gang, nil
 }
 
 // declaredGang reads other projects' marks. A size that makes no sense is theirs to refuse, and gives no gang.
-func declaredGang(pod *corev1.Pod) placement.Membership {
-	sized := func(id, size string) placement.Membership {
+func declaredGang(pod *corev1.Pod) snapshot.Membership {
+	sized := func(id, size string) snapshot.Membership {
 		parsed, _ := names.ParseGangSize(size)
-		return placement.Membership{ID: placement.GangID(id), Size: max(parsed, 1), Declared: true}
+		return snapshot.Membership{ID: snapshot.GangID(id), Size: max(parsed, 1), Declared: true}
 	}
 	if key := pod.Labels[names.LeaderWorkerGroupLabel]; key != "" {
 		return sized("leaderworkerset/"+key, pod.Annotations[names.LeaderWorkerSizeAnnotation])
@@ -68,24 +68,24 @@ func declaredGang(pod *corev1.Pod) placement.Membership {
 		}
 	}
 	if name := pod.Labels[names.PodGroupLabel]; name != "" {
-		source := placement.SizeSource{
+		source := snapshot.SizeSource{
 			APIVersion: podGroupVersion, Resource: podGroups, Namespace: pod.Namespace, Name: name,
 		}
-		return placement.Membership{ID: placement.GangID("podgroup/" + name), Declared: true, Source: source}
+		return snapshot.Membership{ID: snapshot.GangID("podgroup/" + name), Declared: true, Source: source}
 	}
-	return placement.Membership{}
+	return snapshot.Membership{}
 }
 
 // inferredGang goes by signs that the pods talk to each other. An Indexed Job without any is a sweep.
-func inferredGang(pod *corev1.Pod, gpus int) placement.Membership {
+func inferredGang(pod *corev1.Pod, gpus int) snapshot.Membership {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	talks := cmp.Or(pod.Spec.Subdomain, pod.Labels[names.GroupLabel],
 		pod.Annotations[names.GroupWithinAnnotation], pod.Annotations[names.RDMAAnnotation]) != ""
 	if owner == nil || gpus == 0 {
-		return placement.Membership{}
+		return snapshot.Membership{}
 	}
 	id := ownerID(owner)
-	source := placement.SizeSource{
+	source := snapshot.SizeSource{
 		APIVersion: owner.APIVersion, Resource: strings.ToLower(owner.Kind) + "s",
 		Namespace: pod.Namespace, Name: owner.Name, Jobs: 1,
 	}
@@ -100,10 +100,10 @@ func inferredGang(pod *corev1.Pod, gpus int) placement.Membership {
 	case isJob && indexed && talks, isJob && admittedByKueue(pod):
 	case strings.HasPrefix(owner.APIVersion, "kubeflow.org/"):
 	default:
-		return placement.Membership{}
+		return snapshot.Membership{}
 	}
 	_, followsLeader := pod.Annotations[names.JobSetExclusiveAnnotation]
-	return placement.Membership{ID: placement.GangID(id), Source: source, AtOnce: !followsLeader}
+	return snapshot.Membership{ID: snapshot.GangID(id), Source: source, AtOnce: !followsLeader}
 }
 
 func ownerID(owner *metav1.OwnerReference) string {
@@ -111,7 +111,7 @@ func ownerID(owner *metav1.OwnerReference) string {
 }
 
 // GangSize reads the object that a source names. It returns 1 if that makes no gang.
-func GangSize(source placement.SizeSource, object *unstructured.Unstructured) (int, error) {
+func GangSize(source snapshot.SizeSource, object *unstructured.Unstructured) (int, error) {
 	var size int64
 	var err error
 	switch source.Resource {

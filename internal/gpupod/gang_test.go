@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
 
@@ -80,7 +80,7 @@ func TestTheSizeThatASourceGives(t *testing.T) {
 	} {
 		var object unstructured.Unstructured
 		lab.Must(t, yaml.Unmarshal([]byte("{kind: Any, "+c.fields+"}"), &object))
-		got, err := gpupod.GangSize(placement.SizeSource{Resource: c.resource, Jobs: c.jobs}, &object)
+		got, err := gpupod.GangSize(snapshot.SizeSource{Resource: c.resource, Jobs: c.jobs}, &object)
 		if err != nil || got != c.want {
 			t.Errorf("%+v: got %d, %v", c, got, err)
 		}

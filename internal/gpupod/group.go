@@ -5,7 +5,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // workloadLabels are the same on all pods of one job, by the kind of job. The first that a pod has counts.
@@ -15,8 +15,8 @@ var workloadLabels = []struct{ kind, key string }{
 }
 
 // group is empty for a pod without one. A name that comes from a workload has a colon, which no label's value has.
-func group(pod *corev1.Pod) placement.GroupID {
-	named := func(name string) placement.GroupID { return placement.GroupID(pod.Namespace + "/" + name) }
+func group(pod *corev1.Pod) snapshot.GroupID {
+	named := func(name string) snapshot.GroupID { return snapshot.GroupID(pod.Namespace + "/" + name) }
 	if name := pod.Labels[names.GroupLabel]; name != "" {
 		return named(name)
 	}

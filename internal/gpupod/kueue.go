@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // admittedByKueue recognises the marks that Kueue puts on a pod as it lets it start.
@@ -26,7 +26,7 @@ func pinnedByKueue(pod *corev1.Pod) bool {
 }
 
 // podSetOf is empty unless topology-aware scheduling has placed the pod, at whatever level.
-func podSetOf(pod *corev1.Pod) placement.PodSetID {
+func podSetOf(pod *corev1.Pod) snapshot.PodSetID {
 	for key := range pod.Annotations {
 		if strings.HasPrefix(key, names.KueuePodSetLabel+"-") && strings.HasSuffix(key, "-topology") {
 			workload := pod.Annotations[names.KueueWorkloadAnnotation]
@@ -37,6 +37,6 @@ func podSetOf(pod *corev1.Pod) placement.PodSetID {
 }
 
 // PodSetID names one of a Workload's pod sets.
-func PodSetID(namespace, workload, podSet string) placement.PodSetID {
-	return placement.PodSetID(namespace + "/" + workload + "/" + podSet)
+func PodSetID(namespace, workload, podSet string) snapshot.PodSetID {
+	return snapshot.PodSetID(namespace + "/" + workload + "/" + podSet)
 }

@@ -7,14 +7,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // replacers are the controllers that make an evicted pod again, on any node.
 var replacers = []string{"apps/v1 ReplicaSet", "v1 ReplicationController", "apps/v1 StatefulSet", "batch/v1 Job"}
 
 // replaceable reports whether an eviction would lead to a pod like this one, whose place a snapshot can foresee.
-func replaceable(object *corev1.Pod, pod *placement.Pod) bool {
+func replaceable(object *corev1.Pod, pod *snapshot.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(object)
 	templateHasNode := slices.ContainsFunc(object.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.Manager == "kube-controller-manager" && Manages(entry, "nodeName")

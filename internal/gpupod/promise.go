@@ -23,8 +23,8 @@ func Promise(pod *corev1.Pod) []string {
 	return annotatedGPUs(pod)
 }
 
-// Wish returns the UUIDs that someone who can edit the pod has written in place of a promise.
-func Wish(pod *corev1.Pod) []string {
+// RequestedGPUs returns the UUIDs that someone who can edit the pod has written in place of a promise.
+func RequestedGPUs(pod *corev1.Pod) []string {
 	if fromBinding(pod) {
 		return nil
 	}

@@ -14,13 +14,13 @@ import (
 	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
-// Ask is a pod's request for whole GPUs. With ResourceClaims, the pod alone does not tell it.
-type Ask struct {
-	GPUs   int
-	Demand placement.Demand
+// GPURequest is a pod's request for whole GPUs. With ResourceClaims, the pod alone does not tell it.
+type GPURequest struct {
+	GPUs           int
+	DeviceSelector snapshot.DeviceSelector
 	// Aliases are the pod's further extended resources that stand for those GPUs.
 	Aliases []corev1.ResourceName
 	// Foreseeable is true if a replacement for the pod would need no other devices than GPUs like these.
@@ -31,22 +31,22 @@ type Ask struct {
 var whileResizing = resourcehelper.PodResourcesOptions{UseStatusResources: true}
 
 // Read returns all that placement needs to know of a pod, without regard to its ResourceClaims.
-func Read(object *corev1.Pod) *placement.Pod {
-	return ReadAsking(object, Ask{GPUs: GPUs(object), Foreseeable: len(object.Spec.ResourceClaims) == 0})
+func Read(object *corev1.Pod) *snapshot.Pod {
+	return ReadWithRequest(object, GPURequest{GPUs: GPUs(object), Foreseeable: len(object.Spec.ResourceClaims) == 0})
 }
 
-// ReadAsking is [Read] for a pod whose claims have been looked up.
-func ReadAsking(object *corev1.Pod, ask Ask) *placement.Pod {
-	pod := &placement.Pod{
-		ID: placement.PodID(object.UID), Namespace: object.Namespace, Name: object.Name, Labels: object.Labels,
+// ReadWithRequest is [Read] for a pod whose claims have been looked up.
+func ReadWithRequest(object *corev1.Pod, ask GPURequest) *snapshot.Pod {
+	pod := &snapshot.Pod{
+		ID: snapshot.PodID(object.UID), Namespace: object.Namespace, Name: object.Name, Labels: object.Labels,
 		Started:     cmp.Or(object.Status.StartTime, &object.CreationTimestamp).Time,
 		Terminating: object.DeletionTimestamp != nil,
 		Preempts:    object.Spec.PreemptionPolicy == nil || *object.Spec.PreemptionPolicy != corev1.PreemptNever,
 		Requests:    Resources(resourcehelper.PodRequests(object, whileResizing)),
 	}
-	pod.Requests[placement.ResourceName(corev1.ResourcePods)] = 1
+	pod.Requests[snapshot.ResourceName(corev1.ResourcePods)] = 1
 	for _, alias := range append(ask.Aliases, names.GPUResource) {
-		delete(pod.Requests, placement.ResourceName(alias))
+		delete(pod.Requests, snapshot.ResourceName(alias))
 	}
 	if ask.GPUs > 0 {
 		pod.Requests[names.GPUResource] = int64(ask.GPUs)
@@ -71,12 +71,12 @@ func ReadAsking(object *corev1.Pod, ask Ask) *placement.Pod {
 	}
 
 	request, requestErr := Request(object, "")
-	request.GPUs, request.Demand = ask.GPUs, ask.Demand
+	request.GPUs, request.DeviceSelector = ask.GPUs, ask.DeviceSelector
 	maxWait, maxWaitErr := names.ParseMaxWait(object.Annotations[names.MaxWaitAnnotation])
-	packed, packingErr := names.ParseBool(object.Annotations[names.PackingAnnotation], !hasWishes(object.Spec))
+	packed, packingErr := names.ParseBool(object.Annotations[names.PackingAnnotation], !hasSoftConstraints(object.Spec))
 	marked, markErr := names.ParseBool(object.Annotations[names.MovableAnnotation], false)
 	gang, gangErr := Gang(object, ask.GPUs)
-	pod.Request, pod.MaxWait, pod.Unpacked, pod.Gang = request, maxWait, !packed, gang
+	pod.Request, pod.MaxWait, pod.SkipBinPacking, pod.Gang = request, maxWait, !packed, gang
 	pod.PodSet, pod.Leader = podSetOf(object), object.Labels[names.LeaderWorkerIndexLabel] == "0"
 	if err := cmp.Or(requestErr, inAnnotation(names.MaxWaitAnnotation, maxWaitErr),
 		inAnnotation(names.PackingAnnotation, packingErr), inAnnotation(names.MovableAnnotation, markErr),
@@ -86,7 +86,7 @@ func ReadAsking(object *corev1.Pod, ask Ask) *placement.Pod {
 	pod.Movable, pod.Unready = marked && ask.Foreseeable && replaceable(object, pod), unready(object)
 	readConstraints(object, pod)
 	// A host port or an anti-affinity is likely to keep a pod's fellows off its node.
-	repelsItsLike := slices.ContainsFunc(pod.AntiAffinity, func(term placement.AffinityTerm) bool {
+	repelsItsLike := slices.ContainsFunc(pod.RequiredAntiAffinityTerms, func(term snapshot.AffinityTerm) bool {
 		return term.Pods.Selects(pod)
 	})
 	pod.Alone = pod.Group != "" && (len(pod.HostPorts) > 0 || repelsItsLike)
@@ -121,11 +121,11 @@ func protectedUntil(annotations map[string]string, started time.Time) time.Time 
 }
 
 // shapeOf sums up what decides where the pod fits, also what only kube-scheduler looks at. It leaves out the claims.
-func shapeOf(object *corev1.Pod, pod *placement.Pod) placement.ShapeID {
+func shapeOf(object *corev1.Pod, pod *snapshot.Pod) snapshot.ShapeID {
 	spec, digest := object.Spec, sha256.New()
 	request := pod.Request
 	request.Group = "" // a group only ranks the nodes that fit
-	fmt.Fprintln(digest, pod.Scheduler, request, pod.MaxWait, pod.Preempts, pod.Unpacked, pod.Requests, pod.HostPorts)
+	fmt.Fprintln(digest, pod.Scheduler, request, pod.MaxWait, pod.Preempts, pod.SkipBinPacking, pod.Requests, pod.HostPorts)
 	constraints := corev1.PodSpec{
 		NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: spec.Tolerations,
 		TopologySpreadConstraints: spec.TopologySpreadConstraints, ResourceClaims: spec.ResourceClaims,
@@ -135,10 +135,10 @@ func shapeOf(object *corev1.Pod, pod *placement.Pod) placement.ShapeID {
 	if pod.HasPodRules() {
 		fmt.Fprint(digest, pod.Namespace)
 		// Of its labels, only those count that its own rules look at.
-		for _, term := range pod.Affinity {
+		for _, term := range pod.RequiredAffinityTerms {
 			fmt.Fprint(digest, term.Pods.Selects(pod))
 		}
-		for _, spread := range pod.Spread {
+		for _, spread := range pod.SpreadConstraints {
 			fmt.Fprint(digest, spread.Pods.Selects(pod))
 		}
 		for _, spread := range spec.TopologySpreadConstraints {
@@ -147,26 +147,26 @@ func shapeOf(object *corev1.Pod, pod *placement.Pod) placement.ShapeID {
 			}
 		}
 	}
-	return placement.ShapeID(digest.Sum(nil))
+	return snapshot.ShapeID(digest.Sum(nil))
 }
 
 // Reference returns a Pod that only names the given one, for Events and for calls that write to their argument.
-func Reference(pod *placement.Pod) *corev1.Pod {
+func Reference(pod *snapshot.Pod) *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: types.UID(pod.ID)}}
 }
 
 // Request returns what the pod itself says about its GPUs. If an annotation is not valid, the
 // error says so, and the rest of the request is filled in.
-func Request(pod *corev1.Pod, defaultPolicy names.Policy) (placement.Request, error) {
-	request := placement.Request{
+func Request(pod *corev1.Pod, defaultPolicy names.Policy) (snapshot.Request, error) {
+	request := snapshot.Request{
 		GPUs: GPUs(pod), Priority: schedulinghelper.PodPriority(pod),
 		DefaultPolicy: defaultPolicy, Pinned: pinnedByKueue(pod), Group: group(pod), Service: isService(pod),
 	}
 	for _, step := range Steps(pod) {
-		container := placement.Container{GPUs: step.GPUs, PassesOn: step.Kind == InitContainer}
+		container := snapshot.Container{GPUs: step.GPUs, PassesOn: step.Kind == InitContainer}
 		request.Containers = append(request.Containers, container)
 	}
-	request.Containers = placement.Distinct(request.Containers)
+	request.Containers = snapshot.Distinct(request.Containers)
 	var policyErr, rdmaErr error
 	if text := pod.Annotations[names.PolicyAnnotation]; text != "" {
 		request.Policy, policyErr = names.ParsePolicy(text)
@@ -183,14 +183,14 @@ func inAnnotation(key string, err error) error {
 }
 
 // Resources converts a list as kube-scheduler does.
-func Resources(list corev1.ResourceList) placement.Resources {
-	resources := make(placement.Resources, len(list))
+func Resources(list corev1.ResourceList) snapshot.Resources {
+	resources := make(snapshot.Resources, len(list))
 	for name, quantity := range list {
 		amount := quantity.Value()
 		if name == corev1.ResourceCPU {
 			amount = quantity.MilliValue()
 		}
-		resources[placement.ResourceName(name)] = amount
+		resources[snapshot.ResourceName(name)] = amount
 	}
 	return resources
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
 
@@ -49,7 +49,7 @@ func TestWhichGroupAPodIsIn(t *testing.T) {
 	indexed := keys{names.RDMAAnnotation: "any", batchv1.JobCompletionIndexAnnotation: "0"}
 	for _, test := range []struct {
 		labels, annotations keys
-		want                placement.GroupID
+		want                snapshot.GroupID
 	}{
 		{keys{names.GroupLabel: "a"}, nil, "default/a"},
 		{keys{names.GroupLabel: "a", names.JobSetLabel: "b"}, rdma, "default/a"},
@@ -109,7 +109,7 @@ func TestOnlyABindingMakesAPromise(t *testing.T) {
 		"bound by another":         {edited, 0, 1},
 		"huge":                     {huge, 0, 0},
 	} {
-		if promise, wish := gpupod.Promise(test.pod), gpupod.Wish(test.pod); len(promise) != test.promise ||
+		if promise, wish := gpupod.Promise(test.pod), gpupod.RequestedGPUs(test.pod); len(promise) != test.promise ||
 			len(wish) != test.wishes {
 			t.Errorf("%s: %d GPUs are promised, and %d wished for", name, len(promise), len(wish))
 		}

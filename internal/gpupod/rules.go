@@ -8,14 +8,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // affinityTerms reads the required terms of a pod in the given namespace.
-func affinityTerms(namespace string, terms []corev1.PodAffinityTerm) (read []placement.AffinityTerm) {
+func affinityTerms(namespace string, terms []corev1.PodAffinityTerm) (read []snapshot.AffinityTerm) {
 	for _, term := range terms {
 		encoded, _ := term.Marshal() // it fails only for a nil value
-		next := placement.AffinityTerm{
+		next := snapshot.AffinityTerm{
 			ID:          namespace + string(encoded),
 			TopologyKey: term.TopologyKey, Pods: Selector(term.LabelSelector), Namespaces: term.Namespaces,
 		}
@@ -31,20 +31,20 @@ func affinityTerms(namespace string, terms []corev1.PodAffinityTerm) (read []pla
 }
 
 // spreadConstraints reads those with DoNotSchedule.
-func spreadConstraints(pod *corev1.Pod, demands nodeDemands) (read []placement.SpreadConstraint) {
+func spreadConstraints(pod *corev1.Pod, demands nodeDemands) (read []snapshot.SpreadConstraint) {
 	hard := slices.DeleteFunc(slices.Clone(pod.Spec.TopologySpreadConstraints),
 		func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable != corev1.DoNotSchedule })
 	for _, spread := range hard {
 		byAffinity := *cmp.Or(spread.NodeAffinityPolicy, new(corev1.NodeInclusionPolicyHonor))
 		byTaints := *cmp.Or(spread.NodeTaintsPolicy, new(corev1.NodeInclusionPolicyIgnore))
-		counts := func(n *placement.Node) bool {
+		counts := func(n *snapshot.Node) bool {
 			lacksKey := slices.ContainsFunc(hard, func(c corev1.TopologySpreadConstraint) bool {
 				return !labels.Set(n.Labels).Has(c.TopologyKey)
 			})
 			return !lacksKey && (byAffinity == corev1.NodeInclusionPolicyIgnore || demands.matches(n)) &&
 				(byTaints == corev1.NodeInclusionPolicyIgnore || demands.untolerated(n) == nil)
 		}
-		read = append(read, placement.SpreadConstraint{
+		read = append(read, snapshot.SpreadConstraint{
 			TopologyKey: spread.TopologyKey, Pods: spreadSelector(pod, spread), Nodes: counts,
 			MaxSkew: int(spread.MaxSkew), MinDomains: int(*cmp.Or(spread.MinDomains, new(int32(1)))),
 		})
@@ -53,7 +53,7 @@ func spreadConstraints(pod *corev1.Pod, demands nodeDemands) (read []placement.S
 }
 
 // spreadSelector picks the pods that a constraint counts. As in kube-scheduler, an empty selector picks none.
-func spreadSelector(pod *corev1.Pod, spread corev1.TopologySpreadConstraint) placement.Selector {
+func spreadSelector(pod *corev1.Pod, spread corev1.TopologySpreadConstraint) snapshot.Selector {
 	if spread.LabelSelector == nil {
 		return nil
 	}
@@ -68,11 +68,11 @@ func spreadSelector(pod *corev1.Pod, spread corev1.TopologySpreadConstraint) pla
 	}
 	byLabels := Selector(selector)
 	namespace := pod.Namespace
-	return func(other *placement.Pod) bool { return other.Namespace == namespace && byLabels(other) }
+	return func(other *snapshot.Pod) bool { return other.Namespace == namespace && byLabels(other) }
 }
 
-// hasWishes reports whether the pod states a preference that kube-scheduler's own scores would follow.
-func hasWishes(spec corev1.PodSpec) bool {
+// hasSoftConstraints reports whether the pod states a preference that kube-scheduler's own scores would follow.
+func hasSoftConstraints(spec corev1.PodSpec) bool {
 	affinity := cmp.Or(spec.Affinity, &corev1.Affinity{})
 	nodes := cmp.Or(affinity.NodeAffinity, &corev1.NodeAffinity{}).PreferredDuringSchedulingIgnoredDuringExecution
 	near := cmp.Or(affinity.PodAffinity, &corev1.PodAffinity{}).PreferredDuringSchedulingIgnoredDuringExecution

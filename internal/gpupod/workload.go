@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // isService reports whether the pod is meant to run until its controller replaces it.
@@ -21,19 +21,19 @@ func isService(pod *corev1.Pod) bool {
 }
 
 // workloadOf names what the pod is a replica of, if anything. It knows a Deployment by the name of its ReplicaSet.
-func workloadOf(pod *corev1.Pod, owner *metav1.OwnerReference) placement.WorkloadID {
+func workloadOf(pod *corev1.Pod, owner *metav1.OwnerReference) snapshot.WorkloadID {
 	if !slices.Contains([]string{"ReplicaSet", "StatefulSet", "DaemonSet"}, owner.Kind) {
 		return ""
 	}
 	if set := pod.Labels[names.LeaderWorkerSetLabel]; set != "" {
-		return placement.WorkloadID(pod.Namespace + "/LeaderWorkerSet/" + set)
+		return snapshot.WorkloadID(pod.Namespace + "/LeaderWorkerSet/" + set)
 	}
 	name, _ := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
-	return placement.WorkloadID(pod.Namespace + "/" + owner.Kind + "/" + name)
+	return snapshot.WorkloadID(pod.Namespace + "/" + owner.Kind + "/" + name)
 }
 
 // Deployment returns the name of the pod's, or the empty name if it has none.
-func Deployment(pod *placement.Pod) string {
+func Deployment(pod *snapshot.Pod) string {
 	replicaSet, owned := strings.CutPrefix(pod.Owner, "ReplicaSet/")
 	name, hashed := strings.CutSuffix(replicaSet, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
 	if !owned || !hashed {

@@ -112,7 +112,7 @@ const RoutedAnnotation = "gpu-islands.io/routed"
 const (
 	ReasonAssigned        = "GPUsAssigned"
 	ReasonSplit           = "GPUsSplit"
-	ReasonSettled         = "GPUsSettled"
+	ReasonFallback        = "GPUsSettled"
 	ReasonPromiseMismatch = "GPUPromiseMismatch"
 	ReasonRefused         = "GPUAllocationRefused"
 	ReasonEvicting        = "GPUEvicting"

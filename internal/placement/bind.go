@@ -6,18 +6,19 @@ import (
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/allocator"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // Binding is the GPUs that are chosen for a pod on the node that kube-scheduler has chosen.
 type Binding struct {
-	Pod  *Pod
+	Pod  *snapshot.Pod
 	Node string
 	At   time.Time
 	// Policy is the one that applied.
 	Policy   names.Policy
-	Fallback FallbackReason
+	Fallback snapshot.FallbackReason
 	// Topology is nil, and Choice empty, on a node where we have no say in the GPUs.
 	Topology *topology.Topology
 	allocator.Choice
@@ -51,27 +52,50 @@ func (c *Cycle) Bind(node string) (*Binding, error) {
 
 // isStale reports whether kube-scheduler, in choosing the node, must have seen a change that the snapshot lacks.
 // No plan has then offered the node to the waiters.
-func (c *Cycle) isStale(n *Node) bool {
+func (c *Cycle) isStale(n *snapshot.Node) bool {
 	tooFew := n.Allocatable != nil && n.Allocatable[names.GPUResource] < int64(c.Pod.GPUs)
 	return n.Allocator != nil && (tooFew || c.Pod.Unmet != nil && c.Pod.Unmet(n) != "")
 }
 
-func (c *Cycle) checkAsOffered(n *Node, attempt *Attempt) error {
-	offered, _ := attempt.tier(n)
+func (c *Cycle) checkAsOffered(n *snapshot.Node, attempt *snapshot.Attempt) error {
+	offered := offeredTier(attempt, n)
 	tier := c.Verdict(n).Tier
 	// kube-scheduler's own claim for the pod can have another size than the pod asked for.
-	if offered == Refused || n == unknownNode || attempt.Pod.GPUs != c.Pod.GPUs {
+	if offered == Refused || n.Name == "" || attempt.Pod.GPUs != c.Pod.GPUs {
 		return nil
 	}
 	if tier < offered {
 		return errors.New("another pod has just taken the GPUs that this node offered" + triedAgain)
 	}
 	group := c.group()
-	isNearer := func(other *Node) bool {
-		return attempt.Asked(other) && group.distance(other) < group.distance(n) && c.Verdict(other).Tier >= tier
+	isNearer := func(other *snapshot.Node) bool {
+		return attempt.WasFeasible(other) && group.distance(other) < group.distance(n) && c.Verdict(other).Tier >= tier
 	}
-	if len(group.nodes) != attempt.groupNodes && slices.ContainsFunc(c.Snapshot.Nodes, isNearer) {
+	if len(group.nodes) != attempt.GroupNodes && slices.ContainsFunc(c.Snapshot.Nodes, isNearer) {
 		return errors.New("a pod of the same group has just been placed, and another node is nearer to it" + triedAgain)
 	}
 	return nil
+}
+
+// Attempt sums up the verdicts that kube-scheduler is given.
+func (c *Cycle) Attempt(nodes []*snapshot.Node, verdicts []*Verdict) *snapshot.Attempt {
+	a := &snapshot.Attempt{Pod: c.Pod, At: c.Snapshot.Now, Feasible: make([]snapshot.IndexSet, Linked+1)}
+	a.Fits = slices.ContainsFunc(verdicts, (*Verdict).Fits)
+	for i, n := range nodes {
+		a.Feasible[verdicts[i].Tier].Add(n.Slot)
+		if !a.Fits && verdicts[i].Unlinked {
+			a.Unlinked = true
+			a.CouldFallBack = a.CouldFallBack || c.Policy(n) == names.Auto
+		}
+	}
+	if a.Fits {
+		a.GroupNodes = len(c.group().nodes)
+	}
+	return a
+}
+
+// offeredTier returns the tier that the node had in the attempt. It is Refused if the node was not asked about.
+func offeredTier(a *snapshot.Attempt, n *snapshot.Node) Tier {
+	hasNode := func(slots snapshot.IndexSet) bool { return slots.Has(n.Slot) }
+	return Tier(max(slices.IndexFunc(a.Feasible, hasNode), 0))
 }

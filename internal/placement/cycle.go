@@ -1,3 +1,5 @@
+// Package placement decides which GPUs a pod gets on a node, how well the node suits it, and why not. It has no I/O,
+// clock or Kubernetes types. The extender, explain and simulate all go through [NewCycle].
 package placement
 
 import (
@@ -6,16 +8,20 @@ import (
 	"unique"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement/filter"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // Cycle is one try at placing one pod, like kube-scheduler's scheduling cycle. It is not safe for concurrent use.
 type Cycle struct {
-	Snapshot *Snapshot
-	Pod      *Pod
+	Snapshot *snapshot.Snapshot
+	Pod      *snapshot.Pod
 	// Request is the pod's, with all that depends on the cluster.
-	Request Request
+	Request snapshot.Request
 	// Fallback is why an auto pod no longer waits for links.
-	Fallback FallbackReason
+	Fallback snapshot.FallbackReason
+	// Memo, if set, spares the cycle the verdicts of earlier ones.
+	Memo *Memo
 
 	// behind is true if a waiter is ahead of the pod, and hasTurn if kube-scheduler lets it take its own turn.
 	behind, hasTurn bool
@@ -23,18 +29,19 @@ type Cycle struct {
 	lastIsland bool
 	// A member of a gang waits for the rest, or has an area and perhaps a turn.
 	waitsForGang bool
-	area         Area
-	seat         Reservation
+	area         snapshot.TopologyDomain
+	seat         snapshot.Reservation
 	// places are those that are held for the pod, if it replaces one that was moved.
-	places   []Place
-	counted  *census
+	places   []snapshot.Assignment
+	filter   *filter.Filter
 	verdicts verdictTable
 }
 
-// Cycle begins to place a pod that asks for at least one GPU.
-func (s *Snapshot) Cycle(pod *Pod) *Cycle {
+// NewCycle begins to place a pod that asks for at least one GPU.
+func NewCycle(s *snapshot.Snapshot, pod *snapshot.Pod) *Cycle {
 	c := &Cycle{Snapshot: s, Pod: pod, Request: pod.Request, verdicts: verdictTable{}}
-	c.behind = s.First != nil && s.First.ID != pod.ID && CompareWaiters(s.First, pod) < 0
+	c.filter = &filter.Filter{Snapshot: s, Pod: pod}
+	c.behind = s.First != nil && s.First.ID != pod.ID && snapshot.CompareWaiters(s.First, pod) < 0
 	c.Request.Pinned = pod.Pinned && !s.Kueue // if Kueue has counted on a set, that is worth a moment's wait
 	if c.Request.DefaultPolicy = s.Policy; pod.GPUs > 1 {
 		c.Request.Linkable = c.anyCouldLink()
@@ -43,7 +50,7 @@ func (s *Snapshot) Cycle(pod *Pod) *Cycle {
 		c.join(gang)
 	}
 	if pod.MayFallBack() {
-		c.Fallback = s.fallbackOf(pod)
+		c.Fallback = fallbackOf(s, pod)
 	}
 	c.places = s.PlacesFor(pod)
 	// A place is as good as the one that was left, and an allocation does not get better.
@@ -72,7 +79,7 @@ func (c *Cycle) WithoutLinks() *Cycle {
 }
 
 // Policy returns the one that applies on a node. It is empty if that would be the node's, and it is mistyped.
-func (c *Cycle) Policy(n *Node) names.Policy {
+func (c *Cycle) Policy(n *snapshot.Node) names.Policy {
 	policy, _ := c.Request.PolicyOn(n.Policy)
 	return policy
 }
@@ -85,46 +92,46 @@ func (c *Cycle) LinkedOnly() bool {
 }
 
 // Verdict decides on a node that has passed kube-scheduler's own filters. Nodes that look alike share the result.
-func (c *Cycle) Verdict(n *Node) *Verdict {
-	if refusal := c.KeptBack(n); refusal != nil {
+func (c *Cycle) Verdict(n *snapshot.Node) *Verdict {
+	if refusal := c.PreFilter(n); refusal != nil {
 		return refusal
 	}
 	return c.verdictOn(c.found(n), c.verdicts)
 }
 
 // found is [Cycle.Devices] as a handle.
-func (c *Cycle) found(n *Node) unique.Handle[Devices] {
-	if n.hasBinds || len(n.Nominees) > 0 || len(n.Reservations) > 0 && n.Free != 0 || c.behind && n.Unplanned != 0 {
+func (c *Cycle) found(n *snapshot.Node) unique.Handle[snapshot.Devices] {
+	if n.HasBinds || len(n.Nominees) > 0 || len(n.Reservations) > 0 && n.Free != 0 || c.behind && n.FreedSinceLastPlan != 0 {
 		if own := c.Devices(n); own.Free != n.Free || n.DRA {
 			return unique.Make(own)
 		}
 	}
-	return n.handleFor(&c.Request)
+	return n.HandleFor(&c.Request)
 }
 
 // Verdicts returns the [Cycle.Verdict] of each node. Thousands of nodes are not in the processor's cache, and a
 // short loop has it fetch many at once.
-func (c *Cycle) Verdicts(nodes []*Node) []*Verdict {
-	found := make([]unique.Handle[Devices], len(nodes))
+func (c *Cycle) Verdicts(nodes []*snapshot.Node) []*Verdict {
+	found := make([]unique.Handle[snapshot.Devices], len(nodes))
 	for i, n := range nodes {
 		found[i] = c.found(n)
 	}
 	known := c.verdicts
-	if memo := c.Snapshot.Memo; memo != nil {
-		borrowed, giveBack := memo.borrow(fmt.Sprintf("%#v %q", c.Request, c.Pod.Invalid))
+	if c.Memo != nil {
+		borrowed, giveBack := c.Memo.borrow(fmt.Sprintf("%#v %q", c.Request, c.Pod.Invalid))
 		defer giveBack()
 		known = borrowed
 	}
 	verdicts := make([]*Verdict, len(nodes))
 	for i, n := range nodes {
-		if verdicts[i] = c.KeptBack(n); verdicts[i] == nil {
+		if verdicts[i] = c.PreFilter(n); verdicts[i] == nil {
 			verdicts[i] = c.verdictOn(found[i], known)
 		}
 	}
 	return verdicts
 }
 
-func (c *Cycle) verdictOn(devices unique.Handle[Devices], known verdictTable) *Verdict {
+func (c *Cycle) verdictOn(devices unique.Handle[snapshot.Devices], known verdictTable) *Verdict {
 	verdict := known[devices]
 	if verdict == nil {
 		verdict = new(c.Fit(devices.Value()))
@@ -134,15 +141,15 @@ func (c *Cycle) verdictOn(devices unique.Handle[Devices], known verdictTable) *V
 }
 
 // Fit decides on devices as they are given, such as with more of them free.
-func (c *Cycle) Fit(devices Devices) Verdict {
+func (c *Cycle) Fit(devices snapshot.Devices) Verdict {
 	if c.Pod.Invalid != "" {
 		return Verdict{Reason: "correct the pod's " + c.Pod.Invalid, Unresolvable: true}
 	}
-	return devices.Fit(c.Request)
+	return Fit(devices, c.Request)
 }
 
 // Answer is [Cycle.Verdicts] for the nodes of one of kube-scheduler's calls.
-func (c *Cycle) Answer(nodes []*Node) []*Verdict {
+func (c *Cycle) Answer(nodes []*snapshot.Node) []*Verdict {
 	// A waiter that can take its turn leaves later ones theirs. A member of a group goes where that is near.
 	if p := c.Snapshot.Pending[c.Pod.ID]; p != nil && p.Reservation.Ready && p.Group == "" {
 		c.hasTurn = slices.Contains(nodes, c.Snapshot.Node(p.Reservation.Node))
@@ -153,3 +160,15 @@ func (c *Cycle) Answer(nodes []*Node) []*Verdict {
 	}
 	return verdicts
 }
+
+// Filter says whether kube-scheduler would let the pod onto the node in a view. Which GPUs the pod would get there is
+// a question for [Cycle.Verdict].
+func (c *Cycle) Filter(n *snapshot.Node, view snapshot.View) filter.Status {
+	return c.filter.Check(n, view)
+}
+
+// DependsOnOtherNodes reports whether the pods on one node can decide if the pod passes the filter on another.
+func (c *Cycle) DependsOnOtherNodes() bool { return c.filter.DependsOnOtherNodes() }
+
+// Count tells the cycle of a pod that has come to a node.
+func (c *Cycle) Count(n *snapshot.Node, pod *snapshot.Pod) { c.filter.Count(n, pod) }

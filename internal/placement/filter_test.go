@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -16,12 +16,12 @@ import (
 // views are ordered from the nearest to the most distant.
 var views = []struct {
 	name string
-	view placement.View
+	view snapshot.View
 }{
-	{"Now", placement.Now},
-	{"AfterTermination", placement.AfterTermination},
-	{"AfterCompletion", placement.AfterCompletion},
-	{"Empty", placement.Empty},
+	{"Now", snapshot.Now},
+	{"AfterTermination", snapshot.AfterTermination},
+	{"AfterCompletion", snapshot.AfterCompletion},
+	{"Empty", snapshot.Empty},
 }
 
 func ownedBy(kind string) lab.PodOption {
@@ -119,7 +119,7 @@ func TestWithoutAddsUp(t *testing.T) {
 	cycle := cluster.Cycle(fixture.Pod("pod", 1, lab.WithCPUs(16)))
 	node := cycle.Snapshot.Node("a1")
 
-	withoutOne := placement.Now.Without(node.Holder("left"))
+	withoutOne := snapshot.Now.Without(node.Holder("left"))
 	if status := cycle.Filter(node, withoutOne.Without(node.Holder("right"))); !status.OK() {
 		t.Errorf("without both pods: got %+v", status)
 	}
@@ -187,15 +187,15 @@ func TestPodsWithOtherReadWriteOncePodClaimsDifferInShape(t *testing.T) {
 	cluster.Add(fixture.Holder("other", "b1", []int{0}, lab.WithClaim("data")))
 	refused := cluster.Cycle(fixture.Pod("refused", 1, lab.WithClaim("data")))
 	passing := cluster.Cycle(fixture.Pod("passing", 1, lab.WithClaim("logs")))
-	snapshot := passing.Snapshot
+	s := passing.Snapshot
 
-	if status := refused.Filter(snapshot.Node("a1"), placement.Now); !status.BetweenPods {
+	if status := refused.Filter(s.Node("a1"), snapshot.Now); !status.BetweenPods {
 		t.Errorf("with a claim that is in use on another node: got %+v", status)
 	}
-	if status := passing.Filter(snapshot.Node("a1"), placement.Now); !status.OK() {
+	if status := passing.Filter(s.Node("a1"), snapshot.Now); !status.OK() {
 		t.Errorf("with a free claim: got %+v", status)
 	}
-	if snapshot.ShapeOf(refused.Pod) == snapshot.ShapeOf(passing.Pod) {
+	if s.ShapeOf(refused.Pod) == s.ShapeOf(passing.Pod) {
 		t.Error("the two pods have one shape")
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/allocator"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -59,44 +60,44 @@ func refuse(unresolvable bool, format string, values ...any) Verdict {
 	return Verdict{Reason: fmt.Sprintf(format, values...), Unresolvable: unresolvable}
 }
 
-func (d Devices) whole() topology.Set { return d.Allocator.Topology().All() &^ d.Shared }
+func wholeGPUs(d snapshot.Devices) topology.Set { return d.Allocator.Topology().All() &^ d.Shared }
 
-func (d Devices) hasIsland(size int) bool {
+func hasIsland(d snapshot.Devices, size int) bool {
 	return d.Allocator.Topology().LargestLinked(d.Healthy) >= size
 }
 
 // CouldLink reports whether the node could give the pod a linked set if no other ran on it.
-func (d Devices) CouldLink(r Request) bool {
-	if d.Allocator == nil || !d.Ports.serve(r.RDMA) || !d.hasIsland(r.GPUs) {
+func CouldLink(d snapshot.Devices, r snapshot.Request) bool {
+	if d.Allocator == nil || !d.Ports.Serve(r.RDMA) || !hasIsland(d, r.GPUs) {
 		return false
 	}
 	if d.NUMA.Policy == "" && d.Groups == "" && d.Own == 0 {
 		return true
 	}
-	choice, err := d.Choose(d.Healthy, r)
+	choice, err := Choose(d, d.Healthy, r)
 	return err == nil && choice.Quality == topology.Linked
 }
 
 // LinkedOnly reports whether the pod takes only a linked set here. The allocator must be known.
-func (d Devices) LinkedOnly(r Request) bool {
+func LinkedOnly(d snapshot.Devices, r snapshot.Request) bool {
 	policy, _ := r.PolicyOn(d.Policy)
 	if policy != names.Auto {
 		return policy == names.Require
 	}
 	// The pod may run on a node that kube-scheduler asks about, even if the snapshot does not show that yet.
-	takesWholeNode := r.GPUs == d.whole().Len() && !r.Replaces
-	return !r.FallenBack && !takesWholeNode && (r.Linkable || d.CouldLink(r))
+	takesWholeNode := r.GPUs == wholeGPUs(d).Len() && !r.Replaces
+	return !r.FallenBack && !takesWholeNode && (r.Linkable || CouldLink(d, r))
 }
 
 // Fit decides whether the request gets GPUs, and which.
-func (d Devices) Fit(r Request) Verdict {
-	verdict := d.fit(r)
-	if verdict.Fits() || d.Kept == 0 {
+func Fit(d snapshot.Devices, r snapshot.Request) Verdict {
+	verdict := fitFree(d, r)
+	if verdict.Fits() || d.ReservedForOthers == 0 {
 		return verdict
 	}
 	const held = "held for pods ahead of it in the queue"
-	switch d.Free |= d.Kept; {
-	case d.fit(r).Tier == Refused:
+	switch d.Free |= d.ReservedForOthers; {
+	case fitFree(d, r).Tier == Refused:
 	case verdict.Unlinked:
 		verdict.Reason += "; some are " + held
 	default:
@@ -106,55 +107,55 @@ func (d Devices) Fit(r Request) Verdict {
 	return verdict
 }
 
-func (d Devices) fit(r Request) Verdict {
+func fitFree(d snapshot.Devices, r snapshot.Request) Verdict {
 	policy, err := r.PolicyOn(d.Policy)
 	switch {
 	case d.Fault != "":
 		return Verdict{Reason: d.Fault, Unresolvable: true}
-	case r.Demand != "" && !d.DRA:
-		return Verdict{Reason: noDriver, Unresolvable: true}
-	case !d.Ports.serve(r.RDMA):
+	case r.DeviceSelector != "" && !d.DRA:
+		return Verdict{Reason: snapshot.NoDriver, Unresolvable: true}
+	case !d.Ports.Serve(r.RDMA):
 		return refuse(true, "no port for %s=%s is known to be up on this node "+
 			"(to run here anyway, remove that annotation)", names.RDMAAnnotation, r.RDMA)
 	case err != nil && r.GPUs > 1:
 		return refuse(true, "an admin must correct the node's %s label: %v", names.PolicyLabel, err)
 	case d.Allocator == nil, d.Unmatched:
-		return d.fitUnknown(r, policy)
+		return fitUnknown(d, r, policy)
 	}
 
-	choice, err := d.Choose(d.Free, r)
+	choice, err := Choose(d, d.Free, r)
 	switch {
 	case errors.Is(err, errMisaligned):
-		_, err = d.Choose(d.Healthy, r)
+		_, err = Choose(d, d.Healthy, r)
 		return refuse(err != nil, "the node's Topology Manager policy %s would reject %d GPUs from that many "+
 			"NUMA nodes; wait for pods to end, or ask for fewer", d.NUMA.Policy, r.GPUs)
 	case err != nil:
 		return refuse(d.Healthy.Len() < r.GPUs,
 			"too few GPUs are free and healthy for a request of %d; wait for pods to end, or ask for fewer", r.GPUs)
-	case choice.Quality != topology.Linked && d.LinkedOnly(r):
-		verdict := d.refuseUnlinked(r, policy)
+	case choice.Quality != topology.Linked && LinkedOnly(d, r):
+		verdict := refuseUnlinked(d, r, policy)
 		verdict.Unlinked = true
 		return verdict
 	}
 	verdict := Verdict{Tier: tierOf[choice.Quality], Choice: choice, Left: d.Free.Len() - r.GPUs}
 	if r.Service {
-		verdict.Choice = d.spareIslands(r, choice)
-		verdict.serviceCost = d.serviceCost(verdict.Choice.GPUs)
+		verdict.Choice = spareIslands(d, r, choice)
+		verdict.serviceCost = serviceCost(d, verdict.Choice.GPUs)
 		if r.FallenBack && verdict.Tier == Connected {
 			verdict.Tier = Split // a ring is not worth the islands that it would break for good
 		}
 	}
 	if r.GPUs == 1 {
 		verdict.islands = d.Allocator.Capacity(d.Free, islandSize)
-		verdict.untouchedPlain = d.Free == d.Allocator.Topology().All() && !d.hasIsland(2)
+		verdict.untouchedPlain = d.Free == d.Allocator.Topology().All() && !hasIsland(d, 2)
 	}
 	if r.Group != "" {
-		verdict.Room = d.room(r, choice)
+		verdict.Room = room(d, r, choice)
 	}
 	return verdict
 }
 
-func (d Devices) fitUnknown(r Request, policy names.Policy) Verdict {
+func fitUnknown(d snapshot.Devices, r snapshot.Request, policy names.Policy) Verdict {
 	const remedy = " (to run here anyway, set the pod's annotation " + names.PolicyAnnotation + "=auto)"
 	switch {
 	case r.GPUs == 1:
@@ -171,24 +172,21 @@ func (d Devices) fitUnknown(r Request, policy names.Policy) Verdict {
 	return refuse(true, "another device plugin serves this node, so policy require cannot be assured"+remedy)
 }
 
-// Sliced reports whether our plugin serves the node, with no GPU whole.
-func (d Devices) Sliced() bool { return d.Allocator == nil && d.Shared != 0 && !d.Observed }
-
-func (d Devices) refuseUnlinked(r Request, policy names.Policy) Verdict {
+func refuseUnlinked(d snapshot.Devices, r snapshot.Request, policy names.Policy) Verdict {
 	remedy := "to start without them, set the pod's annotation " + names.PolicyAnnotation + "=prefer"
 	if policy == names.Auto {
 		remedy += ", or shorten the wait with " + names.MaxWaitAnnotation
 	}
 	switch {
-	case d.CouldLink(r):
+	case CouldLink(d, r):
 		return refuse(false, "waiting for %d NVLinked GPUs to come free (%s)", r.GPUs, remedy)
 	case d.Own != 0:
 		return refuse(true, "the pod's claim is allocated already, and not to NVLinked GPUs (%s; or %s)",
-			remedy, renewClaim)
-	case d.Groups != "" && d.hasIsland(r.GPUs):
+			remedy, snapshot.RenewClaim)
+	case d.Groups != "" && hasIsland(d, r.GPUs):
 		return refuse(true, "waiting for %d NVLinked GPUs, which the claim's constraints rule out on this node (%s)",
 			r.GPUs, remedy)
-	case d.hasIsland(r.GPUs):
+	case hasIsland(d, r.GPUs):
 		return refuse(true, "waiting for %d NVLinked GPUs, which this node's Topology Manager would not choose "+
 			"(%s; an admin can turn the plugin's NUMA reporting off)", r.GPUs, remedy)
 	}
@@ -196,10 +194,10 @@ func (d Devices) refuseUnlinked(r Request, policy names.Policy) Verdict {
 }
 
 // room counts how many such pods the node could take one after another, none of a worse quality than the first.
-func (d Devices) room(r Request, first allocator.Choice) int {
+func room(d snapshot.Devices, r snapshot.Request, first allocator.Choice) int {
 	pods, free := 1, d.Free&^first.GPUs
 	for !r.Alone && d.Own == 0 {
-		next, err := d.Choose(free, r)
+		next, err := Choose(d, free, r)
 		if err != nil || next.Quality < first.Quality {
 			break
 		}

@@ -7,18 +7,19 @@ import (
 	"testing"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // located has a domain, a leaf and a spine, written as "domain/leaf/spine".
 type located struct {
-	Devices
+	snapshot.Devices
 	at     string
 	member bool
 }
 
-func at(d Devices, where string) located     { return located{d, where, false} }
-func member(d Devices, where string) located { return located{d, where, true} }
+func at(d snapshot.Devices, where string) located     { return located{d, where, false} }
+func member(d snapshot.Devices, where string) located { return located{d, where, true} }
 
 func TestWhereAMemberGoes(t *testing.T) {
 	empty, half := node("two-islands"), node("two-islands", 0, 1, 2, 3)
@@ -70,26 +71,26 @@ func TestWhereAMemberGoes(t *testing.T) {
 			2, []located{member(full, "/a/x"), at(half, "/b/x"), at(half, "/c/x"), at(half, "/c/x")}, []int{2, 3},
 		},
 		"other plugins' nodes": {
-			1, []located{member(full, "/a/x"), at(Devices{}, "/b/x"), at(Devices{}, "/a/x"), at(node("pcie"), "/a/x")},
+			1, []located{member(full, "/a/x"), at(snapshot.Devices{}, "/b/x"), at(snapshot.Devices{}, "/a/x"), at(node("pcie"), "/a/x")},
 			[]int{2},
 		},
 	} {
-		request := Request{GPUs: 4, Policy: names.Prefer, Group: "g"}
-		s := &Snapshot{Settings: Settings{LossWeight: FullLossWeight}, Pending: map[PodID]*Pending{}}
+		request := snapshot.Request{GPUs: 4, Policy: names.Prefer, Group: "g"}
+		s := &snapshot.Snapshot{Settings: snapshot.Settings{LossWeight: snapshot.FullLossWeight}, Pending: map[snapshot.PodID]*snapshot.Pending{}}
 		for i := range test.waiting {
-			id := PodID(strconv.Itoa(i))
-			s.Pending[id] = &Pending{Pod: &Pod{ID: id, Request: request}}
+			id := snapshot.PodID(strconv.Itoa(i))
+			s.Pending[id] = &snapshot.Pending{Pod: &snapshot.Pod{ID: id, Request: request}}
 		}
 		for _, n := range test.nodes {
 			where := strings.Split(n.at, "/")
-			made := Node{Devices: n.Devices, Location: Location{where[0], [MaxLevels]string{where[1], where[2]}}}
+			made := snapshot.Node{Devices: n.Devices, Location: snapshot.Location{where[0], [snapshot.MaxLevels]string{where[1], where[2]}}}
 			if n.member {
-				made.Holders = []Holder{{Pod: &Pod{ID: "bound", Request: request}}}
+				made.Holders = []snapshot.Holder{{Pod: &snapshot.Pod{ID: "bound", Request: request}}}
 			}
-			s.Nodes = append(s.Nodes, NewNode(made))
+			s.Nodes = append(s.Nodes, snapshot.NewNode(made))
 		}
 		var best []int
-		cycle := s.Cycle(s.Pending["0"].Pod)
+		cycle := NewCycle(s, s.Pending["0"].Pod)
 		scores := cycle.Score(s.Nodes, cycle.Answer(s.Nodes))
 		for i, score := range scores {
 			if score == slices.Max(scores) {
@@ -104,18 +105,18 @@ func TestWhereAMemberGoes(t *testing.T) {
 
 func TestRDMANeedsAPort(t *testing.T) {
 	roce := node("two-islands")
-	roce.Ports = Ports{any: true, roce: true}
+	roce.Ports = snapshot.Ports{Any: true, RoCE: true}
 	for _, test := range []struct {
-		node   Devices
+		node   snapshot.Devices
 		fabric topology.Fabric
 		want   Tier
 	}{
 		{roce, topology.AnyFabric, Linked}, {roce, topology.RoCE, Linked}, {roce, topology.InfiniBand, Refused},
-		{node("two-islands"), topology.AnyFabric, Refused}, {Devices{}, topology.AnyFabric, Refused},
-		{Devices{Ports: roce.Ports}, topology.RoCE, Unknown},
+		{node("two-islands"), topology.AnyFabric, Refused}, {snapshot.Devices{}, topology.AnyFabric, Refused},
+		{snapshot.Devices{Ports: roce.Ports}, topology.RoCE, Unknown},
 	} {
-		request := Request{GPUs: 2, RDMA: test.fabric}
-		got, couldLink := test.node.Fit(request), test.node.CouldLink(request)
+		request := snapshot.Request{GPUs: 2, RDMA: test.fabric}
+		got, couldLink := Fit(test.node, request), CouldLink(test.node, request)
 		if got.Tier != test.want || got.Unresolvable != (test.want == Refused) || couldLink != (test.want == Linked) {
 			t.Errorf("%+v: got %+v", test, got)
 		}

@@ -3,13 +3,15 @@ package placement
 import (
 	"sync"
 	"unique"
+
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // A memo starts afresh past these limits. A mixed fleet of 5,000 nodes has about a thousand different [Devices].
 const maxMemoRequests, maxMemoDevices = 16, 4096
 
 // verdictTable holds one request's verdicts. Most of a large cluster's nodes look like some other.
-type verdictTable map[unique.Handle[Devices]]*Verdict
+type verdictTable map[unique.Handle[snapshot.Devices]]*Verdict
 
 // Memo keeps verdicts from one cycle to the next, since they depend on nothing but the request and the devices.
 // It pays where cycles are short and look at many nodes, as kube-scheduler's do.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/allocator"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -16,61 +17,26 @@ const maxNUMANodes = 8
 
 var errMisaligned = errors.New("the Topology Manager would reject the pod")
 
-// Alignment is a kubelet's Topology Manager. It counts GPUs on NUMA nodes and is blind to links.
-type Alignment struct {
-	Policy names.NUMAPolicy
-	Scope  names.NUMAScope
-}
-
-// Container is one that asks for GPUs. The kubelet serves them in order.
-type Container struct {
-	GPUs int
-	// PassesOn is true for a plain init container, whose GPUs later containers take first.
-	PassesOn bool
-}
-
-// Distinct drops the init containers that cannot change what the kubelet does: those that ask for as many GPUs as an
-// earlier one that passed on the very same GPUs. A pod can have thousands.
-func Distinct(containers []Container) (distinct []Container) {
-	reusable, seen := 0, map[int]bool{}
-	for _, c := range containers {
-		switch {
-		case !c.PassesOn:
-			reusable = max(reusable-c.GPUs, 0)
-			clear(seen)
-		case c.GPUs > reusable:
-			reusable = c.GPUs
-			clear(seen)
-		case seen[c.GPUs]:
-			continue
-		default:
-			seen[c.GPUs] = true
-		}
-		distinct = append(distinct, c)
-	}
-	return distinct
-}
-
 // Choose returns the best GPUs from free that the kubelet would let the pod have. The allocator must be known.
-func (d Devices) Choose(free topology.Set, r Request) (allocator.Choice, error) {
+func Choose(d snapshot.Devices, free topology.Set, r snapshot.Request) (allocator.Choice, error) {
 	d.Allocator = d.Allocator.Near(r.RDMA)
 	whole := allocator.Request{Free: free, Size: r.GPUs, MustInclude: d.Own}
 	if d.Groups != "" {
-		return d.chooseInGroup(whole)
+		return chooseInGroup(d, whole)
 	}
 	if d.NUMA.Policy == "" || free.Len() < r.GPUs {
 		return d.Allocator.Choose(whole)
 	}
 	containers := r.Containers
 	if d.NUMA.Scope == names.ScopePod || len(containers) == 0 {
-		containers = []Container{{GPUs: r.GPUs}}
+		containers = []snapshot.Container{{GPUs: r.GPUs}}
 	}
 
 	// Follow the kubelet from container to container, taking the best that it offers each.
 	var taken, reusable, firstPool topology.Set
 	samePool := true
 	for i, c := range containers {
-		pool, err := d.pool(free&^taken|reusable, reusable, c.GPUs)
+		pool, err := pool(d, free&^taken|reusable, reusable, c.GPUs)
 		if err != nil {
 			return allocator.Choice{}, err
 		}
@@ -102,9 +68,9 @@ func (d Devices) Choose(free topology.Set, r Request) (allocator.Choice, error) 
 
 // pool returns all GPUs of the NUMA nodes that the kubelet picks for a request: the fewest that have
 // enough usable ones and all of must, and among those the lowest-numbered.
-func (d Devices) pool(usable, must topology.Set, size int) (topology.Set, error) {
+func pool(d snapshot.Devices, usable, must topology.Set, size int) (topology.Set, error) {
 	t := d.Allocator.Topology()
-	nodes := numaNodes(t, d.whole())
+	nodes := numaNodes(t, wholeGPUs(d))
 	if len(nodes) == 0 || len(nodes) > maxNUMANodes {
 		return t.All(), nil
 	}
@@ -149,4 +115,23 @@ func numaNodes(t *topology.Topology, gpus topology.Set) (nodes []topology.Set) {
 		nodes = append(nodes, byID[id])
 	}
 	return nodes
+}
+
+// chooseInGroup takes the best set that any one group has.
+func chooseInGroup(d snapshot.Devices, whole allocator.Request) (best allocator.Choice, err error) {
+	err = &allocator.ShortageError{Size: whole.Size}
+	for _, group := range d.Groups.Sets() {
+		within, graded := whole, whole
+		within.Free &= group
+		choice, short := d.Allocator.Choose(within)
+		if short != nil || !group.Contains(choice.GPUs) {
+			continue
+		}
+		graded.MustInclude = choice.GPUs // the loss is the whole node's
+		choice, _ = d.Allocator.Choose(graded)
+		if err != nil || choice.Quality > best.Quality || choice.Quality == best.Quality && choice.Loss < best.Loss {
+			best, err = choice, nil
+		}
+	}
+	return best, err
 }

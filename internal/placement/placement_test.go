@@ -8,16 +8,17 @@ import (
 	"testing"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/allocator"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
-func node(preset string, busy ...int) Devices {
+func node(preset string, busy ...int) snapshot.Devices {
 	t, _ := topology.Preset(preset)
-	return Devices{Allocator: allocator.New(t), Healthy: t.All(), Free: t.All() &^ topology.SetOf(busy...)}
+	return snapshot.Devices{Allocator: allocator.New(t), Healthy: t.All(), Free: t.All() &^ topology.SetOf(busy...)}
 }
 
-func labelled(n Devices, policy names.Policy) Devices {
+func labelled(n snapshot.Devices, policy names.Policy) snapshot.Devices {
 	n.Policy = policy
 	return n
 }
@@ -27,17 +28,17 @@ func TestFit(t *testing.T) {
 	damaged := node("two-islands", 0, 4)
 	damaged.Healthy = damaged.Free
 	const toComeFree, cannotGive = "to come free", "cannot give"
-	four, waits := Request{GPUs: 4}, Request{GPUs: 4, Linkable: true}
-	with := func(r Request, policy names.Policy) Request {
+	four, waits := snapshot.Request{GPUs: 4}, snapshot.Request{GPUs: 4, Linkable: true}
+	with := func(r snapshot.Request, policy names.Policy) snapshot.Request {
 		r.Policy = policy
 		return r
 	}
-	expired, pinned, strictDefault := waits, waits, Request{GPUs: 4, DefaultPolicy: names.Require}
+	expired, pinned, strictDefault := waits, waits, snapshot.Request{GPUs: 4, DefaultPolicy: names.Require}
 	expired.FallenBack, pinned.Pinned = true, true
-	one, two := Request{GPUs: 1}, Request{GPUs: 2}
+	one, two := snapshot.Request{GPUs: 1}, snapshot.Request{GPUs: 2}
 	for name, test := range map[string]struct {
-		node      Devices
-		request   Request
+		node      snapshot.Devices
+		request   snapshot.Request
 		tier      Tier
 		reason    string
 		permanent bool
@@ -50,7 +51,7 @@ func TestFit(t *testing.T) {
 		"auto with no hope":           {node("bridged-pairs"), four, Split, "", false},
 		"auto after max-wait":         {halves, expired, Split, "", false},
 		"auto takes a whole node":     {node("ring4"), waits, Connected, "", false},
-		"all healthy is not all":      {damaged, Request{GPUs: 6, Linkable: true}, Refused, cannotGive, true},
+		"all healthy is not all":      {damaged, snapshot.Request{GPUs: 6, Linkable: true}, Refused, cannotGive, true},
 		"require outlasts max-wait":   {halves, with(expired, names.Require), Refused, toComeFree, false},
 		"require on a whole node":     {node("ring4"), with(four, names.Require), Refused, cannotGive, true},
 		"prefer":                      {halves, with(waits, names.Prefer), Split, "", false},
@@ -63,15 +64,15 @@ func TestFit(t *testing.T) {
 		"a mistyped label":              {labelled(halves, "x"), two, Refused, `label: unknown policy "x"`, true},
 		"a mistyped label, one GPU":     {labelled(halves, "x"), one, Linked, "", false},
 
-		"too few free":    {halves, Request{GPUs: 5}, Refused, "too few GPUs", false},
-		"too few at all":  {halves, Request{GPUs: 9}, Refused, "too few GPUs", true},
-		"a fault":         {Devices{Fault: "stopped"}, one, Refused, "stopped", true},
-		"unknown, auto":   {Devices{}, waits, Unknown, "", false},
-		"unknown, strict": {Devices{}, with(two, names.Require), Refused, "another device plugin", true},
-		"unknown, single": {Devices{}, with(one, names.Require), Linked, "", false},
-		"slices, strict":  {Devices{Shared: 1}, with(two, names.Require), Refused, "MIG slices", true},
+		"too few free":    {halves, snapshot.Request{GPUs: 5}, Refused, "too few GPUs", false},
+		"too few at all":  {halves, snapshot.Request{GPUs: 9}, Refused, "too few GPUs", true},
+		"a fault":         {snapshot.Devices{Fault: "stopped"}, one, Refused, "stopped", true},
+		"unknown, auto":   {snapshot.Devices{}, waits, Unknown, "", false},
+		"unknown, strict": {snapshot.Devices{}, with(two, names.Require), Refused, "another device plugin", true},
+		"unknown, single": {snapshot.Devices{}, with(one, names.Require), Linked, "", false},
+		"slices, strict":  {snapshot.Devices{Shared: 1}, with(two, names.Require), Refused, "MIG slices", true},
 	} {
-		got := test.node.Fit(test.request)
+		got := Fit(test.node, test.request)
 		saysWhy := strings.Contains(got.Reason, test.reason) && (got.Reason == "") == (test.reason == "")
 		if got.Tier != test.tier || got.Unresolvable != test.permanent || !saysWhy {
 			t.Errorf("%s: got %+v, want %s, reason %q, permanent %v", name, got, test.tier, test.reason, test.permanent)
@@ -80,30 +81,30 @@ func TestFit(t *testing.T) {
 }
 
 func TestAReasonDoesNotChangeWithTheFreeGPUs(t *testing.T) {
-	request := Request{GPUs: 4, Linkable: true}
-	if a, b := node("two-islands", 0, 4).Fit(request), node("two-islands", 1, 2, 7).Fit(request); a.Reason != b.Reason {
+	request := snapshot.Request{GPUs: 4, Linkable: true}
+	if a, b := Fit(node("two-islands", 0, 4), request), Fit(node("two-islands", 1, 2, 7), request); a.Reason != b.Reason {
 		t.Errorf("kube-scheduler would retry at once: %q, then %q", a.Reason, b.Reason)
 	}
 }
 
-func scores(size, lossWeight int, all ...Devices) []int64 {
-	s := &Snapshot{Settings: Settings{Policy: names.Prefer, LossWeight: lossWeight}}
+func scores(size, lossWeight int, all ...snapshot.Devices) []int64 {
+	s := &snapshot.Snapshot{Settings: snapshot.Settings{Policy: names.Prefer, LossWeight: lossWeight}}
 	for _, devices := range all {
-		s.Nodes = append(s.Nodes, NewNode(Node{Devices: devices}))
+		s.Nodes = append(s.Nodes, snapshot.NewNode(snapshot.Node{Devices: devices}))
 	}
-	cycle := s.Cycle(&Pod{Request: Request{GPUs: size}})
+	cycle := NewCycle(s, &snapshot.Pod{Request: snapshot.Request{GPUs: size}})
 	return cycle.Score(s.Nodes, cycle.Answer(s.Nodes))
 }
 
 func TestTheBestNodeHasTheHighestScore(t *testing.T) {
 	random, presets := rand.New(rand.NewPCG(1, 1)), []string{"two-islands", "dgx1-v100", "bridged-pairs", "pcie"}
 	for range 200 {
-		s := &Snapshot{Settings: Settings{Policy: names.Prefer, LossWeight: FullLossWeight}}
+		s := &snapshot.Snapshot{Settings: snapshot.Settings{Policy: names.Prefer, LossWeight: snapshot.FullLossWeight}}
 		for i := range 6 {
 			devices := node(presets[random.IntN(len(presets))], random.Perm(8)[:random.IntN(8)]...)
-			s.Nodes = append(s.Nodes, NewNode(Node{Name: strconv.Itoa(i), Devices: devices}))
+			s.Nodes = append(s.Nodes, snapshot.NewNode(snapshot.Node{Name: strconv.Itoa(i), Devices: devices}))
 		}
-		cycle := s.Cycle(&Pod{Request: Request{GPUs: 1 + random.IntN(6)}})
+		cycle := NewCycle(s, &snapshot.Pod{Request: snapshot.Request{GPUs: 1 + random.IntN(6)}})
 		verdicts, want := cycle.Answer(s.Nodes), -1
 		scores := cycle.Score(s.Nodes, verdicts)
 		if slices.ContainsFunc(verdicts, (*Verdict).Fits) {
@@ -119,7 +120,7 @@ func TestScores(t *testing.T) {
 	untouched, oneIsland := node("two-islands"), node("two-islands", 0, 1, 2, 3)
 	tests := map[string]struct{ got, want []int64 }{
 		"linked, connected, unknown, split": {
-			scores(4, 100, node("hgx-h100"), node("ring4"), Devices{}, node("pcie", 0)), []int64{10, 6, 3, 2},
+			scores(4, 100, node("hgx-h100"), node("ring4"), snapshot.Devices{}, node("pcie", 0)), []int64{10, 6, 3, 2},
 		},
 		"least loss, then the fuller node": {
 			scores(4, 100, untouched, node("two-islands", 0), oneIsland, oneIsland), []int64{8, 9, 10, 10},
@@ -136,7 +137,7 @@ func TestScores(t *testing.T) {
 			[]int64{7, 7, 8, 9, 10, 2},
 		},
 		"an unknown node is as good as any for one GPU": {
-			scores(1, 100, untouched, Devices{}, node("pcie", 0)),
+			scores(1, 100, untouched, snapshot.Devices{}, node("pcie", 0)),
 			[]int64{9, 10, 10},
 		},
 		"a lower weight drops small differences": {
@@ -147,7 +148,7 @@ func TestScores(t *testing.T) {
 			scores(4, 0, untouched, oneIsland, node("pcie")),
 			[]int64{10, 10, 2},
 		},
-		"a refused node": {scores(4, 100, Devices{Fault: "stopped"}), []int64{0}},
+		"a refused node": {scores(4, 100, snapshot.Devices{Fault: "stopped"}), []int64{0}},
 	}
 	for name, test := range tests {
 		if !slices.Equal(test.got, test.want) {
@@ -159,18 +160,18 @@ func TestScores(t *testing.T) {
 func TestRepeatedInitContainersChangeNothing(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 300 {
-		n, all := node("hgx-h100", random.Perm(8)[:random.IntN(4)]...), Request{GPUs: 4}
-		n.NUMA = Alignment{names.NUMABestEffort, names.ScopeContainer}
+		n, all := node("hgx-h100", random.Perm(8)[:random.IntN(4)]...), snapshot.Request{GPUs: 4}
+		n.NUMA = snapshot.Alignment{names.NUMABestEffort, names.ScopeContainer}
 		if random.IntN(2) == 0 {
 			n.NUMA.Policy = names.NUMARestricted
 		}
 		for range 40 {
-			all.Containers = append(all.Containers, Container{GPUs: 1 + random.IntN(4), PassesOn: true})
+			all.Containers = append(all.Containers, snapshot.Container{GPUs: 1 + random.IntN(4), PassesOn: true})
 		}
-		all.Containers = append(all.Containers, Container{GPUs: 4})
+		all.Containers = append(all.Containers, snapshot.Container{GPUs: 4})
 		few := all
-		few.Containers = Distinct(all.Containers)
-		if got, want := n.Fit(few), n.Fit(all); got != want || len(few.Containers) > 15 {
+		few.Containers = snapshot.Distinct(all.Containers)
+		if got, want := Fit(n, few), Fit(n, all); got != want || len(few.Containers) > 15 {
 			t.Fatalf("%v gives %+v, and %v gives %+v", few.Containers, got, all.Containers, want)
 		}
 	}
@@ -178,24 +179,24 @@ func TestRepeatedInitContainersChangeNothing(t *testing.T) {
 
 // The end-to-end tests check this model against a real kubelet.
 func TestAlignment(t *testing.T) {
-	bestEffort := Alignment{names.NUMABestEffort, names.ScopeContainer}
-	podScope := Alignment{names.NUMABestEffort, names.ScopePod}
-	restricted := Alignment{names.NUMARestricted, names.ScopeContainer}
-	initThenFour := []Container{{GPUs: 1, PassesOn: true}, {GPUs: 4}}
+	bestEffort := snapshot.Alignment{names.NUMABestEffort, names.ScopeContainer}
+	podScope := snapshot.Alignment{names.NUMABestEffort, names.ScopePod}
+	restricted := snapshot.Alignment{names.NUMARestricted, names.ScopeContainer}
+	initThenFour := []snapshot.Container{{GPUs: 1, PassesOn: true}, {GPUs: 4}}
 	for name, test := range map[string]struct {
-		numa       Alignment
+		numa       snapshot.Alignment
 		busy       []int
-		containers []Container
+		containers []snapshot.Container
 		want       string
 	}{
-		"the lowest NUMA node with room": {bestEffort, []int{4, 5}, []Container{{GPUs: 2}}, "0,1"},
-		"without alignment, the fuller":  {Alignment{}, []int{4, 5}, []Container{{GPUs: 2}}, "6,7"},
-		"each container by itself":       {bestEffort, []int{0, 1}, []Container{{GPUs: 2}, {GPUs: 2}}, "2-5"},
-		"the pod as a whole":             {podScope, []int{0, 1}, []Container{{GPUs: 2}, {GPUs: 2}}, "4-7"},
+		"the lowest NUMA node with room": {bestEffort, []int{4, 5}, []snapshot.Container{{GPUs: 2}}, "0,1"},
+		"without alignment, the fuller":  {snapshot.Alignment{}, []int{4, 5}, []snapshot.Container{{GPUs: 2}}, "6,7"},
+		"each container by itself":       {bestEffort, []int{0, 1}, []snapshot.Container{{GPUs: 2}, {GPUs: 2}}, "2-5"},
+		"the pod as a whole":             {podScope, []int{0, 1}, []snapshot.Container{{GPUs: 2}, {GPUs: 2}}, "4-7"},
 		"init ties the next container":   {restricted, []int{0, 1}, initThenFour, "none"},
-		"restricted allows what must be": {restricted, nil, []Container{{GPUs: 8}}, "0-7"},
+		"restricted allows what must be": {restricted, nil, []snapshot.Container{{GPUs: 8}}, "0-7"},
 	} {
-		n, request := node("hgx-h100", test.busy...), Request{Containers: test.containers}
+		n, request := node("hgx-h100", test.busy...), snapshot.Request{Containers: test.containers}
 		if n.NUMA = test.numa; test.numa.Policy == "" {
 			n = node("two-islands", test.busy...)
 		}
@@ -204,7 +205,7 @@ func TestAlignment(t *testing.T) {
 				request.GPUs += c.GPUs
 			}
 		}
-		if got := n.Fit(request); got.Choice.GPUs.String() != test.want {
+		if got := Fit(n, request); got.Choice.GPUs.String() != test.want {
 			t.Errorf("%s: got %+v, want %s", name, got, test.want)
 		}
 	}

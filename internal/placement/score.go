@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"math"
 	"slices"
-)
 
-// FullLossWeight is the weight, in percent, at which every difference in loss and fullness counts.
-const FullLossWeight = 100
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+)
 
 // One GPU costs an island of islandSize a loss of 8, and an untouched node more. If that is the last island, an
 // untouched node without NVLink counts as sparingLoss instead.
@@ -39,7 +38,7 @@ func (c cost) compare(other cost) int {
 func (c *Cycle) cost(v *Verdict) cost {
 	weight, loss := c.Snapshot.LossWeight, v.Choice.Loss
 	switch {
-	case c.Pod.Unpacked:
+	case c.Pod.SkipBinPacking:
 		return cost{}
 	case v.Choice.GPUs == 0:
 		return cost{loss: math.MaxInt32}
@@ -48,7 +47,7 @@ func (c *Cycle) cost(v *Verdict) cost {
 	case v.untouchedPlain && c.lastIsland:
 		loss = sparingLoss
 	}
-	return cost{service: v.serviceCost, loss: loss * weight / FullLossWeight, left: v.Left * weight / FullLossWeight}
+	return cost{service: v.serviceCost, loss: loss * weight / snapshot.FullLossWeight, left: v.Left * weight / snapshot.FullLossWeight}
 }
 
 // Survey tells [Cycle.Rank] of all the nodes that the pod has to choose from.
@@ -61,7 +60,7 @@ func (c *Cycle) Survey(verdicts []*Verdict) {
 }
 
 // costs returns a function that gives the cost of the ith node.
-func (c *Cycle) costs(nodes []*Node, verdicts []*Verdict) func(i int) cost {
+func (c *Cycle) costs(nodes []*snapshot.Node, verdicts []*Verdict) func(i int) cost {
 	c.Survey(verdicts)
 	var groupScores []*groupScore
 	if c.Pod.Group != "" {
@@ -79,7 +78,7 @@ func (c *Cycle) costs(nodes []*Node, verdicts []*Verdict) func(i int) cost {
 // Score rates the nodes from 0 to 10, given their verdicts. Eleven values cannot keep every node apart, so the
 // scores are relative: each tier has a band, whose top goes to the tier's best nodes, the next value to its second
 // best, and so on down to the band's bottom.
-func (c *Cycle) Score(nodes []*Node, verdicts []*Verdict) []int64 {
+func (c *Cycle) Score(nodes []*snapshot.Node, verdicts []*Verdict) []int64 {
 	costOf, tierBands, anyKnown := c.costs(nodes, verdicts), bands, false
 	var leaders [len(bands)][]cost
 	for i, v := range verdicts {
@@ -130,7 +129,7 @@ func (c *Cycle) Rank(v *Verdict) int64 {
 
 // Best returns the index of a node to which [Cycle.Score] gives the most, or -1 if none fits.
 // Where kube-scheduler's own scores would decide, it takes the first by name.
-func (c *Cycle) Best(nodes []*Node, verdicts []*Verdict) int {
+func (c *Cycle) Best(nodes []*snapshot.Node, verdicts []*Verdict) int {
 	costOf, best := c.costs(nodes, verdicts), -1
 	for i, v := range verdicts {
 		switch {

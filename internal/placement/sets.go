@@ -4,28 +4,30 @@ import (
 	"unique"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // SetCounter counts the sets of one kind on a snapshot's nodes, for a system that chooses nodes by counting.
 type SetCounter struct {
-	snapshot *Snapshot
-	request  Request
+	snapshot *snapshot.Snapshot
+	request  snapshot.Request
 	// subtracted picks the pods that the other system takes off the count by itself.
-	subtracted Selector
-	free       map[unique.Handle[Devices]]int
+	subtracted snapshot.Selector
+	free       map[unique.Handle[snapshot.Devices]]int
 }
 
-// SetCounter takes it that some node could link a pod of the kind.
-func (s *Snapshot) SetCounter(kind names.SetKind, subtracted Selector) SetCounter {
-	request := Request{GPUs: kind.GPUs, Linkable: true}
+// NewSetCounter takes it that some node could link a pod of the kind.
+func NewSetCounter(s *snapshot.Snapshot, kind names.SetKind, subtracted snapshot.Selector) SetCounter {
+	request := snapshot.Request{GPUs: kind.GPUs, Linkable: true}
 	if kind.Policy == names.Require {
 		request.Policy = names.Require // for auto, a node's own policy has its say
 	}
-	return SetCounter{s, request, subtracted, map[unique.Handle[Devices]]int{}}
+	return SetCounter{s, request, subtracted, map[unique.Handle[snapshot.Devices]]int{}}
 }
 
 // Count returns how many pods the node would accept one after another, plus the subtracted ones that it has.
-func (c SetCounter) Count(n *Node) (sets int) {
+func (c SetCounter) Count(n *snapshot.Node) (sets int) {
 	if c.snapshot.PassThrough || c.anyWillDo(n) {
 		return n.Capacity / c.request.GPUs // this limits nothing, so the other system can still preempt for the pod
 	}
@@ -34,8 +36,8 @@ func (c SetCounter) Count(n *Node) (sets int) {
 			sets++
 		}
 	}
-	devices, key := n.Devices, n.devices
-	for _, hold := range c.snapshot.Reservations(n) {
+	devices, key := n.Devices, n.DevicesHandle
+	for _, hold := range ReservationsOn(c.snapshot, n) {
 		if hold.BlocksSamePriority && !c.subtracted(hold.Owner) {
 			devices.Free &^= hold.GPUs
 			key = unique.Make(devices)
@@ -43,7 +45,7 @@ func (c SetCounter) Count(n *Node) (sets int) {
 	}
 	free, known := c.free[key]
 	if !known {
-		for verdict := devices.Fit(c.request); verdict.Fits(); verdict = devices.Fit(c.request) {
+		for verdict := Fit(devices, c.request); verdict.Fits(); verdict = Fit(devices, c.request) {
 			free, devices.Free = free+1, devices.Free&^verdict.Choice.GPUs
 		}
 		c.free[key] = free
@@ -52,9 +54,35 @@ func (c SetCounter) Count(n *Node) (sets int) {
 }
 
 // anyWillDo reports whether the pod would accept any of the node's GPUs.
-func (c SetCounter) anyWillDo(n *Node) bool {
+func (c SetCounter) anyWillDo(n *snapshot.Node) bool {
 	if n.Allocator == nil {
-		return new(n.Fit(c.request)).Fits()
+		return new(Fit(n.Devices, c.request)).Fits()
 	}
-	return n.Fault == "" && (n.Allocator.Topology().Linked(n.Healthy) || !n.LinkedOnly(c.request))
+	return n.Fault == "" && (n.Allocator.Topology().Linked(n.Healthy) || !LinkedOnly(n.Devices, c.request))
+}
+
+// PodSizes are the sizes for which linked sets are counted.
+var PodSizes = []int{2, 4, 8}
+
+// FreeLinkedSets counts the pods of a size that could get linked sets now, on nodes that are open.
+func FreeLinkedSets(s *snapshot.Snapshot, size int) (sets int) {
+	alike := map[snapshot.Devices]int{}
+	for _, n := range s.Nodes {
+		if n.Allocator != nil && n.Closed() == "" {
+			alike[snapshot.Devices{Allocator: n.Allocator, Free: Open(s, n)}]++
+		}
+	}
+	for devices, nodes := range alike {
+		sets += nodes * devices.Allocator.Capacity(devices.Free, size)
+	}
+	return sets
+}
+
+// Open returns the GPUs of a node that are free, and held for nobody.
+func Open(s *snapshot.Snapshot, n *snapshot.Node) topology.Set {
+	open := n.Free
+	for _, hold := range ReservationsOn(s, n) {
+		open &^= hold.GPUs
+	}
+	return open
 }

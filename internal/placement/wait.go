@@ -6,11 +6,10 @@ import (
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 const (
-	// DefaultMaxWait is the limit on a wait for links if the admin has set none.
-	DefaultMaxWait = time.Hour
 	// LeastWait passes before a pod falls back for want of sets. It lets the watch catch up: in a rollout, a new pod
 	// can come just before an old one is deleted.
 	LeastWait = 3 * time.Second
@@ -18,29 +17,11 @@ const (
 	deadlineShare = 10
 )
 
-// Wait is until when an auto pod waits for links, and why it stops then. The zero value is for a pod that never stops.
-type Wait struct {
-	// Since is when the pod could first have started on GPUs without links. It is zero until then.
-	Since time.Time
-	// Until is zero while the clock has not started. Limit is how long the clock runs.
-	Until  time.Time
-	Limit  time.Duration
-	Reason FallbackReason
-}
-
-// Fallback returns why the pod no longer waits for links at the given time. It is empty while the pod waits.
-func (w Wait) Fallback(now time.Time) FallbackReason {
-	if w.Until.IsZero() || now.Before(w.Until) {
-		return ""
-	}
-	return w.Reason
-}
-
 // WaitPolicy has all that decides how long an auto pod, or a gang of them, waits for links.
 type WaitPolicy struct {
-	Settings *Settings
+	Settings *snapshot.Settings
 	// Pod has the time since which it, or its gang, has found no node.
-	Pod *Pod
+	Pod *snapshot.Pod
 	// CouldStartSince is as [Wait.Since].
 	CouldStartSince time.Time
 	// LateMember is true if the pod's gang has started.
@@ -50,23 +31,23 @@ type WaitPolicy struct {
 	// SetFreeBy is when the pods that are leaving a linked set for this one will have gone, or zero.
 	SetFreeBy time.Time
 	// WithTurn is the pod's last wait, if a turn came with that. A fallback then stands, or a gang would start in part.
-	WithTurn Wait
+	WithTurn snapshot.Wait
 	// UnlinkedVictims is true if victims are taken for the pod, and the GPUs that they free are not linked.
 	UnlinkedVictims bool
 	// NoSet is why no linked set counts for the pod. It is empty if one does.
-	NoSet FallbackReason
+	NoSet snapshot.FallbackReason
 	// Outnumbered is true if the pod could start without links now, and has more rivals than there are sets.
 	Outnumbered bool
 }
 
 // Decide returns the pod's wait as it stands at the given time.
-func (p WaitPolicy) Decide(now time.Time) Wait {
+func (p WaitPolicy) Decide(now time.Time) snapshot.Wait {
 	wait := p.Limit()
 	early := p.Pod.WaitingSince.Add(LeastWait)
 	// The pod's own max-wait and a set that is on its way both take it out of the race for the others.
 	races := !p.Pod.MaxWait.IsSet && !now.Before(p.SetFreeBy)
-	stop := func(at time.Time, reason FallbackReason) Wait {
-		return Wait{Since: wait.Since, Until: at, Limit: wait.Limit, Reason: reason}
+	stop := func(at time.Time, reason snapshot.FallbackReason) snapshot.Wait {
+		return snapshot.Wait{Since: wait.Since, Until: at, Limit: wait.Limit, Reason: reason}
 	}
 	switch {
 	case wait.Fallback(now) != "":
@@ -74,36 +55,36 @@ func (p WaitPolicy) Decide(now time.Time) Wait {
 	case p.WithTurn.Fallback(now) != "":
 		return p.WithTurn
 	case p.UnlinkedVictims:
-		return stop(p.Pod.WaitingSince, FallbackVictims)
+		return stop(p.Pod.WaitingSince, snapshot.FallbackVictims)
 	case now.Before(early):
 		return wait
 	case p.NoSet != "":
 		return stop(early, p.NoSet)
 	case p.Outnumbered && races:
-		return stop(early, FallbackRivals)
+		return stop(early, snapshot.FallbackRivals)
 	}
 	return wait
 }
 
 // Limit returns the wait that ends with the shortest of the pod's limits.
-func (p WaitPolicy) Limit() Wait {
+func (p WaitPolicy) Limit() snapshot.Wait {
 	pod := p.Pod
 	if pod.MaxWait.IsSet {
 		until := pod.WaitingSince.Add(pod.MaxWait.Limit)
-		return Wait{Since: p.CouldStartSince, Until: until, Limit: pod.MaxWait.Limit, Reason: FallbackMaxWait}
+		return snapshot.Wait{Since: p.CouldStartSince, Until: until, Limit: pod.MaxWait.Limit, Reason: snapshot.FallbackMaxWait}
 	}
 	since := p.CouldStartSince
-	limitOf := func(from time.Time, limit time.Duration, reason FallbackReason) Wait {
+	limitOf := func(from time.Time, limit time.Duration, reason snapshot.FallbackReason) snapshot.Wait {
 		if since.IsZero() {
-			return Wait{Limit: limit, Reason: reason}
+			return snapshot.Wait{Limit: limit, Reason: reason}
 		}
-		return Wait{Since: since, Until: from.Add(limit), Limit: limit, Reason: reason}
+		return snapshot.Wait{Since: since, Until: from.Add(limit), Limit: limit, Reason: reason}
 	}
-	limits := []Wait{limitOf(since, p.Settings.DefaultLimit(), FallbackDefaultMaxWait)}
+	limits := []snapshot.Wait{limitOf(since, p.Settings.DefaultLimit(), snapshot.FallbackDefaultMaxWait)}
 	if pod.Service || p.LateMember {
-		dependedOn := limitOf(since, p.Settings.ServiceMaxWait, FallbackService)
+		dependedOn := limitOf(since, p.Settings.ServiceMaxWait, snapshot.FallbackService)
 		if p.LateMember {
-			dependedOn.Reason = FallbackGangStarted
+			dependedOn.Reason = snapshot.FallbackGangStarted
 		}
 		if !since.IsZero() && p.SetFreeBy.After(dependedOn.Until) {
 			dependedOn.Until = p.SetFreeBy
@@ -111,12 +92,12 @@ func (p WaitPolicy) Limit() Wait {
 		limits = append(limits, dependedOn)
 	}
 	if pod.KueueAdmitted { // Kueue's own timeout runs whether GPUs are free or not
-		limits = append(limits, limitOf(pod.WaitingSince, p.Settings.KueueMaxWait, FallbackKueue))
+		limits = append(limits, limitOf(pod.WaitingSince, p.Settings.KueueMaxWait, snapshot.FallbackKueue))
 	}
 	if p.JobDeadline > 0 {
-		limits = append(limits, limitOf(since, p.JobDeadline/deadlineShare, FallbackJobDeadline))
+		limits = append(limits, limitOf(since, p.JobDeadline/deadlineShare, snapshot.FallbackJobDeadline))
 	}
-	return slices.MinFunc(limits, func(a, b Wait) int {
+	return slices.MinFunc(limits, func(a, b snapshot.Wait) int {
 		if since.IsZero() {
 			return cmp.Compare(a.Limit, b.Limit)
 		}
@@ -124,23 +105,15 @@ func (p WaitPolicy) Limit() Wait {
 	})
 }
 
-// DefaultLimit returns the limit of pods that have no max-wait of their own.
-func (s *Settings) DefaultLimit() time.Duration {
-	if s.MaxWait.IsSet {
-		return s.MaxWait.Limit
-	}
-	return DefaultMaxWait
-}
-
 // fallbackOf returns why the pod does not wait for links now, or the empty reason. That is the last plan's decision,
 // unless the pod alone shows it: so a limit of zero needs no plan, and no first refusal.
-func (s *Snapshot) fallbackOf(pod *Pod) FallbackReason {
+func fallbackOf(s *snapshot.Snapshot, pod *snapshot.Pod) snapshot.FallbackReason {
 	policy := WaitPolicy{Settings: &s.Settings, Pod: pod, CouldStartSince: s.Now}
 	if pending := s.Pending[pod.ID]; pending != nil {
 		if reason := pending.Wait.Fallback(s.Now); reason != "" {
 			return reason
 		}
-		policy.UnlinkedVictims = pending.VictimsFor == UnlinkedSet
+		policy.UnlinkedVictims = pending.VictimsFor == snapshot.UnlinkedSet
 	}
 	if pod.WaitingSince.IsZero() {
 		fresh := *pod
@@ -150,16 +123,13 @@ func (s *Snapshot) fallbackOf(pod *Pod) FallbackReason {
 	return policy.Decide(s.Now).Fallback(s.Now)
 }
 
-// MayFallBack reports whether the pod waits for links under the policy auto on any node.
-func (p *Pod) MayFallBack() bool { return p.GPUs > 1 && (p.Policy == "" || p.Policy == names.Auto) }
-
 // WaitsUnderAuto reports whether the pod may run on the node, and the policy auto would have it wait for links there.
-func (c *Cycle) WaitsUnderAuto(n *Node) bool {
+func (c *Cycle) WaitsUnderAuto(n *snapshot.Node) bool {
 	if n.Allocator == nil || c.Policy(n) != names.Auto {
 		return false
 	}
 	patient := c.Request
 	patient.FallenBack = false
 	devices := n.For(patient)
-	return devices.Healthy.Len() >= patient.GPUs && devices.LinkedOnly(patient) && c.Filter(n, Empty.AfterOutage()).OK()
+	return devices.Healthy.Len() >= patient.GPUs && LinkedOnly(devices, patient) && c.Filter(n, snapshot.Empty.AfterOutage()).OK()
 }

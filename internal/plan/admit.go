@@ -6,12 +6,12 @@ import (
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // addGang gives all members their turns, or none. One that has started takes what it can get.
 func (p *Plan) addGang(q *queue, g *gang) {
-	var decision placement.Decision
+	var decision snapshot.Decision
 	if g.status.Possible() {
 		g.eachWaiter(func(s *seat) { q.setRival(s.waiter.Pod, true) })
 		decision = q.seatGang(g)
@@ -33,7 +33,7 @@ func (p *Plan) addGang(q *queue, g *gang) {
 		if s.waiter != nil {
 			like := q.likeOf(s.solo(), s.waiter)
 			w := Waiter{Pending: s.waiter, LinkedOnly: like.linkedOnly, Hopeless: like.hopeless, Gang: &g.status}
-			w.Queued = placement.Queued{Reservation: s.hold, Lost: q.lostTurns(s.waiter), Planned: true}
+			w.Queued = snapshot.Queued{Reservation: s.hold, Expired: q.lostTurns(s.waiter), Planned: true}
 			w.Wait.Since = s.waiter.Wait.Since
 			if s.pod.MayFallBack() && g.status.Possible() {
 				w.Wait = g.wait
@@ -50,18 +50,18 @@ func (p *Plan) addGang(q *queue, g *gang) {
 		w, s := &p.Queue[first+i], g.seats[i]
 		w.Reservation = s.hold
 		if set := g.fallbackSets[s]; set.GPUs != 0 && q.needsFallbackSet(*w) {
-			w.FallbackSet = placement.Reservation{Reason: placement.ReasonFallback, Node: set.Node, GPUs: set.GPUs}
+			w.FallbackSet = snapshot.Reservation{Reason: snapshot.ReasonFallback, Node: set.Node, GPUs: set.GPUs}
 			q.reserve(s.pod, w.FallbackSet)
 		}
 	}
 }
 
 // seatGang sets the seats' turns.
-func (q *queue) seatGang(g *gang) (decision placement.Decision) {
+func (q *queue) seatGang(g *gang) (decision snapshot.Decision) {
 	areas := q.areas(g.Within)
 	if g.Placed != nil {
-		area, _ := q.AreaOf(q.Node(g.Placed[0].Node), g.Within)
-		areas = []placement.Area{area}
+		area, _ := q.DomainOf(q.Node(g.Placed[0].Node), g.Within)
+		areas = []snapshot.TopologyDomain{area}
 	}
 	best, whole := q.findSeats(g, areas)
 	if !whole && g.Placed == nil {
@@ -73,7 +73,7 @@ func (q *queue) seatGang(g *gang) (decision placement.Decision) {
 		s.hold = best.holds[s]
 		ready = ready && (s.waiter == nil || !s.hold.Exists() || q.confirmed(s.waiter, s.hold))
 	}
-	if decision.Area = best.area; ready || g.Placed != nil {
+	if decision.Domain = best.area; ready || g.Placed != nil {
 		decision.Admitted = cmp.Or(g.Admitted, q.Now)
 	}
 	// The time of a turn begins again once the pod may take it.
@@ -92,7 +92,7 @@ func (q *queue) seatGang(g *gang) (decision placement.Decision) {
 
 // findSeats returns the turns that the gang can have now, and decides its wait on the way. whole is true if all members
 // have one, or the rest can preempt for one.
-func (q *queue) findSeats(g *gang, areas []placement.Area) (best *trial, whole bool) {
+func (q *queue) findSeats(g *gang, areas []snapshot.TopologyDomain) (best *trial, whole bool) {
 	// 1. Try the members as they are, and as if they had fallen back.
 	linked := q.bestTrial(g, areas)
 	unlinked := linked
@@ -105,7 +105,7 @@ func (q *queue) findSeats(g *gang, areas []placement.Area) (best *trial, whole b
 	now.unlinked = seatsMore && (len(unlinked.holds) == len(g.seats) || g.Placed != nil)
 
 	// 2. If neither will do, try victims. Members that have free GPUs then take those, linked or not.
-	var area placement.Area
+	var area snapshot.TopologyDomain
 	var preempts bool
 	if !now.linked && !now.unlinked {
 		g.asFallenBack(func() { area, preempts = q.fitsByPreemption(g, areas) })
@@ -134,24 +134,24 @@ func (q *queue) findSeats(g *gang, areas []placement.Area) (best *trial, whole b
 // confirmed reports whether kube-scheduler has let a member pass on the node of its turn. No member starts until all
 // have, since it knows of more rules than a snapshot does. An affinity or a spread may let it pass on that node only
 // once its fellows are bound.
-func (q *queue) confirmed(pod *placement.Pending, turn placement.Reservation) bool {
-	return pod.Affinity != nil ||
-		(pod.Attempt != nil && (pod.Spread != nil || pod.Attempt.Asked(q.Node(turn.Node))))
+func (q *queue) confirmed(pod *snapshot.Pending, turn snapshot.Reservation) bool {
+	return pod.RequiredAffinityTerms != nil ||
+		(pod.Attempt != nil && (pod.SpreadConstraints != nil || pod.Attempt.WasFeasible(q.Node(turn.Node))))
 }
 
 // turnIsOver reports whether a member has had its time. kube-scheduler needs longer for a large gang.
-func (q *queue) turnIsOver(pod *placement.Pending, gang *placement.Gang) bool {
+func (q *queue) turnIsOver(pod *snapshot.Pending, gang *snapshot.Gang) bool {
 	const perMember = 50 * time.Millisecond
 	waitsForOthers := gang.Admitted.IsZero() && q.confirmed(pod, pod.Reservation)
 	return !waitsForOthers && q.Now.Sub(pod.Reservation.Since) >= turnTime+time.Duration(gang.Size)*perMember
 }
 
 // addMemberActions has kube-scheduler try a member when it has a node to confirm, and when it may start.
-func (p *Plan) addMemberActions(q *queue, like *like, w Waiter, decision placement.Decision) {
+func (p *Plan) addMemberActions(q *queue, like *like, w Waiter, decision snapshot.Decision) {
 	pod := w.Pending
 	switch admitted := decision.Admitted; {
 	case pod.Inherited || q.Standby:
-		p.addActions(q, like, w, decision.Area)
+		p.addActions(q, like, w, decision.Domain)
 	case admitted.IsZero() && w.Reservation.Ready && !q.confirmed(pod, w.Reservation):
 		p.wakeForTurn(q, w)
 		p.watchTurn(q, w.Reservation)
@@ -159,11 +159,11 @@ func (p *Plan) addMemberActions(q *queue, like *like, w Waiter, decision placeme
 	case pod.Attempt == nil || pod.Attempt.At.Before(admitted):
 		p.Wake[pod.ID] = Wake{Turn: admitted}
 		p.watchTurn(q, w.Reservation)
-		p.addDisruptionForClaim(q, like, w, decision.Area)
+		p.addDisruptionForClaim(q, like, w, decision.Domain)
 		if pod.Nomination.Ours() {
 			p.followNomination(like.cycle, pod)
 		}
 	default:
-		p.addActions(q, like, w, decision.Area)
+		p.addActions(q, like, w, decision.Domain)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -13,7 +14,7 @@ const mostSurveys = 32
 
 // option is a node that has room for a member.
 type option struct {
-	node    *placement.Node
+	node    *snapshot.Node
 	verdict *placement.Verdict
 	rank    int64
 }
@@ -25,7 +26,7 @@ func (o option) compare(other option) int {
 		cmp.Compare(o.rank, other.rank), cmp.Compare(o.node.Name, other.node.Name))
 }
 
-func (k *kind) optionOf(n *placement.Node) option {
+func (k *kind) optionOf(n *snapshot.Node) option {
 	verdict := k.cycle.Verdict(n)
 	return option{n, verdict, k.cycle.Rank(verdict)}
 }
@@ -41,7 +42,7 @@ func (t *trial) list(k *kind, s *seat) {
 }
 
 // relist follows a node on which a member has been seated.
-func (t *trial) relist(k *kind, old, changed *placement.Node) {
+func (t *trial) relist(k *kind, old, changed *snapshot.Node) {
 	at := slices.IndexFunc(k.open, func(o option) bool { return o.node == old })
 	if at < 0 {
 		return
@@ -105,7 +106,7 @@ func (t *trial) nearest(k *kind, s *seat, best option) option {
 	if t.surveys++; t.surveys > mostSurveys {
 		return best
 	}
-	var nodes []*placement.Node
+	var nodes []*snapshot.Node
 	var verdicts []*placement.Verdict
 	for _, o := range k.open {
 		if k.allows(o.node) {
@@ -116,14 +117,14 @@ func (t *trial) nearest(k *kind, s *seat, best option) option {
 	return k.optionOf(nodes[k.cycle.Best(nodes, verdicts)])
 }
 
-func hasFellow(n *placement.Node, member *placement.Pod) bool {
-	return slices.ContainsFunc(n.Holders, func(h placement.Holder) bool {
+func hasFellow(n *snapshot.Node, member *snapshot.Pod) bool {
+	return slices.ContainsFunc(n.Holders, func(h snapshot.Holder) bool {
 		return h.Gang != nil && h.Gang.ID == member.Gang.ID
 	})
 }
 
 // on returns the verdict for exactly these GPUs of a node, if they are open and as good as any there.
-func on(c *placement.Cycle, n *placement.Node, gpus topology.Set) *placement.Verdict {
+func on(c *placement.Cycle, n *snapshot.Node, gpus topology.Set) *placement.Verdict {
 	if gpus.Len() != c.Pod.GPUs || !n.Free.Contains(gpus) || n.NUMA.Policy != "" {
 		return nil
 	}

@@ -4,29 +4,30 @@ import (
 	"slices"
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // addReplacement gives a pod no hold, since it has its place. It is woken once that is free.
-func (p *Plan) addReplacement(q *queue, pod *placement.Pending) {
+func (p *Plan) addReplacement(q *queue, pod *snapshot.Pending) {
 	p.Queue = append(p.Queue, Waiter{Pending: pod, Replaces: true})
-	c := q.Cycle(pod.Pod)
-	fits := func(place placement.Place) bool {
+	c := placement.NewCycle(&q.Snapshot, pod.Pod)
+	fits := func(place snapshot.Assignment) bool {
 		n := q.Node(place.Node)
-		return pod.Attempt.Asked(n) && c.Verdict(n).Fits()
+		return pod.Attempt.WasFeasible(n) && c.Verdict(n).Fits()
 	}
 	if pod.Inherited || !q.Standby && pod.Attempt.Refused() && slices.ContainsFunc(q.PlacesFor(pod.Pod), fits) {
 		p.Wake[pod.ID] = Wake{After: pod.Attempt}
 	}
 	for _, place := range q.PlacesFor(pod.Pod) {
-		if n := q.Node(place.Node); n.DRA && c.Verdict(n).Fits() && c.Filter(n, placement.Now).OK() {
+		if n := q.Node(place.Node); n.DRA && c.Verdict(n).Fits() && c.Filter(n, snapshot.Now).OK() {
 			p.watchOffer(q, n, pod.WaitingSince)
 		}
 	}
 }
 
 // beingLeft returns a reservation on the set that a predecessor or a move is freeing for the waiter, if there is one.
-func (q *queue) beingLeft(l *like, waiter *placement.Pending) placement.Reservation {
+func (q *queue) beingLeft(l *like, waiter *snapshot.Pending) snapshot.Reservation {
 	if handover := q.handover(l); handover.Exists() {
 		handover.Since = waiter.WaitingSince
 		return handover
@@ -35,19 +36,19 @@ func (q *queue) beingLeft(l *like, waiter *placement.Pending) placement.Reservat
 }
 
 // cleared returns the drain of the set that moves are freeing for a waiter, unless an earlier waiter holds a part.
-func (q *queue) cleared(l *like, waiter placement.PodID) placement.Reservation {
+func (q *queue) cleared(l *like, waiter snapshot.PodID) snapshot.Reservation {
 	if p := q.Moves.Plan; p.UnderWay() {
 		for _, set := range p.Sets {
 			n := q.Node(set.Node)
 			if set.For == waiter && set.Set()&l.cycle.ReservedForOthers(n) == 0 && n.Name != "" {
-				return placement.Reservation{
-					Reason: placement.ReasonQueue, Node: set.Node, GPUs: set.Set(), BlocksSamePriority: true,
+				return snapshot.Reservation{
+					Reason: snapshot.ReasonQueue, Node: set.Node, GPUs: set.Set(), BlocksSamePriority: true,
 					Since: p.Began,
 				}
 			}
 		}
 	}
-	return placement.Reservation{}
+	return snapshot.Reservation{}
 }
 
 // reserveBeingLeft gives each member of a gang that has no turn the set that is being left for it.
@@ -66,7 +67,7 @@ func (q *queue) reserveBeingLeft(g *gang) (holds bool) {
 }
 
 // beingCleared returns the GPUs of a node that moves are freeing. No other waiter's drain may aim at them.
-func (q *queue) beingCleared(n *placement.Node) topology.Set {
+func (q *queue) beingCleared(n *snapshot.Node) topology.Set {
 	if !q.Moves.Plan.UnderWay() {
 		return 0
 	}
@@ -74,7 +75,7 @@ func (q *queue) beingCleared(n *placement.Node) topology.Set {
 }
 
 // clearedByMoves returns the GPUs of a node that the latest moves free, or have freed, for a pod that still waits.
-func (q *queue) clearedByMoves(n *placement.Node) (gpus topology.Set) {
+func (q *queue) clearedByMoves(n *snapshot.Node) (gpus topology.Set) {
 	if q.Moves.Plan == nil {
 		return 0
 	}

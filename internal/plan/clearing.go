@@ -5,28 +5,29 @@ import (
 	"slices"
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // clearing frees sets for pods of one shape, the cheapest first.
 type clearing struct {
 	*mover
-	pod   *placement.Pod
+	pod   *snapshot.Pod
 	cycle *placement.Cycle
-	area  placement.Area
+	area  snapshot.TopologyDomain
 	// attempt, if set, is kube-scheduler's last for the pod.
-	attempt *placement.Attempt
+	attempt *snapshot.Attempt
 	// options are sorted.
 	options []clearable
 	// stuck are the victims that have found no place.
-	stuck map[placement.PodID]bool
+	stuck map[snapshot.PodID]bool
 }
 
 // clearable is the cheapest way to a set in one region of a node.
 type clearable struct {
 	node    int
 	region  topology.Set
-	victims []placement.Holder
+	victims []snapshot.Holder
 	cost    disruptionCost
 }
 
@@ -40,12 +41,12 @@ type want struct {
 	cost int
 }
 
-func (m *mover) newClearing(pod *placement.Pod, area placement.Area, attempt *placement.Attempt) *clearing {
-	c := &clearing{mover: m, pod: pod, area: area, attempt: attempt, stuck: map[placement.PodID]bool{}}
+func (m *mover) newClearing(pod *snapshot.Pod, area snapshot.TopologyDomain, attempt *snapshot.Attempt) *clearing {
+	c := &clearing{mover: m, pod: pod, area: area, attempt: attempt, stuck: map[snapshot.PodID]bool{}}
 	if *m.searches -= searchCost; pod.ID == "" { // a member of a gang has its gang's standing
 		m.standIn(pod)
 	}
-	c.cycle = m.Cycle(pod)
+	c.cycle = placement.NewCycle(&m.Snapshot, pod)
 	for i := range m.Nodes {
 		c.options = append(c.options, c.optionsOn(i)...)
 	}
@@ -58,7 +59,7 @@ func (c *clearing) optionsOn(node int) (options []clearable) {
 	if n.Allocator == nil || n.Closed() != "" || !c.area.Contains(n) || c.crowded(n) {
 		return nil
 	}
-	s := evicting(c.cycle, n, func(h placement.Holder) bool {
+	s := evicting(c.cycle, n, func(h snapshot.Holder) bool {
 		return h.MayMove && c.mayGo(n, n.Holder(h.ID)) && !c.stuck[h.ID] && !c.Needs(c.pod, h.Pod) &&
 			c.hasPlace(h, qualityOn(n, n.Holder(h.ID)))
 	})
@@ -66,16 +67,16 @@ func (c *clearing) optionsOn(node int) (options []clearable) {
 	for _, h := range s.candidates {
 		reach |= h.GPUs
 	}
-	if reach.Len() < c.pod.GPUs || !c.cycle.Filter(n, placement.Empty).OK() {
+	if reach.Len() < c.pod.GPUs || !c.cycle.Filter(n, snapshot.Empty).OK() {
 		return nil
 	}
 	// Where the pod fits by count, kube-scheduler has already said whether it has other objections.
-	if c.attempt != nil && !c.attempt.Asked(n) && c.cycle.Filter(n, placement.Now).OK() {
+	if c.attempt != nil && !c.attempt.WasFeasible(n) && c.cycle.Filter(n, snapshot.Now).OK() {
 		return nil
 	}
 	s.moving = true
-	s.accepts = func(chosen []placement.Holder) bool {
-		return c.cycle.Filter(n, placement.AfterTermination.Without(chosen...)).OK()
+	s.accepts = func(chosen []snapshot.Holder) bool {
+		return c.cycle.Filter(n, snapshot.AfterTermination.Without(chosen...)).OK()
 	}
 	for _, region := range s.regions() {
 		within := s
@@ -90,7 +91,7 @@ func (c *clearing) optionsOn(node int) (options []clearable) {
 }
 
 // takeCheapest adds a set to the plan, with the moves that free it. It reports whether there is one.
-func (c *clearing) takeCheapest(waiter placement.PodID) bool {
+func (c *clearing) takeCheapest(waiter snapshot.PodID) bool {
 	for len(c.options) > 0 && (*c.searches > 0 || c.options[0].victims == nil) {
 		option, undo, moved := c.options[0], c.save(), len(c.plan.Moves)
 		if c.options = c.options[1:]; moved+len(option.victims) > MostMoves {
@@ -124,13 +125,13 @@ func (c *clearing) searchAgain(node int) {
 }
 
 // take leaves the cluster half changed if it fails. It then names the victim that could not go, if that was the cause.
-func (c *clearing) take(o clearable, waiter placement.PodID) (taken bool, stuck placement.PodID) {
+func (c *clearing) take(o clearable, waiter snapshot.PodID) (taken bool, stuck snapshot.PodID) {
 	before := c.Nodes[o.node]
-	n := before.Without(func(h placement.Holder) bool {
+	n := before.Without(func(h snapshot.Holder) bool {
 		return slices.ContainsFunc(o.victims, is(h.ID)) || h.Terminating && !c.Stuck(h.Pod)
 	})
 	c.Nodes[o.node] = n
-	cycle := c.Cycle(c.pod) // rules count pods, and those have changed
+	cycle := placement.NewCycle(&c.Snapshot, c.pod) // rules count pods, and those have changed
 	devices := cycle.Devices(n)
 	devices.Free &= o.region
 	verdict := cycle.Fit(devices)
@@ -145,11 +146,11 @@ func (c *clearing) take(o clearable, waiter placement.PodID) (taken bool, stuck 
 	seated.ID = cmp.Or(waiter, "defrag")
 	n = n.With(&seated, verdict.Choice.GPUs)
 	n.Free &= before.Free
-	c.Nodes[o.node] = placement.NewNode(*n)
-	set := placement.Place{Node: n.Name, GPUs: verdict.Choice.GPUs.Indexes()}
-	c.plan.Sets = append(slices.Clip(c.plan.Sets), placement.ClearedSet{Place: set, For: waiter})
+	c.Nodes[o.node] = snapshot.NewNode(*n)
+	set := snapshot.Assignment{Node: n.Name, GPUs: verdict.Choice.GPUs.Indexes()}
+	c.plan.Sets = append(slices.Clip(c.plan.Sets), snapshot.ClearedSet{Assignment: set, For: waiter})
 
-	largestFirst := func(a, b placement.Holder) int { return b.Request.GPUs - a.Request.GPUs }
+	largestFirst := func(a, b snapshot.Holder) int { return b.Request.GPUs - a.Request.GPUs }
 	for _, victim := range slices.SortedStableFunc(slices.Values(o.victims), largestFirst) {
 		victim = before.Holder(victim.ID)
 		if !c.mayGo(before, victim) || !c.place(before, victim, qualityOn(before, victim), c.wanted()) {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // DisruptionReason says why pods have to go.
@@ -22,9 +23,9 @@ const (
 type Disruption struct {
 	Reason DisruptionReason
 	// For is nil if no pod waits for the GPUs.
-	For *placement.Pending
+	For *snapshot.Pending
 	// Victims is empty if they are on their way out already.
-	Victims []placement.Holder
+	Victims []snapshot.Holder
 	// Node and Linked describe the set that is cleared for priority.
 	Node   string
 	Linked bool
@@ -32,7 +33,7 @@ type Disruption struct {
 
 // DisruptionOf returns that of the plan of moves which is under way, with one victim for each move.
 // It is nil if there is no such plan, or one of its victims has gone.
-func DisruptionOf(s *placement.Snapshot) *Disruption {
+func DisruptionOf(s *snapshot.Snapshot) *Disruption {
 	moves := s.Moves.Plan
 	if !moves.UnderWay() {
 		return nil
@@ -52,15 +53,15 @@ func DisruptionOf(s *placement.Snapshot) *Disruption {
 }
 
 // VictimsFor returns the kind of set that is cleared for priority.
-func (d *Disruption) VictimsFor() placement.VictimsFor {
+func (d *Disruption) VictimsFor() snapshot.VictimsFor {
 	if d.Linked {
-		return placement.LinkedSet
+		return snapshot.LinkedSet
 	}
-	return placement.UnlinkedSet
+	return snapshot.UnlinkedSet
 }
 
 // MayGo reports whether a victim, as it has just been read again, may still be evicted.
-func (d *Disruption) MayGo(s *placement.Snapshot, victim *placement.Pod) bool {
+func (d *Disruption) MayGo(s *snapshot.Snapshot, victim *snapshot.Pod) bool {
 	if d.Reason == ForMove {
 		return ownObstacle(victim, s.Now) == ""
 	}
@@ -69,18 +70,18 @@ func (d *Disruption) MayGo(s *placement.Snapshot, victim *placement.Pod) bool {
 
 // StillValid reports whether, in a later snapshot, the victims' end would still do what it is meant to.
 // evicted counts those that have been evicted already.
-func (d *Disruption) StillValid(s *placement.Snapshot, evicted int) bool {
+func (d *Disruption) StillValid(s *snapshot.Snapshot, evicted int) bool {
 	switch {
 	case d.Reason == ForMove:
-		return !s.Standby && Stands(s)
+		return !s.Standby && StillValid(s)
 	case evicted > 0:
 		return true // stopping now would make the earlier victims die in vain
 	}
-	c := s.Cycle(d.For.Pod)
+	c := placement.NewCycle(s, d.For.Pod)
 	if !d.Linked {
 		c = c.WithoutLinks()
 	}
-	isVictim := func(h placement.Holder) bool { return slices.ContainsFunc(d.Victims, is(h.ID)) }
+	isVictim := func(h snapshot.Holder) bool { return slices.ContainsFunc(d.Victims, is(h.ID)) }
 	search := evicting(c, s.Node(d.Node), isVictim)
 	return search.fitsWithout(search.candidates) && search.cost(search.candidates...).violations == 0
 }

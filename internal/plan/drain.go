@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -12,42 +12,42 @@ import (
 const patience = time.Hour
 
 // drain aims a hold at the set that should be free soonest, if the waiter may have one.
-func (q *queue) drain(l *like, pod *placement.Pending) placement.Reservation {
+func (q *queue) drain(l *like, pod *snapshot.Pending) snapshot.Reservation {
 	// A set of one GPU needs no draining, and a nominee's set is held already.
 	if q.HoldAfter.Off || pod.GPUs < 2 || l.hopeless || q.Clearing(pod.Nomination) {
-		return placement.Reservation{}
+		return snapshot.Reservation{}
 	}
 	old := pod.Reservation
 	if !old.IsFilling() {
-		old = placement.Reservation{}
+		old = snapshot.Reservation{}
 	}
 	// Against its equals a pod begins to hold only if links are all that it lacks. Anything more lengthens the mean
 	// wait. It then goes on, since its own hold drives others onto the GPUs that made up its count.
 	equals := l.linkedOnly && (l.unlinked || old.BlocksSamePriority) && q.Now.Sub(pod.WaitingSince) >= q.HoldAfter.Wait
 	if !equals && (pod.Priority <= q.LowestPriority || q.drains > 0 && q.mayIdle < pod.GPUs-1) {
-		return placement.Reservation{}
+		return snapshot.Reservation{}
 	}
 
 	best, found := q.nearest(l, equals)
 	if kept, ok := q.resume(l, old, equals); ok && (!found || !q.clearlyNearer(best, kept, old.Since)) {
 		best = kept
 	} else if old.Since = q.Now; !found {
-		return placement.Reservation{}
+		return snapshot.Reservation{}
 	}
 	if q.drains++; q.drains > 1 {
 		q.mayIdle -= q.idles(best)
 	}
 	n := q.Nodes[best.node]
 	equals = equals || onlyVictims(pod.Pod, n, best.gpus)
-	return placement.Reservation{
-		Reason: placement.ReasonQueue, Node: n.Name, GPUs: best.gpus, BlocksSamePriority: equals, Since: old.Since,
+	return snapshot.Reservation{
+		Reason: snapshot.ReasonQueue, Node: n.Name, GPUs: best.gpus, BlocksSamePriority: equals, Since: old.Since,
 	}
 }
 
 // onlyVictims reports whether all holders of the GPUs are leaving, and could be doing so for the pod. They are then
 // kept as a nominee's are, since a restart of the extender or an error in kube-scheduler can lose a nomination.
-func onlyVictims(pod *placement.Pod, n *placement.Node, gpus topology.Set) bool {
-	return pod.Preempts && !slices.ContainsFunc(n.Holders, func(h placement.Holder) bool {
+func onlyVictims(pod *snapshot.Pod, n *snapshot.Node, gpus topology.Set) bool {
+	return pod.Preempts && !slices.ContainsFunc(n.Holders, func(h snapshot.Holder) bool {
 		return h.GPUs&gpus != 0 && (!h.Terminating || h.Priority >= pod.Priority)
 	})
 }
@@ -69,9 +69,9 @@ func (q *queue) idles(t target) int {
 }
 
 // held returns the GPUs that are reserved for earlier waiters and for moves.
-func held(n *placement.Node) (gpus topology.Set) {
+func held(n *snapshot.Node) (gpus topology.Set) {
 	for _, r := range n.Reservations {
-		if r.Reason == placement.ReasonQueue || r.Reason == placement.ReasonMove {
+		if r.Reason == snapshot.ReasonQueue || r.Reason == snapshot.ReasonMove {
 			gpus |= r.GPUs
 		}
 	}
@@ -79,13 +79,13 @@ func held(n *placement.Node) (gpus topology.Set) {
 }
 
 // resume returns the target of the waiter's last drain, if that is still of use. It outlasts a short outage.
-func (q *queue) resume(l *like, old placement.Reservation, equals bool) (target, bool) {
+func (q *queue) resume(l *like, old snapshot.Reservation, equals bool) (target, bool) {
 	i, known := q.Index(old.Node)
 	if !known || q.Nodes[i].Allocator == nil {
 		return target{}, false
 	}
 	t, ok := q.aim(i, old.GPUs, l.cycle.Pod.GPUs)
-	return t, ok && q.available(l, t, equals) && q.frees(l, t, placement.AfterTermination.AfterOutage())
+	return t, ok && q.available(l, t, equals) && q.frees(l, t, snapshot.AfterTermination.AfterOutage())
 }
 
 // nearest never comes back to a target, since no hold is taken back within a plan.
@@ -94,7 +94,7 @@ func (q *queue) nearest(l *like, equals bool) (target, bool) {
 		l.firstTarget++
 	}
 	for l.nextTarget = max(l.nextTarget, l.firstTarget); l.nextTarget < len(l.targets); l.nextTarget++ {
-		if t := l.targets[l.nextTarget]; q.available(l, t, equals) && q.frees(l, t, placement.AfterTermination) {
+		if t := l.targets[l.nextTarget]; q.available(l, t, equals) && q.frees(l, t, snapshot.AfterTermination) {
 			return t, true
 		}
 	}
@@ -112,14 +112,14 @@ func (q *queue) available(l *like, t target, equals bool) bool {
 }
 
 // frees reports whether a pod by itself would start on the target. A set that is free, and gave no turn, is of no use.
-func (q *queue) frees(l *like, t target, view placement.View) bool {
+func (q *queue) frees(l *like, t target, view snapshot.View) bool {
 	return !q.Nodes[t.node].Free.Contains(t.gpus) && suits(l, q.Nodes[t.node], t.gpus, view)
 }
 
 // suits reports whether the waiter would start on the GPUs in a view, once their holders have ended.
-func suits(l *like, n *placement.Node, gpus topology.Set, view placement.View) bool {
+func suits(l *like, n *snapshot.Node, gpus topology.Set, view snapshot.View) bool {
 	c := l.cycle
-	leaving := slices.DeleteFunc(slices.Clone(n.Holders), func(h placement.Holder) bool { return h.GPUs&gpus == 0 })
+	leaving := slices.DeleteFunc(slices.Clone(n.Holders), func(h snapshot.Holder) bool { return h.GPUs&gpus == 0 })
 	if l.doubt.bars(n) || !c.Filter(n, view.Without(leaving...)).OK() {
 		return false
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
@@ -89,10 +90,10 @@ func TestAgainstEqualsOnlyAPodThatLacksLinksHolds(t *testing.T) {
 }
 
 func TestFurtherDrainsStayWithinTheLimit(t *testing.T) {
-	for want, settings := range map[string]func(*placement.Settings){
-		"a drain node 0-3; b":                func(*placement.Settings) {},
-		"a drain node 0-3; b drain node 4-7": func(s *placement.Settings) { s.HoldLimit = 40 },
-		"a; b":                               func(s *placement.Settings) { s.HoldAfter.Off = true },
+	for want, settings := range map[string]func(*snapshot.Settings){
+		"a drain node 0-3; b":                func(*snapshot.Settings) {},
+		"a drain node 0-3; b drain node 4-7": func(s *snapshot.Settings) { s.HoldLimit = 40 },
+		"a; b":                               func(s *snapshot.Settings) { s.HoldAfter.Off = true },
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			config := fixture.Config
@@ -130,7 +131,7 @@ func TestADrainAgainstLowerPrioritiesStarvesNoEqual(t *testing.T) {
 		time.Sleep(10 * time.Minute)
 		wantQueue(t, c, "eight drain node 0-7; four drain node 0-3 against equals")
 		s := c.Snapshot()
-		if holds := s.Reservations(s.Node("node")); holds[0].GPUs != 0xf0 || holds[1].GPUs != 0x0f {
+		if holds := placement.ReservationsOn(s, s.Node("node")); holds[0].GPUs != 0xf0 || holds[1].GPUs != 0x0f {
 			t.Errorf("got %+v", holds)
 		}
 	})

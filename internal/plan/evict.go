@@ -3,7 +3,7 @@ package plan
 import (
 	"time"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 )
 
 // addDisruption has the extender evict for a pod, where kube-scheduler does not preempt.
-func (p *Plan) addDisruption(l *like, pod *placement.Pending, area placement.Area) {
+func (p *Plan) addDisruption(l *like, pod *snapshot.Pending, area snapshot.TopologyDomain) {
 	s := l.cycle.Snapshot
 	age := s.Now.Sub(pod.WaitingSince)
 	if pod.Attempt != nil {
@@ -45,10 +45,10 @@ func (p *Plan) addDisruption(l *like, pod *placement.Pending, area placement.Are
 	choices, _ := victimSearch{cycle: l.cycle, pod: pod, area: area, doubted: doubted}.run()
 	switch {
 	case len(choices) == 0:
-		*searched = len(pod.Immune) == 0 && area == placement.Area{}
+		*searched = len(pod.EvictionDenied) == 0 && area == snapshot.TopologyDomain{}
 	// No attempt can vouch for a node that lacks claimable GPUs, since the extender is not asked about it.
 	case stale && !l.cycle.LacksClaimable(s.Node(choices[0].Node)):
-		l.hasVictims = len(pod.Immune) == 0 && area == placement.Area{}
+		l.hasVictims = len(pod.EvictionDenied) == 0 && area == snapshot.TopologyDomain{}
 		p.Wake[pod.ID] = Wake{After: pod.Attempt}
 	default:
 		p.Disruption = &choices[0].Disruption
@@ -56,17 +56,10 @@ func (p *Plan) addDisruption(l *like, pod *placement.Pending, area placement.Are
 }
 
 // stillNeedsNoVictims reports whether the like's pods could do without victims, as far as our own filter can tell.
-func (l *like) stillNeedsNoVictims(pod *placement.Pending) bool {
+func (l *like) stillNeedsNoVictims(pod *snapshot.Pending) bool {
 	if l.needsNoVictims == nil {
-		unasked := &placement.Pending{Pod: pod.Pod}
+		unasked := &snapshot.Pending{Pod: pod.Pod}
 		l.needsNoVictims = new(victimSearch{cycle: l.cycle, pod: unasked}.needsNone())
 	}
 	return *l.needsNoVictims
-}
-
-// mayEvictFor reports whether the extender itself may begin a round of evictions for the pod.
-// What a claim that is left alone would take is not known, so its pod's victims could go in vain.
-func mayEvictFor(s *placement.Snapshot, pod *placement.Pending) bool {
-	backsOff := s.Now.Sub(pod.EvictionFailed) < evictionBackOff
-	return pod.Preempts && pod.LeftAlone.GPUs == 0 && pod.Rounds < maxRounds && !backsOff
 }

@@ -1,6 +1,6 @@
 package plan
 
-import "github.com/gpu-islands/gpu-islands/internal/placement"
+import "github.com/gpu-islands/gpu-islands/internal/snapshot"
 
 // A pod that waits for links leaves free the GPUs that stock Kubernetes would have given it. If a pod of lower priority
 // took those, the waiter would have to preempt, and somebody would be evicted for the sake of its links. So they are
@@ -16,9 +16,9 @@ func (q *queue) needsFallbackSet(w Waiter) bool {
 
 // fallbackSet returns a reservation on free GPUs without links that no earlier waiter has, if there are any.
 // It looks first on the node of the waiter's own reservation, so that the two can overlap.
-func (q *queue) fallbackSet(w Waiter) placement.Reservation {
+func (q *queue) fallbackSet(w Waiter) snapshot.Reservation {
 	l := q.likeOf(fallenBack(w.Pending.Pod), w.Pending)
-	on := func(n *placement.Node) placement.Reservation {
+	on := func(n *snapshot.Node) snapshot.Reservation {
 		devices := l.cycle.Devices(n)
 		devices.Free &^= q.clearedByMoves(n) // under stock Kubernetes those would not be free
 		for _, earlier := range n.Reservations {
@@ -27,10 +27,10 @@ func (q *queue) fallbackSet(w Waiter) placement.Reservation {
 			}
 		}
 		verdict := l.cycle.Fit(devices)
-		if verdict.Choice.GPUs == 0 || !l.cycle.Filter(n, placement.Now).OK() {
-			return placement.Reservation{}
+		if verdict.Choice.GPUs == 0 || !l.cycle.Filter(n, snapshot.Now).OK() {
+			return snapshot.Reservation{}
 		}
-		return placement.Reservation{Reason: placement.ReasonFallback, Node: n.Name, GPUs: verdict.Choice.GPUs}
+		return snapshot.Reservation{Reason: snapshot.ReasonFallback, Node: n.Name, GPUs: verdict.Choice.GPUs}
 	}
 	if r := on(q.Node(w.Reservation.Node)); r.Exists() {
 		return r
@@ -41,5 +41,5 @@ func (q *queue) fallbackSet(w Waiter) placement.Reservation {
 			return r
 		}
 	}
-	return placement.Reservation{}
+	return snapshot.Reservation{}
 }

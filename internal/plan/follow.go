@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 const (
@@ -18,7 +19,7 @@ const (
 )
 
 // Follow returns the state that the plan under way has come to.
-func Follow(s *placement.Snapshot) placement.MovePlan {
+func Follow(s *snapshot.Snapshot) snapshot.MovePlan {
 	p := *s.Moves.Plan
 	p.Moves = slices.Clone(p.Moves)
 	left, ready := true, true
@@ -36,18 +37,18 @@ func Follow(s *placement.Snapshot) placement.MovePlan {
 	return p
 }
 
-func victimOf(s *placement.Snapshot, move placement.Move) placement.Holder {
+func victimOf(s *snapshot.Snapshot, move snapshot.Move) snapshot.Holder {
 	return s.Node(move.From.Node).Holder(move.Pod)
 }
 
 // arrive notes the replacement, once that is bound, and whether it is ready.
-func arrive(s *placement.Snapshot, move *placement.Move, all []placement.Move) {
+func arrive(s *snapshot.Snapshot, move *snapshot.Move, all []snapshot.Move) {
 	n := s.Node(move.To.Node)
 	for _, h := range n.Holders {
-		if !move.ReplacedBy(h.Pod) || h.Basis == placement.Assumed || h.Terminating {
+		if !move.ReplacedBy(h.Pod) || h.Basis == snapshot.Assumed || h.Terminating {
 			continue
 		}
-		claimed := slices.ContainsFunc(all, func(other placement.Move) bool {
+		claimed := slices.ContainsFunc(all, func(other snapshot.Move) bool {
 			return other.Replacement == h.Name && other.Namespace == h.Namespace
 		})
 		// A Topology Manager may have given it other GPUs.
@@ -59,11 +60,11 @@ func arrive(s *placement.Snapshot, move *placement.Move, all []placement.Move) {
 }
 
 // failureOf says why the plan has to end now. It is empty if it need not.
-func failureOf(s *placement.Snapshot, p *placement.MovePlan) string {
+func failureOf(s *snapshot.Snapshot, p *snapshot.MovePlan) string {
 	switch {
 	case s.PassThrough:
 		return "placement was switched off"
-	case p.Left.IsZero() && slices.ContainsFunc(p.Sets, func(set placement.ClearedSet) bool {
+	case p.Left.IsZero() && slices.ContainsFunc(p.Sets, func(set snapshot.ClearedSet) bool {
 		return set.For != "" && (s.Pending[set.For] == nil || s.Pending[set.For].Terminating)
 	}) && !anyBound(s, p):
 		return "the pod that the moves were for no longer waits"
@@ -93,14 +94,14 @@ func failureOf(s *placement.Snapshot, p *placement.MovePlan) string {
 }
 
 // anyBound reports whether a pod that the plan is for has started on its set, which a part of the victims has left.
-func anyBound(s *placement.Snapshot, p *placement.MovePlan) bool {
-	return slices.ContainsFunc(p.Sets, func(set placement.ClearedSet) bool {
+func anyBound(s *snapshot.Snapshot, p *snapshot.MovePlan) bool {
+	return slices.ContainsFunc(p.Sets, func(set snapshot.ClearedSet) bool {
 		return s.Node(set.Node).Holder(set.For).Pod != nil
 	})
 }
 
 // placeStands reports whether the GPUs that are held for a replacement are still to be had.
-func placeStands(s *placement.Snapshot, move placement.Move) bool {
+func placeStands(s *snapshot.Snapshot, move snapshot.Move) bool {
 	n := s.Node(move.To.Node)
 	usable := n.Free
 	for _, h := range n.Holders {
@@ -111,23 +112,23 @@ func placeStands(s *placement.Snapshot, move placement.Move) bool {
 	return n.Closed() == "" && usable.Contains(move.To.Set())
 }
 
-func isWorse(s *placement.Snapshot, move placement.Move) bool {
+func isWorse(s *snapshot.Snapshot, move snapshot.Move) bool {
 	n := s.Node(move.To.Node)
-	return n.Allocator != nil && slices.ContainsFunc(n.Holders, func(h placement.Holder) bool {
+	return n.Allocator != nil && slices.ContainsFunc(n.Holders, func(h snapshot.Holder) bool {
 		return h.Name == move.Replacement && move.ReplacedBy(h.Pod) &&
 			qualityOn(n, h) < n.Allocator.Topology().Quality(move.To.Set()&n.Healthy)
 	})
 }
 
 // isRefused reports whether a replacement has waited for as long as a turn lasts, and not for a victim to go.
-func isRefused(s *placement.Snapshot, p *placement.MovePlan, move placement.Move, sinceLeft time.Duration) bool {
-	beside := slices.ContainsFunc(p.Moves, func(other placement.Move) bool { return other.From.Node == move.To.Node })
+func isRefused(s *snapshot.Snapshot, p *snapshot.MovePlan, move snapshot.Move, sinceLeft time.Duration) bool {
+	beside := slices.ContainsFunc(p.Moves, func(other snapshot.Move) bool { return other.From.Node == move.To.Node })
 	for _, pod := range s.Pending {
 		if !pod.Waits() || !move.ReplacedBy(pod.Pod) || s.Now.Sub(pod.WaitingSince) < turnTime {
 			continue
 		}
-		victimMatters := beside || pod.AntiAffinity != nil
-		mayRun := s.Cycle(pod.Pod).Filter(s.Node(move.To.Node), placement.Empty).OK()
+		victimMatters := beside || pod.RequiredAntiAffinityTerms != nil
+		mayRun := placement.NewCycle(s, pod.Pod).Filter(s.Node(move.To.Node), snapshot.Empty).OK()
 		if !victimMatters || sinceLeft >= turnTime || !mayRun {
 			return true
 		}
@@ -135,17 +136,17 @@ func isRefused(s *placement.Snapshot, p *placement.MovePlan, move placement.Move
 	return false
 }
 
-// Stands reports whether a plan whose holds have just begun could still be carried out.
+// StillValid reports whether a plan whose holds have just begun could still be carried out.
 // Pods may have been bound while it was made.
-func Stands(s *placement.Snapshot) bool {
+func StillValid(s *snapshot.Snapshot) bool {
 	p := s.Moves.Plan
-	return p.UnderWay() && failureOf(s, p) == "" && !slices.ContainsFunc(p.Sets, func(set placement.ClearedSet) bool {
+	return p.UnderWay() && failureOf(s, p) == "" && !slices.ContainsFunc(p.Sets, func(set snapshot.ClearedSet) bool {
 		n := s.Node(set.Node)
 		if waiter := s.Pending[set.For]; waiter != nil && (waiter.Binding || waiter.Reservation.Ready) {
 			return true
 		}
-		return n.Closed() != "" || slices.ContainsFunc(n.Holders, func(h placement.Holder) bool {
-			isVictim := slices.ContainsFunc(p.Moves, func(move placement.Move) bool { return move.Pod == h.ID })
+		return n.Closed() != "" || slices.ContainsFunc(n.Holders, func(h snapshot.Holder) bool {
+			isVictim := slices.ContainsFunc(p.Moves, func(move snapshot.Move) bool { return move.Pod == h.ID })
 			return h.GPUs&set.Set() != 0 && !h.Terminating && !isVictim
 		})
 	})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
@@ -21,12 +22,12 @@ type moving struct {
 	victim, waiter, replacement *corev1.Pod
 }
 
-func begin(c fixture.Cluster, p *placement.MovePlan) {
+func begin(c fixture.Cluster, p *snapshot.MovePlan) {
 	p.Began = time.Now()
 	c.SetMoves(c.Snapshot().Moves.With(*p))
 }
 
-func follow(c fixture.Cluster) placement.MovePlan {
+func follow(c fixture.Cluster) snapshot.MovePlan {
 	c.Plan()
 	s := c.Snapshot()
 	next := plan.Follow(s)
@@ -90,9 +91,9 @@ func TestAnEarlierWaiterDrainsNoSetThatIsBeingCleared(t *testing.T) {
 
 func TestAPlanFallsIfItsWaiterGetsATurnElsewhere(t *testing.T) {
 	withMove(t, func(t *testing.T, m moving) {
-		before := plan.Stands(m.Snapshot())
+		before := plan.StillValid(m.Snapshot())
 		m.Remove(at("b0123"))
-		if m.Plan(); !before || plan.Stands(m.Snapshot()) {
+		if m.Plan(); !before || plan.StillValid(m.Snapshot()) {
 			t.Errorf("it was %v before, and is not false now", before)
 		}
 	})
@@ -114,7 +115,7 @@ func relinking(t *testing.T, numa *v1alpha1.TopologyManager) (c fixture.Cluster,
 func TestAReplacementPreemptsNobody(t *testing.T) {
 	c, _, replacement := relinking(t, nil)
 	fixture.Priority(100)(replacement)
-	cycle, proposed := c.Cycle(replacement), plan.Preemption{Victims: []placement.PodID{"a5"}}
+	cycle, proposed := c.Cycle(replacement), plan.Preemption{Victims: []snapshot.PodID{"a5"}}
 	if got, _ := plan.Preempt(cycle, map[string]plan.Preemption{"a": proposed}); len(got) > 0 {
 		t.Errorf("got %+v", got)
 	}
@@ -128,7 +129,7 @@ func TestUnderATopologyManagerAReplacementWaitsForItsWholePlace(t *testing.T) {
 	c.Remove(victim)
 	lab.Holding("a", 2, 7)(replacement)
 	c.Add(replacement)
-	if p := follow(c); !strings.Contains(p.Failure, "worse GPUs") || !c.Snapshot().Resting(p.Moves[0].Workload) {
+	if p := follow(c); !strings.Contains(p.Failure, "worse GPUs") || !c.Snapshot().InCooldown(p.Moves[0].Workload) {
 		t.Errorf("if it ends up split anyway, got %+v", p)
 	}
 }
@@ -166,13 +167,13 @@ func TestHowAMoveFails(t *testing.T) {
 			if p.UnderWay() || !strings.Contains(p.Failure, want) {
 				t.Errorf("%s: got %+v", want, p)
 			}
-			for _, hold := range append(s.Reservations(s.Node("a")), s.Reservations(s.Node("b"))...) {
+			for _, hold := range append(placement.ReservationsOn(s, s.Node("a")), placement.ReservationsOn(s, s.Node("b"))...) {
 				if !hold.Ready {
 					t.Errorf("%s: %+v has not ended", want, hold)
 				}
 			}
-			if !s.Resting("pod") || !s.Resting(p.Moves[0].Workload) {
-				t.Errorf("%s: the rests are %+v", want, s.Moves.Rests)
+			if !s.InCooldown("pod") || !s.InCooldown(p.Moves[0].Workload) {
+				t.Errorf("%s: the rests are %+v", want, s.Moves.Cooldowns)
 			}
 		})
 	}

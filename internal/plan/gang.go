@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 const (
@@ -42,18 +42,18 @@ func (g *GangStatus) Possible() bool { return g.Size > 0 && !g.TooLarge && !g.Un
 
 // gang is one that a plan has to look after.
 type gang struct {
-	*placement.Gang
-	place placement.GangPlace
+	*snapshot.Gang
+	place snapshot.GangPlace
 	// seats has the members that wait, and then those that are missing. Among each, the largest come first.
 	seats  []*seat
 	status GangStatus
 	// loose is true if its pods are placed one by one.
 	loose bool
 	// noSet is why the cluster could not link it, if so.
-	noSet placement.FallbackReason
-	wait  placement.Wait
+	noSet snapshot.FallbackReason
+	wait  snapshot.Wait
 	// fallbackSets has the turns that its members would get by falling back, if it could start so.
-	fallbackSets map[*seat]placement.Reservation
+	fallbackSets map[*seat]snapshot.Reservation
 }
 
 // mustStartWhole reports whether the gang waits for room however long that takes.
@@ -85,23 +85,23 @@ func (g *gang) setFallenBack(fallenBack bool) {
 // seat is a member that needs a set.
 type seat struct {
 	// waiter is nil for one that does not exist yet.
-	waiter *placement.Pending
+	waiter *snapshot.Pending
 	// pod stands where the gang does in the queue.
-	pod        *placement.Pod
+	pod        *snapshot.Pod
 	fallenBack bool
 	// ignoresAffinity is true if a trial cannot tell where the pods will be that the member's required affinity needs.
 	ignoresAffinity bool
 	// old is the last plan's hold, and hold this one's.
-	old, hold placement.Reservation
+	old, hold snapshot.Reservation
 }
 
 // solo returns the member as a pod that has just come.
-func (s *seat) solo() *placement.Pod {
+func (s *seat) solo() *snapshot.Pod {
 	pod := newcomer(s.pod)
 	pod.Group = s.pod.Group
 	pod.FallenBack = s.fallenBack
 	if s.ignoresAffinity {
-		pod.Affinity = nil
+		pod.RequiredAffinityTerms = nil
 	}
 	if s.waiter != nil && s.waiter.Nomination.Node != "" {
 		pod.ID = s.pod.ID
@@ -112,15 +112,15 @@ func (s *seat) solo() *placement.Pod {
 // entry is a place in the queue: a gang's, or that of a pod by itself.
 type entry struct {
 	// first is compared.
-	first  *placement.Pod
-	waiter *placement.Pending
+	first  *snapshot.Pod
+	waiter *snapshot.Pending
 	gang   *gang
 }
 
 // lineUp orders the waiters, which must be sorted, with each gang in one place. It also returns the loose gangs.
-func (q *queue) lineUp(waiters []*placement.Pending) (entries []entry, loose []placement.GangID) {
-	members := map[placement.GangID][]*placement.Pending{}
-	alone := func(pods ...*placement.Pending) {
+func (q *queue) lineUp(waiters []*snapshot.Pending) (entries []entry, loose []snapshot.GangID) {
+	members := map[snapshot.GangID][]*snapshot.Pending{}
+	alone := func(pods ...*snapshot.Pending) {
 		for _, pod := range pods {
 			entries = append(entries, entry{first: pod.Pod, waiter: pod})
 		}
@@ -140,18 +140,18 @@ func (q *queue) lineUp(waiters []*placement.Pending) (entries []entry, loose []p
 			loose = append(loose, id)
 		case len(g.seats) > 0:
 			entries = append(entries, entry{first: g.seats[0].pod, gang: g})
-		case known.Loose:
+		case known.ScheduleIndividually:
 			loose = append(loose, id)
 		}
 	}
 	if len(q.Gangs) > 0 {
-		slices.SortFunc(entries, func(a, b entry) int { return placement.CompareWaiters(a.first, b.first) })
+		slices.SortFunc(entries, func(a, b entry) int { return snapshot.CompareWaiters(a.first, b.first) })
 	}
 	return entries, loose
 }
 
 // newGang also returns the waiters beyond its size, which stand by themselves.
-func (q *queue) newGang(known *placement.Gang, waiters []*placement.Pending) (*gang, []*placement.Pending) {
+func (q *queue) newGang(known *snapshot.Gang, waiters []*snapshot.Pending) (*gang, []*snapshot.Pending) {
 	g, wanted := &gang{Gang: known}, len(waiters)
 	if known.Size > 0 {
 		wanted = max(known.Size-known.Others-len(known.Placed), 0)
@@ -167,18 +167,18 @@ func (q *queue) newGang(known *placement.Gang, waiters []*placement.Pending) (*g
 	case known.Placed != nil && q.Now.Sub(known.Started) >= roomFor:
 		missing = 0
 	case missing > 0 && known.AtOnce && q.overdue(known, waiters):
-		if missing, g.loose = 0, known.Within == "" && (known.Placed == nil || known.Loose); g.loose {
+		if missing, g.loose = 0, known.Within == "" && (known.Placed == nil || known.ScheduleIndividually); g.loose {
 			return g, surplus
 		}
 	}
-	if len(waiters) == 0 && (missing == 0 || known.Loose || q.PassThrough) {
+	if len(waiters) == 0 && (missing == 0 || known.ScheduleIndividually || q.PassThrough) {
 		return g, surplus
 	}
 
 	g.addSeats(waiters, min(missing, mostMissing))
 	for _, s := range g.seats {
 		isNeeded := func(fellow *seat) bool { return q.Needs(s.pod, fellow.pod) }
-		s.ignoresAffinity = s.pod.Affinity != nil && known.Placed == nil && slices.ContainsFunc(g.seats, isNeeded)
+		s.ignoresAffinity = s.pod.RequiredAffinityTerms != nil && known.Placed == nil && slices.ContainsFunc(g.seats, isNeeded)
 	}
 	g.status = GangStatus{Missing: missing, Started: known.Placed != nil, Within: known.Within}
 	if known.Size == 0 {
@@ -195,8 +195,8 @@ func (q *queue) newGang(known *placement.Gang, waiters []*placement.Pending) (*g
 		}
 	}
 	// The victims of a loose member must not make it a gang again, or they would have gone in vain.
-	hasVictims := func(p *placement.Pending) bool { return p.Nomination.Node != "" || !p.Preempting.IsZero() }
-	staysLoose := known.Loose && slices.ContainsFunc(waiters, hasVictims)
+	hasVictims := func(p *snapshot.Pending) bool { return p.Nomination.Node != "" || !p.Preempting.IsZero() }
+	staysLoose := known.ScheduleIndividually && slices.ContainsFunc(waiters, hasVictims)
 	g.loose = staysLoose || (!found.holds && !g.mustStartWhole())
 	g.noSet = found.noSet
 	if !found.starts && known.Placed == nil {
@@ -207,22 +207,22 @@ func (q *queue) newGang(known *placement.Gang, waiters []*placement.Pending) (*g
 }
 
 // overdue reports whether no further member has come for long. A quota can keep a Job to a few pods at a time.
-func (q *queue) overdue(known *placement.Gang, waiters []*placement.Pending) bool {
+func (q *queue) overdue(known *snapshot.Gang, waiters []*snapshot.Pending) bool {
 	last := known.Started
 	if known.Placed == nil {
 		last = waiters[len(waiters)-1].WaitingSince
 	}
-	return known.Loose || q.Now.Sub(last) >= overdueAfter
+	return known.ScheduleIndividually || q.Now.Sub(last) >= overdueAfter
 }
 
-func (g *gang) addSeats(waiters []*placement.Pending, missing int) {
-	var model *placement.Pod
+func (g *gang) addSeats(waiters []*snapshot.Pending, missing int) {
+	var model *snapshot.Pod
 	if len(waiters) > 0 {
 		model = waiters[len(waiters)-1].Pod
-		g.place = placement.GangPlace{Priority: model.Priority, Since: model.WaitingSince}
+		g.place = snapshot.GangPlace{Priority: model.Priority, Since: model.WaitingSince}
 	} else {
 		model = g.Placed[0].Pod
-		g.place = placement.GangPlace{Priority: model.Priority, Since: g.Started}
+		g.place = snapshot.GangPlace{Priority: model.Priority, Since: g.Started}
 	}
 	for _, pod := range waiters {
 		if pod.WaitingSince.Before(g.place.Since) {
@@ -236,7 +236,7 @@ func (g *gang) addSeats(waiters []*placement.Pending, missing int) {
 	slices.SortStableFunc(g.seats, func(a, b *seat) int { return b.pod.GPUs - a.pod.GPUs })
 	for i := range missing {
 		pod := g.place.Of(model)
-		pod.ID, pod.Name, pod.Claims = placement.PodID(fmt.Sprint(g.ID, "/", i)), "(a member to come)", nil
+		pod.ID, pod.Name, pod.PVCs = snapshot.PodID(fmt.Sprint(g.ID, "/", i)), "(a member to come)", nil
 		g.seats = append(g.seats, &seat{pod: pod})
 	}
 	// A member that has come takes over a room.

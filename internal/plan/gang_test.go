@@ -13,7 +13,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -43,7 +43,7 @@ func schedule(t *testing.T, c fixture.Cluster, pods []*corev1.Pod, want string) 
 		got = append(got, "waits")
 		if pod.Spec.NodeName != "" {
 			got[len(got)-1] = fmt.Sprint(pod.Spec.NodeName, " ", c.Snapshot().Node(pod.Spec.NodeName).
-				Holder(placement.PodID(pod.UID)).GPUs)
+				Holder(snapshot.PodID(pod.UID)).GPUs)
 		}
 	}
 	if strings.Join(got, ", ") != want {

@@ -4,14 +4,14 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // gangDrain picks a set to drain for each member that has no turn. They count as one hold.
 type gangDrain struct {
 	q      *queue
-	area   placement.Area
+	area   snapshot.TopologyDomain
 	equals bool
 	picked map[*seat]target
 	// onNode has the members and the GPUs that each node has got.
@@ -22,7 +22,7 @@ type gangDrain struct {
 }
 
 // drainGang holds sets for all members, or for none. A gang that has started holds what it can.
-func (q *queue) drainGang(g *gang, decision placement.Decision) {
+func (q *queue) drainGang(g *gang, decision snapshot.Decision) {
 	wanting, least := slices.Clone(g.seats), 0
 	wanting = slices.DeleteFunc(wanting, func(s *seat) bool {
 		return s.hold.Exists() || s.waiter == nil || q.Clearing(s.waiter.Nomination)
@@ -44,7 +44,7 @@ func (q *queue) drainGang(g *gang, decision placement.Decision) {
 	if q.noDrain[key] && !partial && !resumes {
 		return
 	}
-	areas := []placement.Area{decision.Area}
+	areas := []snapshot.TopologyDomain{decision.Domain}
 	if !partial && g.Within != "" {
 		areas = q.nearestAreas(g, wanting)
 	}
@@ -62,13 +62,13 @@ func (q *queue) drainGang(g *gang, decision placement.Decision) {
 }
 
 // nearestAreas returns that of the last plan's drains, and the one in which enough sets should be free soonest.
-func (q *queue) nearestAreas(g *gang, wanting []*seat) (areas []placement.Area) {
-	if area, in := q.AreaOf(q.Node(wanting[0].old.Node), g.Within); in {
+func (q *queue) nearestAreas(g *gang, wanting []*seat) (areas []snapshot.TopologyDomain) {
+	if area, in := q.DomainOf(q.Node(wanting[0].old.Node), g.Within); in {
 		areas = append(areas, area)
 	}
-	l, sets := q.likeOf(wanting[0].solo(), wanting[0].waiter), map[placement.Area]int{}
+	l, sets := q.likeOf(wanting[0].solo(), wanting[0].waiter), map[snapshot.TopologyDomain]int{}
 	for _, t := range q.targetsOf(l) {
-		if area, in := q.AreaOf(q.Nodes[t.node], g.Within); in && sets[area] < len(wanting) {
+		if area, in := q.DomainOf(q.Nodes[t.node], g.Within); in && sets[area] < len(wanting) {
 			if sets[area] += t.region.Len() / t.gpus.Len(); sets[area] >= len(wanting) {
 				areas = append(areas, area)
 			}
@@ -83,7 +83,7 @@ func (d *gangDrain) pickAll(wanting []*seat) {
 		l := q.likeOf(s.solo(), s.waiter)
 		if i, known := q.Index(s.old.Node); known && s.old.IsFilling() && q.Nodes[i].Allocator != nil {
 			t, ok := q.aim(i, s.old.GPUs, s.pod.GPUs)
-			if ok && d.suits(l, s, t, placement.AfterTermination.AfterOutage()) {
+			if ok && d.suits(l, s, t, snapshot.AfterTermination.AfterOutage()) {
 				d.pick(s, t)
 			}
 		}
@@ -110,7 +110,7 @@ func (d *gangDrain) nearest(l *like, s *seat) (target, bool) {
 	for len(left) > 0 {
 		t, n := left[0], d.q.Nodes[left[0].node]
 		taken := d.gpus[t.node] | l.cycle.ReservedForOthers(n)
-		if t.gpus&taken == 0 && d.suits(l, s, t, placement.AfterTermination) {
+		if t.gpus&taken == 0 && d.suits(l, s, t, snapshot.AfterTermination) {
 			return t, true
 		}
 		if left = left[1:]; t.gpus&taken == 0 {
@@ -124,7 +124,7 @@ func (d *gangDrain) nearest(l *like, s *seat) (target, bool) {
 	return target{}, false
 }
 
-func (d *gangDrain) suits(l *like, s *seat, t target, view placement.View) bool {
+func (d *gangDrain) suits(l *like, s *seat, t target, view snapshot.View) bool {
 	n := d.q.Nodes[t.node]
 	taken := d.gpus[t.node] | l.cycle.ReservedForOthers(n) | d.q.beingCleared(n)
 	if !d.area.Contains(n) || t.gpus&taken != 0 || !d.equals && t.gpus&held(n) != 0 {
@@ -135,7 +135,7 @@ func (d *gangDrain) suits(l *like, s *seat, t target, view placement.View) bool 
 			return false
 		}
 		gpus := d.picked[fellow].gpus
-		n = n.Without(func(h placement.Holder) bool { return h.GPUs&gpus != 0 }).With(fellow.pod, gpus)
+		n = n.Without(func(h snapshot.Holder) bool { return h.GPUs&gpus != 0 }).With(fellow.pod, gpus)
 	}
 	return suits(l, n, t.gpus, view)
 }
@@ -162,8 +162,8 @@ func (d *gangDrain) commit(g *gang, wanting []*seat) {
 		if !has {
 			continue
 		}
-		s.hold = placement.Reservation{
-			Reason: placement.ReasonQueue, Node: q.Nodes[t.node].Name, GPUs: t.gpus,
+		s.hold = snapshot.Reservation{
+			Reason: snapshot.ReasonQueue, Node: q.Nodes[t.node].Name, GPUs: t.gpus,
 			BlocksSamePriority: d.equals, Since: q.Now, Place: g.place,
 		}
 		if s.old.IsFilling() && s.old.Node == s.hold.Node && s.old.GPUs == t.gpus {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // like is what is known for all waiters that the cluster cannot tell apart. Thousands wait, of few kinds.
@@ -53,21 +54,21 @@ type need struct {
 }
 
 type likeKey struct {
-	shape      placement.ShapeID
+	shape      snapshot.ShapeID
 	priority   int32
 	fallenBack bool
 	// hasAffinity sets apart the members of a gang whose affinity is ignored.
 	hasAffinity bool
 	// workload counts only while a set is kept for it.
-	workload placement.WorkloadID
+	workload snapshot.WorkloadID
 	// nominee sets a pod apart that has a hold of its own, whatever the queue gives it.
-	nominee placement.PodID
+	nominee snapshot.PodID
 }
 
 // likeOf takes the pod as the plan sees it. The waiter is nil for one that does not exist yet.
-func (q *queue) likeOf(pod *placement.Pod, waiter *placement.Pending) *like {
+func (q *queue) likeOf(pod *snapshot.Pod, waiter *snapshot.Pending) *like {
 	key := likeKey{shape: q.antiAffinities.ShapeOf(pod), priority: pod.Priority, fallenBack: pod.FallenBack}
-	key.hasAffinity = pod.Affinity != nil
+	key.hasAffinity = pod.RequiredAffinityTerms != nil
 	if q.leaving[pod.Workload] {
 		key.workload = pod.Workload
 	}
@@ -77,7 +78,7 @@ func (q *queue) likeOf(pod *placement.Pod, waiter *placement.Pending) *like {
 	if known := q.likes[key]; known != nil {
 		return known
 	}
-	c := q.Cycle(newcomer(pod))
+	c := placement.NewCycle(&q.Snapshot, newcomer(pod))
 	c.Pod.ID = key.nominee
 	c.Pod.Workload = key.workload
 	c.DependsOnOtherNodes() // this takes its census, which is told of each turn from now on
@@ -86,7 +87,7 @@ func (q *queue) likeOf(pod *placement.Pod, waiter *placement.Pending) *like {
 	l.waitsUnderAuto = pod.MayFallBack() && slices.ContainsFunc(q.Nodes, c.WaitsUnderAuto)
 	l.hopeless = !slices.ContainsFunc(q.Nodes, c.CouldRun)
 	l.unlinked = slices.ContainsFunc(l.enough, func(i int) bool {
-		return c.Verdict(q.Nodes[i]).Unlinked && c.Filter(q.Nodes[i], placement.Now).OK()
+		return c.Verdict(q.Nodes[i]).Unlinked && c.Filter(q.Nodes[i], snapshot.Now).OK()
 	})
 	if pod.GPUs == 1 {
 		c.Survey(l.verdicts)
@@ -100,7 +101,7 @@ func (q *queue) likeOf(pod *placement.Pod, waiter *placement.Pending) *like {
 
 // newcomer returns a copy of the pod that has just come by itself. Every reservation so far is for an earlier waiter,
 // so such a pod finds what each waiter of its like does.
-func newcomer(pod *placement.Pod) *placement.Pod {
+func newcomer(pod *snapshot.Pod) *snapshot.Pod {
 	fresh := *pod
 	fresh.ID = ""
 	fresh.Gang = nil

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 const (
@@ -21,19 +21,19 @@ const (
 // turnRuns reports whether the time of a turn on the node runs. It does not while victims are leaving the node, since
 // kube-scheduler then counts both them and their nominees, and may find no room.
 func (q *queue) turnRuns(node string) bool {
-	clearing := func(nominee *placement.Pending) bool { return q.Clearing(nominee.Nomination) }
+	clearing := func(nominee *snapshot.Pending) bool { return q.Clearing(nominee.Nomination) }
 	return !q.Standby && !slices.ContainsFunc(q.Node(node).Nominees, clearing)
 }
 
 // lostTurns adds a turn whose time is over to the waiter's.
-func (q *queue) lostTurns(pod *placement.Pending) []placement.LostTurn {
+func (q *queue) lostTurns(pod *snapshot.Pending) []snapshot.ExpiredReservation {
 	if turn := pod.Reservation; !turn.Ready || !q.turnRuns(turn.Node) || q.Now.Sub(turn.Since) < turnTime {
-		return pod.Lost
+		return pod.Expired
 	}
 	if gang := q.GangOf(pod.Pod); gang != nil && !q.turnIsOver(pod, gang) {
-		return pod.Lost
+		return pod.Expired
 	}
-	lost := append(slices.Clip(pod.Lost), placement.LostTurn{Node: pod.Reservation.Node, At: q.Now})
+	lost := append(slices.Clip(pod.Expired), snapshot.ExpiredReservation{Node: pod.Reservation.Node, At: q.Now})
 	return lost[max(len(lost)-mostLost, 0):]
 }
 
@@ -45,24 +45,24 @@ type doubt struct {
 	last         time.Time
 	many, paused bool
 	// attempt is the latest since then, if any. Its nodes pass kube-scheduler's filters, so they need no pause.
-	attempt *placement.Attempt
+	attempt *snapshot.Attempt
 }
 
-func (d *doubt) bars(n *placement.Node) bool {
+func (d *doubt) bars(n *snapshot.Node) bool {
 	if d == nil {
 		return false
 	}
 	if barred, known := d.barred[n.Name]; known {
 		return barred
 	}
-	return d.paused && (d.attempt == nil || !d.attempt.Asked(n))
+	return d.paused && (d.attempt == nil || !d.attempt.WasFeasible(n))
 }
 
 func (d *doubt) isRecent(now time.Time) bool {
 	return d != nil && (d.paused || now.Sub(d.last) < lostFor)
 }
 
-func (q *queue) findDoubts(waiters []*placement.Pending) {
+func (q *queue) findDoubts(waiters []*snapshot.Pending) {
 	for _, pod := range waiters {
 		lost := q.lostTurns(pod)
 		if len(lost) == 0 {
@@ -96,7 +96,7 @@ func (q *queue) findDoubts(waiters []*placement.Pending) {
 }
 
 // note takes in what speaks for the shape.
-func (d *doubt) note(pod *placement.Pending) {
+func (d *doubt) note(pod *snapshot.Pending) {
 	if node := pod.Reservation.Node; node != "" && !d.barred[node] {
 		d.barred[node] = false
 	}

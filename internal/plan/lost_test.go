@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -56,7 +56,7 @@ func TestAPodThatNeverTakesItsTurnCostsEverLess(t *testing.T) {
 		}
 		c, pod := fixture.New(t, nodes...), fixture.Pod("pod", 4)
 		wait(c, pod)
-		writes, last := 0, placement.Report{}
+		writes, last := 0, snapshot.Report{}
 		for range 3 * time.Hour / (15 * time.Second) {
 			if report := c.Plan().Reports()["pod"]; report != last {
 				writes, last = writes+1, report

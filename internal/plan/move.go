@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -27,14 +27,14 @@ const (
 
 // Moves returns those that the cluster calls for now, or nil. They are for the first waiter that they would start, or
 // else for a split pod. The snapshot must have the holds of the queue.
-func Moves(s *placement.Snapshot, queue []Waiter) *placement.MovePlan {
+func Moves(s *snapshot.Snapshot, queue []Waiter) *snapshot.MovePlan {
 	if !mayBegin(s) {
 		return nil
 	}
 	base, tried := newMover(s), map[string]bool{}
 	for waiters := range together(queue) {
 		first := waiters[0].Pending
-		if s.Now.Sub(first.WaitingSince) < s.MoveAfter.Wait || !deserves(s, waiters) {
+		if s.Now.Sub(first.WaitingSince) < s.MoveAfter.Wait || !eligibleForMoves(s, waiters) {
 			continue
 		}
 		// A later waiter that is like an earlier one has fewer GPUs to choose from.
@@ -51,35 +51,35 @@ func Moves(s *placement.Snapshot, queue []Waiter) *placement.MovePlan {
 	if slices.ContainsFunc(queue, func(w Waiter) bool { return w.Gang != nil && w.Gang.Possible() }) {
 		return nil
 	}
-	if last := s.Moves.Plan; last != nil && last.Reason == placement.ForAdmin && s.Now.Sub(last.Ended) < keptOpen {
+	if last := s.Moves.Plan; last != nil && last.Reason == snapshot.ForAdmin && s.Now.Sub(last.Ended) < keptOpen {
 		return nil
 	}
 	return newMover(s).relink()
 }
 
 // MovesFor returns those that would start a pod once it has waited long enough, or nil. It need not be in the queue.
-func MovesFor(s *placement.Snapshot, queue []Waiter, pod *placement.Pod) *placement.MovePlan {
-	waiters := []Waiter{{Pending: &placement.Pending{Pod: pod, Inherited: true}}}
+func MovesFor(s *snapshot.Snapshot, queue []Waiter, pod *snapshot.Pod) *snapshot.MovePlan {
+	waiters := []Waiter{{Pending: &snapshot.Pending{Pod: pod, Inherited: true}}}
 	for listed := range together(queue) {
 		if slices.ContainsFunc(listed, func(w Waiter) bool { return w.Pending.ID == pod.ID }) {
 			waiters = listed
 		}
 	}
-	if s.MoveAfter.Off || s.PassThrough || s.Moves.Full(s.Now) || !deserves(s, waiters) {
+	if s.MoveAfter.Off || s.PassThrough || s.Moves.Full(s.Now) || !eligibleForMoves(s, waiters) {
 		return nil
 	}
 	return newMover(s).clearFor(waiters)
 }
 
 // Defrag returns the moves that free as many linked sets of a size as they can. It moves only pods that are allowed.
-func Defrag(s *placement.Snapshot, size int, allowed placement.Selector) *placement.MovePlan {
+func Defrag(s *snapshot.Snapshot, size int, allowed snapshot.Selector) *snapshot.MovePlan {
 	m := newMover(s)
-	m.plan.Reason, m.allowed = placement.ForAdmin, allowed
-	pod := &placement.Pod{Request: placement.Request{GPUs: size, Policy: names.Require}}
-	pod.Unmet = func(n *placement.Node) string { return n.Closed() }
+	m.plan.Reason, m.allowed = snapshot.ForAdmin, allowed
+	pod := &snapshot.Pod{Request: snapshot.Request{GPUs: size, Policy: names.Require}}
+	pod.Unmet = func(n *snapshot.Node) string { return n.Closed() }
 	m.standIn(pod)
 	m.keepFreeSets(pod)
-	c := m.newClearing(pod, placement.Area{}, nil)
+	c := m.newClearing(pod, snapshot.TopologyDomain{}, nil)
 	for more := true; more; {
 		more = c.takeCheapest("")
 	}
@@ -89,9 +89,9 @@ func Defrag(s *placement.Snapshot, size int, allowed placement.Selector) *placem
 	return &m.plan
 }
 
-func mayBegin(s *placement.Snapshot) bool {
-	hasMovable := func(n *placement.Node) bool {
-		return slices.ContainsFunc(n.Holders, func(h placement.Holder) bool { return h.MayMove })
+func mayBegin(s *snapshot.Snapshot) bool {
+	hasMovable := func(n *snapshot.Node) bool {
+		return slices.ContainsFunc(n.Holders, func(h snapshot.Holder) bool { return h.MayMove })
 	}
 	return !s.MoveAfter.Off && !s.PassThrough && s.Budgets != nil && !s.Moves.Plan.UnderWay() &&
 		!s.Moves.Full(s.Now) && slices.ContainsFunc(s.Nodes, hasMovable)
@@ -113,11 +113,11 @@ func together(queue []Waiter) iter.Seq[[]Waiter] {
 	}
 }
 
-// deserves reports whether GPUs are all that the waiters are known to lack, and nothing else is bringing them.
-func deserves(s *placement.Snapshot, waiters []Waiter) bool {
+// eligibleForMoves reports whether GPUs are all that the waiters are known to lack, and nothing else is bringing them.
+func eligibleForMoves(s *snapshot.Snapshot, waiters []Waiter) bool {
 	first := waiters[0]
 	switch gang := first.Gang; {
-	case s.Resting(s.WaiterKey(first.Pending.Pod)):
+	case s.InCooldown(s.WaiterKey(first.Pending.Pod)):
 		return false
 	case gang == nil && s.GangOf(first.Pending.Pod) != nil, gang != nil && (!gang.Possible() || gang.Missing > 0):
 		return false
@@ -125,13 +125,13 @@ func deserves(s *placement.Snapshot, waiters []Waiter) bool {
 	return !slices.ContainsFunc(waiters, func(w Waiter) bool {
 		// kube-scheduler asks the extender only about a pod whose claims are bound, or can be.
 		hasVolumes := s.HasItsVolumes(w.Pending.Pod) || w.Pending.Attempt != nil || w.Pending.Inherited
-		return w.Hopeless || w.Reservation.Ready || len(w.Lost) > 0 || !hasVolumes ||
-			s.Clearing(w.Pending.Nomination) || w.Pending.LeftAlone.GPUs > 0
+		return w.Hopeless || w.Reservation.Ready || len(w.Expired) > 0 || !hasVolumes ||
+			s.Clearing(w.Pending.Nomination) || w.Pending.UnmanagedClaims.GPUs > 0
 	})
 }
 
 // clearFor finds a set for each of the waiters. It returns nil if it cannot, or if no pod has to move for that.
-func (m *mover) clearFor(waiters []Waiter) *placement.MovePlan {
+func (m *mover) clearFor(waiters []Waiter) *snapshot.MovePlan {
 	needed, first := 0, waiters[0].Pending.Pod
 	for _, w := range waiters {
 		needed += w.Pending.GPUs
@@ -141,7 +141,7 @@ func (m *mover) clearFor(waiters []Waiter) *placement.MovePlan {
 	}
 	for _, area := range m.areasFor(first) {
 		attempt := m.fork()
-		attempt.plan.Reason, attempt.plan.Waiter = placement.ForWaiter, m.WaiterKey(first)
+		attempt.plan.Reason, attempt.plan.Waiter = snapshot.ForWaiter, m.WaiterKey(first)
 		if attempt.clearAll(waiters, area) && len(attempt.plan.Moves) > 0 {
 			return &attempt.plan
 		}
@@ -149,7 +149,7 @@ func (m *mover) clearFor(waiters []Waiter) *placement.MovePlan {
 	return nil
 }
 
-func (m *mover) clearAll(waiters []Waiter, area placement.Area) bool {
+func (m *mover) clearAll(waiters []Waiter, area snapshot.TopologyDomain) bool {
 	m.standFor(waiters)
 	var c *clearing
 	for _, w := range waiters {
@@ -168,30 +168,30 @@ func (m *mover) clearAll(waiters []Waiter, area placement.Area) bool {
 }
 
 // areasFor returns those with the most GPUs free, or the one in which the pod's gang has started.
-func (m *mover) areasFor(pod *placement.Pod) []placement.Area {
+func (m *mover) areasFor(pod *snapshot.Pod) []snapshot.TopologyDomain {
 	gang := m.GangOf(pod)
 	if gang == nil || gang.Within == "" {
-		return []placement.Area{{}}
+		return []snapshot.TopologyDomain{{}}
 	}
-	free := map[placement.Area]int{}
-	var areas []placement.Area
+	free := map[snapshot.TopologyDomain]int{}
+	var areas []snapshot.TopologyDomain
 	for _, n := range m.Nodes {
-		area, in := m.AreaOf(n, gang.Within)
+		area, in := m.DomainOf(n, gang.Within)
 		if gang.Placed != nil && gang.Placed[0].Node == n.Name {
-			return []placement.Area{area}
+			return []snapshot.TopologyDomain{area}
 		}
 		if _, seen := free[area]; in && !seen {
 			areas = append(areas, area)
 		}
 		free[area] += n.Free.Len()
 	}
-	slices.SortStableFunc(areas, func(a, b placement.Area) int { return cmp.Compare(free[b], free[a]) })
+	slices.SortStableFunc(areas, func(a, b snapshot.TopologyDomain) int { return cmp.Compare(free[b], free[a]) })
 	return areas[:min(len(areas), mostAreas)]
 }
 
 // relink moves one split pod, since nobody waits for that and its fellows should go on serving.
-func (m *mover) relink() *placement.MovePlan {
-	m.plan.Reason = placement.ForLinks
+func (m *mover) relink() *snapshot.MovePlan {
+	m.plan.Reason = snapshot.ForLinks
 	for i, n := range m.Nodes {
 		for _, h := range n.Holders {
 			if !h.MayMove || h.GPUs.Len() < 2 || !m.mayGo(n, h) || qualityOn(n, h) != topology.Split {
@@ -216,9 +216,9 @@ func (m *mover) relink() *placement.MovePlan {
 }
 
 // After returns the cluster as it is once the moves are over.
-func After(s *placement.Snapshot, moves []placement.Move) *placement.Snapshot {
-	changed := map[string]*placement.Node{}
-	node := func(name string) *placement.Node { return cmp.Or(changed[name], s.Node(name)) }
+func After(s *snapshot.Snapshot, moves []snapshot.Move) *snapshot.Snapshot {
+	changed := map[string]*snapshot.Node{}
+	node := func(name string) *snapshot.Node { return cmp.Or(changed[name], s.Node(name)) }
 	for _, move := range moves {
 		pod := s.Node(move.From.Node).Holder(move.Pod).Pod
 		changed[move.From.Node] = node(move.From.Node).Without(is(move.Pod))

@@ -12,6 +12,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -43,7 +44,7 @@ func (w *world) startWaiters(t *testing.T) {
 }
 
 // carryOut has each victim end, and its replacement go through the extender's own filter and bind.
-func (w *world) carryOut(t *testing.T, p *placement.MovePlan) {
+func (w *world) carryOut(t *testing.T, p *snapshot.MovePlan) {
 	before := w.Snapshot()
 	begin(w.Cluster, p)
 	for _, move := range p.Moves {
@@ -60,7 +61,7 @@ func (w *world) carryOut(t *testing.T, p *placement.MovePlan) {
 		}
 		n := w.Snapshot().Node(pod.Spec.NodeName)
 		was := before.Node(move.From.Node).Topology.Quality(move.From.Set())
-		if is := n.Topology.Quality(n.Holder(placement.PodID(pod.UID)).GPUs); is < was {
+		if is := n.Topology.Quality(n.Holder(snapshot.PodID(pod.UID)).GPUs); is < was {
 			t.Errorf("%+v takes a pod from %s to %s", move, was, is)
 		}
 	}
@@ -70,7 +71,7 @@ func (w *world) carryOut(t *testing.T, p *placement.MovePlan) {
 }
 
 func TestMovesKeepTheirPromisesAndComeToAnEnd(t *testing.T) {
-	reasons := map[placement.MoveReason]int{}
+	reasons := map[snapshot.MoveReason]int{}
 	eachWorld(t, func(t *testing.T, w *world) {
 		w.markHolders(t)
 		// Days pass between the plans, so that no rest is what ends them.
@@ -86,12 +87,12 @@ func TestMovesKeepTheirPromisesAndComeToAnEnd(t *testing.T) {
 			reasons[p.Reason]++
 			w.carryOut(t, p)
 			waiting := len(w.waiters)
-			if w.startWaiters(t); p.Reason == placement.ForWaiter && len(w.waiters) == waiting {
+			if w.startWaiters(t); p.Reason == snapshot.ForWaiter && len(w.waiters) == waiting {
 				t.Fatalf("no pod has started after %+v", p)
 			}
 		}
 	})
-	if reasons[placement.ForWaiter] < 5 || reasons[placement.ForLinks] < 5 {
+	if reasons[snapshot.ForWaiter] < 5 || reasons[snapshot.ForLinks] < 5 {
 		t.Errorf("the worlds had too few plans: %v", reasons)
 	}
 }
@@ -108,8 +109,8 @@ func TestDefragFreesWhatItSays(t *testing.T) {
 		}
 		plans++
 		w.carryOut(t, p)
-		was, is := s.FreeLinkedSets(size), w.Snapshot().FreeLinkedSets(size)
-		said := plan.After(s, p.Moves).FreeLinkedSets(size)
+		was, is := placement.FreeLinkedSets(s, size), placement.FreeLinkedSets(w.Snapshot(), size)
+		said := placement.FreeLinkedSets(plan.After(s, p.Moves), size)
 		if is != said || is < was+len(p.Sets) {
 			t.Errorf("sets of %d: %d before, %d foretold, and %d after %+v", size, was, said, is, p)
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -37,7 +38,7 @@ func overdue(name string, gpus int, options ...lab.PodOption) *corev1.Pod {
 }
 
 // movesOf writes each move as its victim and its new node.
-func movesOf(p *placement.MovePlan) string {
+func movesOf(p *snapshot.MovePlan) string {
 	if p == nil {
 		return ""
 	}
@@ -258,10 +259,10 @@ func TestDefragGathersPodsInAsFewIslandsAsItCan(t *testing.T) {
 	c.Add(replica("a0"), replica("a4"), replica("b0"), replica("b4"), at("c0123"))
 	s := c.Snapshot()
 	p := plan.Defrag(s, 4, nil)
-	if sets := plan.After(s, p.Moves).FreeLinkedSets(4); len(p.Moves) != 3 || sets != 4 {
+	if sets := placement.FreeLinkedSets(plan.After(s, p.Moves), 4); len(p.Moves) != 3 || sets != 4 {
 		t.Errorf("%s leaves %d sets", movesOf(p), sets)
 	}
-	onlyOne := func(pod *placement.Pod) bool { return pod.Name == "b4" }
+	onlyOne := func(pod *snapshot.Pod) bool { return pod.Name == "b4" }
 	if p := plan.Defrag(s, 4, onlyOne); len(p.Moves) != 1 || p.Moves[0].Name != "b4" {
 		t.Errorf("got %s", movesOf(p))
 	}
@@ -296,8 +297,8 @@ func TestNoSplitPodIsMovedToWhatAnAdminHasJustFreed(t *testing.T) {
 	for ago, moves := range map[time.Duration]bool{time.Minute: false, 2 * time.Hour: true} {
 		c := fixture.New(t, "a")
 		c.Add(replica("a34"))
-		last := &placement.MovePlan{Reason: placement.ForAdmin, Ended: time.Now().Add(-ago)}
-		if c.SetMoves(placement.MoveRecord{Plan: last}); (c.Moves() != nil) != moves {
+		last := &snapshot.MovePlan{Reason: snapshot.ForAdmin, Ended: time.Now().Add(-ago)}
+		if c.SetMoves(snapshot.MoveRecord{Plan: last}); (c.Moves() != nil) != moves {
 			t.Errorf("%v later, got %+v", ago, c.Moves())
 		}
 	}

@@ -7,52 +7,53 @@ import (
 	"strings"
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // mover tries moves out on a copy of the cluster. Its budgets are what the moves so far leave.
 type mover struct {
-	placement.Snapshot
-	plan placement.MovePlan
+	snapshot.Snapshot
+	plan snapshot.MovePlan
 	// standing decides which holds are in the way. It is that of the waiter, or else the lowest.
-	standing placement.Pod
+	standing snapshot.Pod
 	// allowed, if set, narrows the victims.
-	allowed placement.Selector
+	allowed snapshot.Selector
 	// free counts the GPUs that had no holder, and searches the looks at all nodes that are left.
 	free     int
 	searches *int
 	// unsettled has the workloads with a pod that is not ready.
-	unsettled map[placement.RestKey]bool
+	unsettled map[snapshot.CooldownKey]bool
 	// placeable says for each kind of victim whether it had a place before any move.
 	placeable map[victimKind]bool
 }
 
 type victimKind struct {
-	shape   placement.ShapeID
+	shape   snapshot.ShapeID
 	quality topology.Quality
 }
 
 // newMover takes the pods that have a turn or a nomination as bound.
-func newMover(s *placement.Snapshot) *mover {
+func newMover(s *snapshot.Snapshot) *mover {
 	m := &mover{Snapshot: *s, searches: new(mostSearches), placeable: map[victimKind]bool{}}
-	m.Nodes, m.First, m.Moves.Plan, m.Memo = slices.Clone(s.Nodes), nil, nil, nil
-	m.standing.Priority, m.unsettled = math.MinInt32, map[placement.RestKey]bool{}
+	m.Nodes, m.First, m.Moves.Plan = slices.Clone(s.Nodes), nil, nil
+	m.standing.Priority, m.unsettled = math.MinInt32, map[snapshot.CooldownKey]bool{}
 	for _, pod := range s.Pending {
-		m.unsettled[placement.RestKey(pod.Workload)] = true
+		m.unsettled[snapshot.CooldownKey(pod.Workload)] = true
 	}
 	for i, n := range m.Nodes {
 		for _, h := range n.Holders {
 			if h.Unready || h.Terminating {
-				m.unsettled[placement.RestKey(h.Workload)] = true
+				m.unsettled[snapshot.CooldownKey(h.Workload)] = true
 			}
 		}
 		if len(n.Reservations)+len(n.Nominees) > 0 {
-			for _, hold := range s.Reservations(n) {
-				if hold.Ready || hold.Reason == placement.ReasonPreemption {
+			for _, hold := range placement.ReservationsOn(s, n) {
+				if hold.Ready || hold.Reason == snapshot.ReasonPreemption {
 					m.Nodes[i] = m.Nodes[i].With(hold.Owner, hold.GPUs)
 				}
 			}
-			isReady := func(r placement.Reservation) bool { return r.Ready }
+			isReady := func(r snapshot.Reservation) bool { return r.Ready }
 			m.Nodes[i] = m.Nodes[i].WithReservations(slices.DeleteFunc(slices.Clone(n.Reservations), isReady))
 		}
 		m.free += m.Nodes[i].Free.Len()
@@ -77,7 +78,7 @@ func (m *mover) save() (undo func()) {
 func (m *mover) standFor(waiters []Waiter) {
 	m.standing = *waiters[0].Pending.Pod
 	for _, w := range waiters {
-		own := func(r placement.Reservation) bool { return r.Owner.ID == w.Pending.ID }
+		own := func(r snapshot.Reservation) bool { return r.Owner.ID == w.Pending.ID }
 		for _, node := range []string{w.Reservation.Node, w.FallbackSet.Node} {
 			if i, known := m.Index(node); known {
 				m.Nodes[i] = m.Nodes[i].WithReservations(slices.DeleteFunc(slices.Clone(m.Nodes[i].Reservations), own))
@@ -87,52 +88,52 @@ func (m *mover) standFor(waiters []Waiter) {
 }
 
 // standIn gives the pod the standing of the moves.
-func (m *mover) standIn(pod *placement.Pod) *placement.Pod {
+func (m *mover) standIn(pod *snapshot.Pod) *snapshot.Pod {
 	pod.Priority, pod.WaitingSince, pod.Started = m.standing.Priority, m.standing.WaitingSince, m.standing.Started
 	return pod
 }
 
 // mayGo reports whether a pod may be moved now, if it has a place.
-func (m *mover) mayGo(n *placement.Node, h placement.Holder) bool {
+func (m *mover) mayGo(n *snapshot.Node, h snapshot.Holder) bool {
 	return Immovable(&m.Snapshot, n, h) == "" && (m.allowed == nil || m.allowed(h.Pod)) && !m.replacedLate(h.Pod)
 }
 
 // replacedLate reports whether the pod's controller would be slow to make it again. A StatefulSet waits for its
 // other pods to be ready, and a Job backs off for longer with each pod that it loses.
-func (m *mover) replacedLate(pod *placement.Pod) bool {
-	key := placement.WorkloadKey(pod)
+func (m *mover) replacedLate(pod *snapshot.Pod) bool {
+	key := snapshot.WorkloadKey(pod)
 	switch kind, _, _ := strings.Cut(pod.Owner, "/"); {
 	case kind != "StatefulSet" && kind != "Job":
 		return false
 	case kind == "StatefulSet" && m.unsettled[key]:
 		return true
 	}
-	return slices.ContainsFunc(m.plan.Moves, func(move placement.Move) bool { return move.Workload == key })
+	return slices.ContainsFunc(m.plan.Moves, func(move snapshot.Move) bool { return move.Workload == key })
 }
 
-func qualityOn(n *placement.Node, h placement.Holder) topology.Quality {
+func qualityOn(n *snapshot.Node, h snapshot.Holder) topology.Quality {
 	return n.Allocator.Topology().Quality(h.GPUs)
 }
 
 // replacementOf does not wait for links, since it is given a place that is good enough.
-func (m *mover) replacementOf(victim placement.Holder) *placement.Pod {
+func (m *mover) replacementOf(victim snapshot.Holder) *snapshot.Pod {
 	pod := *victim.Pod
 	pod.ID = "after/" + pod.ID
 	pod.Workload = ""
 	pod.FallenBack = true
-	pod.Unpacked = false
+	pod.SkipBinPacking = false
 	return m.standIn(&pod)
 }
 
 // hasPlace spares the search for victims of a kind that no node has room for. It leaves out rules between pods.
-func (m *mover) hasPlace(victim placement.Holder, least topology.Quality) bool {
+func (m *mover) hasPlace(victim snapshot.Holder, least topology.Quality) bool {
 	kind := victimKind{m.ShapeOf(victim.Pod), least}
 	has, known := m.placeable[kind]
 	if !known && *m.searches > 0 {
-		c := m.Cycle(m.replacementOf(victim))
+		c := placement.NewCycle(&m.Snapshot, m.replacementOf(victim))
 		*m.searches--
-		has = slices.ContainsFunc(m.Nodes, func(n *placement.Node) bool {
-			return takes(c, c.Devices(n), least) != nil && c.Filter(n, placement.Empty).OK()
+		has = slices.ContainsFunc(m.Nodes, func(n *snapshot.Node) bool {
+			return takes(c, c.Devices(n), least) != nil && c.Filter(n, snapshot.Empty).OK()
 		})
 		m.placeable[kind] = has
 	}
@@ -140,7 +141,7 @@ func (m *mover) hasPlace(victim placement.Holder, least topology.Quality) bool {
 }
 
 // takes returns the verdict if the devices have a set that is good enough, and that can be held.
-func takes(c *placement.Cycle, devices placement.Devices, least topology.Quality) *placement.Verdict {
+func takes(c *placement.Cycle, devices snapshot.Devices, least topology.Quality) *placement.Verdict {
 	if devices.Allocator == nil || devices.Free.Len() < c.Pod.GPUs {
 		return nil
 	}
@@ -155,9 +156,9 @@ func takes(c *placement.Cycle, devices placement.Devices, least topology.Quality
 
 // place finds a victim, which has left its node, a place of at least that quality, and adds the move to the plan.
 // It takes GPUs that are wanted only if there are no others, and then those that would be dearest to clear.
-func (m *mover) place(from *placement.Node, victim placement.Holder, least topology.Quality, wanted []want) bool {
+func (m *mover) place(from *snapshot.Node, victim snapshot.Holder, least topology.Quality, wanted []want) bool {
 	*m.searches--
-	c, tied := m.Cycle(m.replacementOf(victim)), m.TiedTo(victim.Pod, from)
+	c, tied := placement.NewCycle(&m.Snapshot, m.replacementOf(victim)), m.TiedTo(victim.Pod, from)
 	var best struct {
 		node int
 		gpus topology.Set
@@ -195,27 +196,27 @@ func (m *mover) place(from *placement.Node, victim placement.Holder, least topol
 
 // admits reports whether the pod could be bound to the node. Room has to be there now, but a terminating pod
 // elsewhere will not keep it off for long.
-func admits(c *placement.Cycle, n *placement.Node) bool {
-	status := c.Filter(n, placement.Now)
+func admits(c *placement.Cycle, n *snapshot.Node) bool {
+	status := c.Filter(n, snapshot.Now)
 	if status.BetweenPods {
-		status = c.Filter(n, placement.AfterTermination)
+		status = c.Filter(n, snapshot.AfterTermination)
 	}
 	return n.Closed() == "" && status.OK()
 }
 
 // crowded reports whether the plan has a use for a node whose Topology Manager would not keep two apart.
-func (m *mover) crowded(n *placement.Node) bool {
+func (m *mover) crowded(n *snapshot.Node) bool {
 	return n.NUMA.Policy != "" &&
-		(slices.ContainsFunc(m.plan.Sets, func(s placement.ClearedSet) bool { return s.Node == n.Name }) ||
-			slices.ContainsFunc(m.plan.Moves, func(move placement.Move) bool { return move.To.Node == n.Name }))
+		(slices.ContainsFunc(m.plan.Sets, func(s snapshot.ClearedSet) bool { return s.Node == n.Name }) ||
+			slices.ContainsFunc(m.plan.Moves, func(move snapshot.Move) bool { return move.To.Node == n.Name }))
 }
 
-func (m *mover) addMove(from *placement.Node, victim placement.Holder, to int, gpus topology.Set, as *placement.Pod) {
-	move := placement.Move{
+func (m *mover) addMove(from *snapshot.Node, victim snapshot.Holder, to int, gpus topology.Set, as *snapshot.Pod) {
+	move := snapshot.Move{
 		Pod: victim.ID, Namespace: victim.Namespace, Name: victim.Name,
-		Owner: victim.Owner, Workload: placement.WorkloadKey(victim.Pod),
-		From: placement.Place{Node: from.Name, GPUs: victim.GPUs.Indexes()},
-		To:   placement.Place{Node: m.Nodes[to].Name, GPUs: gpus.Indexes()},
+		Owner: victim.Owner, Workload: snapshot.WorkloadKey(victim.Pod),
+		From: snapshot.Assignment{Node: from.Name, GPUs: victim.GPUs.Indexes()},
+		To:   snapshot.Assignment{Node: m.Nodes[to].Name, GPUs: gpus.Indexes()},
 	}
 	for _, h := range m.Nodes[to].Holders {
 		move.Neighbours = append(move.Neighbours, h.ID)
@@ -230,8 +231,8 @@ func (m *mover) addMove(from *placement.Node, victim placement.Holder, to int, g
 }
 
 // keepFreeSets keeps victims off the linked sets that are free already.
-func (m *mover) keepFreeSets(pod *placement.Pod) {
-	c := m.Cycle(pod)
+func (m *mover) keepFreeSets(pod *snapshot.Pod) {
+	c := placement.NewCycle(&m.Snapshot, pod)
 	for i, n := range m.Nodes {
 		for v := takes(c, c.Devices(n), topology.Linked); v != nil; v = takes(c, c.Devices(n), topology.Linked) {
 			n = n.With(pod, v.Choice.GPUs)

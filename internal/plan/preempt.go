@@ -6,11 +6,12 @@ import (
 	"sync"
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // Preemption is the victims on one node, the highest priority first.
 type Preemption struct {
-	Victims []placement.PodID
+	Victims []snapshot.PodID
 	// Violations counts those that a disruption budget would have kept.
 	Violations int
 }
@@ -18,7 +19,7 @@ type Preemption struct {
 // Outcome is what has to be remembered of an answer to kube-scheduler.
 type Outcome struct {
 	// VictimsFor is empty if there are no victims.
-	VictimsFor placement.VictimsFor
+	VictimsFor snapshot.VictimsFor
 	// Withheld is true if there are none because the pod needs none for now.
 	Withheld bool
 }
@@ -31,7 +32,7 @@ func Preempt(c *placement.Cycle, proposals map[string]Preemption) (best map[stri
 	if s.PlacesFor(c.Pod) != nil {
 		return nil, outcome // a moved pod's replacement waits for its own place
 	}
-	pod := cmp.Or(s.Pending[c.Pod.ID], &placement.Pending{Pod: c.Pod})
+	pod := cmp.Or(s.Pending[c.Pod.ID], &snapshot.Pending{Pod: c.Pod})
 	doubted := sync.OnceValue(func() bool {
 		return newQueue(s, waitersOf(s)).doubts[s.ShapeOf(c.Pod)].isRecent(s.Now)
 	})
@@ -63,18 +64,18 @@ func Preempt(c *placement.Cycle, proposals map[string]Preemption) (best map[stri
 }
 
 // correcting prepares the search on a node where kube-scheduler proposes victims. It may swap those for others.
-func correcting(c *placement.Cycle, n *placement.Node, proposed Preemption) search {
-	isProposed := func(h placement.Holder) bool { return slices.Contains(proposed.Victims, h.ID) }
-	s := evicting(c, n, func(h placement.Holder) bool { return isProposed(h) || evictable(c, h) })
-	theirs := slices.DeleteFunc(slices.Clone(s.candidates), func(h placement.Holder) bool { return !isProposed(h) })
+func correcting(c *placement.Cycle, n *snapshot.Node, proposed Preemption) search {
+	isProposed := func(h snapshot.Holder) bool { return slices.Contains(proposed.Victims, h.ID) }
+	s := evicting(c, n, func(h snapshot.Holder) bool { return isProposed(h) || evictable(c, h) })
+	theirs := slices.DeleteFunc(slices.Clone(s.candidates), func(h snapshot.Holder) bool { return !isProposed(h) })
 	slices.SortStableFunc(theirs, byFallingPriority)
-	s.complete = func(chosen []placement.Holder) []placement.Holder { return withNeeded(c, n, chosen, theirs) }
+	s.complete = func(chosen []snapshot.Holder) []snapshot.Holder { return withNeeded(c, n, chosen, theirs) }
 	return s
 }
 
 // withNeeded adds kube-scheduler's victims to the chosen ones, but spares those that it wanted only for their GPUs.
-func withNeeded(c *placement.Cycle, n *placement.Node, chosen, theirs []placement.Holder) []placement.Holder {
-	theirs = slices.DeleteFunc(slices.Clone(theirs), func(h placement.Holder) bool {
+func withNeeded(c *placement.Cycle, n *snapshot.Node, chosen, theirs []snapshot.Holder) []snapshot.Holder {
+	theirs = slices.DeleteFunc(slices.Clone(theirs), func(h snapshot.Holder) bool {
 		return slices.ContainsFunc(chosen, is(h.ID))
 	})
 	victims := slices.Concat(chosen, theirs)
@@ -84,15 +85,15 @@ func withNeeded(c *placement.Cycle, n *placement.Node, chosen, theirs []placemen
 		}
 		fewer := slices.DeleteFunc(slices.Clone(victims), is(h.ID))
 		// If the pod seems to need no victim at all, kube-scheduler has a reason that our filter lacks.
-		if len(fewer) > 0 && c.Filter(n, placement.AfterTermination.Without(fewer...)).OK() {
+		if len(fewer) > 0 && c.Filter(n, snapshot.AfterTermination.Without(fewer...)).OK() {
 			victims = fewer
 		}
 	}
 	return victims
 }
 
-func is(pod placement.PodID) func(placement.Holder) bool {
-	return func(h placement.Holder) bool { return h.ID == pod }
+func is(pod snapshot.PodID) func(snapshot.Holder) bool {
+	return func(h snapshot.Holder) bool { return h.ID == pod }
 }
 
-func byFallingPriority(a, b placement.Holder) int { return cmp.Compare(b.Priority, a.Priority) }
+func byFallingPriority(a, b snapshot.Holder) int { return cmp.Compare(b.Priority, a.Priority) }

@@ -15,6 +15,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
@@ -150,7 +151,7 @@ func wantNoGPUHeldTwice(t *testing.T, w *world, p plan.Plan) {
 	}
 	for s, i := w.Snapshot(), 0; i < len(s.Nodes); i++ {
 		var all topology.Set
-		for _, h := range s.Reservations(s.Nodes[i]) {
+		for _, h := range placement.ReservationsOn(s, s.Nodes[i]) {
 			if all&h.GPUs != 0 {
 				t.Errorf("GPUs %s of %s are in two holds", all&h.GPUs, h.Node)
 			}
@@ -163,9 +164,9 @@ func TestNoLaterPodTakesWhatAnEarlierCouldUse(t *testing.T) {
 	eachPlan(t, func(t *testing.T, w *world, p plan.Plan) {
 		s, newcomer := w.Snapshot(), w.Cycle(w.randomPod("newcomer"))
 		for _, waiter := range p.Queue {
-			cycle, h := s.Cycle(waiter.Pending.Pod), waiter.Reservation
+			cycle, h := placement.NewCycle(s, waiter.Pending.Pod), waiter.Reservation
 			// What it sees is all but the holds of earlier pods.
-			fits := slices.ContainsFunc(s.Nodes, func(n *placement.Node) bool { return cycle.Predict(n).Fits() })
+			fits := slices.ContainsFunc(s.Nodes, func(n *snapshot.Node) bool { return cycle.Predict(n).Fits() })
 			if fits != (h.Ready) {
 				t.Errorf("it is %v that %s fits, and it has %+v", fits, waiter.Pending.Name, h)
 			}
@@ -200,9 +201,9 @@ func TestEveryWaiterThatCanBePlacedIs(t *testing.T) {
 		}
 		left := w.Plan().Queue
 		for _, waiter := range left {
-			cycle := w.Snapshot().Cycle(waiter.Pending.Pod)
-			fits := func(n *placement.Node) bool {
-				return cycle.Filter(n, placement.Empty).OK() && new(cycle.Fit(n.Devices)).Fits()
+			cycle := placement.NewCycle(w.Snapshot(), waiter.Pending.Pod)
+			fits := func(n *snapshot.Node) bool {
+				return cycle.Filter(n, snapshot.Empty).OK() && new(cycle.Fit(n.Devices)).Fits()
 			}
 			if slices.ContainsFunc(cycle.Snapshot.Nodes, fits) || !waiter.Hopeless {
 				t.Errorf("%s still waits in an empty cluster: %+v", waiter.Pending.Name, waiter)

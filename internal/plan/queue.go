@@ -3,17 +3,17 @@ package plan
 import (
 	"slices"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // queue is a plan in the making. Its snapshot is a copy that has, of the waiters' reservations, only those so far.
 type queue struct {
-	placement.Snapshot
+	snapshot.Snapshot
 	// changed lists the waiters' reservations so far, in their order.
-	changed []placement.Reservation
+	changed []snapshot.Reservation
 	likes   map[likeKey]*like
 	needs   map[string]*need
-	doubts  map[placement.ShapeID]*doubt
+	doubts  map[snapshot.ShapeID]*doubt
 	// drains counts them so far. mayIdle is how many GPUs further ones may still leave idle.
 	drains, mayIdle int
 	// capacity counts the GPUs of all nodes.
@@ -22,30 +22,30 @@ type queue struct {
 	hasDRA bool
 
 	// antiAffinities completes the shapes by which waiters are told apart.
-	antiAffinities placement.AntiAffinities
+	antiAffinities snapshot.AntiAffinities
 	// leaving has the workloads for which a set is kept.
-	leaving map[placement.WorkloadID]bool
+	leaving map[snapshot.WorkloadID]bool
 	// rivals tells which waiters compete for linked sets, and rivalsOfSize counts them. sets has those of each shape.
-	rivals       map[placement.PodID]bool
+	rivals       map[snapshot.PodID]bool
 	rivalsOfSize map[int]int
-	sets         map[placement.ShapeID]*linkedSets
+	sets         map[snapshot.ShapeID]*linkedSets
 
 	// Gangs that are alike share their feasibility, and a lack of room that preemption or draining would not cure.
 	feasible        map[string]feasibility
 	noRoom, noDrain map[string]bool
-	areasOf         map[string][]placement.Area
+	areasOf         map[string][]snapshot.TopologyDomain
 	// stalled has the gangs with a waiting member. Those of their pods that run will not end before it starts.
-	stalled      map[placement.GangID]bool
+	stalled      map[snapshot.GangID]bool
 	gangPreempts bool
 }
 
-func newQueue(s *placement.Snapshot, waiters []*placement.Pending) *queue {
+func newQueue(s *snapshot.Snapshot, waiters []*snapshot.Pending) *queue {
 	q := &queue{
-		Snapshot: *s, likes: map[likeKey]*like{}, needs: map[string]*need{}, doubts: map[placement.ShapeID]*doubt{},
+		Snapshot: *s, likes: map[likeKey]*like{}, needs: map[string]*need{}, doubts: map[snapshot.ShapeID]*doubt{},
 		feasible: map[string]feasibility{}, noRoom: map[string]bool{}, noDrain: map[string]bool{},
-		areasOf: map[string][]placement.Area{}, antiAffinities: s.AntiAffinities(),
-		leaving: map[placement.WorkloadID]bool{},
-		rivals:  map[placement.PodID]bool{}, rivalsOfSize: map[int]int{}, sets: map[placement.ShapeID]*linkedSets{},
+		areasOf: map[string][]snapshot.TopologyDomain{}, antiAffinities: s.AntiAffinities(),
+		leaving: map[snapshot.WorkloadID]bool{},
+		rivals:  map[snapshot.PodID]bool{}, rivalsOfSize: map[int]int{}, sets: map[snapshot.ShapeID]*linkedSets{},
 	}
 	q.Nodes, q.First = slices.Clone(s.Nodes), nil
 	gpus := 0
@@ -54,7 +54,7 @@ func newQueue(s *placement.Snapshot, waiters []*placement.Pending) *queue {
 			q.Nodes[i] = n.WithReservations(slices.DeleteFunc(slices.Clone(n.Reservations), isOfWaiter))
 		}
 		for _, r := range n.Reservations {
-			if r.Reason == placement.ReasonReplacement {
+			if r.Reason == snapshot.ReasonReplacement {
 				q.leaving[r.Owner.Workload] = true
 			}
 		}
@@ -65,7 +65,7 @@ func newQueue(s *placement.Snapshot, waiters []*placement.Pending) *queue {
 	}
 	q.mayIdle = gpus * s.HoldLimit / 100
 	q.findDoubts(waiters)
-	q.stalled = map[placement.GangID]bool{}
+	q.stalled = map[snapshot.GangID]bool{}
 	for _, pod := range waiters {
 		if gang := q.GangOf(pod.Pod); gang != nil && len(gang.Placed)+gang.Others < gang.Size {
 			q.stalled[gang.ID] = true
@@ -75,12 +75,12 @@ func newQueue(s *placement.Snapshot, waiters []*placement.Pending) *queue {
 }
 
 // isOfWaiter reports whether the reservation is one that each plan makes anew.
-func isOfWaiter(r placement.Reservation) bool {
-	return r.Reason == placement.ReasonQueue || r.Reason == placement.ReasonFallback
+func isOfWaiter(r snapshot.Reservation) bool {
+	return r.Reason == snapshot.ReasonQueue || r.Reason == snapshot.ReasonFallback
 }
 
 // reserve keeps the GPUs from the waiters that follow.
-func (q *queue) reserve(pod *placement.Pod, r placement.Reservation) {
+func (q *queue) reserve(pod *snapshot.Pod, r snapshot.Reservation) {
 	if !r.Exists() {
 		return
 	}

@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -182,7 +182,7 @@ func TestTheRecordCarriesOrderAndHoldsToTheNextExtender(t *testing.T) {
 }
 
 func TestOnlyTheFirstPlacesAreToldExactly(t *testing.T) {
-	w := plan.Waiter{Pending: &placement.Pending{Pod: &placement.Pod{Request: placement.Request{GPUs: 2}}}}
+	w := plan.Waiter{Pending: &snapshot.Pending{Pod: &snapshot.Pod{Request: snapshot.Request{GPUs: 2}}}}
 	for place, want := range map[int]string{
 		20: "Place 20 in", 21: "Between places 21 and 40 in", 40: "Between places 21 and 40 in",
 		41: "Between places 41",

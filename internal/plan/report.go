@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // exactPlaces is how many places are told exactly. The others are told roughly, or else each pod that starts
@@ -39,14 +39,14 @@ func (w Waiter) LimitText() string {
 }
 
 // Reports returns what each pod is to be told.
-func (p Plan) Reports() map[placement.PodID]placement.Report {
-	reports := make(map[placement.PodID]placement.Report, len(p.Queue))
+func (p Plan) Reports() map[snapshot.PodID]snapshot.Report {
+	reports := make(map[snapshot.PodID]snapshot.Report, len(p.Queue))
 	for i, waiter := range p.Queue {
 		reports[waiter.Pending.ID] = waiter.Report(i + 1)
 	}
 	for _, pod := range p.Dismissed {
-		record := placement.Record{
-			WaitingSince: pod.WaitingSince.UTC(), CouldStartSince: pod.Wait.Since.UTC(), Lost: pod.Lost,
+		record := snapshot.Record{
+			WaitingSince: pod.WaitingSince.UTC(), CouldStartSince: pod.Wait.Since.UTC(), Expired: pod.Expired,
 		}
 		reports[pod.ID] = report("There is no queue now, since an admin has switched placement off.", record)
 	}
@@ -55,12 +55,12 @@ func (p Plan) Reports() map[placement.PodID]placement.Report {
 
 // Report is what the waiter at a place, from 1, is told. It names no other pod, and says nothing of a turn,
 // which is over in seconds.
-func (w Waiter) Report(place int) placement.Report {
-	record := placement.Record{
-		WaitingSince: w.Pending.WaitingSince.UTC(), CouldStartSince: w.Wait.Since.UTC(), Lost: w.Lost,
+func (w Waiter) Report(place int) snapshot.Report {
+	record := snapshot.Record{
+		WaitingSince: w.Pending.WaitingSince.UTC(), CouldStartSince: w.Wait.Since.UTC(), Expired: w.Expired,
 		JobDeadlineSeconds: int64(w.Pending.JobDeadline / time.Second), VictimsFor: w.Pending.VictimsFor,
 	}
-	if w.Pending.Demand != "" {
+	if w.Pending.DeviceSelector != "" {
 		record.Claimed = w.Pending.GPUs
 	}
 	text := fmt.Sprintf("%s in the queue. It waits for %s.", placeText(place), w.Needs())
@@ -75,7 +75,7 @@ func (w Waiter) Report(place int) placement.Report {
 		text += fmt.Sprintf(" Pods of lower priority are leaving %s for it.", nomination.Node)
 	}
 	if h := w.Reservation; h.IsFilling() {
-		record.Drain = &placement.DrainRecord{
+		record.Drain = &snapshot.DrainRecord{
 			Node: h.Node, GPUs: h.GPUs.Indexes(), Equals: h.BlocksSamePriority, Since: h.Since.UTC(),
 		}
 		text += fmt.Sprintf(" GPUs %s of %s are held for it as they come free", h.GPUs, h.Node)
@@ -84,7 +84,7 @@ func (w Waiter) Report(place int) placement.Report {
 		}
 		text += "."
 	}
-	if len(w.Lost) > 0 {
+	if len(w.Expired) > 0 {
 		text += " It has had a turn that kube-scheduler did not let it take; its FailedScheduling Event says why."
 	}
 	switch {
@@ -121,9 +121,9 @@ func (g *GangStatus) text() string {
 	return fmt.Sprintf(" It starts when its whole gang of %d pods can%s.", g.Size, within)
 }
 
-func report(text string, record placement.Record) placement.Report {
+func report(text string, record snapshot.Record) snapshot.Report {
 	encoded, _ := json.Marshal(record) // it has no value that JSON lacks
-	return placement.Report{Text: text, Record: string(encoded)}
+	return snapshot.Report{Text: text, Record: string(encoded)}
 }
 
 func placeText(place int) string {

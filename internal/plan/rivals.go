@@ -4,12 +4,13 @@ import (
 	"slices"
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // linkedSets are the linked sets that the waiters of one shape could use, and who else waits for them.
 // Nodes are looked at only as far as an answer needs.
 type linkedSets struct {
-	pod   *placement.Pod
+	pod   *snapshot.Pod
 	cycle *placement.Cycle
 	// waiting counts the waiters of this shape that have no ready reservation.
 	waiting int
@@ -17,13 +18,13 @@ type linkedSets struct {
 	count, looked int
 	nodes         []int
 	// noSet is why there is none, once that is known.
-	noSet placement.FallbackReason
+	noSet snapshot.FallbackReason
 	// rivals are the shapes whose waiters could take one of the sets first, or nil until that is needed.
 	rivals []*linkedSets
 }
 
 // setsOf returns those of a waiter's shape. A shape includes the size and the priority.
-func (q *queue) setsOf(pod *placement.Pod) *linkedSets {
+func (q *queue) setsOf(pod *snapshot.Pod) *linkedSets {
 	shape := q.antiAffinities.ShapeOf(pod)
 	if q.sets[shape] == nil {
 		q.sets[shape] = &linkedSets{pod: pod}
@@ -32,7 +33,7 @@ func (q *queue) setsOf(pod *placement.Pod) *linkedSets {
 }
 
 // setRival notes whether a waiter competes for linked sets, which it does unless it has a ready reservation.
-func (q *queue) setRival(pod *placement.Pod, competes bool) {
+func (q *queue) setRival(pod *snapshot.Pod, competes bool) {
 	if pod.GPUs < 2 || q.rivals[pod.ID] == competes {
 		return
 	}
@@ -48,7 +49,7 @@ func (q *queue) setRival(pod *placement.Pod, competes bool) {
 // on counts the sets of one node.
 func (s *linkedSets) on(q *queue, node int) int {
 	if s.cycle == nil {
-		s.cycle = q.Cycle(newcomer(s.pod))
+		s.cycle = placement.NewCycle(&q.Snapshot, newcomer(s.pod))
 	}
 	return s.cycle.LinkedSets(q.Nodes[node])
 }
@@ -65,7 +66,7 @@ func (s *linkedSets) atLeast(q *queue, sets int) bool {
 }
 
 // whyNone returns why no set counts, or the empty reason if one does.
-func (s *linkedSets) whyNone(q *queue) placement.FallbackReason {
+func (s *linkedSets) whyNone(q *queue) snapshot.FallbackReason {
 	if s.noSet == "" && len(q.Nodes) > 0 && !s.atLeast(q, 1) {
 		s.noSet = s.cycle.WhyNoSet()
 	}
@@ -97,7 +98,7 @@ func (s *linkedSets) areOutnumbered(q *queue) bool {
 // lineUpRivals counts the waiters that the last plan left without a ready reservation. A gang that can never start is
 // nobody's rival.
 func (q *queue) lineUpRivals(entries []entry) {
-	add := func(pod *placement.Pending) {
+	add := func(pod *snapshot.Pending) {
 		if pod.GPUs > 1 {
 			q.setsOf(pod.Pod)
 			q.setRival(pod.Pod, !pod.Reservation.Ready)

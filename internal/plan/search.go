@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -40,26 +41,26 @@ func (c disruptionCost) compare(other disruptionCost) int {
 type search struct {
 	cycle *placement.Cycle
 	// devices are the node's if no candidate goes.
-	devices    placement.Devices
-	candidates []placement.Holder
+	devices    snapshot.Devices
+	candidates []snapshot.Holder
 	// fewest makes the number of victims all that counts. moving leaves their priority out.
 	fewest, moving bool
 	// accepts, if set, has the last word on a choice.
-	accepts func(chosen []placement.Holder) bool
+	accepts func(chosen []snapshot.Holder) bool
 	// complete, if set, adds to a choice the pods that have to go for other reasons than their GPUs.
-	complete func(chosen []placement.Holder) []placement.Holder
+	complete func(chosen []snapshot.Holder) []snapshot.Holder
 
 	region topology.Set
 	steps  int
 
 	found    bool
-	best     []placement.Holder
+	best     []snapshot.Holder
 	bestCost disruptionCost
 }
 
 // run returns the least harmful victims after whose end the pod fits. Among equals, the earlier candidates go.
 // It returns false if there are none, and true with no victims if none need go.
-func (s search) run() ([]placement.Holder, disruptionCost, bool) {
+func (s search) run() ([]snapshot.Holder, disruptionCost, bool) {
 	if s.devices.Allocator == nil || s.devices.Fault != "" {
 		return nil, disruptionCost{}, false
 	}
@@ -71,7 +72,7 @@ func (s search) run() ([]placement.Holder, disruptionCost, bool) {
 
 // regions are where a set that the pod accepts can lie: in one island or, if it need not be linked, anywhere.
 func (s *search) regions() []topology.Set {
-	if request := s.cycle.Request; request.GPUs > 1 && s.devices.LinkedOnly(request) {
+	if request := s.cycle.Request; request.GPUs > 1 && placement.LinkedOnly(s.devices, request) {
 		return s.devices.Allocator.Topology().Islands()
 	}
 	return []topology.Set{s.devices.Healthy}
@@ -82,11 +83,11 @@ func (s *search) searchIn(region topology.Set) {
 	s.extend(nil, s.devices.Free, s.likeliestFirst())
 }
 
-func (s *search) fitsWithout(victims []placement.Holder) bool {
+func (s *search) fitsWithout(victims []snapshot.Holder) bool {
 	return s.verdictWithout(victims).Fits()
 }
 
-func (s *search) verdictWithout(victims []placement.Holder) *placement.Verdict {
+func (s *search) verdictWithout(victims []snapshot.Holder) *placement.Verdict {
 	after := s.devices
 	for _, victim := range victims {
 		after.Free |= victim.GPUs & after.Healthy
@@ -94,12 +95,12 @@ func (s *search) verdictWithout(victims []placement.Holder) *placement.Verdict {
 	return new(s.cycle.Fit(after))
 }
 
-func (s *search) cost(victims ...placement.Holder) disruptionCost {
+func (s *search) cost(victims ...snapshot.Holder) disruptionCost {
 	h := disruptionCost{priority: math.MinInt32, pods: len(victims)}
 	if s.fewest {
 		return h
 	}
-	spent := map[placement.BudgetID]int{}
+	spent := map[snapshot.BudgetID]int{}
 	for i, victim := range victims {
 		h.gpus += stoppedGPUs(s.cycle.Snapshot, victim, victims[:i])
 		if !s.moving {
@@ -118,14 +119,14 @@ func (s *search) cost(victims ...placement.Holder) disruptionCost {
 }
 
 // stoppedGPUs counts the GPUs of the work that stops with a victim, beyond what stops with the earlier ones.
-func stoppedGPUs(s *placement.Snapshot, victim placement.Holder, earlier []placement.Holder) (gpus int) {
+func stoppedGPUs(s *snapshot.Snapshot, victim snapshot.Holder, earlier []snapshot.Holder) (gpus int) {
 	gang := s.GangOf(victim.Pod)
 	switch {
 	case victim.Terminating:
 		return 0
 	case gang == nil:
 		return victim.Request.GPUs
-	case slices.ContainsFunc(earlier, func(h placement.Holder) bool {
+	case slices.ContainsFunc(earlier, func(h snapshot.Holder) bool {
 		return !h.Terminating && h.Gang != nil && h.Gang.ID == gang.ID
 	}):
 		return 0
@@ -137,17 +138,17 @@ func stoppedGPUs(s *placement.Snapshot, victim placement.Holder, earlier []place
 }
 
 // likeliestFirst returns the candidates in the region, so ordered that a search which is cut short has tried the best.
-func (s *search) likeliestFirst() []placement.Holder {
-	share := func(h placement.Holder) int { return (h.GPUs & s.region).Len() }
-	order := slices.DeleteFunc(slices.Clone(s.candidates), func(h placement.Holder) bool { return share(h) == 0 })
-	slices.SortStableFunc(order, func(a, b placement.Holder) int {
+func (s *search) likeliestFirst() []snapshot.Holder {
+	share := func(h snapshot.Holder) int { return (h.GPUs & s.region).Len() }
+	order := slices.DeleteFunc(slices.Clone(s.candidates), func(h snapshot.Holder) bool { return share(h) == 0 })
+	slices.SortStableFunc(order, func(a, b snapshot.Holder) int {
 		return cmp.Or(s.cost(a).compare(s.cost(b)), share(b)-share(a))
 	})
 	return order
 }
 
 // extend tries each way to add victims from open. More victims never cost less, so a dear branch ends early.
-func (s *search) extend(chosen []placement.Holder, free topology.Set, open []placement.Holder) {
+func (s *search) extend(chosen []snapshot.Holder, free topology.Set, open []snapshot.Holder) {
 	if s.steps--; s.steps < 0 || s.found && s.cost(chosen...).compare(s.bestCost) >= 0 {
 		return
 	}
@@ -160,7 +161,7 @@ func (s *search) extend(chosen []placement.Holder, free topology.Set, open []pla
 }
 
 // consider reports whether the pod fits once these have gone, and keeps them if they are the best so far.
-func (s *search) consider(chosen []placement.Holder) bool {
+func (s *search) consider(chosen []snapshot.Holder) bool {
 	if s.complete != nil {
 		chosen = s.complete(chosen)
 	}

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -109,7 +109,7 @@ func TestAReplacementDoesNotWaitForAPredecessorOnADrainedNode(t *testing.T) {
 		c.AddNode(cordoned("node"), nil)
 		c.Add(on("0123", service, leavesWithin(10*time.Minute)))
 		wait(c, fixture.Pod("pod", 4, service))
-		wantFallbackAfter(t, c, 3*time.Second, placement.FallbackRules)
+		wantFallbackAfter(t, c, 3*time.Second, snapshot.FallbackRules)
 	})
 }
 

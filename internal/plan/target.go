@@ -44,7 +44,7 @@ func (q *queue) targets(c *placement.Cycle) (targets []target) {
 			continue
 		}
 		devices, regions := n.For(c.Request), []topology.Set{n.Healthy}
-		if shape := n.Allocator.Topology(); devices.LinkedOnly(c.Request) {
+		if shape := n.Allocator.Topology(); placement.LinkedOnly(devices, c.Request) {
 			if regions = islands[shape]; regions == nil {
 				regions = shape.Islands()
 				islands[shape] = regions

@@ -5,23 +5,24 @@ import (
 	"slices"
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // trial places a gang's members, one after another, on a copy of the cluster.
 type trial struct {
-	placement.Snapshot
+	snapshot.Snapshot
 	q     *queue
-	area  placement.Area
+	area  snapshot.TopologyDomain
 	kinds map[kindKey]*kind
-	holds map[*seat]placement.Reservation
+	holds map[*seat]snapshot.Reservation
 	// split counts the members that have not got a linked set.
 	split int
 	// surveys counts the choices that have weighed all nodes for a group.
 	surveys int
 	// rail is the first member's set, and last is the latest's node.
 	rail topology.Set
-	last *placement.Node
+	last *snapshot.Node
 }
 
 // kind is the members that the cluster cannot tell apart.
@@ -34,47 +35,47 @@ type kind struct {
 }
 
 type kindKey struct {
-	shape                   placement.ShapeID
+	shape                   snapshot.ShapeID
 	fallenBack, hasAffinity bool
 	// workload tells which sets are kept for the member.
-	workload placement.WorkloadID
-	nominee  placement.PodID
+	workload snapshot.WorkloadID
+	nominee  snapshot.PodID
 }
 
-func (q *queue) newTrial(area placement.Area) *trial {
+func (q *queue) newTrial(area snapshot.TopologyDomain) *trial {
 	t := &trial{
-		Snapshot: q.Snapshot, q: q, area: area, kinds: map[kindKey]*kind{}, holds: map[*seat]placement.Reservation{},
+		Snapshot: q.Snapshot, q: q, area: area, kinds: map[kindKey]*kind{}, holds: map[*seat]snapshot.Reservation{},
 	}
-	t.Nodes, t.Pending = slices.Clone(q.Nodes), map[placement.PodID]*placement.Pending{}
+	t.Nodes, t.Pending = slices.Clone(q.Nodes), map[snapshot.PodID]*snapshot.Pending{}
 	return t
 }
 
 func (t *trial) kindOf(s *seat) *kind {
 	solo := s.solo()
-	key := kindKey{t.q.antiAffinities.ShapeOf(solo), s.fallenBack, solo.Affinity != nil, solo.Workload, solo.ID}
+	key := kindKey{t.q.antiAffinities.ShapeOf(solo), s.fallenBack, solo.RequiredAffinityTerms != nil, solo.Workload, solo.ID}
 	if t.kinds[key] == nil {
-		t.kinds[key] = &kind{cycle: t.Cycle(solo), doubt: t.q.doubts[t.ShapeOf(solo)]}
+		t.kinds[key] = &kind{cycle: placement.NewCycle(&t.Snapshot, solo), doubt: t.q.doubts[t.ShapeOf(solo)]}
 	}
 	return t.kinds[key]
 }
 
 // takes reports whether the node has room for a member. The rest of the filter is left to [kind.allows], since a
 // fellow on another node can change it.
-func (t *trial) takes(k *kind, n *placement.Node) bool {
+func (t *trial) takes(k *kind, n *snapshot.Node) bool {
 	if !t.area.Contains(n) || !k.cycle.Verdict(n).Fits() || k.doubt.bars(n) {
 		return false
 	}
-	status := k.cycle.Filter(n, placement.Now)
+	status := k.cycle.Filter(n, snapshot.Now)
 	return status.OK() || status.BetweenPods
 }
 
 // allows reports whether affinities and spreads let a member onto a node that has room.
-func (k *kind) allows(n *placement.Node) bool {
-	return !k.cycle.DependsOnOtherNodes() || k.cycle.Filter(n, placement.Now).OK()
+func (k *kind) allows(n *snapshot.Node) bool {
+	return !k.cycle.DependsOnOtherNodes() || k.cycle.Filter(n, snapshot.Now).OK()
 }
 
 // seat puts a member on a node.
-func (t *trial) seat(s *seat, n *placement.Node, verdict *placement.Verdict) {
+func (t *trial) seat(s *seat, n *snapshot.Node, verdict *placement.Verdict) {
 	i, _ := t.Index(n.Name)
 	gpus := verdict.Choice.GPUs
 	t.Nodes[i] = n.With(s.pod, gpus)
@@ -83,9 +84,9 @@ func (t *trial) seat(s *seat, n *placement.Node, verdict *placement.Verdict) {
 		t.relist(k, n, t.Nodes[i])
 	}
 	delete(t.Pending, s.pod.ID)
-	place := placement.GangPlace{Priority: s.pod.Priority, Started: s.pod.GangStarted, Since: s.pod.WaitingSince}
-	t.holds[s] = placement.Reservation{
-		Reason: placement.ReasonQueue, Ready: true, Node: n.Name, GPUs: gpus, BlocksSamePriority: true, Place: place,
+	place := snapshot.GangPlace{Priority: s.pod.Priority, Started: s.pod.GangStarted, Since: s.pod.WaitingSince}
+	t.holds[s] = snapshot.Reservation{
+		Reason: snapshot.ReasonQueue, Ready: true, Node: n.Name, GPUs: gpus, BlocksSamePriority: true, Place: place,
 	}
 	if t.last = t.Nodes[i]; verdict.Tier != placement.Linked {
 		t.split++
@@ -94,14 +95,14 @@ func (t *trial) seat(s *seat, n *placement.Node, verdict *placement.Verdict) {
 }
 
 // areas lists those of a kind, in the order of their first nodes.
-func (q *queue) areas(within string) []placement.Area {
+func (q *queue) areas(within string) []snapshot.TopologyDomain {
 	if within == "" {
-		return []placement.Area{{}}
+		return []snapshot.TopologyDomain{{}}
 	}
 	if _, known := q.areasOf[within]; !known {
-		seen := map[placement.Area]bool{}
+		seen := map[snapshot.TopologyDomain]bool{}
 		for _, n := range q.Nodes {
-			if area, in := q.AreaOf(n, within); in && !seen[area] {
+			if area, in := q.DomainOf(n, within); in && !seen[area] {
 				seen[area], q.areasOf[within] = true, append(q.areasOf[within], area)
 			}
 		}
@@ -110,7 +111,7 @@ func (q *queue) areas(within string) []placement.Area {
 }
 
 // bestTrial tries the last plan's area first, and then the fullest that may have room.
-func (q *queue) bestTrial(g *gang, areas []placement.Area) *trial {
+func (q *queue) bestTrial(g *gang, areas []snapshot.TopologyDomain) *trial {
 	if len(areas) > 1 {
 		areas = q.likeliestFirst(g, areas)
 	}
@@ -120,7 +121,7 @@ func (q *queue) bestTrial(g *gang, areas []placement.Area) *trial {
 		if i == 0 || cmp.Or(len(best.holds)-len(t.holds), t.split-best.split) < 0 {
 			best = t
 		}
-		if len(best.holds) == len(g.seats) && (best.split == 0 || area == g.Area) {
+		if len(best.holds) == len(g.seats) && (best.split == 0 || area == g.Domain) {
 			break
 		}
 	}
@@ -128,35 +129,35 @@ func (q *queue) bestTrial(g *gang, areas []placement.Area) *trial {
 }
 
 // likeliestFirst keeps, of the areas with too few GPUs free, only the one with the most. That tells how many are ready.
-func (q *queue) likeliestFirst(g *gang, areas []placement.Area) []placement.Area {
-	free, needed := map[placement.Area]int64{}, int64(0)
+func (q *queue) likeliestFirst(g *gang, areas []snapshot.TopologyDomain) []snapshot.TopologyDomain {
+	free, needed := map[snapshot.TopologyDomain]int64{}, int64(0)
 	for _, n := range q.Nodes {
-		area, _ := q.AreaOf(n, g.Within)
+		area, _ := q.DomainOf(n, g.Within)
 		free[area] += int64(n.FreeCount())
 	}
 	for _, s := range g.seats {
 		needed += int64(s.pod.GPUs)
 	}
-	areas = slices.SortedStableFunc(slices.Values(areas), func(a, b placement.Area) int {
+	areas = slices.SortedStableFunc(slices.Values(areas), func(a, b snapshot.TopologyDomain) int {
 		return cmp.Compare(free[a], free[b])
 	})
-	tooSmall := len(areas) - len(slices.DeleteFunc(slices.Clone(areas), func(a placement.Area) bool {
+	tooSmall := len(areas) - len(slices.DeleteFunc(slices.Clone(areas), func(a snapshot.TopologyDomain) bool {
 		return free[a] < needed
 	}))
-	if areas = areas[max(tooSmall-1, 0):]; slices.Contains(areas, g.Area) {
-		return append([]placement.Area{g.Area}, areas...)
+	if areas = areas[max(tooSmall-1, 0):]; slices.Contains(areas, g.Domain) {
+		return append([]snapshot.TopologyDomain{g.Domain}, areas...)
 	}
 	return areas
 }
 
 // try gives as many members as it can the best sets that are free. One keeps the set that it had.
-func (q *queue) try(g *gang, area placement.Area) *trial {
+func (q *queue) try(g *gang, area snapshot.TopologyDomain) *trial {
 	t := q.newTrial(area)
 	if g.Placed != nil {
 		t.rail = q.Node(g.Placed[0].Node).Holder(g.Placed[0].ID).GPUs
 	}
 	for _, s := range g.seats {
-		t.Pending[s.pod.ID] = &placement.Pending{Pod: s.pod}
+		t.Pending[s.pod.ID] = &snapshot.Pending{Pod: s.pod}
 	}
 	for _, s := range g.seats {
 		t.keep(s)

@@ -4,23 +4,23 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 const noTurn = math.MaxInt64
 
 // rate finds out anew whether a node could give a turn, and how good that would be. Affinities and spreads are left
 // to the moment of choice, since a turn on another node can change them.
-func (l *like) rate(i int, nodes []*placement.Node) {
+func (l *like) rate(i int, nodes []*snapshot.Node) {
 	n := nodes[i]
 	rank := int64(noTurn)
 	switch verdict := l.cycle.Verdict(n); {
 	case verdict.Fits() && !l.doubt.bars(n):
-		if status := l.cycle.Filter(n, placement.Now); status.OK() || status.BetweenPods {
+		if status := l.cycle.Filter(n, snapshot.Now); status.OK() || status.BetweenPods {
 			rank = l.cycle.Rank(verdict)
 		}
 	case verdict.Unlinked && !l.unlinked:
-		l.unlinked = l.cycle.Filter(n, placement.Now).OK()
+		l.unlinked = l.cycle.Filter(n, snapshot.Now).OK()
 	}
 	if l.ranks == nil && rank != noTurn {
 		l.ranks = slices.Repeat([]int64{noTurn}, len(nodes))
@@ -56,7 +56,7 @@ func (q *queue) bestNode(l *like) int {
 	refilter := l.cycle.DependsOnOtherNodes()
 	least := int64(noTurn)
 	for i, rank := range l.ranks {
-		if rank < least && (!refilter || l.cycle.Filter(q.Nodes[i], placement.Now).OK()) {
+		if rank < least && (!refilter || l.cycle.Filter(q.Nodes[i], snapshot.Now).OK()) {
 			l.best = i
 			least = rank
 		}
@@ -65,17 +65,17 @@ func (q *queue) bestNode(l *like) int {
 }
 
 // turn gives the waiter a ready reservation on the best set that is free, if there is one.
-func (q *queue) turn(l *like, pod *placement.Pending) placement.Reservation {
+func (q *queue) turn(l *like, pod *snapshot.Pending) snapshot.Reservation {
 	best := q.bestNode(l)
 	// Once one of its like has lost many turns, they are trusted with one at a time.
 	if best < 0 || (l.doubt != nil && l.doubt.many && l.turns > 0) {
-		return placement.Reservation{}
+		return snapshot.Reservation{}
 	}
-	turn := placement.Reservation{Reason: placement.ReasonQueue, Ready: true, BlocksSamePriority: true, Since: q.Now}
+	turn := snapshot.Reservation{Reason: snapshot.ReasonQueue, Ready: true, BlocksSamePriority: true, Since: q.Now}
 	// A turn stays on its node while that is as good in quality, so that its time can run out.
 	if i, known := q.Index(pod.Reservation.Node); known && pod.Reservation.Ready && l.ranks[i] != noTurn {
 		asGood := l.cycle.Verdict(q.Nodes[i]).Tier == l.cycle.Verdict(q.Nodes[best]).Tier
-		if asGood && l.cycle.Filter(q.Nodes[i], placement.Now).OK() {
+		if asGood && l.cycle.Filter(q.Nodes[i], snapshot.Now).OK() {
 			best = i
 			if q.turnRuns(pod.Reservation.Node) {
 				turn.Since = pod.Reservation.Since
@@ -89,12 +89,12 @@ func (q *queue) turn(l *like, pod *placement.Pending) placement.Reservation {
 }
 
 // fitsWhereAsked reports whether a node that refused a pod would take it now, although it has no turn there.
-func (q *queue) fitsWhereAsked(l *like, attempt *placement.Attempt, area placement.Area) bool {
+func (q *queue) fitsWhereAsked(l *like, attempt *snapshot.Attempt, area snapshot.TopologyDomain) bool {
 	// No hold is ever taken back within a plan, so a node that has stopped fitting is dropped for good.
 	l.open = slices.DeleteFunc(l.open, func(i int) bool {
-		return attempt.Asked(q.Nodes[i]) && !l.cycle.Verdict(q.Nodes[i]).Fits()
+		return attempt.WasFeasible(q.Nodes[i]) && !l.cycle.Verdict(q.Nodes[i]).Fits()
 	})
 	return slices.ContainsFunc(l.open, func(i int) bool {
-		return attempt.Asked(q.Nodes[i]) && area.Contains(q.Nodes[i])
+		return attempt.WasFeasible(q.Nodes[i]) && area.Contains(q.Nodes[i])
 	})
 }

@@ -5,23 +5,24 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // mayEvict reports whether the extender may pick victim for pod. One that the pod needs beside it would die in vain.
-func mayEvict(s *placement.Snapshot, pod, victim *placement.Pod) bool {
+func mayEvict(s *snapshot.Snapshot, pod, victim *snapshot.Pod) bool {
 	return victim.Priority < pod.Priority && !s.Now.Before(victim.ProtectedUntil) && !s.Needs(pod, victim)
 }
 
 // spent reports whether a disruption budget keeps the pod.
-func spent(c *placement.Cycle, h placement.Holder) bool {
-	return !h.Terminating && slices.ContainsFunc(h.Budgets, func(budget placement.BudgetID) bool {
+func spent(c *placement.Cycle, h snapshot.Holder) bool {
+	return !h.Terminating && slices.ContainsFunc(h.Budgets, func(budget snapshot.BudgetID) bool {
 		return c.Snapshot.Budgets[budget] <= 0
 	})
 }
 
 // evicting prepares the search among those pods of a node that may go.
-func evicting(c *placement.Cycle, n *placement.Node, mayGo func(placement.Holder) bool) search {
-	s, kept := search{cycle: c, devices: c.Prospect(n)}, c.ReservedForOthers(n)
+func evicting(c *placement.Cycle, n *snapshot.Node, mayGo func(snapshot.Holder) bool) search {
+	s, kept := search{cycle: c, devices: c.DevicesAfterTermination(n)}, c.ReservedForOthers(n)
 	for _, h := range slices.Concat(n.Holders, n.Others) {
 		if h.GPUs &^= kept; h.Terminating {
 			// Its GPUs are part of the prospect already, unless it is stuck.
@@ -35,16 +36,16 @@ func evicting(c *placement.Cycle, n *placement.Node, mayGo func(placement.Holder
 }
 
 // makingRoom prepares a search that also frees CPUs, memory and host ports, as kube-scheduler's own would.
-func makingRoom(c *placement.Cycle, n *placement.Node, spared func(placement.Holder) bool) search {
-	s := evicting(c, n, func(h placement.Holder) bool {
-		return h.Basis != placement.Assumed && !h.Terminating && !spared(h) && mayEvict(c.Snapshot, c.Pod, h.Pod)
+func makingRoom(c *placement.Cycle, n *snapshot.Node, spared func(snapshot.Holder) bool) search {
+	s := evicting(c, n, func(h snapshot.Holder) bool {
+		return h.Basis != snapshot.Assumed && !h.Terminating && !spared(h) && mayEvict(c.Snapshot, c.Pod, h.Pod)
 	})
-	s.accepts = func(victims []placement.Holder) bool {
-		return c.Filter(n, placement.AfterTermination.Without(victims...)).OK()
+	s.accepts = func(victims []snapshot.Holder) bool {
+		return c.Filter(n, snapshot.AfterTermination.Without(victims...)).OK()
 	}
 	// All go, and then each stays that can, from the highest priority down.
 	all, enough := slices.SortedStableFunc(slices.Values(s.candidates), byFallingPriority), s.accepts
-	s.complete = func(chosen []placement.Holder) []placement.Holder {
+	s.complete = func(chosen []snapshot.Holder) []snapshot.Holder {
 		if enough(chosen) {
 			return chosen
 		}
@@ -63,24 +64,24 @@ func makingRoom(c *placement.Cycle, n *placement.Node, spared func(placement.Hol
 	return s
 }
 
-func evictable(c *placement.Cycle, h placement.Holder) bool {
-	return h.Request.GPUs > 0 && h.Basis != placement.Assumed && mayEvict(c.Snapshot, c.Pod, h.Pod)
+func evictable(c *placement.Cycle, h snapshot.Holder) bool {
+	return h.Request.GPUs > 0 && h.Basis != snapshot.Assumed && mayEvict(c.Snapshot, c.Pod, h.Pod)
 }
 
 // RequireHint is said of the nodes that pass [RequireWouldEvict].
 const RequireHint = "with " + names.PolicyAnnotation + "=require it would evict pods of lower priority here"
 
 // RequireWouldEvict returns a test for the nodes on which an auto pod evicts nobody, but would with require.
-func RequireWouldEvict(c *placement.Cycle) func(*placement.Node) bool {
+func RequireWouldEvict(c *placement.Cycle) func(*snapshot.Node) bool {
 	strict := c.WithPolicy(names.Require)
-	mayGo := func(h placement.Holder) bool { return evictable(c, h) }
-	return func(n *placement.Node) bool {
+	mayGo := func(h snapshot.Holder) bool { return evictable(c, h) }
+	return func(n *snapshot.Node) bool {
 		return c.Snapshot.EvictFor == names.EvictForRequire && c.Policy(n) == names.Auto && couldEvict(strict, n, mayGo)
 	}
 }
 
 // couldEvict reports whether the pod would fit on a node if all that may go left.
-func couldEvict(c *placement.Cycle, n *placement.Node, mayGo func(placement.Holder) bool) bool {
+func couldEvict(c *placement.Cycle, n *snapshot.Node, mayGo func(snapshot.Holder) bool) bool {
 	if !c.Pod.Preempts || !n.HasPodBelow(c.Pod.Priority) {
 		return false
 	}
@@ -93,7 +94,7 @@ func couldEvict(c *placement.Cycle, n *placement.Node, mayGo func(placement.Hold
 
 // InTheWay returns the fewest pods after whose end the pod would get GPUs on a node, whoever they are.
 // short is a resource other than GPUs of which the node would still have too little then.
-func InTheWay(c *placement.Cycle, n *placement.Node) (pods []placement.Holder, short placement.ResourceName) {
+func InTheWay(c *placement.Cycle, n *snapshot.Node) (pods []snapshot.Holder, short snapshot.ResourceName) {
 	s := search{cycle: c, devices: c.Devices(n), fewest: true}
 	kept := c.ReservedForOthers(n)
 	for _, h := range n.Holders {
@@ -101,7 +102,7 @@ func InTheWay(c *placement.Cycle, n *placement.Node) (pods []placement.Holder, s
 		s.candidates = append(s.candidates, h)
 	}
 	pods, _, _ = s.run()
-	short = c.Filter(n, placement.Now.Without(pods...)).Short
+	short = c.Filter(n, snapshot.Now.Without(pods...)).Short
 	if short == names.GPUResource {
 		short = ""
 	}

@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -25,7 +25,7 @@ func on(digits string, options ...lab.PodOption) *corev1.Pod {
 	return fixture.Holder(digits, "node", gpus, options...)
 }
 
-func namesOf(holders []placement.Holder) string {
+func namesOf(holders []snapshot.Holder) string {
 	var found []string
 	for _, h := range holders {
 		found = append(found, h.Name)
@@ -68,7 +68,7 @@ func TestWhomPreemptionTakes(t *testing.T) {
 	protected := lab.Annotated(names.DoNotDisruptAnnotation, "true")
 	port := lab.WithHostPort(80)
 	noGPUs := fixture.Pod("cpu", 0, lab.BoundTo("node"), lab.WithCPUs(15))
-	type ids = []placement.PodID
+	type ids = []snapshot.PodID
 	for name, test := range map[string]struct {
 		pods           pods
 		proposed, want ids

@@ -6,13 +6,14 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // victimSearch chooses a pod's victims among all nodes, whether kube-scheduler then preempts or the extender evicts.
 type victimSearch struct {
 	cycle *placement.Cycle
-	pod   *placement.Pending
-	area  placement.Area
+	pod   *snapshot.Pending
+	area  snapshot.TopologyDomain
 	// proposals are kube-scheduler's victims by node. They are nil unless it is asking.
 	proposals map[string]Preemption
 	// doubted reports whether kube-scheduler has of late kept such a pod off a node that our filter accepts.
@@ -99,9 +100,9 @@ func (v victimSearch) couldStart(withoutLinks *placement.Cycle) bool {
 	if !fresh && v.proposals != nil {
 		return false // kube-scheduler's own filters have left no node to ask about
 	}
-	return slices.ContainsFunc(s.Nodes, func(n *placement.Node) bool {
-		refused := (fresh && !v.pod.Attempt.Asked(n)) || len(v.proposals[n.Name].Victims) > 0
-		if refused || n.FreeCount() < v.pod.GPUs || !v.area.Contains(n) || withoutLinks.KeptBack(n) != nil {
+	return slices.ContainsFunc(s.Nodes, func(n *snapshot.Node) bool {
+		refused := (fresh && !v.pod.Attempt.WasFeasible(n)) || len(v.proposals[n.Name].Victims) > 0
+		if refused || n.FreeCount() < v.pod.GPUs || !v.area.Contains(n) || withoutLinks.PreFilter(n) != nil {
 			return false
 		}
 		devices := withoutLinks.DevicesUnderStock(n)
@@ -109,12 +110,12 @@ func (v victimSearch) couldStart(withoutLinks *placement.Cycle) bool {
 			devices = withoutLinks.Devices(n)
 		}
 		verdict := withoutLinks.Fit(devices)
-		return verdict.Fits() && withoutLinks.Filter(n, placement.Now).OK()
+		return verdict.Fits() && withoutLinks.Filter(n, snapshot.Now).OK()
 	})
 }
 
 // on returns the cheapest victims on one node after whose end the goal's pod fits.
-func (v victimSearch) on(goal *placement.Cycle, n *placement.Node) (choice, bool) {
+func (v victimSearch) on(goal *placement.Cycle, n *snapshot.Node) (choice, bool) {
 	s, mayBreakBudgets, ok := v.searchOn(goal, n)
 	if !ok {
 		return choice{}, false
@@ -136,14 +137,14 @@ func (v victimSearch) on(goal *placement.Cycle, n *placement.Node) (choice, bool
 
 // searchOn prepares the search on a node, if anybody would remove victims there. Only kube-scheduler can break a
 // budget, since the Eviction API refuses to.
-func (v victimSearch) searchOn(goal *placement.Cycle, n *placement.Node) (s search, byScheduler, ok bool) {
+func (v victimSearch) searchOn(goal *placement.Cycle, n *snapshot.Node) (s search, byScheduler, ok bool) {
 	c := v.cycle
 	proposal, proposed := v.proposals[n.Name]
-	if (!proposed && !n.HasPodBelow(c.Pod.Priority)) || !v.area.Contains(n) || c.KeptBack(n) != nil {
+	if (!proposed && !n.HasPodBelow(c.Pod.Priority)) || !v.area.Contains(n) || c.PreFilter(n) != nil {
 		return s, false, false
 	}
-	spared := func(h placement.Holder) bool { return slices.Contains(v.pod.Immune, h.ID) || spent(c, h) }
-	mayGo := func(h placement.Holder) bool { return !spared(h) && evictable(c, h) }
+	spared := func(h snapshot.Holder) bool { return slices.Contains(v.pod.EvictionDenied, h.ID) || spent(c, h) }
+	mayGo := func(h snapshot.Holder) bool { return !spared(h) && evictable(c, h) }
 	evictsForLinks := c.Snapshot.EvictFor.Covers(c.Policy(n))
 	switch {
 	case len(proposal.Victims) > 0:
@@ -156,12 +157,19 @@ func (v victimSearch) searchOn(goal *placement.Cycle, n *placement.Node) (s sear
 		return s, false, false
 	case c.LacksClaimable(n):
 		// Without an attempt to go by, any sign that kube-scheduler has other objections spares the victims.
-		if v.doubted() || c.Snapshot.LacksClaim(c.Pod) {
+		if v.doubted() || c.Snapshot.LacksPVC(c.Pod) {
 			return s, false, false
 		}
 		return makingRoom(goal, n, spared), false, true
-	case evictsForLinks && v.pod.Attempt.Refused() && v.pod.Attempt.Asked(n):
+	case evictsForLinks && v.pod.Attempt.Refused() && v.pod.Attempt.WasFeasible(n):
 		return evicting(goal, n, mayGo), false, true
 	}
 	return s, false, false
+}
+
+// mayEvictFor reports whether the extender itself may begin a round of evictions for the pod.
+// What a claim that is left alone would take is not known, so its pod's victims could go in vain.
+func mayEvictFor(s *snapshot.Snapshot, pod *snapshot.Pending) bool {
+	backsOff := s.Now.Sub(pod.EvictionFailed) < evictionBackOff
+	return pod.Preempts && pod.UnmanagedClaims.GPUs == 0 && pod.Rounds < maxRounds && !backsOff
 }

@@ -12,8 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -40,7 +40,7 @@ func victimsOf(t *testing.T, c fixture.Cluster, pod *corev1.Pod) string {
 		}
 	}
 	best, outcome := plan.Preempt(cycle, proposals)
-	c.UpdateAsked(cycle.Pod, func(p *placement.Pending) {
+	c.UpdateAsked(cycle.Pod, func(p *snapshot.Pending) {
 		p.VictimsFor = outcome.VictimsFor
 		p.VictimsWithheld = outcome.Withheld
 	})
@@ -113,7 +113,7 @@ func TestOneSearchChoosesVictimsAmongAllNodes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				c := mixed(t, func(s *placement.Settings) { s.EvictFor = test.evictFor })
+				c := mixed(t, func(s *snapshot.Settings) { s.EvictFor = test.evictFor })
 				c.AddNode(fixture.Node("switch"), fixture.Topology(t, "switch", "hgx-h100"))
 				c.SetBudget(fixture.Budget("guarded", 0))
 				c.Add(test.holders...)

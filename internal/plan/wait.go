@@ -5,6 +5,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // chances is what a plan has found that a pod, or a whole gang, could do now.
@@ -16,13 +17,13 @@ type chances struct {
 }
 
 // waitOf decides how long a pod that stands by itself waits for links.
-func (q *queue) waitOf(pod *placement.Pending) placement.Wait {
+func (q *queue) waitOf(pod *snapshot.Pending) snapshot.Wait {
 	if !pod.MayFallBack() {
-		return placement.Wait{}
+		return snapshot.Wait{}
 	}
 	patient := q.likeOf(pod.Pod, pod)
 	if !patient.waitsUnderAuto {
-		return placement.Wait{Since: pod.Wait.Since}
+		return snapshot.Wait{Since: pod.Wait.Since}
 	}
 	var now chances
 	now.linked = q.bestNode(patient) >= 0
@@ -35,7 +36,7 @@ func (q *queue) waitOf(pod *placement.Pending) placement.Wait {
 }
 
 // gangWait decides how long a gang waits for links. A gang falls back whole, as soon as one of its members would.
-func (q *queue) gangWait(g *gang, now chances) (first placement.Wait) {
+func (q *queue) gangWait(g *gang, now chances) (first snapshot.Wait) {
 	var policies []placement.WaitPolicy
 	g.eachWaiter(func(s *seat) {
 		first.Since = earliest(first.Since, s.waiter.Wait.Since)
@@ -63,7 +64,7 @@ func (q *queue) gangWait(g *gang, now chances) (first placement.Wait) {
 }
 
 // waitPolicy gathers the facts on one waiter, whose like has not fallen back.
-func (q *queue) waitPolicy(pod *placement.Pending, patient *like, now chances) placement.WaitPolicy {
+func (q *queue) waitPolicy(pod *snapshot.Pending, patient *like, now chances) placement.WaitPolicy {
 	policy := placement.WaitPolicy{
 		Settings: &q.Settings, Pod: pod.Pod, CouldStartSince: pod.Wait.Since, JobDeadline: pod.JobDeadline,
 		SetFreeBy:       q.handover(patient).Until,
@@ -86,13 +87,13 @@ func (q *queue) waitPolicy(pod *placement.Pending, patient *like, now chances) p
 }
 
 // handover returns a reservation on the linked set that a pod of the waiter's workload is leaving, if there is one.
-func (q *queue) handover(l *like) placement.Reservation {
+func (q *queue) handover(l *like) snapshot.Reservation {
 	if !l.cycle.Request.Replaces {
-		return placement.Reservation{}
+		return snapshot.Reservation{}
 	}
 	r := l.cycle.TakeOver()
 	if l.doubt.bars(q.Node(r.Node)) {
-		return placement.Reservation{}
+		return snapshot.Reservation{}
 	}
 	return r
 }
@@ -106,7 +107,7 @@ func earliest(a, b time.Time) time.Time {
 }
 
 // fallenBack returns a copy of the pod that does not wait for links under the policy auto.
-func fallenBack(pod *placement.Pod) *placement.Pod {
+func fallenBack(pod *snapshot.Pod) *snapshot.Pod {
 	changed := *pod
 	changed.FallenBack = true
 	return &changed

@@ -14,6 +14,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -34,7 +35,7 @@ func pinned(pod *corev1.Pod) {
 }
 
 // mixed returns a cluster of a two-islands node and a PCIe node, with changed settings.
-func mixed(t *testing.T, change func(*placement.Settings)) fixture.Cluster {
+func mixed(t *testing.T, change func(*snapshot.Settings)) fixture.Cluster {
 	config := fixture.Config
 	if change != nil {
 		change(&config.Settings)
@@ -53,7 +54,7 @@ func wantFallbacks(t *testing.T, c fixture.Cluster, want string) {
 		if w.Fallback != "" {
 			got = append(got, fmt.Sprint(w.Pending.Name, " ", w.Fallback))
 		}
-		if cycle := c.Snapshot().Cycle(w.Pending.Pod); cycle.Fallback != w.Fallback {
+		if cycle := placement.NewCycle(c.Snapshot(), w.Pending.Pod); cycle.Fallback != w.Fallback {
 			t.Errorf("the plan has %q for %s, and the extender %q", w.Fallback, w.Pending.Name, cycle.Fallback)
 		}
 	}
@@ -63,7 +64,7 @@ func wantFallbacks(t *testing.T, c fixture.Cluster, want string) {
 }
 
 // wantFallbackAfter checks that the only waiter falls back after just that long, and then has a turn.
-func wantFallbackAfter(t *testing.T, c fixture.Cluster, limit time.Duration, reason placement.FallbackReason) {
+func wantFallbackAfter(t *testing.T, c fixture.Cluster, limit time.Duration, reason snapshot.FallbackReason) {
 	t.Helper()
 	c.Plan()
 	time.Sleep(limit - 100*time.Millisecond)
@@ -80,31 +81,31 @@ func TestTheWaitHasALimit(t *testing.T) {
 		pod                    options
 		byDefault, jobDeadline time.Duration
 		limit                  time.Duration
-		reason                 placement.FallbackReason
+		reason                 snapshot.FallbackReason
 	}{
-		"any pod":           {limit: time.Hour, reason: placement.FallbackDefaultMaxWait},
-		"a Job's pod":       {pod: options{ofJob}, limit: time.Hour, reason: placement.FallbackDefaultMaxWait},
-		"a service":         {pod: options{service}, limit: time.Minute, reason: placement.FallbackService},
-		"admitted by Kueue": {pod: options{admitted}, limit: 20 * time.Minute, reason: placement.FallbackKueue},
+		"any pod":           {limit: time.Hour, reason: snapshot.FallbackDefaultMaxWait},
+		"a Job's pod":       {pod: options{ofJob}, limit: time.Hour, reason: snapshot.FallbackDefaultMaxWait},
+		"a service":         {pod: options{service}, limit: time.Minute, reason: snapshot.FallbackService},
+		"admitted by Kueue": {pod: options{admitted}, limit: 20 * time.Minute, reason: snapshot.FallbackKueue},
 		"a Job's deadline": {
 			pod: options{ofJob}, jobDeadline: 50 * time.Minute,
-			limit: 5 * time.Minute, reason: placement.FallbackJobDeadline,
+			limit: 5 * time.Minute, reason: snapshot.FallbackJobDeadline,
 		},
-		"a longer default": {byDefault: 6 * time.Hour, limit: 6 * time.Hour, reason: placement.FallbackDefaultMaxWait},
+		"a longer default": {byDefault: 6 * time.Hour, limit: 6 * time.Hour, reason: snapshot.FallbackDefaultMaxWait},
 		"a longer default does not lengthen a service's": {
-			pod: options{service}, byDefault: 6 * time.Hour, limit: time.Minute, reason: placement.FallbackService,
+			pod: options{service}, byDefault: 6 * time.Hour, limit: time.Minute, reason: snapshot.FallbackService,
 		},
 		"a shorter default shortens a service's": {
 			pod: options{service}, byDefault: 10 * time.Second,
-			limit: 10 * time.Second, reason: placement.FallbackDefaultMaxWait,
+			limit: 10 * time.Second, reason: snapshot.FallbackDefaultMaxWait,
 		},
 		"its own max-wait replaces all": {
-			pod: options{service, admitted, ownMaxWait}, limit: 3 * time.Hour, reason: placement.FallbackMaxWait,
+			pod: options{service, admitted, ownMaxWait}, limit: 3 * time.Hour, reason: snapshot.FallbackMaxWait,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				c := mixed(t, func(s *placement.Settings) {
+				c := mixed(t, func(s *snapshot.Settings) {
 					s.MaxWait = names.MaxWait{Limit: test.byDefault, IsSet: test.byDefault > 0}
 				})
 				c.Add(on("04"))
@@ -139,7 +140,7 @@ func TestTheClockStartsWhenOtherGPUsAreFreeAndSurvivesARestart(t *testing.T) {
 		time.Sleep(20 * time.Minute)
 		restarted := mixed(t, nil)
 		restarted.Add(on("012456"), pod)
-		wantFallbackAfter(t, restarted, 20*time.Minute, placement.FallbackDefaultMaxWait)
+		wantFallbackAfter(t, restarted, 20*time.Minute, snapshot.FallbackDefaultMaxWait)
 	})
 }
 
@@ -151,12 +152,12 @@ func TestKueuesLimitRunsWhileTheClusterIsFull(t *testing.T) {
 		wait(c, fixture.Pod("pod", 4, admitted))
 		time.Sleep(15 * time.Minute)
 		c.Remove(filler)
-		wantFallbackAfter(t, c, 5*time.Minute, placement.FallbackKueue)
+		wantFallbackAfter(t, c, 5*time.Minute, snapshot.FallbackKueue)
 	})
 }
 
 func TestALimitOfZeroNeedsNoRefusal(t *testing.T) {
-	byDefault := mixed(t, func(s *placement.Settings) { s.MaxWait = names.MaxWait{IsSet: true} })
+	byDefault := mixed(t, func(s *snapshot.Settings) { s.MaxWait = names.MaxWait{IsSet: true} })
 	for c, pod := range map[fixture.Cluster]*corev1.Pod{
 		byDefault:     fixture.Pod("pod", 4),
 		mixed(t, nil): fixture.Pod("pod", 4, lab.Annotated(names.MaxWaitAnnotation, "0s")),
@@ -169,12 +170,12 @@ func TestALimitOfZeroNeedsNoRefusal(t *testing.T) {
 }
 
 func TestAPodDoesNotWaitIfNoSetCounts(t *testing.T) {
-	const inService, rules = placement.FallbackSetsInService, placement.FallbackRules
+	const inService, rules = snapshot.FallbackSetsInService, snapshot.FallbackRules
 	apart := options{lab.Apart("a")}
 	for name, test := range map[string]struct {
 		// left and right are the pods in the node's islands.
 		left, right, pod options
-		want             placement.FallbackReason
+		want             snapshot.FallbackReason
 	}{
 		"pods that end":            {},
 		"one service":              {left: options{service}},
@@ -187,12 +188,12 @@ func TestAPodDoesNotWaitIfNoSetCounts(t *testing.T) {
 		"a service has its CPUs":   {options{service, lab.WithCPUs(15)}, nil, options{lab.WithCPUs(2)}, inService},
 		"a Job has its CPUs":       {left: options{lab.WithCPUs(15)}, pod: options{lab.WithCPUs(2)}},
 		"its anti-affinity":        {apart, nil, apart, rules},
-		"pinned":                   {nil, nil, options{pinned}, placement.FallbackPinned},
+		"pinned":                   {nil, nil, options{pinned}, snapshot.FallbackPinned},
 		"pinned, and a pod leaves": {left: options{fixture.Terminating}, pod: options{pinned}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				c := mixed(t, func(s *placement.Settings) { s.Kueue = true })
+				c := mixed(t, func(s *snapshot.Settings) { s.Kueue = true })
 				c.Add(on("0", test.left...), on("4", test.right...))
 				wait(c, fixture.Pod("pod", 4, test.pod...))
 				if test.want != "" {
@@ -250,7 +251,7 @@ func TestTheOldestFallBackUntilTheRestAreNoMoreThanTheSets(t *testing.T) {
 				wantFallbacks(t, c, "")
 				time.Sleep(3 * time.Second)
 				for _, pod := range c.Snapshot().Pending {
-					if c.Snapshot().Cycle(pod.Pod).Fallback != "" {
+					if placement.NewCycle(c.Snapshot(), pod.Pod).Fallback != "" {
 						t.Errorf("%s has fallen back before a plan has chosen who does", pod.Name)
 					}
 				}
@@ -267,11 +268,11 @@ func TestAGangFallsBackWhole(t *testing.T) {
 		holders pods
 		rivals  int
 		after   time.Duration
-		want    placement.FallbackReason
+		want    snapshot.FallbackReason
 	}{
-		"its limit":           {pods{on("0")}, 0, time.Hour, placement.FallbackDefaultMaxWait},
-		"a rival":             {pods{on("04")}, 1, 3 * time.Second, placement.FallbackRivals},
-		"a service has a set": {pods{on("0", service)}, 0, 3 * time.Second, placement.FallbackSetsInService},
+		"its limit":           {pods{on("0")}, 0, time.Hour, snapshot.FallbackDefaultMaxWait},
+		"a rival":             {pods{on("04")}, 1, 3 * time.Second, snapshot.FallbackRivals},
+		"a service has a set": {pods{on("0", service)}, 0, 3 * time.Second, snapshot.FallbackSetsInService},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

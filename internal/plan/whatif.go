@@ -4,29 +4,32 @@ import (
 	"slices"
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // alteration returns a node as it would be.
-type alteration func(*placement.Node) *placement.Node
+type alteration func(*snapshot.Node) *snapshot.Node
 
 // CouldLinkAll reports whether the pods could all have linked sets at once, after the pods that end have ended.
-func CouldLinkAll(s *placement.Snapshot, pods []*placement.Pod) bool {
+func CouldLinkAll(s *snapshot.Snapshot, pods []*snapshot.Pod) bool {
 	q := newQueue(s, nil)
-	alter := func(n *placement.Node) *placement.Node { return q.NodeIn(q.LinkView(pods[0], n), n) }
+	alter := func(n *snapshot.Node) *snapshot.Node {
+		return q.NodeIn(placement.LinkView(&q.Snapshot, pods[0], n), n)
+	}
 	_, fits := q.fitsIf(alter, seatsFor(pods, false), q.areas(""), false)
 	return fits
 }
 
 // fitsIf returns the first area that would hold all the members if its nodes were altered.
 func (q *queue) fitsIf(
-	alter alteration, seats []*seat, areas []placement.Area, heedLost bool,
-) (placement.Area, bool) {
+	alter alteration, seats []*seat, areas []snapshot.TopologyDomain, heedLost bool,
+) (snapshot.TopologyDomain, bool) {
 	for _, area := range areas {
 		if q.newTrial(area).fill(seats, alter, heedLost) {
 			return area, true
 		}
 	}
-	return placement.Area{}, false
+	return snapshot.TopologyDomain{}, false
 }
 
 // fill puts the members, the largest first, on the first nodes that take them. It reports whether all have a place.

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 const (
@@ -95,7 +95,7 @@ func NewAdviser(pods []Pod, options Options) *Adviser {
 
 	limits := []time.Duration{6 * time.Hour, 15 * time.Minute}
 	own := options.MaxWait.Limit
-	if own > 0 && own != placement.DefaultMaxWait && !slices.Contains(limits, own) {
+	if own > 0 && own != snapshot.DefaultMaxWait && !slices.Contains(limits, own) {
 		limits = append(limits, own)
 	}
 	slices.Sort(limits)

@@ -4,7 +4,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/allocator"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -53,7 +53,7 @@ func (f Fleet) links(size int) bool {
 
 // state is the nodes of one kind that have the same GPUs free. Most decisions need look at only one of them.
 type state struct {
-	placement.Devices
+	snapshot.Devices
 	// members has a bit for each node of the fleet.
 	members []uint64
 	count   int
@@ -78,14 +78,14 @@ func (s *state) member(n int) int {
 type nodes struct {
 	of    []*state
 	inUse []*state
-	known map[placement.Devices]*state
+	known map[snapshot.Devices]*state
 }
 
 func newNodes(fleet Fleet) *nodes {
-	n := &nodes{of: make([]*state, len(fleet)), known: map[placement.Devices]*state{}}
+	n := &nodes{of: make([]*state, len(fleet)), known: map[snapshot.Devices]*state{}}
 	for i, node := range fleet {
 		all := node.Topology().All()
-		n.enter(i, placement.Devices{Allocator: node, Healthy: all, Free: all})
+		n.enter(i, snapshot.Devices{Allocator: node, Healthy: all, Free: all})
 	}
 	return n
 }
@@ -93,7 +93,7 @@ func newNodes(fleet Fleet) *nodes {
 // maxKnownStates bounds the memory for fleets of large nodes, whose free sets rarely come back.
 const maxKnownStates = 1 << 14
 
-func (n *nodes) enter(node int, devices placement.Devices) {
+func (n *nodes) enter(node int, devices snapshot.Devices) {
 	s := n.known[devices]
 	if s == nil {
 		s = &state{Devices: devices, members: make([]uint64, (len(n.of)+63)/64)}

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // A gang is known by the number of its first pod.
@@ -79,8 +79,8 @@ func (b *baseline) plan() {
 
 // addGangs adds those of the waiting gangs that could get a turn or a hold, if so many GPUs can.
 // It adds more if the others are outnumbered.
-func (o *ours) addGangs(s *placement.Snapshot, gpus int, add func(int, *placement.Pod)) {
-	s.Gangs = map[placement.GangID]*placement.Gang{}
+func (o *ours) addGangs(s *snapshot.Snapshot, gpus int, add func(int, *snapshot.Pod)) {
+	s.Gangs = map[snapshot.GangID]*snapshot.Gang{}
 	var rivals [MaxPodSize + 1]int
 	for size := range rivals {
 		rivals[size] = o.rivalsToShow(size)
@@ -95,16 +95,16 @@ func (o *ours) addGangs(s *placement.Snapshot, gpus int, add func(int, *placemen
 			continue
 		}
 		added[shape]++
-		of := &placement.Membership{ID: gangID(gang), Size: len(members)}
-		s.Gangs[of.ID] = &placement.Gang{Membership: *of}
+		of := &snapshot.Membership{ID: gangID(gang), Size: len(members)}
+		s.Gangs[of.ID] = &snapshot.Gang{Membership: *of}
 		for i := range members {
 			pod := o.pod(gang + i)
 			if pod.Gang = of; o.leafSize > 0 {
-				pod.Group = placement.GroupID(of.ID)
+				pod.Group = snapshot.GroupID(of.ID)
 			}
 			add(gang+i, pod)
 		}
 	}
 }
 
-func gangID(gang int) placement.GangID { return placement.GangID(strconv.Itoa(gang)) }
+func gangID(gang int) snapshot.GangID { return snapshot.GangID(strconv.Itoa(gang)) }

@@ -3,15 +3,15 @@ package simulate
 import (
 	"slices"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // KindsOf groups a cluster's nodes by their healthy, whole GPUs, and names each kind after its first node.
-func KindsOf(nodes []*placement.Node) (kinds []Kind, leftOut int) {
-	var firsts []*placement.Node
+func KindsOf(nodes []*snapshot.Node) (kinds []Kind, leftOut int) {
+	var firsts []*snapshot.Node
 	for _, node := range nodes {
-		alike := func(n *placement.Node) bool { return n.Shape == node.Shape && n.Healthy == node.Healthy }
+		alike := func(n *snapshot.Node) bool { return n.Shape == node.Shape && n.Healthy == node.Healthy }
 		switch known := slices.IndexFunc(firsts, alike); {
 		case node.Healthy == 0:
 			leftOut++
@@ -25,7 +25,7 @@ func KindsOf(nodes []*placement.Node) (kinds []Kind, leftOut int) {
 	return kinds, leftOut
 }
 
-func healthyPart(n *placement.Node) *topology.Topology {
+func healthyPart(n *snapshot.Node) *topology.Topology {
 	t, kept := n.Shape, n.Healthy.Indexes()
 	var spec topology.Spec
 	spec.Links = topology.Matrix(len(kept), func(i, j int) topology.Link { return t.Link(kept[i], kept[j]) })

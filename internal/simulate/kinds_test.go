@@ -5,17 +5,17 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 func TestKindsOfACluster(t *testing.T) {
 	islands, pcie := preset("two-islands"), preset("pcie")
-	node := func(name string, shape *topology.Topology, healthy topology.Set) *placement.Node {
-		return &placement.Node{Name: name, Shape: shape, Devices: placement.Devices{Healthy: healthy}}
+	node := func(name string, shape *topology.Topology, healthy topology.Set) *snapshot.Node {
+		return &snapshot.Node{Name: name, Shape: shape, Devices: snapshot.Devices{Healthy: healthy}}
 	}
 	all := islands.All()
-	kinds, leftOut := KindsOf([]*placement.Node{
+	kinds, leftOut := KindsOf([]*snapshot.Node{
 		node("a", islands, all), node("b", islands, all.Without(0)), node("c", islands, all),
 		node("d", pcie, topology.SetOf(0, 1)), node("e", islands, 0), node("f", nil, 0),
 	})

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -19,9 +19,9 @@ func (r *replay) movable(pod int) bool {
 }
 
 // holder has no more than a plan needs.
-func (o *ours) holder(i int) placement.Holder {
+func (o *ours) holder(i int) snapshot.Holder {
 	outcome := o.outcomes[i]
-	h := placement.Holder{Pod: &placement.Pod{}, GPUs: outcome.GPUs, MayMove: o.movable(i)}
+	h := snapshot.Holder{Pod: &snapshot.Pod{}, GPUs: outcome.GPUs, MayMove: o.movable(i)}
 	if h.MayMove {
 		h.Pod = o.pod(i)
 		h.Movable, h.Owner = true, strconv.Itoa(i)
@@ -41,7 +41,7 @@ func (o *ours) wantsLinks() bool {
 // move carries one plan out at once, and reports whether there was any.
 func (o *ours) move(queue []plan.Waiter) bool {
 	s := o.snapshot(true)
-	s.Budgets = map[placement.BudgetID]int{}
+	s.Budgets = map[snapshot.BudgetID]int{}
 	planned := plan.Moves(s, queue)
 	if planned == nil {
 		return false

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -16,10 +17,10 @@ type ours struct {
 	*replay
 	leafSize int
 	// cluster has each node as it was last looked at.
-	cluster placement.Snapshot
+	cluster snapshot.Snapshot
 	members []member
 	// queued has the drains of the last plan, by the pod's number.
-	queued   map[int]placement.Queued
+	queued   map[int]snapshot.Queued
 	nextPlan Time
 	// held lists the nodes of those drains in the order of the queue. It can have some that have ended.
 	held []heldNode
@@ -35,14 +36,14 @@ type ours struct {
 	couldStartSince map[int]time.Time
 
 	// The candidates of the last decision are kept for their memory.
-	candidates []*placement.Node
+	candidates []*snapshot.Node
 }
 
 // member is what is on a node. Its state has only the GPUs that are neither taken nor held.
 type member struct {
 	holders []int
 	free    topology.Set
-	holds   []placement.Reservation
+	holds   []snapshot.Reservation
 	stale   bool
 }
 
@@ -50,28 +51,28 @@ type member struct {
 type heldNode struct{ owner, node int }
 
 func newOurs(r *replay, options Options) *ours {
-	o := &ours{replay: r, leafSize: options.LeafSize, queued: map[int]placement.Queued{}}
+	o := &ours{replay: r, leafSize: options.LeafSize, queued: map[int]snapshot.Queued{}}
 	o.couldStartSince = map[int]time.Time{}
-	nodes := map[string]*placement.Node{}
+	nodes := map[string]*snapshot.Node{}
 	for i, s := range r.of {
 		// Names of one length sort as their numbers do.
-		n := placement.Node{Name: fmt.Sprintf("%09d", i), Slot: i, Devices: s.Devices, Capacity: s.Healthy.Len()}
+		n := snapshot.Node{Name: fmt.Sprintf("%09d", i), Slot: i, Devices: s.Devices, Capacity: s.Healthy.Len()}
 		if o.leafSize > 0 {
 			n.Location.Switches[0] = strconv.Itoa(i / o.leafSize)
 		}
-		nodes[n.Name], o.members = placement.NewNode(n), append(o.members, member{free: s.Free})
+		nodes[n.Name], o.members = snapshot.NewNode(n), append(o.members, member{free: s.Free})
 	}
-	empty := placement.Snapshot{Settings: placement.Settings{
-		Policy: names.Policy(options.Strategy), MaxWait: options.MaxWait, LossWeight: placement.FullLossWeight,
+	empty := snapshot.Snapshot{Settings: snapshot.Settings{
+		Policy: names.Policy(options.Strategy), MaxWait: options.MaxWait, LossWeight: snapshot.FullLossWeight,
 		HoldAfter: options.HoldAfter, HoldLimit: options.HoldLimit, MoveAfter: options.MoveAfter,
 	}}.WithNodes(nodes)
 	o.cluster = empty.WithNodes(nil)
 	for size := 1; size <= MaxPodSize; size++ {
-		o.patient[size] = empty.Cycle(&placement.Pod{Request: placement.Request{GPUs: size}})
-		o.fallenBack[size] = empty.Cycle(&placement.Pod{Request: placement.Request{GPUs: size, FallenBack: true}})
+		o.patient[size] = placement.NewCycle(&empty, &snapshot.Pod{Request: snapshot.Request{GPUs: size}})
+		o.fallenBack[size] = placement.NewCycle(&empty, &snapshot.Pod{Request: snapshot.Request{GPUs: size, FallenBack: true}})
 		for _, n := range empty.Nodes {
 			o.linkedSets[size] += o.patient[size].LinkedSets(n)
-			if empty.Policy == names.Auto && size > 1 && n.Capacity > size && n.LinkedOnly(o.patient[size].Request) {
+			if empty.Policy == names.Auto && size > 1 && n.Capacity > size && placement.LinkedOnly(n.Devices, o.patient[size].Request) {
 				o.mayFallBack[size] = true
 			}
 		}
@@ -80,17 +81,17 @@ func newOurs(r *replay, options Options) *ours {
 }
 
 // pod has an ID that sorts as its number does.
-func (o *ours) pod(i int) *placement.Pod {
+func (o *ours) pod(i int) *snapshot.Pod {
 	size := o.pods[i].GPUs
 	id := string([]byte{byte(i >> 24), byte(i >> 16), byte(i >> 8), byte(i)})
-	return &placement.Pod{
-		ID: placement.PodID(id), Request: placement.Request{GPUs: size}, Shape: placement.ShapeID(strconv.Itoa(size)),
+	return &snapshot.Pod{
+		ID: snapshot.PodID(id), Request: snapshot.Request{GPUs: size}, Shape: snapshot.ShapeID(strconv.Itoa(size)),
 		WaitingSince: o.pods[i].Submitted.date(),
 	}
 }
 
 // view returns a node as it is now. Only a plan needs its holders.
-func (o *ours) view(node int, withHolders bool) *placement.Node {
+func (o *ours) view(node int, withHolders bool) *snapshot.Node {
 	m, old := &o.members[node], o.cluster.Nodes[node]
 	if !m.stale && (!withHolders || len(old.Holders) == len(m.holders)) {
 		return old
@@ -102,7 +103,7 @@ func (o *ours) view(node int, withHolders bool) *placement.Node {
 			n.Holders = append(n.Holders, o.holder(i))
 		}
 	}
-	o.cluster.Nodes[node] = placement.NewNode(n)
+	o.cluster.Nodes[node] = snapshot.NewNode(n)
 	return o.cluster.Nodes[node]
 }
 
@@ -193,7 +194,7 @@ func (o *ours) addHeldNodes(pod int) {
 }
 
 // best returns what the nodes offer to the cycle's pod.
-func best(cycle *placement.Cycle, nodes []*placement.Node) offer {
+func best(cycle *placement.Cycle, nodes []*snapshot.Node) offer {
 	verdicts := cycle.Answer(nodes)
 	i := cycle.Best(nodes, verdicts)
 	if i < 0 {
@@ -205,12 +206,12 @@ func best(cycle *placement.Cycle, nodes []*placement.Node) offer {
 func (o *ours) grouped(pod int) bool { return o.leafSize > 0 && o.pods[pod].Members > 1 }
 
 // snapshot has every node as it is now, and no pending pod.
-func (o *ours) snapshot(withHolders bool) *placement.Snapshot {
+func (o *ours) snapshot(withHolders bool) *snapshot.Snapshot {
 	for node := range o.members {
 		o.view(node, withHolders)
 	}
 	s := o.cluster
-	s.Now, s.Pending = o.now.date(), map[placement.PodID]*placement.Pending{}
+	s.Now, s.Pending = o.now.date(), map[snapshot.PodID]*snapshot.Pending{}
 	return &s
 }
 
@@ -218,7 +219,7 @@ func (o *ours) snapshot(withHolders bool) *placement.Snapshot {
 func (o *ours) placeMember(pod int, fallenBack bool) offer {
 	s := o.snapshot(false)
 	s.Nodes = slices.Clone(s.Nodes)
-	member := func(i int) *placement.Pod {
+	member := func(i int) *snapshot.Pod {
 		p := o.pod(i)
 		p.Group = "job"
 		p.FallenBack = fallenBack
@@ -231,12 +232,12 @@ func (o *ours) placeMember(pod int, fallenBack bool) offer {
 	for i := first; i < first+o.pods[pod].Members; i++ {
 		switch p, outcome := member(i), o.outcomes[i]; {
 		case outcome.GPUs == 0:
-			s.Pending[p.ID] = &placement.Pending{Pod: p}
+			s.Pending[p.ID] = &snapshot.Pending{Pod: p}
 		case outcome.Ended > o.now:
 			n := *s.Nodes[outcome.Node]
-			n.Holders = append(slices.Clone(n.Holders), placement.Holder{Pod: p, GPUs: outcome.GPUs})
-			s.Nodes[outcome.Node] = placement.NewNode(n)
+			n.Holders = append(slices.Clone(n.Holders), snapshot.Holder{Pod: p, GPUs: outcome.GPUs})
+			s.Nodes[outcome.Node] = snapshot.NewNode(n)
 		}
 	}
-	return best(s.Cycle(member(pod)), s.Nodes)
+	return best(placement.NewCycle(s, member(pod)), s.Nodes)
 }

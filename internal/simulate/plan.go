@@ -3,8 +3,8 @@ package simulate
 import (
 	"slices"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // planEvery is the least time between two plans, for each node of the fleet. A plan looks at every node, so one at
@@ -32,7 +32,7 @@ func (o *ours) release(pod int) {
 	}
 	delete(o.queued, pod)
 	id := o.pod(pod).ID
-	isOwn := func(h placement.Reservation) bool { return h.Owner.ID == id }
+	isOwn := func(h snapshot.Reservation) bool { return h.Owner.ID == id }
 	o.change(o.cluster.Node(queued.Reservation.Node).Slot, func(m *member) {
 		m.holds = slices.DeleteFunc(slices.Clone(m.holds), isOwn)
 	})
@@ -41,14 +41,14 @@ func (o *ours) release(pod int) {
 // followPlan reports whether a member of a group has gone elsewhere than planned, or pods have moved.
 // Either calls for another plan.
 func (o *ours) followPlan() (again bool) {
-	s, numbers := o.snapshot(true), map[placement.PodID]int{}
+	s, numbers := o.snapshot(true), map[snapshot.PodID]int{}
 	free := 0
 	for _, m := range o.members {
 		free += m.free.Len()
 	}
-	add := func(i int, pod *placement.Pod) {
-		pending := &placement.Pending{Pod: pod, Ours: true, Queued: o.queued[i]}
-		pending.Wait = placement.Wait{Since: o.couldStartSince[i]}
+	add := func(i int, pod *snapshot.Pod) {
+		pending := &snapshot.Pending{Pod: pod, Ours: true, Queued: o.queued[i]}
+		pending.Wait = snapshot.Wait{Since: o.couldStartSince[i]}
 		s.Pending[pod.ID] = pending
 		numbers[pod.ID] = i
 	}
@@ -64,7 +64,7 @@ func (o *ours) followPlan() (again bool) {
 	made := plan.Make(s)
 	queue := made.Queue
 	for _, gang := range slices.Clone(o.gangs) {
-		if made.Changes.Gangs[gangID(gang)].Loose {
+		if made.Changes.Gangs[gangID(gang)].ScheduleIndividually {
 			o.disband(gang)
 		}
 	}
@@ -90,7 +90,7 @@ func (o *ours) followPlan() (again bool) {
 }
 
 // keep stores the clocks of a plan's waiters, and replaces all drains with theirs.
-func (o *ours) keep(queue []plan.Waiter, numbers map[placement.PodID]int) {
+func (o *ours) keep(queue []plan.Waiter, numbers map[snapshot.PodID]int) {
 	for pod := range o.queued {
 		o.release(pod)
 	}

@@ -10,35 +10,35 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/joblog"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // plannedReplay starts pods only as [plan.Make] says, and shows it every waiter. It shares no code with [Replay].
 type plannedReplay struct {
 	fleet    Fleet
 	pods     []Pod
-	settings placement.Settings
-	waiting  map[placement.PodID]*placement.Pending
+	settings snapshot.Settings
+	waiting  map[snapshot.PodID]*snapshot.Pending
 	outcomes []Outcome
 	// fallbacks counts the pods that started for each reason.
-	fallbacks map[placement.FallbackReason]int
+	fallbacks map[snapshot.FallbackReason]int
 }
 
 // run makes a plan in each second and after each arrival, until all pods have started.
 func (p *plannedReplay) run() {
-	p.waiting = map[placement.PodID]*placement.Pending{}
+	p.waiting = map[snapshot.PodID]*snapshot.Pending{}
 	p.outcomes = make([]Outcome, len(p.pods))
 	next := 0
 	for now := Time(0); next < len(p.pods) || len(p.waiting) > 0; now += timeOf(time.Second) {
 		p.followPlan(now)
 		for ; next < len(p.pods) && p.pods[next].Submitted == now; next++ {
 			size := p.pods[next].GPUs
-			pod := &placement.Pod{
-				ID: placement.PodID(fmt.Sprintf("%04d", next)), Shape: placement.ShapeID(strconv.Itoa(size)),
-				Request: placement.Request{GPUs: size}, WaitingSince: now.date(),
+			pod := &snapshot.Pod{
+				ID: snapshot.PodID(fmt.Sprintf("%04d", next)), Shape: snapshot.ShapeID(strconv.Itoa(size)),
+				Request: snapshot.Request{GPUs: size}, WaitingSince: now.date(),
 			}
-			p.waiting[pod.ID] = &placement.Pending{Pod: pod, Ours: true}
+			p.waiting[pod.ID] = &snapshot.Pending{Pod: pod, Ours: true}
 			p.followPlan(now)
 		}
 	}
@@ -48,20 +48,20 @@ func (p *plannedReplay) followPlan(now Time) {
 	if len(p.waiting) == 0 {
 		return
 	}
-	nodes := map[string]*placement.Node{}
+	nodes := map[string]*snapshot.Node{}
 	for i, allocator := range p.fleet {
 		all := allocator.Topology().All()
-		n := placement.Node{Name: fmt.Sprintf("%04d", i), Slot: i, Capacity: all.Len()}
-		n.Devices = placement.Devices{Allocator: allocator, Healthy: all, Free: all}
+		n := snapshot.Node{Name: fmt.Sprintf("%04d", i), Slot: i, Capacity: all.Len()}
+		n.Devices = snapshot.Devices{Allocator: allocator, Healthy: all, Free: all}
 		for _, o := range p.outcomes {
 			if o.Node == i && o.Ended > now {
 				n.Free &^= o.GPUs
-				n.Holders = append(n.Holders, placement.Holder{Pod: &placement.Pod{}, GPUs: o.GPUs})
+				n.Holders = append(n.Holders, snapshot.Holder{Pod: &snapshot.Pod{}, GPUs: o.GPUs})
 			}
 		}
-		nodes[n.Name] = placement.NewNode(n)
+		nodes[n.Name] = snapshot.NewNode(n)
 	}
-	s := placement.Snapshot{Settings: p.settings, Now: now.date(), Pending: p.waiting}.WithNodes(nodes)
+	s := snapshot.Snapshot{Settings: p.settings, Now: now.date(), Pending: p.waiting}.WithNodes(nodes)
 	for _, w := range plan.Make(&s).Queue {
 		w.Pending.Queued = w.Queued
 		if !w.Reservation.Ready {
@@ -101,11 +101,11 @@ func TestPodsStartAsPlansSay(t *testing.T) {
 		fleetOf(1, "two-islands", "pcie", "pcie"),
 		fleetOf(1, "dgx1-v100", "bridged-pairs"),
 	}
-	settings := placement.DefaultSettings
+	settings := snapshot.DefaultSettings
 	settings.MaxWait = maxWait(20 * time.Second)
 	settings.HoldAfter = names.Delay{Off: true}
 	options := Options{Strategy: "auto", MaxWait: settings.MaxWait, HoldAfter: settings.HoldAfter}
-	fallbacks := map[placement.FallbackReason]int{}
+	fallbacks := map[snapshot.FallbackReason]int{}
 	for seed := range 24 {
 		fleet := fleets[seed%len(fleets)]
 		pods := podsOf(t, bursts(rand.New(rand.NewPCG(uint64(seed), 1))))
@@ -123,7 +123,7 @@ func TestPodsStartAsPlansSay(t *testing.T) {
 			}
 		}
 	}
-	if fallbacks[placement.FallbackRivals] == 0 || fallbacks[placement.FallbackDefaultMaxWait] == 0 {
+	if fallbacks[snapshot.FallbackRivals] == 0 || fallbacks[snapshot.FallbackDefaultMaxWait] == 0 {
 		t.Errorf("the logs have only the fallbacks %v", fallbacks)
 	}
 }

@@ -11,8 +11,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -57,7 +57,7 @@ func BenchmarkMoves(b *testing.B) {
 				if test.count == 0 {
 					found = plan.Defrag(s, 4, nil)
 				}
-				moves = len(cmp.Or(found, &placement.MovePlan{}).Moves)
+				moves = len(cmp.Or(found, &snapshot.MovePlan{}).Moves)
 			}
 			took := median(5, func() time.Duration { return timed(search) })
 

@@ -54,9 +54,9 @@ func BenchmarkPlan(b *testing.B) {
 				for i := range waiters {
 					c.Add(waiter(i))
 				}
-				snapshot := c.Snapshot()
+				s := c.Snapshot()
 				runtime.GC()
-				times[waiters] = median(7, func() time.Duration { return timed(func() { plan.Make(snapshot) }) })
+				times[waiters] = median(7, func() time.Duration { return timed(func() { plan.Make(s) }) })
 				figures[fmt.Sprint("ms-for-", waiters)] = ratio(times[waiters], time.Millisecond)
 			}
 			figures["µs/snapshot"] = ratio(median(101, func() time.Duration {
@@ -76,8 +76,8 @@ func BenchmarkPlanShapes(b *testing.B) {
 		pod.Spec.Containers[0].Resources.Requests[corev1.ResourceMemory] = *resource.NewQuantity(int64(i), "")
 		c.Add(pod)
 	}
-	snapshot := c.Snapshot()
-	took := median(7, func() time.Duration { return timed(func() { plan.Make(snapshot) }) })
+	s := c.Snapshot()
+	took := median(7, func() time.Duration { return timed(func() { plan.Make(s) }) })
 	report(b, map[string]float64{"ms": ratio(took, time.Millisecond)})
 }
 
@@ -92,15 +92,15 @@ func BenchmarkVictims(b *testing.B) {
 			pod := fixture.Pod("urgent", 6, fixture.Priority(1), lab.WithPolicy(names.Require))
 			c.Add(pod)
 			c.Ask(pod, nodes...)
-			snapshot := c.Snapshot()
-			snapshot.Now = snapshot.Pending["urgent"].Attempt.At.Add(2 * time.Second)
+			s := c.Snapshot()
+			s.Now = s.Pending["urgent"].Attempt.At.Add(2 * time.Second)
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
-			if found := plan.Make(snapshot).Disruption != nil; found != (allowed > 0) {
+			if found := plan.Make(s).Disruption != nil; found != (allowed > 0) {
 				b.Fatalf("it is %v that there are victims", found)
 			}
 			runtime.ReadMemStats(&after)
-			took := median(7, func() time.Duration { return timed(func() { plan.Make(snapshot) }) })
+			took := median(7, func() time.Duration { return timed(func() { plan.Make(s) }) })
 			report(b, map[string]float64{
 				"ms": ratio(took, time.Millisecond), "MB": float64(after.TotalAlloc-before.TotalAlloc) / 1e6,
 			})
@@ -130,11 +130,11 @@ func BenchmarkGang(b *testing.B) {
 			for i := range 128 {
 				cluster.Add(fixture.Pod(fmt.Sprint("member-", i), 4, lab.InGang("gang", 128), within, since))
 			}
-			snapshot := cluster.Snapshot()
-			if got := plan.Make(snapshot).Queue[127].Reservation; !got.Exists() || got.Ready != c.ready {
+			s := cluster.Snapshot()
+			if got := plan.Make(s).Queue[127].Reservation; !got.Exists() || got.Ready != c.ready {
 				b.Fatalf("the last member has the reservation %+v", got)
 			}
-			took := median(7, func() time.Duration { return timed(func() { plan.Make(snapshot) }) })
+			took := median(7, func() time.Duration { return timed(func() { plan.Make(s) }) })
 			report(b, map[string]float64{"ms": ratio(took, time.Millisecond)})
 		})
 	}
@@ -147,7 +147,7 @@ func BenchmarkHugeGangs(b *testing.B) {
 		name := fmt.Sprint("gang-", i)
 		cluster.Add(fixture.Pod(name, 4, lab.InGang(name, 5000), fixture.WaitingSince(time.Now())))
 	}
-	snapshot := cluster.Snapshot()
-	took := median(7, func() time.Duration { return timed(func() { plan.Make(snapshot) }) })
+	s := cluster.Snapshot()
+	took := median(7, func() time.Duration { return timed(func() { plan.Make(s) }) })
 	report(b, map[string]float64{"ms": ratio(took, time.Millisecond)})
 }

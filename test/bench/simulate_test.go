@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/simulate"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -17,7 +17,7 @@ func BenchmarkSimulate(b *testing.B) {
 		t, _ := topology.Preset(name)
 		kinds = append(kinds, simulate.Kind{Topology: t, Count: 1000 / len(mixed)})
 	}
-	defaults := placement.DefaultSettings
+	defaults := snapshot.DefaultSettings
 	options := simulate.Options{HoldAfter: defaults.HoldAfter, HoldLimit: defaults.HoldLimit}
 	for _, count := range []int{250_000, 1_000_000} {
 		b.Run(fmt.Sprint("jobs=", count), func(b *testing.B) {

@@ -9,11 +9,11 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
-func recordOf(pod *corev1.Pod) (record placement.Record) {
+func recordOf(pod *corev1.Pod) (record snapshot.Record) {
 	_ = json.Unmarshal([]byte(gpupod.Condition(pod, names.QueuedCondition).Message), &record) // a pod may have none
 	return record
 }
@@ -34,7 +34,7 @@ func (s *soak) checkOrder(bound *corev1.Pod) {
 	for _, other := range s.pods {
 		record, request := recordOf(other), gpupod.Read(other).Request
 		pending := other.Spec.NodeName == "" && other.DeletionTimestamp == nil
-		earlier := !record.WaitingSince.IsZero() && record.WaitingSince.Before(since) && len(record.Lost) == 0
+		earlier := !record.WaitingSince.IsZero() && record.WaitingSince.Before(since) && len(record.Expired) == 0
 		alike := request.GPUs == like.GPUs && request.Policy == like.Policy && request.Priority >= like.Priority
 		if pending && earlier && alike && !inGang(other) && !s.hasRoomFor(request) {
 			s.t.Errorf("%s started before %s, which has waited since %v", bound.Name, other.Name, record.WaitingSince)
@@ -43,7 +43,7 @@ func (s *soak) checkOrder(bound *corev1.Pod) {
 }
 
 // hasRoomFor goes by the promises, so it takes the GPUs of the default scheduler's pods as free.
-func (s *soak) hasRoomFor(request placement.Request) bool {
+func (s *soak) hasRoomFor(request snapshot.Request) bool {
 	const gpus, islandSize = 16, 4
 	return slices.ContainsFunc([]*node{first, second}, func(n *node) bool {
 		free := topology.Set(1<<gpus - 1)

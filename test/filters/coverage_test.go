@@ -10,7 +10,7 @@ import (
 	"k8s.io/component-helpers/storage/ephemeral"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/placement/filter"
 )
 
 // pair is a pending pod and a node.
@@ -109,7 +109,7 @@ var rules = []rule{
 // coverage counts, by a rule's name, the pairs about which both sides agreed.
 type coverage map[string]struct{ passed, refused int }
 
-func (c coverage) count(p pair, status placement.Status) {
+func (c coverage) count(p pair, status filter.Status) {
 	for _, r := range rules {
 		if !r.applies(p) {
 			continue

@@ -14,7 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -57,9 +57,9 @@ func compare(t *testing.T, s *scenario, answers map[string]answer, covered cover
 		var wrong []string
 		for _, node := range s.nodes {
 			n := cycle.Snapshot.Node(node.Name)
-			ours := cycle.Filter(n, placement.Now)
+			ours := cycle.Filter(n, snapshot.Now)
 			feasible := slices.Contains(theirs.feasible, node.Name)
-			whenEmpty := cycle.Filter(n, placement.Empty)
+			whenEmpty := cycle.Filter(n, snapshot.Empty)
 			switch {
 			case ours.OK() != feasible:
 				wrong = append(wrong, fmt.Sprintf("%s: we say %+v", describe(node), ours))

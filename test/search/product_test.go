@@ -19,6 +19,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/controller"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/extender"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
 
@@ -36,7 +37,7 @@ type product struct {
 // startProduct returns an extender that has listed the cluster's objects, and knows nothing else.
 func startProduct(t *testing.T, server *apiServer, withDRA bool) *product {
 	ctx, cancel := context.WithCancel(t.Context())
-	config := cache.Config{Settings: placement.DefaultSettings, DRA: withDRA}
+	config := cache.Config{Settings: snapshot.DefaultSettings, DRA: withDRA}
 	p := &product{t: t, cache: cache.New(config), informers: newInformers(config.Watched(""))}
 	api := daemon.API{Client: server.client(), Cache: p.informers, Events: server}
 	lab.Must(t, p.cache.Watch(ctx, api, ""))
@@ -89,14 +90,14 @@ func (p *product) allocate(claim *resourcev1.ResourceClaim) ([]string, error) {
 
 // reservations is all that the invariants learn of the extender's memory.
 func (p *product) reservations() (all []reservation) {
-	snapshot := p.cache.Snapshot()
-	for _, n := range snapshot.Nodes {
-		for _, r := range snapshot.Reservations(n) {
+	s := p.cache.Snapshot()
+	for _, n := range s.Nodes {
+		for _, r := range placement.ReservationsOn(s, n) {
 			read := reservation{
 				owner: string(r.Owner.ID), priority: r.Owner.Priority,
 				node: n.Name, gpus: r.GPUs, reason: string(r.Reason),
 			}
-			if r.Reason == placement.ReasonReplacement {
+			if r.Reason == snapshot.ReasonReplacement {
 				read.workload, _, _ = strings.Cut(r.Owner.Name, "-")
 			}
 			all = append(all, read)

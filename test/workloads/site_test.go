@@ -186,7 +186,7 @@ func (s *site) wantSettled(pods []corev1.Pod, words string) {
 	s.Helper()
 	for _, pod := range pods {
 		if stateOf(pod) == "split" {
-			_, err := cluster.AwaitEvent(s.Context(), &pod, names.ReasonSettled, words)
+			_, err := cluster.AwaitEvent(s.Context(), &pod, names.ReasonFallback, words)
 			must(s, err)
 		}
 	}

@@ -60,7 +60,7 @@ func (g GPUs) best(pod *corev1.Pod, request allocator.Request, avoid topology.Se
 	}
 	var wish topology.Set
 	if pod != nil {
-		wish = g.Set(gpupod.Wish(pod)...)
+		wish = g.Set(gpupod.RequestedGPUs(pod)...)
 	}
 	gpus, err := gpupod.Choose(g.allocator.Near(rdmaOf(pod)), request, wish)
 	if err != nil {

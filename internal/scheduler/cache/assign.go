@@ -6,14 +6,14 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/allocator"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // assign lists the node's pods, and shares its GPUs out among them: what claims have and the kubelet has given,
 // then the promises, then the binds in flight, and last what the plugin is going to choose for the rest.
-func (parts nodeParts) assign(n *placement.Node, holdings []dra.Holding) {
+func (parts nodeParts) assign(n *snapshot.Node, holdings []dra.Holding) {
 	var taken topology.Set
 	claimed := parts.claimed(n, holdings)
 	for _, holding := range holdings {
@@ -21,13 +21,13 @@ func (parts nodeParts) assign(n *placement.Node, holdings []dra.Holding) {
 	}
 	for _, id := range slices.Sorted(maps.Keys(parts.pods)) {
 		p := parts.pods[id]
-		h := placement.Holder{Pod: p.pod, Bypassed: len(p.promise) == 0}
+		h := snapshot.Holder{Pod: p.pod, Bypassed: len(p.promise) == 0}
 		if p.pod.GPUs == 0 {
 			n.Others = append(n.Others, h)
 			continue
 		}
 		if n.Topology != nil && parts.topology.held[id]|claimed[id] != 0 {
-			h.GPUs, h.Basis = parts.topology.held[id]|claimed[id], placement.Held
+			h.GPUs, h.Basis = parts.topology.held[id]|claimed[id], snapshot.Allocated
 		}
 		n.Holders, taken = append(n.Holders, h), taken|h.GPUs
 	}
@@ -43,7 +43,7 @@ func (parts nodeParts) assign(n *placement.Node, holdings []dra.Holding) {
 			unplaced = append(unplaced, i)
 			continue
 		}
-		n.Holders[i].GPUs, n.Holders[i].Basis = promised, placement.Promised
+		n.Holders[i].GPUs, n.Holders[i].Basis = promised, snapshot.Promised
 		taken |= promised
 	}
 	n.Free = n.Healthy &^ taken
@@ -53,8 +53,8 @@ func (parts nodeParts) assign(n *placement.Node, holdings []dra.Holding) {
 	for _, i := range unplaced {
 		h := &n.Holders[i]
 		request := allocator.Request{Free: n.Free, Size: h.Request.GPUs, MustInclude: h.GPUs}
-		h.GPUs, h.Basis = n.Free|h.GPUs, placement.Expected
-		wish := parts.topology.lookup(parts.pods[h.ID].wish...)
+		h.GPUs, h.Basis = n.Free|h.GPUs, snapshot.Expected
+		wish := parts.topology.lookup(parts.pods[h.ID].requestedGPUs...)
 		if gpus, err := gpupod.Choose(n.Allocator.Near(h.RDMA), request, wish); err == nil {
 			h.GPUs = gpus
 		}
@@ -63,14 +63,14 @@ func (parts nodeParts) assign(n *placement.Node, holdings []dra.Holding) {
 }
 
 // assume adds a holder for each pod that is being bound.
-func (parts nodeParts) assume(n *placement.Node, claimed map[placement.PodID]topology.Set) {
+func (parts nodeParts) assume(n *snapshot.Node, claimed map[snapshot.PodID]topology.Set) {
 	for _, binding := range parts.binds {
-		i := slices.IndexFunc(n.Holders, func(h placement.Holder) bool {
-			return h.ID == binding.Pod.ID && h.Basis == placement.Assumed
+		i := slices.IndexFunc(n.Holders, func(h snapshot.Holder) bool {
+			return h.ID == binding.Pod.ID && h.Basis == snapshot.Assumed
 		})
 		if i < 0 {
 			i = len(n.Holders)
-			holder := placement.Holder{Pod: binding.Pod, GPUs: claimed[binding.Pod.ID], Basis: placement.Assumed}
+			holder := snapshot.Holder{Pod: binding.Pod, GPUs: claimed[binding.Pod.ID], Basis: snapshot.Assumed}
 			n.Holders = append(n.Holders, holder)
 		}
 		// The topology may have been replaced since, and only UUIDs stay the same.

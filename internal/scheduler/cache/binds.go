@@ -5,17 +5,18 @@ import (
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // Assume chooses a pod's GPUs on a node, and counts them as the pod's until it is seen to be bound or gone.
 // A bind that timed out may yet succeed, so a pod can be assumed on several nodes.
-func (c *Cache) Assume(pod *placement.Pod, node string) (*placement.Binding, error) {
+func (c *Cache) Assume(pod *snapshot.Pod, node string) (*placement.Binding, error) {
 	defer c.change()()
 	return c.assume(pod, node)
 }
 
-func (c *Cache) assume(pod *placement.Pod, node string) (*placement.Binding, error) {
-	binding, err := c.snapshot().Cycle(pod).Bind(node)
+func (c *Cache) assume(pod *snapshot.Pod, node string) (*placement.Binding, error) {
+	binding, err := placement.NewCycle(c.snapshot(), pod).Bind(node)
 	if err == nil {
 		c.setBinds(pod.ID, append(slices.Clone(c.binds[pod.ID]), binding))
 	}
@@ -46,14 +47,14 @@ func (c *Cache) Binds() (latest []*placement.Binding) {
 }
 
 // Expire takes back a pod's binds, unless it has had one after the given time.
-func (c *Cache) Expire(pod placement.PodID, latest time.Time) {
+func (c *Cache) Expire(pod snapshot.PodID, latest time.Time) {
 	defer c.change()()
 	if !slices.ContainsFunc(c.binds[pod], func(b *placement.Binding) bool { return b.At.After(latest) }) {
 		c.setBinds(pod, nil)
 	}
 }
 
-func (c *Cache) setBinds(pod placement.PodID, binds []*placement.Binding) {
+func (c *Cache) setBinds(pod snapshot.PodID, binds []*placement.Binding) {
 	for _, old := range c.binds[pod] {
 		n := c.edit(old.Node)
 		n.binds = slices.DeleteFunc(n.binds, func(b *placement.Binding) bool { return b == old })
@@ -66,6 +67,6 @@ func (c *Cache) setBinds(pod placement.PodID, binds []*placement.Binding) {
 		delete(c.binds, pod)
 	}
 	if p := c.pending[pod]; p != nil {
-		c.update(p.Pod, func(*placement.Pending) {})
+		c.update(p.Pod, func(*snapshot.Pending) {})
 	}
 }

@@ -7,20 +7,20 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 type budget struct {
 	*policyv1.PodDisruptionBudget
-	selector placement.Selector
+	selector snapshot.Selector
 }
 
-func (b *budget) covers(pod *placement.Pod) bool {
+func (b *budget) covers(pod *snapshot.Pod) bool {
 	return b != nil && b.Namespace == pod.Namespace && b.selector.Selects(pod)
 }
 
-func budgetID(object *policyv1.PodDisruptionBudget) placement.BudgetID {
-	return placement.BudgetID(client.ObjectKeyFromObject(object).String())
+func budgetID(object *policyv1.PodDisruptionBudget) snapshot.BudgetID {
+	return snapshot.BudgetID(client.ObjectKeyFromObject(object).String())
 }
 
 // SetBudget adds or replaces a PodDisruptionBudget.
@@ -52,7 +52,7 @@ func (c *Cache) markCovered(old, next *budget) {
 	}
 }
 
-func (c *Cache) budgetsOf(pod *placement.Pod) (ids []placement.BudgetID) {
+func (c *Cache) budgetsOf(pod *snapshot.Pod) (ids []snapshot.BudgetID) {
 	for id, b := range c.budgets {
 		if b.covers(pod) {
 			ids = append(ids, id)
@@ -62,8 +62,8 @@ func (c *Cache) budgetsOf(pod *placement.Pod) (ids []placement.BudgetID) {
 	return ids
 }
 
-func (c *Cache) allowedDisruptions() map[placement.BudgetID]int {
-	allowed := make(map[placement.BudgetID]int, len(c.budgets))
+func (c *Cache) allowedDisruptions() map[snapshot.BudgetID]int {
+	allowed := make(map[snapshot.BudgetID]int, len(c.budgets))
 	for id, b := range c.budgets {
 		allowed[id] = int(b.Status.DisruptionsAllowed)
 	}

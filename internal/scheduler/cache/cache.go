@@ -14,6 +14,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // Cache is safe for concurrent use.
@@ -24,6 +25,8 @@ type Cache struct {
 	budgetsSynced func() bool
 	recordSynced  func() bool
 
+	memo placement.Memo
+
 	mu       sync.Mutex
 	onChange func()
 	nodes    map[string]*nodeParts
@@ -32,21 +35,21 @@ type Cache struct {
 	freeSlots []int
 	// schedulers are the names of those that call this extender.
 	schedulers map[string]bool
-	pending    map[placement.PodID]*placement.Pending
-	binds      map[placement.PodID][]*placement.Binding
-	budgets    map[placement.BudgetID]*budget
-	gangs      map[placement.GangID]*gangParts
-	memberOf   map[placement.PodID]*gangParts
+	pending    map[snapshot.PodID]*snapshot.Pending
+	binds      map[snapshot.PodID][]*placement.Binding
+	budgets    map[snapshot.BudgetID]*budget
+	gangs      map[snapshot.GangID]*gangParts
+	memberOf   map[snapshot.PodID]*gangParts
 	// claims are the PersistentVolumeClaims, and volumes the PersistentVolumes by name.
-	claims  map[placement.ClaimID]volumeClaim
+	claims  map[snapshot.PVCKey]volumeClaim
 	volumes map[string]persistentVolume
 	// namespaces holds the labels of each.
 	namespaces map[string]map[string]string
 	// vacated has, by node, the reservations that outlast the service pods which have left them.
-	vacated map[string][]placement.Reservation
+	vacated map[string][]snapshot.Reservation
 	// dra is nil unless [Config.DRA] is set. claimants are the pods that it knows, as they were read without it.
 	dra       *dra.State
-	claimants map[placement.PodID]*Pod
+	claimants map[snapshot.PodID]*Pod
 	// jobs are those that have a movable pod.
 	jobs map[types.UID]*jobParts
 	// published is what the chart's ConfigMap says of moves. It is nil if there is none.
@@ -55,9 +58,9 @@ type Cache struct {
 	lowestSeen time.Time
 
 	// last is the latest snapshot. The next one makes only the stale nodes anew, and the maps that were set to nil.
-	last       placement.Snapshot
+	last       snapshot.Snapshot
 	stale      map[string]bool
-	staleGangs map[placement.GangID]bool
+	staleGangs map[snapshot.GangID]bool
 }
 
 // New returns an empty cluster.
@@ -71,24 +74,24 @@ func New(config Config) *Cache {
 		onChange:      func() {},
 		nodes:         map[string]*nodeParts{},
 		shapes:        shapes{},
-		pending:       map[placement.PodID]*placement.Pending{},
-		binds:         map[placement.PodID][]*placement.Binding{},
-		budgets:       map[placement.BudgetID]*budget{},
-		claims:        map[placement.ClaimID]volumeClaim{},
+		pending:       map[snapshot.PodID]*snapshot.Pending{},
+		binds:         map[snapshot.PodID][]*placement.Binding{},
+		budgets:       map[snapshot.BudgetID]*budget{},
+		claims:        map[snapshot.PVCKey]volumeClaim{},
 		volumes:       map[string]persistentVolume{},
 		namespaces:    map[string]map[string]string{},
-		vacated:       map[string][]placement.Reservation{},
-		last: placement.Snapshot{
+		vacated:       map[string][]snapshot.Reservation{},
+		last: snapshot.Snapshot{
 			Settings: config.Settings, Levels: config.FabricLevels, LowestPriority: math.MaxInt32,
-			Gangs: map[placement.GangID]*placement.Gang{}, Memo: &placement.Memo{},
+			Gangs: map[snapshot.GangID]*snapshot.Gang{},
 		},
-		gangs:      map[placement.GangID]*gangParts{},
-		memberOf:   map[placement.PodID]*gangParts{},
-		staleGangs: map[placement.GangID]bool{},
+		gangs:      map[snapshot.GangID]*gangParts{},
+		memberOf:   map[snapshot.PodID]*gangParts{},
+		staleGangs: map[snapshot.GangID]bool{},
 		stale:      map[string]bool{},
 	}
 	if config.DRA {
-		c.dra, c.claimants = dra.New(), map[placement.PodID]*Pod{}
+		c.dra, c.claimants = dra.New(), map[snapshot.PodID]*Pod{}
 	}
 	if c.leads == nil {
 		c.leads = func() bool { return true }
@@ -113,20 +116,20 @@ func (c *Cache) change() (done func()) {
 
 // Snapshot returns the cluster as it is now. That costs a copy of one pointer for each node and pending pod, if any
 // has changed since the last.
-func (c *Cache) Snapshot() *placement.Snapshot {
+func (c *Cache) Snapshot() *snapshot.Snapshot {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.snapshot()
 }
 
-func (c *Cache) snapshot() *placement.Snapshot {
+func (c *Cache) snapshot() *snapshot.Snapshot {
 	now := time.Now()
 	c.expireHandovers(now)
 	if len(c.staleGangs) > 0 {
 		c.buildGangs()
 	}
 	if len(c.stale) > 0 {
-		changed := make(map[string]*placement.Node, len(c.stale))
+		changed := make(map[string]*snapshot.Node, len(c.stale))
 		for name := range c.stale {
 			if changed[name] = c.build(name); changed[name] == nil {
 				c.freeSlots = append(c.freeSlots, c.nodes[name].slot)
@@ -147,15 +150,16 @@ func (c *Cache) snapshot() *placement.Snapshot {
 	if c.last.Budgets == nil && c.budgetsSynced() {
 		c.last.Budgets = c.allowedDisruptions()
 	}
-	snapshot := c.last
-	snapshot.Now, snapshot.Standby = now, !c.leads()
-	return &snapshot
+	s := c.last
+	s.Now = now
+	s.Standby = !c.leads()
+	return &s
 }
 
 // edit returns the parts of a node that are about to be changed.
 func (c *Cache) edit(name string) *nodeParts {
 	if c.nodes[name] == nil {
-		n := &nodeParts{slot: len(c.nodes) + 1, pods: map[placement.PodID]*Pod{}}
+		n := &nodeParts{slot: len(c.nodes) + 1, pods: map[snapshot.PodID]*Pod{}}
 		if last := len(c.freeSlots) - 1; last >= 0 {
 			n.slot, c.freeSlots = c.freeSlots[last], c.freeSlots[:last]
 		}

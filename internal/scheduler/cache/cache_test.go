@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
@@ -141,7 +141,7 @@ func TestAHolderHasItsPriorityStartOwnerAndBudgets(t *testing.T) {
 	pod.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Name: "web-1", Controller: new(true)}}
 	pod.Status.StartTime = new(metav1.Unix(1000, 0))
 	c.Add(pod)
-	holder := func() placement.Holder { return c.Snapshot().Node("node").Holder("a") }
+	holder := func() snapshot.Holder { return c.Snapshot().Node("node").Holder("a") }
 	if h := holder(); h.Priority != 7 || h.Started.Unix() != 1000 || h.Owner != "ReplicaSet/web-1" || h.Budgets != nil {
 		t.Errorf("got %+v with the budgets %v", h.Pod, h.Budgets)
 	}

@@ -12,12 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // Config is the extender's settings.
 type Config struct {
-	placement.Settings
+	snapshot.Settings
 	// FabricLevels are the node labels that name the switches above a node, the nearest first.
 	// They must pass [CheckLevels].
 	FabricLevels []string
@@ -52,8 +52,8 @@ func ParseConfig(published *corev1.ConfigMap) (config Config, err error) {
 	if err := config.MoveAfter.UnmarshalText([]byte(cmp.Or(data["moveAfter"], "off"))); err != nil {
 		return config, fmt.Errorf("moveAfter: %w", err)
 	}
-	config.ServiceMaxWait = placement.DefaultSettings.ServiceMaxWait
-	config.KueueMaxWait = placement.DefaultSettings.KueueMaxWait
+	config.ServiceMaxWait = snapshot.DefaultSettings.ServiceMaxWait
+	config.KueueMaxWait = snapshot.DefaultSettings.KueueMaxWait
 	for key, limit := range map[string]*time.Duration{
 		"serviceMaxWait": &config.ServiceMaxWait, "kueueMaxWait": &config.KueueMaxWait,
 	} {
@@ -73,8 +73,8 @@ func ParseConfig(published *corev1.ConfigMap) (config Config, err error) {
 
 // CheckLevels says what is wrong with a list of the node labels that name switches.
 func CheckLevels(labels []string) error {
-	if len(labels) > placement.MaxLevels {
-		return fmt.Errorf("%d labels are given, and %d are the most", len(labels), placement.MaxLevels)
+	if len(labels) > snapshot.MaxLevels {
+		return fmt.Errorf("%d labels are given, and %d are the most", len(labels), snapshot.MaxLevels)
 	}
 	for _, label := range labels {
 		if len(validation.IsQualifiedName(label)) > 0 {

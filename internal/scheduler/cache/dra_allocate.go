@@ -10,6 +10,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -23,7 +24,7 @@ func (c *Cache) Allocate(claim *resourcev1.ResourceClaim) (devices []string, err
 		return nil, err
 	}
 	var binding *placement.Binding
-	if pending := c.pending[write.Pod]; write.Plain && !c.last.PassThrough {
+	if pending := c.pending[write.Pod]; write.Managed && !c.last.PassThrough {
 		if pending == nil || pending.Unseen {
 			return nil, dra.ErrBehind
 		}
@@ -40,7 +41,7 @@ func (c *Cache) Allocate(claim *resourcev1.ResourceClaim) (devices []string, err
 	}
 	var promised topology.Set
 	for _, h := range c.snapshot().Node(write.Node()).Holders {
-		if own := h.ID == write.Pod && write.Plain; !own && !h.Claim && h.Basis != placement.Expected {
+		if own := h.ID == write.Pod && write.Managed; !own && !h.Claim && h.Basis != snapshot.Expected {
 			promised |= h.GPUs
 		}
 	}
@@ -51,7 +52,7 @@ func (c *Cache) Allocate(claim *resourcev1.ResourceClaim) (devices []string, err
 }
 
 // assumeOnce makes one choice for all claims of a pod, and for all writes of one try.
-func (c *Cache) assumeOnce(pod *placement.Pending, node string) (*placement.Binding, error) {
+func (c *Cache) assumeOnce(pod *snapshot.Pending, node string) (*placement.Binding, error) {
 	for _, b := range slices.Backward(c.binds[pod.ID]) {
 		if b.Node == node && b.Pod.GPUs == pod.GPUs && (pod.Attempt == nil || b.At.After(pod.Attempt.At)) {
 			return b, nil
@@ -62,7 +63,7 @@ func (c *Cache) assumeOnce(pod *placement.Pending, node string) (*placement.Bind
 
 // Confirm is [Cache.Assume] for a node of a DRA driver, on which the pod's claims have been allocated by now. It checks
 // what the API server has stored, and returns [dra.ErrBehind] until the watch shows that.
-func (c *Cache) Confirm(id placement.PodID, node string) (*placement.Binding, error) {
+func (c *Cache) Confirm(id snapshot.PodID, node string) (*placement.Binding, error) {
 	defer c.change()()
 	pod := c.pending[id]
 	if pod == nil || pod.Unseen || pod.Allocated.Node != node || pod.Allocated.Count < pod.GPUs {
@@ -75,7 +76,7 @@ func (c *Cache) Confirm(id placement.PodID, node string) (*placement.Binding, er
 	}
 	binds := c.binds[id]
 	if last := len(binds) - 1; last >= 0 && binds[last].Node == node && binds[last].GPUs == pod.Allocated.GPUs {
-		if c.snapshot().Node(node).Contested&(pod.Allocated.GPUs|pod.LeftAlone.Has.GPUs) != 0 {
+		if c.snapshot().Node(node).Contested&(pod.Allocated.GPUs|pod.UnmanagedClaims.Has.GPUs) != 0 {
 			c.cancel(binds[last])
 			return nil, errors.New("one of the pod's GPUs is allocated to another claim too")
 		}

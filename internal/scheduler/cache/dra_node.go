@@ -9,16 +9,17 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // addDriver has the DRA driver serve a node that no device plugin does.
-func (parts nodeParts) addDriver(n *placement.Node, driver *dra.Node) {
+func (parts nodeParts) addDriver(n *snapshot.Node, driver *dra.Node) {
 	pluginServes := n.Allocatable[names.GPUResource] > 0 || parts.topology != nil && !n.Observed
 	if driver == nil || pluginServes {
 		return
 	}
-	n.DRA, n.Offer, n.Observed, n.NUMA = true, driver.Offer, false, placement.Alignment{}
+	n.DRA, n.MatchingDevices, n.Observed, n.NUMA = true, driver.MatchingDevices, false, snapshot.Alignment{}
 	if n.Capacity = driver.Published; n.Allocatable != nil {
 		n.Allocatable = maps.Clone(n.Allocatable)
 		n.Allocatable[names.GPUResource] = int64(driver.Published)
@@ -41,8 +42,8 @@ func (parts nodeParts) unhealthy() topology.Set {
 
 // claimed shares out the GPUs of a node's claims. A claim counts as its pod's if that is on the node or is being bound
 // to it. Each other claim gets a holder that stands in for it.
-func (parts nodeParts) claimed(n *placement.Node, holdings []dra.Holding) map[placement.PodID]topology.Set {
-	ofPods := map[placement.PodID]topology.Set{}
+func (parts nodeParts) claimed(n *snapshot.Node, holdings []dra.Holding) map[snapshot.PodID]topology.Set {
+	ofPods := map[snapshot.PodID]topology.Set{}
 	var all, stored, whole topology.Set
 	for _, h := range holdings {
 		if h.Stored {
@@ -65,12 +66,12 @@ func (parts nodeParts) claimed(n *placement.Node, holdings []dra.Holding) map[pl
 	return ofPods
 }
 
-func standIn(h dra.Holding, gpus topology.Set) placement.Holder {
-	pod := &placement.Pod{
-		ID: cmp.Or(h.Left, placement.PodID(h.Claim.UID)), Namespace: h.Claim.Namespace, Name: "claim/" + h.Claim.Name,
-		Request:  placement.Request{GPUs: gpus.Len(), Priority: math.MaxInt32},
-		Requests: placement.Resources{names.GPUResource: int64(gpus.Len())},
+func standIn(h dra.Holding, gpus topology.Set) snapshot.Holder {
+	pod := &snapshot.Pod{
+		ID: cmp.Or(h.Left, snapshot.PodID(h.Claim.UID)), Namespace: h.Claim.Namespace, Name: "claim/" + h.Claim.Name,
+		Request:  snapshot.Request{GPUs: gpus.Len(), Priority: math.MaxInt32},
+		Requests: snapshot.Resources{names.GPUResource: int64(gpus.Len())},
 		Started:  h.Claim.CreationTimestamp.Time, Terminating: h.Left != "", GoneBy: h.LeftSince,
 	}
-	return placement.Holder{Pod: pod, GPUs: gpus, Basis: placement.Held, Claim: true}
+	return snapshot.Holder{Pod: pod, GPUs: gpus, Basis: snapshot.Allocated, Claim: true}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // trimmed keeps of a pod what [gpupod.ReadAsking] needs, for reading it again when its claims change.
@@ -43,40 +43,40 @@ func trimmed(object *corev1.Pod) *corev1.Pod {
 
 // resolve returns the pod with what its claims ask for now.
 func (c *Cache) resolve(p *Pod) *Pod {
-	need, resolved := c.dra.Need(p.devices), *p
-	resolved.pod, resolved.unseen = withNeed(p, need), need.Unseen
+	need, resolved := c.dra.Resolve(p.devices), *p
+	resolved.pod, resolved.unseen = withClaims(p, need), need.Unseen
 	if resolved.pod.Movable && p.object != nil {
 		resolved.job = gpupod.Job(p.object)
 	}
 	return &resolved
 }
 
-func withNeed(p *Pod, need dra.Need) *placement.Pod {
+func withClaims(p *Pod, need dra.ResolvedClaims) *snapshot.Pod {
 	if p.object == nil && need.GPUs == p.pod.GPUs && need.Allocated.Node == "" {
 		return p.pod
 	}
 	pod := new(*p.pod)
 	if p.object != nil {
-		pod = gpupod.ReadAsking(p.object, need.Ask)
+		pod = gpupod.ReadWithRequest(p.object, need.GPURequest)
 	}
 	// Its replacement would come while it ends, and take the claim over with the same GPUs.
 	if need.Named && pod.Owner != "" {
 		pod.ProtectedUntil = gpupod.ForGood()
 	}
-	if pod.LeftAlone = need.LeftAlone; need.Why != "" {
-		pod.Shape += placement.ShapeID(fmt.Sprint(need.LeftAlone))
+	if pod.UnmanagedClaims = need.UnmanagedClaims; need.Why != "" {
+		pod.Shape += snapshot.ShapeID(fmt.Sprint(need.UnmanagedClaims))
 	}
 	// A stand-in on the node has the GPUs that are allocated already.
 	pod.GPUs, pod.Allocated, pod.Requests = need.GPUs, need.Allocated, maps.Clone(pod.Requests)
 	pod.Requests[names.GPUResource] = int64(need.GPUs - need.Allocated.Count)
 	if need.Allocated.Node != "" {
-		pod.Shape += placement.ShapeID(pod.ID)
+		pod.Shape += snapshot.ShapeID(pod.ID)
 	}
 	return pod
 }
 
 // Read is [gpupod.Read] with the pod's claims. If one of them is not known, it also returns [dra.ErrBehind].
-func (c *Cache) Read(object *corev1.Pod) (*placement.Pod, error) {
+func (c *Cache) Read(object *corev1.Pod) (*snapshot.Pod, error) {
 	pod, need := c.ReadClaims(object)
 	if need.Unseen {
 		return pod, dra.ErrBehind
@@ -85,18 +85,18 @@ func (c *Cache) Read(object *corev1.Pod) (*placement.Pod, error) {
 }
 
 // ReadClaims returns a pod, and what its claims come to.
-func (c *Cache) ReadClaims(object *corev1.Pod) (*placement.Pod, dra.Need) {
+func (c *Cache) ReadClaims(object *corev1.Pod) (*snapshot.Pod, dra.ResolvedClaims) {
 	if c.dra == nil {
-		return gpupod.Read(object), dra.Need{}
+		return gpupod.Read(object), dra.ResolvedClaims{}
 	}
 	p := PodOf(object)
 	if p.devices == nil {
-		return p.pod, dra.Need{}
+		return p.pod, dra.ResolvedClaims{}
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	need := c.dra.Need(p.devices)
-	return withNeed(p, need), need
+	need := c.dra.Resolve(p.devices)
+	return withClaims(p, need), need
 }
 
 // AsRecorded reads a pod for someone who cannot read its claims. It takes their size from what the extender has
@@ -107,10 +107,10 @@ func AsRecorded(object *corev1.Pod) *Pod {
 		return p
 	}
 	if gpus := cmp.Or(len(p.promise), p.record().Claimed); gpus > 0 {
-		p.pod = gpupod.ReadAsking(object, gpupod.Ask{GPUs: gpus})
+		p.pod = gpupod.ReadWithRequest(object, gpupod.GPURequest{GPUs: gpus})
 	}
 	return p
 }
 
 // Read returns what placement knows of it.
-func (p *Pod) Read() *placement.Pod { return p.pod }
+func (p *Pod) Read() *snapshot.Pod { return p.pod }

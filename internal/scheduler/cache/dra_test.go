@@ -16,8 +16,8 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
@@ -270,7 +270,7 @@ func TestTheSizeOfKubeSchedulersOwnClaimCounts(t *testing.T) {
 
 func TestWhenPodsAreEvictedForAClaim(t *testing.T) {
 	since := fixture.WaitingSince(time.Now().Add(-time.Minute))
-	edit := func(change func(*placement.Pending)) func(*driven) {
+	edit := func(change func(*snapshot.Pending)) func(*driven) {
 		return func(d *driven) { d.Update("urgent", change) }
 	}
 	seeks := func(pod *corev1.Pod) {
@@ -292,11 +292,11 @@ func TestWhenPodsAreEvictedForAClaim(t *testing.T) {
 		"not beside a claim that is left alone": {urgent: lab.Claiming("other"), then: func(d *driven) {
 			d.store(lab.Claim("other", 2, lab.AsAlternative))
 		}},
-		"not after a lost turn elsewhere": {then: edit(func(p *placement.Pending) {
-			p.Lost = []placement.LostTurn{{Node: "other", At: time.Now()}}
+		"not after a lost turn elsewhere": {then: edit(func(p *snapshot.Pending) {
+			p.Expired = []snapshot.ExpiredReservation{{Node: "other", At: time.Now()}}
 		})},
-		"not while kube-scheduler preempts": {then: edit(func(p *placement.Pending) { p.Preempting = time.Now() })},
-		"once that has come to nothing": {evicts: true, then: edit(func(p *placement.Pending) {
+		"not while kube-scheduler preempts": {then: edit(func(p *snapshot.Pending) { p.Preempting = time.Now() })},
+		"once that has come to nothing": {evicts: true, then: edit(func(p *snapshot.Pending) {
 			p.Preempting = time.Now().Add(-time.Minute)
 		})},
 	} {

@@ -7,21 +7,21 @@ import (
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // gangParts is all that is known of one gang.
 type gangParts struct {
-	placement.Gang
+	snapshot.Gang
 	// members leaves out terminating pods. most is how many it has had at once since it started.
-	members map[placement.PodID]placement.Member
+	members map[snapshot.PodID]snapshot.Member
 	most    int
 }
 
-func (c *Cache) editGang(of placement.Membership) *gangParts {
+func (c *Cache) editGang(of snapshot.Membership) *gangParts {
 	if c.gangs[of.ID] == nil {
 		c.gangs[of.ID] = &gangParts{
-			Gang: placement.Gang{Membership: of}, members: map[placement.PodID]placement.Member{},
+			Gang: snapshot.Gang{Membership: of}, members: map[snapshot.PodID]snapshot.Member{},
 		}
 	}
 	c.staleGangs[of.ID], c.last.Pending = true, nil // who is first can depend on it
@@ -29,7 +29,7 @@ func (c *Cache) editGang(of placement.Membership) *gangParts {
 }
 
 // setMember notes a pod's gang, and its node if it has one.
-func (c *Cache) setMember(pod *placement.Pod, node string) {
+func (c *Cache) setMember(pod *snapshot.Pod, node string) {
 	old := c.memberOf[pod.ID]
 	if old != nil && (pod.Gang == nil || pod.Gang.ID != old.ID || pod.Terminating) {
 		c.removeMember(pod.ID)
@@ -47,11 +47,11 @@ func (c *Cache) setMember(pod *placement.Pod, node string) {
 	if pod.GPUs > 0 {
 		g.Size, g.Within = cmp.Or(pod.Gang.Size, g.Size), pod.Gang.Within
 	}
-	g.members[pod.ID], c.memberOf[pod.ID] = placement.Member{Pod: pod, Node: node}, g
+	g.members[pod.ID], c.memberOf[pod.ID] = snapshot.Member{Pod: pod, Node: node}, g
 	g.most = max(g.most, len(g.members))
 }
 
-func (c *Cache) removeMember(pod placement.PodID) {
+func (c *Cache) removeMember(pod snapshot.PodID) {
 	if g := c.memberOf[pod]; g != nil {
 		delete(c.editGang(g.Membership).members, pod)
 		delete(c.memberOf, pod)
@@ -59,7 +59,7 @@ func (c *Cache) removeMember(pod placement.PodID) {
 }
 
 // SetGangSize notes what a gang's source says now.
-func (c *Cache) SetGangSize(of placement.Membership, size int) {
+func (c *Cache) SetGangSize(of snapshot.Membership, size int) {
 	defer c.change()()
 	g := c.editGang(of)
 	g.Size, g.SizeRead = size, time.Now()
@@ -87,13 +87,13 @@ func (c *Cache) buildGangs() {
 				gang.Placed = append(gang.Placed, member)
 			}
 		}
-		slices.SortFunc(gang.Placed, func(a, b placement.Member) int { return cmp.Compare(a.ID, b.ID) })
+		slices.SortFunc(gang.Placed, func(a, b snapshot.Member) int { return cmp.Compare(a.ID, b.ID) })
 		if gang.Placed == nil {
 			g.Started, gang.Started, g.most = time.Time{}, time.Time{}, len(g.members)
 		}
 		gang.Gone = g.most - len(g.members)
 		if c.last.Gangs[id] = &gang; len(g.members) == 0 && time.Since(g.SizeRead) > time.Minute {
-			c.decide(g, placement.Decision{})
+			c.decide(g, snapshot.Decision{})
 			delete(c.last.Gangs, id)
 			delete(c.gangs, id)
 		}
@@ -102,7 +102,7 @@ func (c *Cache) buildGangs() {
 }
 
 // applyGangs takes over a plan's decisions. It has none for a gang that needs nothing.
-func (c *Cache) applyGangs(decisions map[placement.GangID]placement.Decision) {
+func (c *Cache) applyGangs(decisions map[snapshot.GangID]snapshot.Decision) {
 	for id, g := range c.gangs {
 		if len(g.members) == 0 || !decisions[id].Equal(g.Decision) {
 			c.decide(c.editGang(g.Membership), decisions[id])
@@ -110,10 +110,10 @@ func (c *Cache) applyGangs(decisions map[placement.GangID]placement.Decision) {
 	}
 }
 
-func (c *Cache) decide(g *gangParts, next placement.Decision) {
+func (c *Cache) decide(g *gangParts, next snapshot.Decision) {
 	for _, old := range g.Rooms {
 		n := c.edit(old.Node)
-		n.rooms = slices.DeleteFunc(n.rooms, func(room placement.Reservation) bool { return room == old })
+		n.rooms = slices.DeleteFunc(n.rooms, func(room snapshot.Reservation) bool { return room == old })
 	}
 	for _, room := range next.Rooms {
 		n := c.edit(room.Node)

@@ -4,11 +4,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // addHandovers reserves the sets of a node's service pods that are terminating or have just gone.
-func (c *Cache) addHandovers(n *placement.Node) {
+func (c *Cache) addHandovers(n *snapshot.Node) {
 	n.Reservations = append(n.Reservations, c.vacated[n.Name]...)
 	for _, h := range n.Holders {
 		if !h.Terminating {
@@ -37,8 +37,8 @@ func (c *Cache) vacate(last *Pod) {
 // since kube-scheduler may back off for longer than the set is kept.
 func (c *Cache) expireHandovers(now time.Time) {
 	for name, vacated := range c.vacated {
-		isOver := func(r placement.Reservation) bool {
-			claims := func(p *placement.Pending) bool {
+		isOver := func(r snapshot.Reservation) bool {
+			claims := func(p *snapshot.Pending) bool {
 				turn := p.Reservation
 				return r.IsFor(p.Pod) && turn.Ready && turn.Node == name && turn.GPUs&r.GPUs != 0
 			}

@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // jobParts is a Job that has movable pods. Its failure policy cannot change, so it is read once.
@@ -81,7 +81,7 @@ func (c *Cache) SetJobDeadline(job client.ObjectKey, deadline time.Duration) {
 	defer c.change()()
 	for _, p := range c.pending {
 		if p.Namespace == job.Namespace && p.Job == job.Name {
-			c.update(p.Pod, func(p *placement.Pending) {
+			c.update(p.Pod, func(p *snapshot.Pending) {
 				p.JobDeadline = deadline
 				p.JobRead = time.Now()
 			})

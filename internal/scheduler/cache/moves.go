@@ -7,14 +7,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // PublishedMoves is what the chart's ConfigMap says of moves.
 type PublishedMoves struct {
 	Key     client.ObjectKey
-	Record  placement.MoveRecord
-	Request placement.DefragRequest
+	Record  snapshot.MoveRecord
+	Request snapshot.DefragRequest
 	// Text is what the Record was read from.
 	Text string
 }
@@ -24,13 +24,13 @@ func MovesOf(published *corev1.ConfigMap) *PublishedMoves {
 	moves := &PublishedMoves{Key: client.ObjectKeyFromObject(published)}
 	moves.Text = published.Annotations[names.MovesAnnotation]
 	if json.Unmarshal([]byte(moves.Text), &moves.Record) != nil {
-		moves.Record = placement.MoveRecord{}
+		moves.Record = snapshot.MoveRecord{}
 	}
 	if p := moves.Record.Plan; p != nil && !p.Valid() {
 		moves.Record.Plan = nil
 	}
 	if json.Unmarshal([]byte(published.Annotations[names.DefragAnnotation]), &moves.Request) != nil {
-		moves.Request = placement.DefragRequest{}
+		moves.Request = snapshot.DefragRequest{}
 	}
 	return moves
 }
@@ -57,12 +57,12 @@ func (c *Cache) PublishedMoves() (moves *PublishedMoves, known bool) {
 }
 
 // SetMoves replaces the record. Its plan's holds apply to every later bind.
-func (c *Cache) SetMoves(record placement.MoveRecord) {
+func (c *Cache) SetMoves(record snapshot.MoveRecord) {
 	defer c.change()()
 	c.setMoves(record)
 }
 
-func (c *Cache) setMoves(record placement.MoveRecord) {
+func (c *Cache) setMoves(record snapshot.MoveRecord) {
 	for _, hold := range c.last.Moves.Plan.Reservations() {
 		c.edit(hold.Node).reserved = nil
 		c.release(hold)

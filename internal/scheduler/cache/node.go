@@ -14,6 +14,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/allocator"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
@@ -22,7 +23,7 @@ import (
 // Node is what is kept of a Node.
 type Node struct {
 	identity
-	node placement.Node
+	node snapshot.Node
 	// ours is true if its marks say that our plugin serves it.
 	ours bool
 }
@@ -30,7 +31,7 @@ type Node struct {
 // NodeOf reads a Node.
 func NodeOf(object *corev1.Node) *Node {
 	capacity := object.Status.Capacity[names.GPUResource]
-	node := placement.Node{
+	node := snapshot.Node{
 		Labels: object.Labels, Cordoned: object.Spec.Unschedulable,
 		Allocatable: gpupod.Resources(object.Status.Allocatable), Capacity: int(capacity.Value()),
 	}
@@ -38,7 +39,7 @@ func NodeOf(object *corev1.Node) *Node {
 	node.ZeroCount = counted && count == 0 && strings.HasPrefix(object.Status.NodeInfo.KubeletVersion, "v1.34.")
 	for _, t := range object.Spec.Taints {
 		down := t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable
-		taint := placement.Taint{Key: t.Key, Value: t.Value, Effect: string(t.Effect)}
+		taint := snapshot.Taint{Key: t.Key, Value: t.Value, Effect: string(t.Effect)}
 		taint.Outage = down || t.Key == corev1.TaintNodeUnschedulable
 		node.Taints, node.NotReady = append(node.Taints, taint), node.NotReady || down
 	}
@@ -95,14 +96,14 @@ type nodeParts struct {
 	object    *Node
 	topology  *Topology
 	allocator *allocator.Allocator
-	pods      map[placement.PodID]*Pod
+	pods      map[snapshot.PodID]*Pod
 	binds     []*placement.Binding
 	// pending are the pods that are nominated here, or have a hold here.
-	pending []*placement.Pending
+	pending []*snapshot.Pending
 	// rooms are held for members of gangs that do not exist yet.
-	rooms []placement.Reservation
+	rooms []snapshot.Reservation
 	// reserved are the holds of the moves that are under way.
-	reserved []placement.Reservation
+	reserved []snapshot.Reservation
 	// unplanned are the GPUs that a waiter may have come to be able to use since the last plan.
 	unplanned topology.Set
 }
@@ -119,13 +120,13 @@ func (parts nodeParts) current() nodeParts {
 }
 
 // build makes a node of the snapshot. It returns nil if nothing bears the name any more.
-func (c *Cache) build(name string) *placement.Node {
+func (c *Cache) build(name string) *snapshot.Node {
 	parts := c.nodes[name].current()
 	pods := len(parts.pods) + len(parts.binds) + len(parts.pending) + len(parts.rooms) + len(parts.reserved)
 	if parts.object == nil && parts.topology == nil && pods+len(c.vacated[name]) == 0 {
 		return nil
 	}
-	n := placement.Node{NotReady: true}
+	n := snapshot.Node{NotReady: true}
 	if parts.object != nil {
 		n = parts.object.node
 	}
@@ -156,34 +157,34 @@ func (c *Cache) build(name string) *placement.Node {
 	if before := c.last.Node(name); before.Fault != n.Fault || n.Free&^before.Free != 0 || before.Shape != n.Shape {
 		parts.open()
 	}
-	n.Slot, n.Unplanned = parts.slot, parts.unplanned&n.Free
-	c.nodes[name].unplanned = n.Unplanned
-	for _, pods := range [][]placement.Holder{n.Holders, n.Others} {
+	n.Slot, n.FreedSinceLastPlan = parts.slot, parts.unplanned&n.Free
+	c.nodes[name].unplanned = n.FreedSinceLastPlan
+	for _, pods := range [][]snapshot.Holder{n.Holders, n.Others} {
 		for i := range pods {
 			pods[i].Budgets = c.budgetsOf(pods[i].Pod)
 		}
 	}
 	for i, h := range n.Holders {
-		n.Holders[i].MayMove = h.Movable && h.Basis != placement.Assumed && c.mayMove(parts.pods[h.ID])
+		n.Holders[i].MayMove = h.Movable && h.Basis != snapshot.Assumed && c.mayMove(parts.pods[h.ID])
 	}
-	return placement.NewNode(n)
+	return snapshot.NewNode(n)
 }
 
-func (parts nodeParts) addPending(n *placement.Node) {
+func (parts nodeParts) addPending(n *snapshot.Node) {
 	n.Reservations = slices.Concat(parts.rooms, parts.reserved)
 	for _, p := range parts.pending {
 		if p.Nomination.Node == n.Name {
 			n.Nominees = append(n.Nominees, p)
 		}
-		for _, r := range []placement.Reservation{p.Reservation, p.FallbackSet} {
+		for _, r := range []snapshot.Reservation{p.Reservation, p.FallbackSet} {
 			if r.Node == n.Name && !p.Binding {
 				r.Owner = r.Place.Of(p.Pod)
 				n.Reservations = append(n.Reservations, r)
 			}
 		}
 	}
-	slices.SortStableFunc(n.Reservations, func(a, b placement.Reservation) int {
-		return placement.CompareWaiters(a.Owner, b.Owner)
+	slices.SortStableFunc(n.Reservations, func(a, b snapshot.Reservation) int {
+		return snapshot.CompareWaiters(a.Owner, b.Owner)
 	})
 }
 
@@ -208,7 +209,7 @@ func (parts nodeParts) fault() string {
 	return ""
 }
 
-func (c *Cache) locate(n *placement.Node) {
+func (c *Cache) locate(n *snapshot.Node) {
 	if clique := n.Labels[names.CliqueLabel]; !strings.HasPrefix(clique, uuid.Nil.String()) {
 		n.Location.Domain = cmp.Or(n.Location.Domain, clique)
 	}

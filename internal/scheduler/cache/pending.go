@@ -7,11 +7,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // update replaces a pending pod with an edited copy, since snapshots share the old one.
-func (c *Cache) update(pod *placement.Pod, edit func(*placement.Pending)) {
-	next := placement.Pending{Pod: pod, Unseen: true}
+func (c *Cache) update(pod *snapshot.Pod, edit func(*snapshot.Pending)) {
+	next := snapshot.Pending{Pod: pod, Unseen: true}
 	if old := c.pending[pod.ID]; old != nil {
 		next = *old
 	}
@@ -26,14 +27,14 @@ func (c *Cache) update(pod *placement.Pod, edit func(*placement.Pending)) {
 }
 
 // replacePending takes nil for a pod that is no longer pending.
-func (c *Cache) replacePending(id placement.PodID, next *placement.Pending) {
+func (c *Cache) replacePending(id snapshot.PodID, next *snapshot.Pending) {
 	old := c.pending[id]
 	if old == nil && next == nil {
 		return
 	}
 	for _, name := range nodesOf(old) {
 		n := c.edit(name)
-		n.pending = slices.DeleteFunc(n.pending, func(p *placement.Pending) bool { return p == old })
+		n.pending = slices.DeleteFunc(n.pending, func(p *snapshot.Pending) bool { return p == old })
 	}
 	for _, name := range nodesOf(next) {
 		n := c.edit(name)
@@ -51,7 +52,7 @@ func (c *Cache) replacePending(id placement.PodID, next *placement.Pending) {
 }
 
 // nodesOf lists those that a pod is nominated for, or has a reservation on.
-func nodesOf(p *placement.Pending) []string {
+func nodesOf(p *snapshot.Pending) []string {
 	if p == nil {
 		return nil
 	}
@@ -62,13 +63,13 @@ func nodesOf(p *placement.Pending) []string {
 }
 
 // forget drops all that is kept for a pod until it is bound.
-func (c *Cache) forget(id placement.PodID) {
+func (c *Cache) forget(id snapshot.PodID) {
 	c.replacePending(id, nil)
 	c.setBinds(id, nil)
 }
 
 // Update edits a pod, if it is still pending. No other change comes between what edit reads and what it writes.
-func (c *Cache) Update(id placement.PodID, edit func(*placement.Pending)) {
+func (c *Cache) Update(id snapshot.PodID, edit func(*snapshot.Pending)) {
 	defer c.change()()
 	if old := c.pending[id]; old != nil {
 		c.update(old.Pod, edit)
@@ -76,7 +77,7 @@ func (c *Cache) Update(id placement.PodID, edit func(*placement.Pending)) {
 }
 
 // UpdateAsked is [Cache.Update] for a pod that kube-scheduler asks about, which the watch may not have shown yet.
-func (c *Cache) UpdateAsked(pod *placement.Pod, edit func(*placement.Pending)) {
+func (c *Cache) UpdateAsked(pod *snapshot.Pod, edit func(*snapshot.Pending)) {
 	defer c.change()()
 	c.update(pod, edit)
 }
@@ -88,15 +89,17 @@ func (c *Cache) Cycle(object *corev1.Pod) *placement.Cycle {
 }
 
 // CycleOf is [Cache.Cycle] for a pod that has been read.
-func (c *Cache) CycleOf(pod *placement.Pod) *placement.Cycle {
-	snapshot := c.snapshotFor(pod)
-	if pending := snapshot.Pending[pod.ID]; pending != nil && !pending.WaitingSince.IsZero() {
+func (c *Cache) CycleOf(pod *snapshot.Pod) *placement.Cycle {
+	s := c.snapshotFor(pod)
+	if pending := s.Pending[pod.ID]; pending != nil && !pending.WaitingSince.IsZero() {
 		pod = waitingSince(pod, pending.WaitingSince)
 	}
-	return snapshot.Cycle(pod)
+	cycle := placement.NewCycle(s, pod)
+	cycle.Memo = &c.memo
+	return cycle
 }
 
-func (c *Cache) snapshotFor(pod *placement.Pod) *placement.Snapshot {
+func (c *Cache) snapshotFor(pod *snapshot.Pod) *snapshot.Snapshot {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.notePriority(pod)
@@ -104,12 +107,12 @@ func (c *Cache) snapshotFor(pod *placement.Pod) *placement.Snapshot {
 }
 
 // Record keeps the answer to a call, for bind and for the plan.
-func (c *Cache) Record(attempt *placement.Attempt) {
+func (c *Cache) Record(attempt *snapshot.Attempt) {
 	defer c.change()()
 	if known := c.pending[attempt.Pod.ID]; known != nil && !known.Unseen {
 		c.noteScheduler(known.Scheduler)
 	}
-	c.update(attempt.Pod, func(p *placement.Pending) {
+	c.update(attempt.Pod, func(p *snapshot.Pending) {
 		p.Attempt, p.Inherited, p.Preempting = attempt, false, time.Time{}
 		p.VictimsWithheld = false
 		p.WaitedForLinks = p.WaitedForLinks || attempt.Unlinked

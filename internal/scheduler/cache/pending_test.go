@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
@@ -18,7 +18,7 @@ func wantFreeFor(t *testing.T, c fixture.Cluster, pod string, priority int32, wa
 	t.Helper()
 	cycle := c.Cycle(fixture.Pod(pod, 1, fixture.Priority(priority)))
 	n := *cycle.Snapshot.Node("node")
-	n.Unplanned = 0
+	n.FreedSinceLastPlan = 0
 	if got := cycle.Devices(&n).Free.String(); got != want {
 		t.Errorf("%s of priority %d finds GPUs %s free, want %s", pod, priority, got, want)
 	}
@@ -105,13 +105,13 @@ func TestMaxWaitRunsFromTheFirstRefusal(t *testing.T) {
 func TestVictimsAreRememberedForAPodThatTheWatchHasNotShown(t *testing.T) {
 	c := fixture.New(t, "node")
 	pod := fixture.Pod("pod", 4)
-	c.UpdateAsked(c.Cycle(pod).Pod, func(p *placement.Pending) {
+	c.UpdateAsked(c.Cycle(pod).Pod, func(p *snapshot.Pending) {
 		p.Preempting = time.Now()
-		p.VictimsFor = placement.UnlinkedSet
+		p.VictimsFor = snapshot.UnlinkedSet
 	})
 	c.ForgetUnseen(time.Now().Add(-time.Minute))
 	c.Add(pod)
-	if got := c.Cycle(pod).Fallback; got != placement.FallbackVictims {
+	if got := c.Cycle(pod).Fallback; got != snapshot.FallbackVictims {
 		t.Errorf("its reason to fall back is %q", got)
 	}
 }
@@ -123,7 +123,7 @@ func TestANominationInAPodsStatusShowsThatItHasHadVictims(t *testing.T) {
 	pod.Status.Conditions = append(pod.Status.Conditions,
 		corev1.PodCondition{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable})
 	c.Add(fixture.Holder("in-both", "node", []int{0, 4}), pod)
-	if got := c.Plan().Queue[0].Fallback; got != placement.FallbackVictims {
+	if got := c.Plan().Queue[0].Fallback; got != snapshot.FallbackVictims {
 		t.Errorf("its reason to fall back is %q", got)
 	}
 }

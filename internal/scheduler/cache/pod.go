@@ -12,15 +12,15 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // Pod is what is kept of a Pod. The extender watches every pod of the cluster, so it is little.
 type Pod struct {
 	identity
-	pod           *placement.Pod
-	node          string
-	promise, wish []string
+	pod                    *snapshot.Pod
+	node                   string
+	promise, requestedGPUs []string
 	// runsPlugin is true for a running pod that is labelled as the plugin's. It counts only if a GPUTopology names it.
 	live, runsPlugin bool
 
@@ -31,7 +31,7 @@ type Pod struct {
 	// job is its controller, if that is a Job and the pod is movable.
 	job *metav1.OwnerReference
 	// reported is nil for a pod that has a node, no claims and no gang.
-	reported *placement.Report
+	reported *snapshot.Report
 
 	// devices is nil if it can have no claim for GPUs, and object if it has none but for the extended resource.
 	devices *dra.Pod
@@ -56,7 +56,7 @@ func podWithoutClaims(object *corev1.Pod) *Pod {
 		pod:           gpupod.Read(object),
 		node:          object.Spec.NodeName,
 		promise:       gpupod.Promise(object),
-		wish:          gpupod.Wish(object),
+		requestedGPUs: gpupod.RequestedGPUs(object),
 		live:          gpupod.Live(object),
 		runsPlugin:    gpupod.IsComponent(object, names.PluginComponent) && gpupod.Running(object),
 		refused:       strings.Contains(unschedulable.Message, names.MessagePrefix),
@@ -72,14 +72,14 @@ func podWithoutClaims(object *corev1.Pod) *Pod {
 	return p
 }
 
-func reportOf(object *corev1.Pod) *placement.Report {
-	return &placement.Report{
+func reportOf(object *corev1.Pod) *snapshot.Report {
+	return &snapshot.Report{
 		Text:   object.Annotations[names.QueueAnnotation],
 		Record: gpupod.Condition(object, names.QueuedCondition).Message, Version: object.ResourceVersion,
 	}
 }
 
-func (p *Pod) record() (record placement.Record) {
+func (p *Pod) record() (record snapshot.Record) {
 	_ = json.Unmarshal([]byte(p.reported.Record), &record) // one that cannot be read is written anew
 	return record
 }
@@ -148,7 +148,7 @@ func (c *Cache) removePod(p *Pod) {
 }
 
 func (c *Cache) setPending(p *Pod) {
-	c.update(p.pod, func(pending *placement.Pending) {
+	c.update(p.pod, func(pending *snapshot.Pending) {
 		now, firstSight := time.Now(), pending.Unseen
 		record := p.record()
 
@@ -165,28 +165,28 @@ func (c *Cache) setPending(p *Pod) {
 			pending.Queued = record.Queued()
 			pending.JobDeadline = time.Duration(record.JobDeadlineSeconds) * time.Second
 			pending.VictimsFor = record.VictimsFor
-			pending.Nomination = placement.Nomination{}
+			pending.Nomination = snapshot.Nomination{}
 			if record.Nominated != "" {
-				pending.Nomination = placement.Nominate(record.Nominated, time.Time{}, now)
+				pending.Nomination = snapshot.Nominate(record.Nominated, time.Time{}, now)
 			}
 		}
 		// Beside one of ours, the status can still show one of kube-scheduler's that came to nothing.
 		if nomination := &pending.Nomination; !nomination.Ours() && nomination.Node != p.nominated {
 			// From 1.35, a pod that fits is nominated too, while its volumes are bound. It has no victims.
-			if *nomination = (placement.Nomination{Node: p.nominated}); !firstSight && p.unschedulable {
+			if *nomination = (snapshot.Nomination{Node: p.nominated}); !firstSight && p.unschedulable {
 				nomination.Since = now
 			}
 		}
 		// The pod has had victims, even if the extender that chose them has recorded nothing.
 		if p.nominated != "" && p.unschedulable {
-			pending.VictimsFor = cmp.Or(pending.VictimsFor, placement.LinkedSet)
+			pending.VictimsFor = cmp.Or(pending.VictimsFor, snapshot.LinkedSet)
 		}
 		c.recallGangSize(p)
 		pending.Unseen, pending.Reported = false, *p.reported
 	})
 }
 
-func waitingSince(pod *placement.Pod, since time.Time) *placement.Pod {
+func waitingSince(pod *snapshot.Pod, since time.Time) *snapshot.Pod {
 	changed := *pod
 	changed.WaitingSince = since
 	return &changed

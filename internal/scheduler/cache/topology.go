@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/allocator"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
@@ -23,16 +23,16 @@ type Topology struct {
 	owner      types.UID
 	phase      v1alpha1.Phase
 	phaseSince time.Time
-	pluginPod  placement.PodID
+	pluginPod  snapshot.PodID
 	domain     string
 	domainDown bool
 
 	// If topology is nil, invalid says why, and the rest is empty.
 	topology  *topology.Topology
 	invalid   error
-	devices   placement.Devices
+	devices   snapshot.Devices
 	unhealthy topology.Set
-	held      map[placement.PodID]topology.Set
+	held      map[snapshot.PodID]topology.Set
 }
 
 // TopologyOf reads a GPUTopology.
@@ -40,7 +40,7 @@ func TopologyOf(object *v1alpha1.GPUTopology) *Topology {
 	status := object.Status
 	t := &Topology{
 		identity: identify(object.ObjectMeta), phase: status.Phase, phaseSince: status.PhaseSince.Time,
-		pluginPod: placement.PodID(status.PluginPod), domain: status.NVLinkDomain, domainDown: status.NVLinkDomainDown,
+		pluginPod: snapshot.PodID(status.PluginPod), domain: status.NVLinkDomain, domainDown: status.NVLinkDomainDown,
 	}
 	for _, owner := range object.OwnerReferences {
 		if owner.Kind == "Node" {
@@ -51,8 +51,8 @@ func TopologyOf(object *v1alpha1.GPUTopology) *Topology {
 		return t
 	}
 
-	t.devices = placement.Devices{
-		Healthy: t.topology.All(), Ports: placement.PortsOf(t.topology), Observed: t.phase == v1alpha1.PhaseObserving,
+	t.devices = snapshot.Devices{
+		Healthy: t.topology.All(), Ports: snapshot.PortsOf(t.topology), Observed: t.phase == v1alpha1.PhaseObserving,
 	}
 	if manager := status.TopologyManager; manager != nil {
 		t.devices.NUMA.Policy, t.devices.NUMA.Scope = names.NUMAPolicy(manager.Policy), names.NUMAScope(manager.Scope)
@@ -64,9 +64,9 @@ func TopologyOf(object *v1alpha1.GPUTopology) *Topology {
 		t.devices.Shared |= t.lookup(gpu.UUID)
 	}
 	t.devices.Healthy &^= t.unhealthy | t.devices.Shared
-	t.held = make(map[placement.PodID]topology.Set, len(status.Holders))
+	t.held = make(map[snapshot.PodID]topology.Set, len(status.Holders))
 	for _, holder := range status.Holders {
-		t.held[placement.PodID(holder.UID)] |= t.lookup(holder.GPUs...)
+		t.held[snapshot.PodID(holder.UID)] |= t.lookup(holder.GPUs...)
 	}
 	return t
 }

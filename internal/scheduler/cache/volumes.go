@@ -9,7 +9,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // volumeClaim is what is kept of a PersistentVolumeClaim.
@@ -23,7 +23,7 @@ type volumeClaim struct {
 // persistentVolume is what is kept of a PersistentVolume.
 type persistentVolume struct {
 	// Volume goes by the node affinity alone.
-	placement.Volume
+	snapshot.Volume
 	zones volumeZones
 }
 
@@ -31,7 +31,7 @@ type persistentVolume struct {
 func (c *Cache) SetClaim(claim *corev1.PersistentVolumeClaim) {
 	defer c.change()()
 	owner := metav1.GetControllerOfNoCopy(claim)
-	c.claims[placement.ClaimID(client.ObjectKeyFromObject(claim))] = volumeClaim{
+	c.claims[snapshot.PVCKey(client.ObjectKeyFromObject(claim))] = volumeClaim{
 		volume:    claim.Spec.VolumeName,
 		onePod:    slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod),
 		ephemeral: owner != nil && owner.Kind == "Pod" && strings.HasPrefix(claim.Name, owner.Name+"-"),
@@ -42,7 +42,7 @@ func (c *Cache) SetClaim(claim *corev1.PersistentVolumeClaim) {
 // RemoveClaim forgets a PersistentVolumeClaim.
 func (c *Cache) RemoveClaim(claim *corev1.PersistentVolumeClaim) {
 	defer c.change()()
-	delete(c.claims, placement.ClaimID(client.ObjectKeyFromObject(claim)))
+	delete(c.claims, snapshot.PVCKey(client.ObjectKeyFromObject(claim)))
 	c.last.Volumes = nil
 }
 
@@ -61,9 +61,9 @@ func (c *Cache) SetVolume(volume *corev1.PersistentVolume) {
 }
 
 // byNodeLabels picks the nodes that match. For a volume, kube-scheduler hides the node's name from matchFields.
-func byNodeLabels(selector *corev1.NodeSelector) placement.NodeSelector {
+func byNodeLabels(selector *corev1.NodeSelector) snapshot.NodeSelector {
 	lazy := nodeaffinity.NewLazyErrorNodeSelector(selector)
-	return func(n *placement.Node) bool {
+	return func(n *snapshot.Node) bool {
 		matches, _ := lazy.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: n.Labels}})
 		return matches
 	}
@@ -77,9 +77,9 @@ func (c *Cache) RemoveVolume(volume *corev1.PersistentVolume) {
 }
 
 // boundClaims returns the volume of each claim that has one, and the rest of the claims.
-func (c *Cache) boundClaims() (bound map[placement.ClaimID]placement.Volume, unbound map[placement.ClaimID]bool) {
-	bound = map[placement.ClaimID]placement.Volume{}
-	unbound = map[placement.ClaimID]bool{}
+func (c *Cache) boundClaims() (bound map[snapshot.PVCKey]snapshot.Volume, unbound map[snapshot.PVCKey]bool) {
+	bound = map[snapshot.PVCKey]snapshot.Volume{}
+	unbound = map[snapshot.PVCKey]bool{}
 	for id, claim := range c.claims {
 		if claim.volume != "" {
 			bound[id] = c.volumes[claim.volume].through(claim)
@@ -92,7 +92,7 @@ func (c *Cache) boundClaims() (bound map[placement.ClaimID]placement.Volume, unb
 
 // through returns the volume as a pod with the claim has it. kube-scheduler applies only the node affinity to an
 // ephemeral volume.
-func (v persistentVolume) through(claim volumeClaim) placement.Volume {
+func (v persistentVolume) through(claim volumeClaim) snapshot.Volume {
 	if claim.ephemeral {
 		return v.Volume
 	}

@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // zoneLabels are those that kube-scheduler compares between a volume and a node. Each gives the label that is read if
@@ -35,18 +35,18 @@ func zonesOf(volume *corev1.PersistentVolume) volumeZones {
 }
 
 // narrow returns the volume as it is reached only from these zones.
-func (z volumeZones) narrow(volume placement.Volume) placement.Volume {
+func (z volumeZones) narrow(volume snapshot.Volume) snapshot.Volume {
 	if len(z) == 0 {
 		return volume
 	}
 	byAffinity := volume.Reaches
-	volume.Reaches = func(n *placement.Node) bool { return z.include(n) && (byAffinity == nil || byAffinity(n)) }
+	volume.Reaches = func(n *snapshot.Node) bool { return z.include(n) && (byAffinity == nil || byAffinity(n)) }
 	volume.Affinity += fmt.Sprint(z)
 	return volume
 }
 
 // include reports whether the node is in the zones. One that has none of the labels is in all.
-func (z volumeZones) include(n *placement.Node) bool {
+func (z volumeZones) include(n *snapshot.Node) bool {
 	for label, values := range z {
 		value, labelled := n.Labels[label]
 		if !labelled {
@@ -59,7 +59,7 @@ func (z volumeZones) include(n *placement.Node) bool {
 	return true
 }
 
-func hasZoneLabel(n *placement.Node) bool {
+func hasZoneLabel(n *snapshot.Node) bool {
 	for label := range zoneLabels {
 		if _, labelled := n.Labels[label]; labelled {
 			return true

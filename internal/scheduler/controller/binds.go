@@ -13,17 +13,18 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 const (
 	// bindOutcomeTime is when a bind can no longer succeed. The API server ends a request after a minute.
 	bindOutcomeTime = 70 * time.Second
-	settleInterval  = 5 * time.Second
+	confirmInterval = 5 * time.Second
 )
 
-// settleBind ends a bind whose outcome the watch has not shown. It asks the API server first,
+// confirmBind ends a bind whose outcome the watch has not shown. It asks the API server first,
 // because a watch that is far behind must not cause a second promise of the same GPUs.
-func (c *Controller) settleBind(ctx context.Context, binding *placement.Binding) (reconcile.Result, error) {
+func (c *Controller) confirmBind(ctx context.Context, binding *placement.Binding) (reconcile.Result, error) {
 	pod, err := c.reread(ctx, binding.Pod)
 	if err == nil && (pod == nil || !gpupod.Live(pod)) {
 		c.cache.Expire(binding.Pod.ID, binding.At)
@@ -31,8 +32,8 @@ func (c *Controller) settleBind(ctx context.Context, binding *placement.Binding)
 	return reconcile.Result{}, err
 }
 
-// settleAllocation does the same for a claim's. If the claim is allocated or gone, the watch is going to end the write.
-func (c *Controller) settleAllocation(ctx context.Context, write *dra.Write) (reconcile.Result, error) {
+// confirmAllocation does the same for a claim's. If the claim is allocated or gone, the watch is going to end the write.
+func (c *Controller) confirmAllocation(ctx context.Context, write *dra.Write) (reconcile.Result, error) {
 	var claim resourcev1.ResourceClaim
 	err := c.api.Client.Get(ctx, client.ObjectKeyFromObject(write.Claim), &claim)
 	if err == nil && claim.Status.Allocation == nil {
@@ -42,13 +43,13 @@ func (c *Controller) settleAllocation(ctx context.Context, write *dra.Write) (re
 }
 
 // reread returns nil for a pod that is gone, or replaced by another of its name.
-func (c *Controller) reread(ctx context.Context, pod *placement.Pod) (*corev1.Pod, error) {
+func (c *Controller) reread(ctx context.Context, pod *snapshot.Pod) (*corev1.Pod, error) {
 	current := &corev1.Pod{}
 	err := c.api.Client.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: pod.Name}, current)
 	if client.IgnoreNotFound(err) != nil {
 		return nil, fmt.Errorf("reading %s: %w", pod.Key(), err)
 	}
-	if placement.PodID(current.UID) != pod.ID {
+	if snapshot.PodID(current.UID) != pod.ID {
 		return nil, nil
 	}
 	return current, nil

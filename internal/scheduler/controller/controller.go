@@ -24,6 +24,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 const (
@@ -65,8 +66,8 @@ type Controller struct {
 	stalls    Queue[wholeCluster]
 	evictions Queue[wholeCluster]
 	moves     Queue[wholeCluster]
-	reports   Queue[placement.PodID]
-	sizes     Queue[placement.Membership]
+	reports   Queue[snapshot.PodID]
+	sizes     Queue[snapshot.Membership]
 	deadlines Queue[client.ObjectKey]
 	binds     Queue[*placement.Binding]
 	writes    Queue[*dra.Write]
@@ -75,7 +76,7 @@ type Controller struct {
 type planned struct {
 	plan.Plan
 	// reports has those that the pods do not show yet.
-	reports map[placement.PodID]placement.Report
+	reports map[snapshot.PodID]snapshot.Report
 }
 
 // New returns a controller that does nothing until its manager is started.
@@ -101,8 +102,8 @@ func New(
 		AddQueue(m, "report", &c.reports, c.report),
 		AddQueue(m, "read-size", &c.sizes, c.readSize),
 		AddQueue(m, "read-deadline", &c.deadlines, c.readDeadline),
-		AddQueue(m, "settle-bind", &c.binds, c.settleBind),
-		AddQueue(m, "settle-allocation", &c.writes, c.settleAllocation),
+		AddQueue(m, "settle-bind", &c.binds, c.confirmBind),
+		AddQueue(m, "settle-allocation", &c.writes, c.confirmAllocation),
 	); err != nil {
 		return nil, err
 	}
@@ -131,11 +132,11 @@ func (c *Controller) keepPlanning(ctx context.Context, _ wholeCluster) (reconcil
 	}
 	for _, binding := range c.cache.Binds() {
 		if time.Since(binding.At) > bindOutcomeTime {
-			c.binds.AddAfter(binding, settleInterval)
+			c.binds.AddAfter(binding, confirmInterval)
 		}
 	}
 	for _, write := range c.cache.Writes(time.Now().Add(-bindOutcomeTime)) {
-		c.writes.AddAfter(write, settleInterval)
+		c.writes.AddAfter(write, confirmInterval)
 	}
 	return reconcile.Result{RequeueAfter: replanAfter}, nil
 }
@@ -157,10 +158,10 @@ func (c *Controller) plan(ctx context.Context) {
 		return
 	}
 	defer c.planning.Release(1)
-	snapshot := c.cache.Snapshot()
-	next := &planned{Plan: plan.Make(snapshot)}
-	if c.cache.Apply(snapshot, next.Changes); !snapshot.Standby {
-		next.reports = unwritten(snapshot, next.Reports())
+	s := c.cache.Snapshot()
+	next := &planned{Plan: plan.Make(s)}
+	if c.cache.Apply(s, next.Changes); !s.Standby {
+		next.reports = unwritten(s, next.Reports())
 	}
 	last := c.latest.Swap(next)
 
@@ -178,11 +179,11 @@ func (c *Controller) plan(ctx context.Context) {
 		}
 	}
 	for _, waiter := range next.Queue {
-		if of := waiter.Pending.Gang; !snapshot.Standby && needsReading(snapshot, of) && c.sizes.NumRequeues(*of) == 0 {
+		if of := waiter.Pending.Gang; !s.Standby && needsReading(s, of) && c.sizes.NumRequeues(*of) == 0 {
 			c.sizes.Add(*of)
 		}
 		job := client.ObjectKey{Namespace: waiter.Pending.Namespace, Name: waiter.Pending.Job}
-		if !snapshot.Standby && needsDeadline(waiter, snapshot.Now) && c.deadlines.NumRequeues(job) == 0 {
+		if !s.Standby && needsDeadline(waiter, s.Now) && c.deadlines.NumRequeues(job) == 0 {
 			c.deadlines.Add(job)
 		}
 	}
@@ -191,7 +192,7 @@ func (c *Controller) plan(ctx context.Context) {
 	}
 	c.moves.Add(wholeCluster{})
 	for pod, nomination := range next.Nominations {
-		c.cache.Update(pod.ID, func(p *placement.Pending) {
+		c.cache.Update(pod.ID, func(p *snapshot.Pending) {
 			if p.Nomination == pod.Nomination {
 				p.Nomination = nomination
 			}

@@ -23,7 +23,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -109,7 +109,7 @@ func (r *rig) after(passed time.Duration, want ...string) {
 func (r *rig) published(pod *corev1.Pod) string {
 	var now corev1.Pod
 	lab.Must(r.t, r.api.Get(r.t.Context(), client.ObjectKeyFromObject(pod), &now))
-	var record placement.Record
+	var record snapshot.Record
 	lab.Must(r.t, json.Unmarshal([]byte(gpupod.Condition(&now, names.QueuedCondition).Message), &record))
 	return record.Nominated
 }

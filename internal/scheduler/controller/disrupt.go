@@ -12,15 +12,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 var errChanged = errors.New("the cluster changed while the plan was made")
 
 // deniedError is the API server's answer that a victim stays.
 type deniedError struct {
-	victim *placement.Pod
+	victim *snapshot.Pod
 	cause  error
 }
 
@@ -82,7 +82,7 @@ func (c *Controller) disrupt(ctx context.Context, d *plan.Disruption, done func(
 	return len(d.Victims), nil
 }
 
-func (c *Controller) evictPod(ctx context.Context, victim *placement.Pod, dryRun ...string) error {
+func (c *Controller) evictPod(ctx context.Context, victim *snapshot.Pod, dryRun ...string) error {
 	pod := gpupod.Reference(victim)
 	eviction := &policyv1.Eviction{
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
@@ -101,7 +101,7 @@ func (c *Controller) evictPod(ctx context.Context, victim *placement.Pod, dryRun
 }
 
 // nameFor names a pod in an Event of the reader. Users do not learn the names of other namespaces.
-func nameFor(reader, pod *placement.Pod) string {
+func nameFor(reader, pod *snapshot.Pod) string {
 	if reader.Namespace != pod.Namespace {
 		return "a pod of another namespace"
 	}

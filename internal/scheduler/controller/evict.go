@@ -16,8 +16,8 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // evict carries out the plan's disruption for a pod of higher priority.
@@ -31,7 +31,7 @@ func (c *Controller) evict(ctx context.Context, _ wholeCluster) (reconcile.Resul
 	if err == nil {
 		evicted, err = c.evictVictims(ctx, d)
 	}
-	c.cache.Update(d.For.ID, func(p *placement.Pending) { noteOutcome(p, d, evicted, err) })
+	c.cache.Update(d.For.ID, func(p *snapshot.Pending) { noteOutcome(p, d, evicted, err) })
 	if err != nil {
 		slog.Warn("evicting for a pod", "pod", d.For.Key(), "error", err)
 	}
@@ -40,14 +40,14 @@ func (c *Controller) evict(ctx context.Context, _ wholeCluster) (reconcile.Resul
 
 // nominate reserves the node for the pod, unless anything has happened to the pod since the plan was made.
 func (c *Controller) nominate(d *plan.Disruption) (nominated bool) {
-	c.cache.Update(d.For.ID, func(p *placement.Pending) {
-		retried := p.EvictionFailed != d.For.EvictionFailed || len(p.Immune) != len(d.For.Immune)
+	c.cache.Update(d.For.ID, func(p *snapshot.Pending) {
+		retried := p.EvictionFailed != d.For.EvictionFailed || len(p.EvictionDenied) != len(d.For.EvictionDenied)
 		preempts := p.Preempting != d.For.Preempting
 		nominated = p.Nomination == d.For.Nomination && p.Attempt == d.For.Attempt && !preempts && !retried
 		if !nominated {
 			return
 		}
-		p.Nomination = placement.Nominate(d.Node, time.Now(), time.Now())
+		p.Nomination = snapshot.Nominate(d.Node, time.Now(), time.Now())
 		p.Nomination.Evicting = true
 		p.Victims = nil
 		for _, victim := range d.Victims {
@@ -58,19 +58,19 @@ func (c *Controller) nominate(d *plan.Disruption) (nominated bool) {
 }
 
 // noteOutcome records what a round of evictions has come to.
-func noteOutcome(p *placement.Pending, d *plan.Disruption, evicted int, err error) {
+func noteOutcome(p *snapshot.Pending, d *plan.Disruption, evicted int, err error) {
 	if evicted > 0 {
 		p.Rounds++
 	}
 	if err == nil {
-		p.Nomination = placement.Nominate(d.Node, time.Now(), time.Now())
+		p.Nomination = snapshot.Nominate(d.Node, time.Now(), time.Now())
 		p.VictimsFor = d.VictimsFor()
 		return
 	}
-	p.Nomination = placement.Nomination{}
+	p.Nomination = snapshot.Nomination{}
 	// The next plan has other victims. A spent budget may be filled again, so that only makes the pod back off.
 	if denied, is := errors.AsType[*deniedError](err); is && !apierrors.IsTooManyRequests(err) {
-		p.Immune = append(slices.Clip(p.Immune), denied.victim.ID)
+		p.EvictionDenied = append(slices.Clip(p.EvictionDenied), denied.victim.ID)
 		return
 	}
 	p.EvictionFailed = time.Now()

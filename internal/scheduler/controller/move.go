@@ -19,9 +19,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 const (
@@ -55,7 +55,7 @@ func newMoveWorker(c *Controller, registry prometheus.Registerer) *moveWorker {
 			Name: "gpu_islands_move_plans_total", Help: "Plans of moves that have ended, as done or as failed.",
 		}, []string{"outcome"}),
 	}
-	for _, reason := range placement.MoveReasons {
+	for _, reason := range snapshot.MoveReasons {
 		m.moves.WithLabelValues(string(reason))
 	}
 	m.plans.WithLabelValues("done")
@@ -88,7 +88,7 @@ func (m *moveWorker) move(ctx context.Context, _ wholeCluster) (reconcile.Result
 	return reconcile.Result{}, nil
 }
 
-func (m *moveWorker) follow(s *placement.Snapshot) {
+func (m *moveWorker) follow(s *snapshot.Snapshot) {
 	next := plan.Follow(s)
 	if next.UnderWay() && !next.Began.Equal(m.began) {
 		next.Ended, next.Failure = s.Now, "the extender that made the plan has stopped"
@@ -99,7 +99,7 @@ func (m *moveWorker) follow(s *placement.Snapshot) {
 }
 
 // advance records the next state of the plan, and tells of its end.
-func (m *moveWorker) advance(next placement.MovePlan) {
+func (m *moveWorker) advance(next snapshot.MovePlan) {
 	s := m.cache.Snapshot()
 	if m.cache.SetMoves(s.Moves.With(next)); next.UnderWay() {
 		return
@@ -118,7 +118,7 @@ func (m *moveWorker) seek(ctx context.Context, published *cache.PublishedMoves) 
 		slog.Warn("a Job's pods are not moved", "error", err)
 	}
 	s, queue := m.cache.Snapshot(), m.latest.Load().Queue
-	var found *placement.MovePlan
+	var found *snapshot.MovePlan
 	if published != nil && published.Request.ID != "" && published.Request.ID != s.Moves.Answered {
 		found = answer(s, published.Request)
 		s.Moves.Answered = found.Request
@@ -140,8 +140,8 @@ func (m *moveWorker) seek(ctx context.Context, published *cache.PublishedMoves) 
 }
 
 // answer returns a plan without moves if there are none to make.
-func answer(s *placement.Snapshot, request placement.DefragRequest) *placement.MovePlan {
-	found := &placement.MovePlan{Reason: placement.ForAdmin}
+func answer(s *snapshot.Snapshot, request snapshot.DefragRequest) *snapshot.MovePlan {
+	found := &snapshot.MovePlan{Reason: snapshot.ForAdmin}
 	switch {
 	case s.MoveAfter.Off || s.PassThrough:
 		found.Failure = "moves are switched off"
@@ -151,8 +151,8 @@ func answer(s *placement.Snapshot, request placement.DefragRequest) *placement.M
 		found.Failure = "too many workloads have been moved of late"
 	default:
 		found.Failure = "the cluster has changed, and moving those pods would now free no set"
-		shown := func(pod *placement.Pod) bool { return slices.Contains(request.Pods, pod.ID) }
-		unseen := func(move placement.Move) bool { return !slices.Contains(request.Pods, move.Pod) }
+		shown := func(pod *snapshot.Pod) bool { return slices.Contains(request.Pods, pod.ID) }
+		unseen := func(move snapshot.Move) bool { return !slices.Contains(request.Pods, move.Pod) }
 		// With fewer pods to choose from, the same ones could get other places than were shown.
 		planned := plan.Defrag(s, request.GPUs, nil)
 		if planned != nil && slices.ContainsFunc(planned.Moves, unseen) {

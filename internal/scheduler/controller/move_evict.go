@@ -13,12 +13,12 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // carryOut evicts the victims of a plan whose reservations are in place, and records how far that has got.
-func (m *moveWorker) carryOut(ctx context.Context, p placement.MovePlan) error {
+func (m *moveWorker) carryOut(ctx context.Context, p snapshot.MovePlan) error {
 	evicted, err := m.evictMoved(ctx, p)
 	p.Moves = p.Moves[:evicted]
 	if evicted > 0 {
@@ -44,7 +44,7 @@ func (m *moveWorker) carryOut(ctx context.Context, p placement.MovePlan) error {
 
 // evictMoved first tries all evictions, and records the plan so that a successor knows of it.
 // It returns how many victims have gone, or may have.
-func (m *moveWorker) evictMoved(ctx context.Context, p placement.MovePlan) (evicted int, err error) {
+func (m *moveWorker) evictMoved(ctx context.Context, p snapshot.MovePlan) (evicted int, err error) {
 	s := m.cache.Snapshot()
 	d := plan.DisruptionOf(s)
 	if d == nil || !d.StillValid(s, 0) {
@@ -52,7 +52,7 @@ func (m *moveWorker) evictMoved(ctx context.Context, p placement.MovePlan) (evic
 	}
 	victims, err := m.verify(ctx, d)
 	if denied, is := errors.AsType[*deniedError](err); is {
-		m.cache.SetMoves(m.cache.Snapshot().Moves.Refused(placement.WorkloadKey(denied.victim), time.Now()))
+		m.cache.SetMoves(m.cache.Snapshot().Moves.Refused(snapshot.WorkloadKey(denied.victim), time.Now()))
 	}
 	if err == nil {
 		err = m.publish(ctx)
@@ -65,14 +65,14 @@ func (m *moveWorker) evictMoved(ctx context.Context, p placement.MovePlan) (evic
 
 // tellMoved writes an Event to the victim, and one to its controller, which outlasts it.
 func (m *moveWorker) tellMoved(
-	p placement.MovePlan, move placement.Move, victim *corev1.Pod, waiter *placement.Pending,
+	p snapshot.MovePlan, move snapshot.Move, victim *corev1.Pod, waiter *snapshot.Pending,
 ) {
 	pod := gpupod.Read(victim)
 	m.moves.WithLabelValues(string(p.Reason)).Inc()
 	why := "so that it gets NVLinked GPUs"
 	if waiter != nil {
 		why = "to free GPUs for " + nameFor(pod, waiter.Pod)
-	} else if p.Reason == placement.ForAdmin {
+	} else if p.Reason == snapshot.ForAdmin {
 		why = "to free NVLinked GPUs for an admin"
 	}
 	text := fmt.Sprintf("Evicted pod %s from %s %s, which its annotation %s allows. "+
@@ -85,25 +85,25 @@ func (m *moveWorker) tellMoved(
 	}, corev1.EventTypeNormal, names.ReasonMoved, text)
 }
 
-func movingText(p placement.MovePlan) func(reader *placement.Pod) string {
-	return func(reader *placement.Pod) string {
+func movingText(p snapshot.MovePlan) func(reader *snapshot.Pod) string {
+	return func(reader *snapshot.Pod) string {
 		var moved []string
 		for _, move := range p.Moves {
-			name := nameFor(reader, &placement.Pod{Namespace: move.Namespace, Name: move.Name})
+			name := nameFor(reader, &snapshot.Pod{Namespace: move.Namespace, Name: move.Name})
 			moved = append(moved, name+" from "+move.From.Node)
 		}
 		return "To free GPUs for it, moving " + strings.Join(describe.Shorten(moved, "and %d more"), ", ")
 	}
 }
 
-func (m *moveWorker) tellFailure(p placement.MovePlan) {
-	m.tellWaiters(m.cache.Snapshot(), p, corev1.EventTypeWarning, names.ReasonMoveFailed, func(*placement.Pod) string {
+func (m *moveWorker) tellFailure(p snapshot.MovePlan) {
+	m.tellWaiters(m.cache.Snapshot(), p, corev1.EventTypeWarning, names.ReasonMoveFailed, func(*snapshot.Pod) string {
 		return "The moves for it were given up, because " + p.Failure
 	})
 }
 
 func (m *moveWorker) tellWaiters(
-	s *placement.Snapshot, p placement.MovePlan, kind, reason string, text func(reader *placement.Pod) string,
+	s *snapshot.Snapshot, p snapshot.MovePlan, kind, reason string, text func(reader *snapshot.Pod) string,
 ) {
 	for _, set := range p.Sets {
 		waiter := s.Node(set.Node).Holder(set.For).Pod // it may be quicker than this

@@ -11,7 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -73,7 +73,7 @@ func TestARequestThatHasLapsedMovesNobody(t *testing.T) {
 	c := fixture.New(t, "node")
 	c.Add(twoToMove()[:3]...)
 	for left, moves := range map[time.Duration]int{time.Minute: 2, -time.Minute: 0} {
-		request := placement.DefragRequest{GPUs: 4, Pods: []placement.PodID{"a", "b"}, Until: time.Now().Add(left)}
+		request := snapshot.DefragRequest{GPUs: 4, Pods: []snapshot.PodID{"a", "b"}, Until: time.Now().Add(left)}
 		if got := answer(c.Snapshot(), request); len(got.Moves) != moves {
 			t.Errorf("with %v left, got %+v", left, got)
 		}
@@ -83,7 +83,7 @@ func TestARequestThatHasLapsedMovesNobody(t *testing.T) {
 func TestARequestMovesOnlyThePodsThatWereShown(t *testing.T) {
 	c := fixture.New(t, "node")
 	c.Add(twoToMove()[:3]...)
-	request := placement.DefragRequest{GPUs: 4, Pods: []placement.PodID{"a"}, Until: time.Now().Add(time.Minute)}
+	request := snapshot.DefragRequest{GPUs: 4, Pods: []snapshot.PodID{"a"}, Until: time.Now().Add(time.Minute)}
 	if got := answer(c.Snapshot(), request); got.Moves != nil || got.Failure == "" {
 		t.Errorf("got %+v", got)
 	}

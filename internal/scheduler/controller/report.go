@@ -14,12 +14,12 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // unwritten leaves the reports that differ from the pod's, each for the version of the pod that it is to replace.
-func unwritten(s *placement.Snapshot, all map[placement.PodID]placement.Report) map[placement.PodID]placement.Report {
-	differ := map[placement.PodID]placement.Report{}
+func unwritten(s *snapshot.Snapshot, all map[snapshot.PodID]snapshot.Report) map[snapshot.PodID]snapshot.Report {
+	differ := map[snapshot.PodID]snapshot.Report{}
 	for id, report := range all {
 		shown := s.Pending[id].Reported
 		if report.Version = shown.Version; report != shown {
@@ -31,7 +31,7 @@ func unwritten(s *placement.Snapshot, all map[placement.PodID]placement.Report) 
 
 // report writes a waiter's place to an annotation, which kubectl describe shows, and its record to a condition,
 // which a user who may edit the pod cannot forge. The status subresource takes both in one write.
-func (c *Controller) report(ctx context.Context, id placement.PodID) (reconcile.Result, error) {
+func (c *Controller) report(ctx context.Context, id snapshot.PodID) (reconcile.Result, error) {
 	report, wanted := c.latest.Load().reports[id]
 	pod := c.cache.Snapshot().Pending[id]
 	if !wanted || pod == nil || pod.Reported.Version != report.Version {

@@ -12,25 +12,25 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // sizeLasts is how long a gang's size is taken for true. Its source is read and not watched, since it is needed only
 // while a pod is pending, and its CRD may be missing.
 const sizeLasts = 30 * time.Second
 
-func needsReading(s *placement.Snapshot, of *placement.Membership) bool {
+func needsReading(s *snapshot.Snapshot, of *snapshot.Membership) bool {
 	return of != nil && of.Size == 0 && (s.Gangs[of.ID] == nil || s.Now.Sub(s.Gangs[of.ID].SizeRead) > sizeLasts)
 }
 
 // ReadSize reads that of a gang for one of kube-scheduler's calls, if need be. If that fails, the pod waits.
-func (c *Controller) ReadSize(ctx context.Context, of placement.Membership) {
+func (c *Controller) ReadSize(ctx context.Context, of snapshot.Membership) {
 	ctx, cancel := context.WithTimeout(ctx, planWait)
 	defer cancel()
 	_, _ = c.readSize(ctx, of) // the work queue tries again, and logs the error
 }
 
-func (c *Controller) readSize(ctx context.Context, of placement.Membership) (reconcile.Result, error) {
+func (c *Controller) readSize(ctx context.Context, of snapshot.Membership) (reconcile.Result, error) {
 	if !needsReading(c.cache.Snapshot(), &of) {
 		return reconcile.Result{}, nil
 	}

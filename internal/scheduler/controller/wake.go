@@ -13,8 +13,8 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // A wake-up can be lost while kube-scheduler is still busy with the pod, so it is repeated once. It is not
@@ -25,7 +25,7 @@ const repeatAfter = 4 * time.Second
 const gatherStalls = 3 * time.Second
 
 type wake struct {
-	pod      placement.PodID
+	pod      snapshot.PodID
 	cause    plan.Wake
 	repeated bool
 }

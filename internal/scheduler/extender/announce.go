@@ -13,6 +13,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -39,11 +40,11 @@ func (e *Extender) announce(ctx context.Context, b *placement.Binding) {
 		message += ". With maxSurge: 0 and maxUnavailable: 1 in the Deployment's strategy, each new pod of a rolling " +
 			"update gets the GPUs of an old one"
 	}
-	e.api.Events.Event(gpupod.Reference(b.Pod), corev1.EventTypeWarning, names.ReasonSettled, message)
+	e.api.Events.Event(gpupod.Reference(b.Pod), corev1.EventTypeWarning, names.ReasonFallback, message)
 }
 
 // surges reports whether the pod's Deployment is known to be in a rolling update with a maxSurge above zero.
-func (e *Extender) surges(ctx context.Context, pod *placement.Pod) bool {
+func (e *Extender) surges(ctx context.Context, pod *snapshot.Pod) bool {
 	name := gpupod.Deployment(pod)
 	var d appsv1.Deployment
 	if name == "" || e.api.Client.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: name}, &d) != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // bindTimeout is longer than kube-scheduler waits. A write that is under way then goes on, and the pod is bound.
@@ -41,16 +42,16 @@ func (e *Extender) bind(ctx context.Context, args bindingArgs) (bindingResult, e
 }
 
 func (e *Extender) bindPod(ctx context.Context, args bindingArgs) error {
-	pending := e.cache.Snapshot().Pending[placement.PodID(args.PodUID)]
+	pending := e.cache.Snapshot().Pending[snapshot.PodID(args.PodUID)]
 	pod, err := e.podToBind(ctx, args, pending)
 	if err != nil {
 		return err
 	}
 	if pod.GPUs == 0 || e.cache.PassThrough() {
 		// Its claim may have come to be shared since filter, and so have been left alone.
-		snapshot := e.cache.Snapshot()
-		verdict := snapshot.VerdictLeftAlone(pod, snapshot.Node(args.Node))
-		if !verdict.Fits() && !snapshot.PassThrough {
+		s := e.cache.Snapshot()
+		verdict := placement.VerdictForUnmanaged(s, pod, s.Node(args.Node))
+		if !verdict.Fits() && !s.PassThrough {
 			return errors.New(verdict.Reason)
 		}
 		return e.write(ctx, &placement.Binding{Pod: pod, Node: args.Node})
@@ -76,7 +77,7 @@ func (e *Extender) bindPod(ctx context.Context, args bindingArgs) error {
 }
 
 // commit chooses the GPUs or, where that was done as the pod's claims were allocated, checks the result.
-func (e *Extender) commit(ctx context.Context, pod *placement.Pod, node string) (*placement.Binding, error) {
+func (e *Extender) commit(ctx context.Context, pod *snapshot.Pod, node string) (*placement.Binding, error) {
 	if e.cache.Snapshot().Node(node).DRA {
 		return catchingUp(ctx, func() (*placement.Binding, error) { return e.cache.Confirm(pod.ID, node) })
 	}
@@ -86,13 +87,13 @@ func (e *Extender) commit(ctx context.Context, pod *placement.Pod, node string) 
 
 // planFor lets the waiters have their pick of what has just come free on the node.
 func (e *Extender) planFor(node string) {
-	if snapshot := e.cache.Snapshot(); snapshot.First != nil && snapshot.Node(node).Unplanned != 0 {
+	if s := e.cache.Snapshot(); s.First != nil && s.Node(node).FreedSinceLastPlan != 0 {
 		e.replan()
 	}
 }
 
 // podToBind returns the pod, which the call does not carry.
-func (e *Extender) podToBind(ctx context.Context, args bindingArgs, known *placement.Pending) (*placement.Pod, error) {
+func (e *Extender) podToBind(ctx context.Context, args bindingArgs, known *snapshot.Pending) (*snapshot.Pod, error) {
 	name := types.NamespacedName{Namespace: args.PodNamespace, Name: args.PodName}
 	if known != nil && known.Attempt != nil && known.Key() == name.String() {
 		return known.Attempt.Pod, nil
@@ -107,7 +108,7 @@ func (e *Extender) podToBind(ctx context.Context, args bindingArgs, known *place
 	if read, err := e.read(ctx, pod); read != nil {
 		return read, err
 	}
-	return &placement.Pod{ID: placement.PodID(pod.UID), Namespace: pod.Namespace, Name: pod.Name}, nil
+	return &snapshot.Pod{ID: snapshot.PodID(pod.UID), Namespace: pod.Namespace, Name: pod.Name}, nil
 }
 
 // write sets the node and the promise in one write, so that no kubelet sees the one without the other.

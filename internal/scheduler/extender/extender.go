@@ -15,6 +15,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // Extender places GPU pods for one kube-scheduler.
@@ -22,7 +23,7 @@ type Extender struct {
 	// MayBind says why this extender must not bind now. Binds in flight are in the memory of only one.
 	MayBind func() error
 	// ReadSize, if set, brings a gang's size up to date in the cache.
-	ReadSize func(context.Context, placement.Membership)
+	ReadSize func(context.Context, snapshot.Membership)
 
 	cache *cache.Cache
 	// replan makes a plan at once, for a call that cannot wait for the next.
@@ -39,19 +40,19 @@ func New(cluster *cache.Cache, replan func(), api daemon.API, registry prometheu
 
 // read waits a moment for claims that kube-scheduler has seen first. It returns nil for a pod that goes wherever
 // kube-scheduler likes.
-func (e *Extender) read(ctx context.Context, object *corev1.Pod) (*placement.Pod, error) {
+func (e *Extender) read(ctx context.Context, object *corev1.Pod) (*snapshot.Pod, error) {
 	if e.cache.PassThrough() {
 		return nil, nil
 	}
-	pod, err := catchingUp(ctx, func() (*placement.Pod, error) { return e.cache.Read(object) })
-	if err == nil && pod.GPUs == 0 && pod.LeftAlone.GPUs == 0 {
+	pod, err := catchingUp(ctx, func() (*snapshot.Pod, error) { return e.cache.Read(object) })
+	if err == nil && pod.GPUs == 0 && pod.UnmanagedClaims.GPUs == 0 {
 		return nil, nil
 	}
 	return pod, cmp.Or(e.cache.Ready(), err)
 }
 
 // catchingUp tries again for as long as the watches are behind, up to a limit.
-func catchingUp[T *placement.Pod | *placement.Binding | []string](
+func catchingUp[T *snapshot.Pod | *placement.Binding | []string](
 	ctx context.Context, try func() (T, error),
 ) (result T, err error) {
 	const interval, limit = 5 * time.Millisecond, time.Second

@@ -10,6 +10,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // maxNeedlessReasons limits the refusals that are explained when another node fits. kube-scheduler shows reasons only
@@ -29,8 +30,8 @@ func (e *Extender) filter(
 	}
 	pod, err := e.read(ctx, args.Pod)
 	if pod == nil {
-		forget := func(p *placement.Pending) { p.Attempt, p.Inherited = nil, false }
-		e.cache.Update(placement.PodID(args.Pod.UID), forget)
+		forget := func(p *snapshot.Pending) { p.Attempt, p.Inherited = nil, false }
+		e.cache.Update(snapshot.PodID(args.Pod.UID), forget)
 		result.Nodes, result.NodeNames = args.Nodes, args.NodeNames
 		return result, nil
 	}
@@ -41,7 +42,7 @@ func (e *Extender) filter(
 
 	var verdicts []*placement.Verdict
 	if pod.GPUs == 0 {
-		verdicts = e.filterLeftAlone(&result, pod, asked)
+		verdicts = e.filterUnmanaged(&result, pod, asked)
 	} else {
 		if pod.Gang != nil && e.ReadSize != nil {
 			e.ReadSize(ctx, *pod.Gang)
@@ -58,13 +59,13 @@ func (e *Extender) filter(
 	return result, nil
 }
 
-// filterLeftAlone is for a pod whose GPUs kube-scheduler chooses. It has no place in the queue, so nothing is recorded.
-func (e *Extender) filterLeftAlone(
-	result *extenderv1.ExtenderFilterResult, pod *placement.Pod, asked []string,
+// filterUnmanaged is for a pod whose GPUs kube-scheduler chooses. It has no place in the queue, so nothing is recorded.
+func (e *Extender) filterUnmanaged(
+	result *extenderv1.ExtenderFilterResult, pod *snapshot.Pod, asked []string,
 ) (verdicts []*placement.Verdict) {
-	snapshot := e.cache.Snapshot()
-	for i, n := range snapshot.Lookup(asked) {
-		verdict := snapshot.VerdictLeftAlone(pod, n)
+	s := e.cache.Snapshot()
+	for i, n := range s.Lookup(asked) {
+		verdict := placement.VerdictForUnmanaged(s, pod, n)
 		if verdicts = append(verdicts, verdict); !verdict.Fits() {
 			result.FailedAndUnresolvableNodes[asked[i]] = names.MessagePrefix + verdict.Reason
 		}
@@ -74,8 +75,8 @@ func (e *Extender) filterLeftAlone(
 
 // attempt decides on the named nodes, and records the outcome.
 func (e *Extender) attempt(
-	pod *placement.Pod, asked []string,
-) (*placement.Cycle, []*placement.Node, []*placement.Verdict) {
+	pod *snapshot.Pod, asked []string,
+) (*placement.Cycle, []*snapshot.Node, []*placement.Verdict) {
 	for planned := false; ; planned = true {
 		cycle := e.cache.CycleOf(pod)
 		nodes := cycle.Snapshot.Lookup(asked)
@@ -90,7 +91,7 @@ func (e *Extender) attempt(
 
 func addReasons(
 	result *extenderv1.ExtenderFilterResult, c *placement.Cycle,
-	nominated string, asked []string, nodes []*placement.Node, verdicts []*placement.Verdict,
+	nominated string, asked []string, nodes []*snapshot.Node, verdicts []*placement.Verdict,
 ) {
 	reasons, wouldEvict := len(nodes), plan.RequireWouldEvict(c)
 	anyFits := slices.ContainsFunc(verdicts, (*placement.Verdict).Fits)
@@ -100,7 +101,7 @@ func addReasons(
 	// kube-scheduler finds no victims where a pod fits by count. If it has pods to choose from there, it says so
 	// in a text that differs each time, and then retries the pod for ever. So it is told not to look. The pod's
 	// nominated node is left open, or it would give that up while its victims are still leaving.
-	hasVictims := func(n *placement.Node) bool { return n.HasPodBelow(c.Pod.Priority) }
+	hasVictims := func(n *snapshot.Node) bool { return n.HasPodBelow(c.Pod.Priority) }
 	futile := !anyFits && slices.ContainsFunc(nodes, hasVictims)
 	for i, verdict := range verdicts {
 		if verdict.Fits() || len(result.FailedNodes)+len(result.FailedAndUnresolvableNodes) >= reasons {

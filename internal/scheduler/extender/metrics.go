@@ -9,6 +9,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -48,35 +49,34 @@ func newMetrics(cluster *cache.Cache, registry prometheus.Registerer) metrics {
 }
 
 func addGauges(cluster *cache.Cache, factory promauto.Factory) {
-	type snapshot = *placement.Snapshot
-	gauge := func(name, help string, labels prometheus.Labels, value func(snapshot) int) {
+	gauge := func(name, help string, labels prometheus.Labels, value func(*snapshot.Snapshot) int) {
 		options := prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}
 		factory.NewGaugeFunc(options, func() float64 { return float64(value(cluster.Snapshot())) })
 	}
 	gauge("gpu_islands_reservations", "Pods with GPUs reserved for a bind, or held for them while others are evicted.",
-		nil, func(s snapshot) int { return len(cluster.Binds()) + len(pendingWhere(s, isNominated)) })
+		nil, func(s *snapshot.Snapshot) int { return len(cluster.Binds()) + len(pendingWhere(s, isNominated)) })
 	gauge("gpu_islands_pending_pods", "GPU pods that kube-scheduler has asked about and that are not bound yet.",
-		nil, func(s snapshot) int { return len(pendingWhere(s, wasAskedAbout)) })
+		nil, func(s *snapshot.Snapshot) int { return len(pendingWhere(s, wasAskedAbout)) })
 	gauge("gpu_islands_waiting_pods", "Pods that would fit, and wait for NVLinked GPUs.",
-		nil, func(s snapshot) int { return len(pendingWhere(s, waitsForLinks)) })
+		nil, func(s *snapshot.Snapshot) int { return len(pendingWhere(s, waitsForLinks)) })
 	gauge("gpu_islands_longest_wait_seconds",
 		"How long the oldest of the pods that wait for NVLinked GPUs has found no node.", nil, longestWait)
 	gauge("gpu_islands_bypassed_pods", "Pods on nodes that gpu-islands serves whose GPUs the extender did not choose.",
 		nil, bypassed)
 	gauge("gpu_islands_pass_through", "1 while the extender is switched to pass every pod through.",
-		nil, func(s snapshot) int { return map[bool]int{true: 1}[s.PassThrough] })
+		nil, func(s *snapshot.Snapshot) int { return map[bool]int{true: 1}[s.PassThrough] })
 	gauge("gpu_islands_idle_held_gpus", "Free GPUs that are held for a waiting pod.", nil, idleUnderHolds)
 	for _, size := range placement.PodSizes {
 		gauge("gpu_islands_free_linked_sets", "Pods of this size that could get NVLinked GPUs now, if no others came.",
-			prometheus.Labels{"size": strconv.Itoa(size)}, func(s snapshot) int { return s.FreeLinkedSets(size) })
+			prometheus.Labels{"size": strconv.Itoa(size)}, func(s *snapshot.Snapshot) int { return placement.FreeLinkedSets(s, size) })
 	}
 }
 
-func isNominated(p *placement.Pending) bool   { return p.Nomination.Node != "" }
-func wasAskedAbout(p *placement.Pending) bool { return p.Attempt != nil || p.Inherited }
-func waitsForLinks(p *placement.Pending) bool { return p.Attempt != nil && p.Attempt.Unlinked }
+func isNominated(p *snapshot.Pending) bool   { return p.Nomination.Node != "" }
+func wasAskedAbout(p *snapshot.Pending) bool { return p.Attempt != nil || p.Inherited }
+func waitsForLinks(p *snapshot.Pending) bool { return p.Attempt != nil && p.Attempt.Unlinked }
 
-func pendingWhere(s *placement.Snapshot, counts func(*placement.Pending) bool) (pods []*placement.Pending) {
+func pendingWhere(s *snapshot.Snapshot, counts func(*snapshot.Pending) bool) (pods []*snapshot.Pending) {
 	for _, p := range s.Pending {
 		if counts(p) {
 			pods = append(pods, p)
@@ -85,14 +85,14 @@ func pendingWhere(s *placement.Snapshot, counts func(*placement.Pending) bool) (
 	return pods
 }
 
-func longestWait(s *placement.Snapshot) (seconds int) {
+func longestWait(s *snapshot.Snapshot) (seconds int) {
 	for _, p := range pendingWhere(s, waitsForLinks) {
 		seconds = max(seconds, int(s.Now.Sub(p.WaitingSince).Seconds()))
 	}
 	return seconds
 }
 
-func bypassed(s *placement.Snapshot) (pods int) {
+func bypassed(s *snapshot.Snapshot) (pods int) {
 	for _, n := range s.Nodes {
 		for _, h := range n.Holders {
 			if h.Bypassed && n.Allocator != nil {
@@ -103,9 +103,9 @@ func bypassed(s *placement.Snapshot) (pods int) {
 	return pods
 }
 
-func idleUnderHolds(s *placement.Snapshot) (gpus int) {
+func idleUnderHolds(s *snapshot.Snapshot) (gpus int) {
 	for _, n := range s.Nodes {
-		gpus += (n.Free &^ s.Open(n)).Len()
+		gpus += (n.Free &^ placement.Open(s, n)).Len()
 	}
 	return gpus
 }
@@ -126,7 +126,7 @@ func (byNamespace) Describe(all chan<- *prometheus.Desc) {
 func (b byNamespace) Collect(samples chan<- prometheus.Metric) {
 	s, namespaces := b.cache.Snapshot(), map[string]bool{}
 	queued, split := map[string]float64{}, map[string]float64{}
-	for _, p := range pendingWhere(s, (*placement.Pending).Waits) {
+	for _, p := range pendingWhere(s, (*snapshot.Pending).Waits) {
 		namespaces[p.Namespace] = true
 		queued[p.Namespace]++
 	}

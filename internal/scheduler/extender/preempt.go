@@ -11,6 +11,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 type (
@@ -30,9 +31,9 @@ func (e *Extender) preempt(ctx context.Context, args preemptionArgs) (preemption
 	} else if pod != nil && pod.GPUs > 0 {
 		proposals = e.correct(pod, proposals)
 	} else if pod != nil {
-		snapshot := e.cache.Snapshot()
+		s := e.cache.Snapshot()
 		maps.DeleteFunc(proposals, func(node string, _ plan.Preemption) bool {
-			return !snapshot.VerdictLeftAlone(pod, snapshot.Node(node)).Fits()
+			return !placement.VerdictForUnmanaged(s, pod, s.Node(node)).Fits()
 		})
 	}
 	for node, preemption := range proposals {
@@ -45,11 +46,11 @@ func (e *Extender) preempt(ctx context.Context, args preemptionArgs) (preemption
 	return result, nil
 }
 
-func (e *Extender) correct(pod *placement.Pod, proposals map[string]plan.Preemption) map[string]plan.Preemption {
+func (e *Extender) correct(pod *snapshot.Pod, proposals map[string]plan.Preemption) map[string]plan.Preemption {
 	cycle := e.cache.CycleOf(pod)
 	corrected, outcome := plan.Preempt(cycle, proposals)
 	// Only one of kube-scheduler and the controller may have victims for a pod. The cache's lock decides who was first.
-	e.cache.UpdateAsked(cycle.Pod, func(p *placement.Pending) {
+	e.cache.UpdateAsked(cycle.Pod, func(p *snapshot.Pending) {
 		if p.Nomination.Ours() {
 			corrected = nil
 		}
@@ -74,7 +75,7 @@ func proposalsOf(args preemptionArgs) (map[string]plan.Preemption, error) {
 		}
 		proposal := plan.Preemption{Violations: int(victims.NumPDBViolations)}
 		for _, pod := range victims.Pods {
-			proposal.Victims = append(proposal.Victims, placement.PodID(pod.UID))
+			proposal.Victims = append(proposal.Victims, snapshot.PodID(pod.UID))
 		}
 		proposals[node] = proposal
 	}
@@ -84,7 +85,7 @@ func proposalsOf(args preemptionArgs) (map[string]plan.Preemption, error) {
 		}
 		proposal := plan.Preemption{Violations: int(victims.NumPDBViolations)}
 		for _, pod := range victims.Pods {
-			proposal.Victims = append(proposal.Victims, placement.PodID(pod.UID))
+			proposal.Victims = append(proposal.Victims, snapshot.PodID(pod.UID))
 		}
 		proposals[node] = proposal
 	}

@@ -15,9 +15,9 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
@@ -149,7 +149,7 @@ func TestPreemptGivesWayToTheControllersEviction(t *testing.T) {
 	}
 	r.Update(
 		"pod",
-		func(p *placement.Pending) { p.Nomination = placement.Nomination{Node: "other", Until: time.Now()} },
+		func(p *snapshot.Pending) { p.Nomination = snapshot.Nomination{Node: "other", Until: time.Now()} },
 	)
 	if got := call[preemptionResult](t, r, "preempt", args).NodeNameToMetaVictims; len(got) > 0 {
 		t.Errorf("while another node is being cleared, it gives %v", got)

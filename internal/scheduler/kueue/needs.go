@@ -14,20 +14,21 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // judge finds out which sets Workloads should ask for.
 type judge struct {
-	snapshot *placement.Snapshot
+	snapshot *snapshot.Snapshot
 	// flavorsOf returns the topology-aware ones that could give a Workload its GPUs.
 	flavorsOf func(*workload) []*resourceFlavor
 	// These remember what takes a look at every node, since many Workloads are alike.
-	waits map[placement.ShapeID]bool
+	waits map[snapshot.ShapeID]bool
 	fits  map[string]bool
 }
 
-func newJudge(s *placement.Snapshot, flavorsOf func(*workload) []*resourceFlavor) judge {
-	return judge{s, flavorsOf, map[placement.ShapeID]bool{}, map[string]bool{}}
+func newJudge(s *snapshot.Snapshot, flavorsOf func(*workload) []*resourceFlavor) judge {
+	return judge{s, flavorsOf, map[snapshot.ShapeID]bool{}, map[string]bool{}}
 }
 
 func (b *Bridge) flavorsOf(w *workload) (flavors []*resourceFlavor) {
@@ -54,7 +55,7 @@ func (j judge) needs(w *workload) []names.SetKind {
 		return kinds
 	}
 	for _, flavor := range j.flavorsOf(w) {
-		pods := make([]*placement.Pod, len(kinds))
+		pods := make([]*snapshot.Pod, len(kinds))
 		for i, set := range w.Spec.PodSets {
 			pods[i] = j.podIn(w, set, flavor)
 		}
@@ -71,19 +72,19 @@ func (j judge) needs(w *workload) []names.SetKind {
 	return kinds
 }
 
-func (j judge) waitsForLinks(pod *placement.Pod) bool {
+func (j judge) waitsForLinks(pod *snapshot.Pod) bool {
 	if _, known := j.waits[pod.Shape]; !known {
 		newcomer := *pod
 		newcomer.WaitingSince = time.Time{}
-		j.waits[pod.Shape] = j.snapshot.Cycle(&newcomer).LinkedOnly()
+		j.waits[pod.Shape] = placement.NewCycle(j.snapshot, &newcomer).LinkedOnly()
 	}
 	// Only Kueue knows when it could first have admitted the Workload, so the clock runs from its creation.
 	policy := placement.WaitPolicy{Settings: &j.snapshot.Settings, Pod: pod, CouldStartSince: pod.WaitingSince}
 	return j.waits[pod.Shape] && policy.Decide(j.snapshot.Now).Fallback(j.snapshot.Now) == ""
 }
 
-func (j judge) allFit(w *workload, pods []*placement.Pod) bool {
-	var all []*placement.Pod
+func (j judge) allFit(w *workload, pods []*snapshot.Pod) bool {
+	var all []*snapshot.Pod
 	key := ""
 	for i, set := range w.Spec.PodSets {
 		if count := set.least(); pods[i] != nil {
@@ -97,7 +98,7 @@ func (j judge) allFit(w *workload, pods []*placement.Pod) bool {
 }
 
 // podIn returns a pod of the set as Kueue would start it in a flavor. It is nil if we would not place that.
-func (j judge) podIn(w *workload, set podSet, flavor *resourceFlavor) *placement.Pod {
+func (j judge) podIn(w *workload, set podSet, flavor *resourceFlavor) *snapshot.Pod {
 	object := &corev1.Pod{ObjectMeta: set.Template.ObjectMeta, Spec: set.Template.Spec}
 	spec, ours := &object.Spec, []string{"", corev1.DefaultSchedulerName, names.Project}
 	if set.gpus() == 0 || !slices.Contains(ours, spec.SchedulerName) || !j.annotate(object, w) ||
@@ -109,7 +110,7 @@ func (j judge) podIn(w *workload, set podSet, flavor *resourceFlavor) *placement
 	spec.Tolerations = slices.Concat(spec.Tolerations, flavor.Spec.Tolerations)
 	spec.InitContainers, spec.Containers = withRequests(spec.InitContainers), withRequests(spec.Containers)
 	pod := gpupod.Read(object)
-	pod.ID, pod.Gang, pod.WaitingSince = placement.PodID(w.UID), nil, w.CreationTimestamp.Time
+	pod.ID, pod.Gang, pod.WaitingSince = snapshot.PodID(w.UID), nil, w.CreationTimestamp.Time
 	return pod
 }
 
@@ -122,7 +123,7 @@ func (j judge) annotate(template *corev1.Pod, w *workload) bool {
 			return false
 		}
 		ofPods = ofPods || owner.Kind == "Pod"
-		if pod := j.snapshot.Pending[placement.PodID(owner.UID)]; pod != nil && pod.GPUs == gpupod.GPUs(template) {
+		if pod := j.snapshot.Pending[snapshot.PodID(owner.UID)]; pod != nil && pod.GPUs == gpupod.GPUs(template) {
 			maxWait, _ := pod.MaxWait.MarshalText() // it cannot fail
 			template.Annotations = map[string]string{
 				names.PolicyAnnotation: string(pod.Policy), names.MaxWaitAnnotation: string(maxWait),

@@ -18,6 +18,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 const recountAfter = 250 * time.Millisecond
@@ -29,7 +30,7 @@ type counts = atomic.Pointer[map[nodeName]corev1.ResourceList]
 
 // counted is what a count depends on.
 type counted struct {
-	nodes                []*placement.Node
+	nodes                []*snapshot.Node
 	workloadChanges      int64
 	passThrough, standby bool
 }
@@ -63,8 +64,8 @@ func (b *Bridge) recount(context.Context, allObjects) (reconcile.Result, error) 
 	return again, nil
 }
 
-func wrongCounts(s *placement.Snapshot, workloads []*workload) map[nodeName]corev1.ResourceList {
-	kinds, reserved := map[names.SetKind]bool{}, map[placement.PodSetID]names.SetKind{}
+func wrongCounts(s *snapshot.Snapshot, workloads []*workload) map[nodeName]corev1.ResourceList {
+	kinds, reserved := map[names.SetKind]bool{}, map[snapshot.PodSetID]names.SetKind{}
 	for _, w := range workloads {
 		for _, set := range w.Spec.PodSets {
 			if kind := set.asks(); !w.finished() {
@@ -84,10 +85,10 @@ func wrongCounts(s *placement.Snapshot, workloads []*workload) map[nodeName]core
 	wrong := map[nodeName]corev1.ResourceList{}
 	for kind := range kinds {
 		name := kind.Resource()
-		counter := s.SetCounter(kind, func(pod *placement.Pod) bool { return reserved[pod.PodSet] == kind })
+		counter := placement.NewSetCounter(s, kind, func(pod *snapshot.Pod) bool { return reserved[pod.PodSet] == kind })
 		for _, n := range s.Nodes {
 			count, node := int64(counter.Count(n)), nodeName(n.Name)
-			if n.Allocatable == nil || count == n.Allocatable[placement.ResourceName(name)] {
+			if n.Allocatable == nil || count == n.Allocatable[snapshot.ResourceName(name)] {
 				continue
 			}
 			if wrong[node] == nil {

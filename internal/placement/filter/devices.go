@@ -1,0 +1,62 @@
+package filter
+
+import (
+	"cmp"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+)
+
+// checkDevices refuses a node on which kube-scheduler could not allocate the pod's claims, or could do harm with them.
+func checkDevices(f *Filter, n *snapshot.Node, _ snapshot.View) Status {
+	return unresolvable(cmp.Or(unoffered(n, &f.Pod.Request), f.unmetByUnmanaged(n)))
+}
+
+// unoffered says why kube-scheduler could not allocate the request's GPUs on the node even if that were empty.
+func unoffered(n *snapshot.Node, r *snapshot.Request) string {
+	switch {
+	case r.Allocated.IsOff(n):
+		return snapshot.AllocatedElsewhere
+	case n.MatchingDevices == nil && r.DeviceSelector != "":
+		return snapshot.NoDriver
+	case n.DRA && n.ZeroCount && r.DeviceSelector == "":
+		return "a device plugin's count of " + names.GPUResource + " is left in the node; an admin should run doctor"
+	case n.MatchingDevices == nil || n.MatchingDevices(r.DeviceSelector).Count >= r.GPUs-r.Allocated.Count:
+		return ""
+	case r.DeviceSelector == "":
+		return "the node's DRA driver has too few untainted GPUs in a DeviceClass for " + names.GPUResource
+	}
+	return "too few of the node's GPUs match the class, selectors and tolerations of the pod's claim"
+}
+
+// unmetByUnmanaged says why the claims that kube-scheduler allocates by itself rule the node out.
+func (f *Filter) unmetByUnmanaged(n *snapshot.Node) string {
+	switch alone := &f.Pod.UnmanagedClaims; {
+	case alone.GPUs == 0:
+		return ""
+	case alone.Has.IsOff(n):
+		return snapshot.AllocatedElsewhere
+	}
+	return f.UnsafeForUnmanaged(n)
+}
+
+const SinceUnmanaged = "since kube-scheduler chooses the GPUs of one of the pod's claims"
+
+// UnsafeForUnmanaged says why kube-scheduler's choice could do harm on the node even if that were empty.
+func (f *Filter) UnsafeForUnmanaged(n *snapshot.Node) string {
+	alone, request := f.Pod.UnmanagedClaims, f.Pod.Request
+	request.DefaultPolicy = f.Snapshot.Policy
+	switch policy, _ := request.PolicyOn(n.Policy); {
+	case alone.GPUs > 0 && !n.DRA && n.Allocatable[names.GPUResource] > 0:
+		return snapshot.NoDriver
+	case alone.MaySplit && policy == names.Require && !n.AllLinked:
+		return "policy require cannot be assured, " + SinceUnmanaged +
+			" (to run anyway, set the pod's annotation " + names.PolicyAnnotation + "=auto)"
+	case alone.Has.Node == n.Name && n.DRA && !n.CanServe(alone.Has):
+		return snapshot.UnusableClaim
+	case alone.Takes && n.Unsound != 0:
+		return "the node has a free GPU that is out of service and could be allocated, " + SinceUnmanaged +
+			" (an admin can give that GPU a device taint)"
+	}
+	return ""
+}

@@ -1,0 +1,126 @@
+package snapshot
+
+import (
+	"unique"
+
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// The reasons for which a claim rules a node out.
+const (
+	NoDriver           = "the pod has a claim for GPUs, and no DRA driver alone serves this node"
+	AllocatedElsewhere = "the pod's claim is allocated on another node"
+	UnusableClaim      = "a GPU of the pod's claim is out of service, or allocated to another claim too; " + RenewClaim
+)
+
+// RenewClaim is the remedy for an allocation that is of no use.
+const RenewClaim = "create the pod and the claim again"
+
+// DeviceSelector is the class, selectors, tolerations and constraints of a pod's ResourceClaims, in a form that only
+// [Node.Offer] reads. It is empty for a pod that asks for the extended resource alone.
+type DeviceSelector string
+
+// MatchingDevices is what a node's DRA driver has for a demand, whether that is free or not.
+type MatchingDevices struct {
+	GPUs topology.Set
+	// Count includes those that the node's topology lacks.
+	Count  int
+	Groups Groups
+}
+
+// Groups has a byte for each GPU. All of a pod's GPUs must have the same one. It is empty if any will do.
+type Groups string
+
+func (g Groups) Sets() (Sets []topology.Set) {
+	for gpu, group := range []byte(g) {
+		for len(Sets) <= int(group) {
+			Sets = append(Sets, 0)
+		}
+		Sets[group] = Sets[group].With(gpu)
+	}
+	return Sets
+}
+
+// Split cuts each region into its parts that lie in one group.
+func (g Groups) Split(regions []topology.Set) (parts []topology.Set) {
+	if g == "" {
+		return regions
+	}
+	for _, group := range g.Sets() {
+		for _, region := range regions {
+			parts = append(parts, region&group)
+		}
+	}
+	return parts
+}
+
+// Allocation is what a pending pod's claims have already, as after a bind that failed. It cannot be changed.
+type Allocation struct {
+	Node string
+	GPUs topology.Set
+	// Count includes those that the node's topology lacks.
+	Count int
+}
+
+func (a Allocation) IsOff(n *Node) bool { return a.Node != "" && a.Node != n.Name }
+
+// CanServe reports whether the GPUs of an allocation on the node are sound, and no other claim has them.
+func (n *Node) CanServe(a Allocation) bool {
+	return ((n.Healthy | n.Tainted) &^ n.Contested).Contains(a.GPUs)
+}
+
+// For returns the node's devices with what matters only to this request, and as far as its claims may have them.
+func (n *Node) For(r Request) Devices {
+	d := n.Devices
+	if r.Service {
+		d.Services = n.serviceGPUs()
+	}
+	if n.MatchingDevices == nil {
+		return d
+	}
+	offer := n.MatchingDevices(r.DeviceSelector)
+	usable := d.Healthy | n.Tainted
+	if tolerated := offer.GPUs & n.Tainted; tolerated != 0 {
+		for _, h := range n.Holders {
+			tolerated &^= h.GPUs
+		}
+		d.Free |= tolerated
+	}
+	switch has := r.Allocated; {
+	case has.Node == "":
+	case has.Node != n.Name:
+		offer.GPUs = 0
+	case !n.CanServe(has):
+		d.Fault = UnusableClaim
+	default:
+		d.Own, d.Unmatched = has.GPUs, has.Count > has.GPUs.Len()
+		d.Free, offer.GPUs = d.Free|d.Own, offer.GPUs|d.Own
+	}
+	d.Healthy, d.Free, d.Groups = usable&offer.GPUs, d.Free&offer.GPUs, offer.Groups
+	return d
+}
+
+// HandleFor is [Node.For] as a handle.
+func (n *Node) HandleFor(r *Request) unique.Handle[Devices] {
+	if n.MatchingDevices != nil {
+		if narrowed := n.For(*r); narrowed != n.Devices {
+			return unique.Make(narrowed)
+		}
+	}
+	if r.Service {
+		return n.serviceDevices
+	}
+	return n.DevicesHandle
+}
+
+// UnmanagedClaims tells of a pod's claims for GPUs that kube-scheduler allocates as it likes. The extender has a say only in
+// the node. A pod that has no other GPUs is not [Pending].
+type UnmanagedClaims struct {
+	// GPUs is how many whole ones they ask for at most.
+	GPUs int
+	// Takes is true while one of them has yet to be allocated.
+	Takes bool
+	Has   Allocation
+	// MaySplit is true if the pod has several GPUs in all, which are not known to be linked.
+	MaySplit bool
+}

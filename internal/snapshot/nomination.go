@@ -1,0 +1,74 @@
+package snapshot
+
+import (
+	"time"
+
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+const (
+	// NominationLife is how long a cleared set waits for its pod. It outlasts kube-scheduler's longest back-off.
+	NominationLife = 30 * time.Second
+	// VictimsShow is how long after a nomination the watch may take to show its victims terminating.
+	VictimsShow = 5 * time.Second
+	// stuckAfter is how long after its grace period a terminating pod is no longer expected to go.
+	stuckAfter = 2 * time.Minute
+)
+
+// Nomination ties a pending pod to the node where others are making room for it. The zero value is none.
+type Nomination struct {
+	Node  string
+	Since time.Time
+	// Until is when one of the extender's own lapses. It is zero for one of kube-scheduler's.
+	Until time.Time
+	// Evicting is true while the controller is at work on it.
+	Evicting bool
+}
+
+// Nominate returns one of the extender's own, which lasts for [NominationLife] from now.
+func Nominate(node string, since, now time.Time) Nomination {
+	return Nomination{Node: node, Since: since, Until: now.Add(NominationLife)}
+}
+
+// Ours reports whether the extender chose the node.
+func (n Nomination) Ours() bool { return !n.Until.IsZero() }
+
+func (s *Snapshot) IsRecent(n Nomination) bool { return n.Evicting || s.Now.Sub(n.Since) < VictimsShow }
+
+// Clearing reports whether victims may be on their way out of a nominated node.
+func (s *Snapshot) Clearing(n Nomination) bool {
+	return n.Node != "" && (s.IsRecent(n) || s.TerminatingGPUs(s.Node(n.Node)) != 0)
+}
+
+// VictimsFor says for what kind of set a pod's victims were chosen. It is empty if the pod has had none.
+type VictimsFor string
+
+// The kinds.
+const (
+	LinkedSet   VictimsFor = "linked"
+	UnlinkedSet VictimsFor = "unlinked"
+)
+
+// ClearedBy returns when the victims on a nominated node should have gone, and their pod have taken the GPUs.
+func (s *Snapshot) ClearedBy(n Nomination) time.Time {
+	last := n.Since.Add(VictimsShow)
+	for _, h := range s.Node(n.Node).Holders {
+		if h.Terminating && h.GoneBy.After(last) {
+			last = h.GoneBy
+		}
+	}
+	return last.Add(handoverTime)
+}
+
+// Stuck reports whether a pod should long have gone.
+func (s *Snapshot) Stuck(pod *Pod) bool { return pod.Terminating && s.Now.Sub(pod.GoneBy) > stuckAfter }
+
+// TerminatingGPUs returns the GPUs that are about to come free.
+func (s *Snapshot) TerminatingGPUs(n *Node) (gpus topology.Set) {
+	for _, h := range n.Holders {
+		if h.Terminating && !s.Stuck(h.Pod) {
+			gpus |= h.GPUs
+		}
+	}
+	return gpus
+}

@@ -1,0 +1,89 @@
+package snapshot
+
+import (
+	"strings"
+	"time"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+)
+
+type (
+	// PodID is a pod's UID.
+	PodID string
+	// GroupID names a group of pods, uniquely in the cluster.
+	GroupID string
+	// WorkloadID names a Deployment, ReplicaSet, StatefulSet, DaemonSet or LeaderWorkerSet, uniquely in the cluster.
+	WorkloadID string
+	// PodSetID names a pod set of one of Kueue's Workloads, uniquely in the cluster.
+	PodSetID string
+	// PVCKey names a PersistentVolumeClaim.
+	PVCKey struct{ Namespace, Name string }
+	// BudgetID is a PodDisruptionBudget's namespace and name.
+	BudgetID string
+	// ShapeID is equal for pods that fit the same nodes in the same way. See [Snapshot.ShapeOf].
+	ShapeID string
+	// Selector picks pods. A nil one picks none.
+	Selector func(*Pod) bool
+	// NodeSelector picks nodes.
+	NodeSelector func(*Node) bool
+)
+
+// Selects reports whether the selector picks the pod.
+func (s Selector) Selects(pod *Pod) bool { return s != nil && s(pod) }
+
+// Pod is what placement knows of one pod.
+type Pod struct {
+	ID              PodID
+	Namespace, Name string
+	Labels          map[string]string
+	// Owner is the kind and name of its controller, such as "Job/train". It is empty if there is none.
+	Owner string
+	// Workload and Gang are empty if it is in none. GangStarted is set only by [GangPlace.Of].
+	Workload    WorkloadID
+	Gang        *Membership
+	GangStarted bool
+	// Leader is true if the rest of its gang may be made from another template.
+	Leader bool
+	// PodSet is empty unless Kueue counts the pod against the nodes that it has chosen.
+	PodSet PodSetID
+	// SkipBinPacking is true if kube-scheduler's own scores come before packing.
+	SkipBinPacking bool
+	Request
+	// Invalid, if not empty, names the annotation that is wrong, and says why.
+	Invalid string
+	MaxWait names.MaxWait
+	// WaitingSince is when the pod first found no node. It is zero if that has not happened.
+	WaitingSince time.Time
+	// Started is when its kubelet took the pod on or, before that, when it was created.
+	Started time.Time
+	// GoneBy is the end of a terminating pod's grace period. It asks not to be evicted before ProtectedUntil.
+	GoneBy, ProtectedUntil time.Time
+	// Preempts is true if others may be evicted for it, and Preempted if kube-scheduler has made it a victim.
+	Terminating, Preempts, Preempted bool
+	// KueueAdmitted is true if Kueue has let it start.
+	KueueAdmitted bool
+	// Job is the name of its controller, if that is a Job.
+	Job string
+
+	// Movable is true if its owner lets it be moved, and a controller would make it again. See [Holder.MayMove].
+	// Unready is true while it is starting, or fails its readiness probe.
+	Movable, Unready bool
+
+	// These three are known only of a pod that has no node, is in a gang, or is movable.
+	Scheduler string
+	Gated     bool
+	Shape     ShapeID
+
+	// Requests has all resources, the GPUs and the pod's own place on a node among them.
+	Requests  Resources
+	HostPorts []HostPort
+	PVCs      []PVCKey
+	// RequiredAffinityTerms and RequiredAntiAffinityTerms have the required terms, and Spread the constraints with DoNotSchedule.
+	RequiredAffinityTerms, RequiredAntiAffinityTerms []AffinityTerm
+	SpreadConstraints                                []SpreadConstraint
+	// Unmet, if set, says which of its tolerations, node selector and node affinity rule a node out.
+	Unmet func(*Node) string
+}
+
+// Key returns the namespace and name. What only stands for a pod may have no namespace.
+func (p *Pod) Key() string { return strings.TrimPrefix(p.Namespace+"/"+p.Name, "/") }

@@ -1,0 +1,59 @@
+package snapshot
+
+import (
+	"time"
+
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// ExpiredReservation is a set that the waiter was given and did not take.
+type ExpiredReservation struct {
+	Node string    `json:"node"`
+	At   time.Time `json:"at"`
+}
+
+// Report is what the extender writes to a waiter.
+type Report struct {
+	// Text is for people, and Record is a [Record] as JSON.
+	Text, Record string
+	// Version is the resource version of the pod that it is read from, or is to be written to.
+	Version string
+}
+
+// Record is what outlives an extender, and what the kubectl plugin needs to come to the same plan. It is stored.
+type Record struct {
+	WaitingSince time.Time `json:"waitingSince"`
+	// CouldStartSince is when the pod could first have started on GPUs without links.
+	CouldStartSince time.Time `json:"couldStartSince,omitzero"`
+	// JobDeadlineSeconds is what its Job's activeDeadlineSeconds said.
+	JobDeadlineSeconds int64      `json:"jobDeadlineSeconds,omitempty"`
+	VictimsFor         VictimsFor `json:"victimsFor,omitempty"`
+	// Nominated is the node on which the extender has evicted for the pod.
+	Nominated string               `json:"nominated,omitempty"`
+	Drain     *DrainRecord         `json:"drain,omitempty"`
+	Expired   []ExpiredReservation `json:"lost,omitempty"`
+	// GangSize is what its gang's source said.
+	GangSize int `json:"gangSize,omitempty"`
+	// Claimed is how many GPUs it asks for, if it does so through ResourceClaims.
+	Claimed int `json:"claimed,omitempty"`
+}
+
+// DrainRecord is the stored form of a [Reservation] that is filling.
+type DrainRecord struct {
+	Node   string    `json:"node"`
+	GPUs   []int     `json:"gpus"`
+	Equals bool      `json:"equals,omitempty"`
+	Since  time.Time `json:"since"`
+}
+
+// Queued returns the record's part of that.
+func (r Record) Queued() Queued {
+	queued := Queued{Expired: r.Expired, Wait: Wait{Since: r.CouldStartSince}}
+	if d := r.Drain; d != nil {
+		queued.Reservation = Reservation{
+			Reason: ReasonQueue, Node: d.Node, GPUs: topology.SetOf(d.GPUs...),
+			BlocksSamePriority: d.Equals, Since: d.Since,
+		}
+	}
+	return queued
+}

@@ -1,0 +1,80 @@
+package snapshot
+
+import (
+	"cmp"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// Request is what decides which of a node's GPUs a pod gets, if any.
+type Request struct {
+	GPUs int
+	// Containers matter only on a node that aligns each of them. None stands for one with all the GPUs.
+	Containers []Container
+	Priority   int32
+	// Policy, RDMA and Group are empty if the pod has none.
+	Policy names.Policy
+	RDMA   topology.Fabric
+	Group  GroupID
+	// Alone is true if two pods like this one cannot share a node.
+	Alone bool
+	// Pinned is true if Kueue has chosen the pod's node, so that waiting cannot lead to another.
+	Pinned bool
+	// Service is true if the pod has a controller and is always restarted. It is not expected to end.
+	Service        bool
+	DeviceSelector DeviceSelector
+	// Allocated is empty for a pod that has a node.
+	Allocated       Allocation
+	UnmanagedClaims UnmanagedClaims
+
+	// The rest depends on the cluster, and is filled in by [Snapshot.Cycle].
+
+	// FallenBack is true if an auto pod takes the best GPUs that are free. A pod that has it set keeps it.
+	FallenBack bool
+	// Replaces is true if a pod of its workload is leaving a linked set that it can have. See [Cycle.TakeOver].
+	Replaces bool
+	// Linkable is true if [Devices.CouldLink] holds for some node that the pod may run on.
+	Linkable      bool
+	DefaultPolicy names.Policy
+}
+
+// PolicyOn returns the policy that applies to the pod on a node with the given policy label.
+func (r Request) PolicyOn(label names.Policy) (names.Policy, error) {
+	switch {
+	case r.Policy != "":
+		return r.Policy, nil
+	case r.Pinned:
+		return names.Prefer, nil
+	}
+	return names.ParsePolicy(string(cmp.Or(label, r.DefaultPolicy, names.Auto)))
+}
+
+// Container is one that asks for GPUs. The kubelet serves them in order.
+type Container struct {
+	GPUs int
+	// PassesOn is true for a plain init container, whose GPUs later containers take first.
+	PassesOn bool
+}
+
+// Distinct drops the init containers that cannot change what the kubelet does: those that ask for as many GPUs as an
+// earlier one that passed on the very same GPUs. A pod can have thousands.
+func Distinct(containers []Container) (distinct []Container) {
+	reusable, seen := 0, map[int]bool{}
+	for _, c := range containers {
+		switch {
+		case !c.PassesOn:
+			reusable = max(reusable-c.GPUs, 0)
+			clear(seen)
+		case c.GPUs > reusable:
+			reusable = c.GPUs
+			clear(seen)
+		case seen[c.GPUs]:
+			continue
+		default:
+			seen[c.GPUs] = true
+		}
+		distinct = append(distinct, c)
+	}
+	return distinct
+}

@@ -1,0 +1,88 @@
+package snapshot
+
+import (
+	"slices"
+	"time"
+
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// ReservationReason says why GPUs are reserved.
+type ReservationReason string
+
+// The reasons.
+const (
+	// ReasonQueue keeps a set for a waiter because of its place in the queue.
+	ReasonQueue ReservationReason = "queue"
+	// ReasonFallback keeps from lower priorities the free GPUs on which a waiter could start without links.
+	ReasonFallback ReservationReason = "fallback"
+	// ReasonPreemption keeps the set that victims are leaving. kube-scheduler's nomination keeps only a count of GPUs,
+	// so a smaller pod could still break the island that is being cleared.
+	ReasonPreemption ReservationReason = "preemption"
+	// ReasonReplacement keeps the set of a service pod that is leaving, for the next pod of its workload.
+	ReasonReplacement ReservationReason = "replacement"
+	// ReasonMove keeps the place of a moved pod's replacement, or a set that is being cleared for an admin.
+	ReasonMove ReservationReason = "move"
+)
+
+// Reservation keeps GPUs for a pod that has no node yet. The zero value is none.
+type Reservation struct {
+	// Owner is set in the reservations of a node. It can stand for a pod that does not exist yet.
+	Owner  *Pod
+	Reason ReservationReason
+	Node   string
+	// GPUs is empty on a node where we have no say in them.
+	GPUs topology.Set
+	// Ready is true if the set is free, and only kube-scheduler's bind is missing. Until then the reservation is
+	// filling: it keeps the GPUs as they come free. Users know the two states as a turn and a hold.
+	Ready bool
+	// BlocksSamePriority is true if later pods of the owner's priority have to keep off, as well as lower ones.
+	BlocksSamePriority bool
+	// Since is when it began. Until is when the owner is expected to have taken it, or zero if nobody can tell.
+	Since, Until time.Time
+	Place        GangPlace
+}
+
+// Exists reports whether this is not the zero value.
+func (r Reservation) Exists() bool { return r.Reason != "" }
+
+// IsFilling reports whether the reservation exists, and is not ready.
+func (r Reservation) IsFilling() bool { return r.Exists() && !r.Ready }
+
+// TakenUnderStock reports whether stock Kubernetes would have started the owner on the GPUs by now.
+func (r Reservation) TakenUnderStock() bool { return r.Ready || r.Reason == ReasonFallback }
+
+// IsFor reports whether the pod is the owner, or one that the owner stands for.
+func (r Reservation) IsFor(pod *Pod) bool {
+	if r.Reason == ReasonReplacement {
+		return r.Owner.Workload == pod.Workload
+	}
+	return r.Owner.ID == pod.ID
+}
+
+// Blocks reports whether the pod has to keep off the GPUs.
+func (r Reservation) Blocks(pod *Pod) bool {
+	switch {
+	case r.Reason == ReasonMove:
+		return true // a moved pod's replacement is led to its place by [Snapshot.PlacesFor]
+	case r.IsFor(pod):
+		return false
+	case r.Owner.Priority != pod.Priority:
+		return r.Owner.Priority > pod.Priority
+	case r.Reason == ReasonQueue:
+		return r.BlocksSamePriority && CompareWaiters(r.Owner, pod) < 0
+	}
+	return r.BlocksSamePriority
+}
+
+// Precedence orders reservations that share a GPU. The lowest is the one that will get it.
+func (r Reservation) Precedence() int {
+	return slices.Index([]bool{
+		r.Reason == ReasonMove,
+		r.Ready,
+		r.Reason == ReasonPreemption,
+		r.Reason == ReasonQueue && r.BlocksSamePriority,
+		r.Reason == ReasonQueue,
+		true,
+	}, true)
+}

@@ -1,0 +1,125 @@
+// Package snapshot holds the cluster at one moment, as a value: its nodes, pods and reservations, and views of them.
+// It decides nothing, and has no I/O, clock or Kubernetes types.
+package snapshot
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Snapshot is the cluster at one moment. Nothing that it refers to is ever changed, so snapshots share most of it.
+type Snapshot struct {
+	Settings
+	Now time.Time
+	// Nodes are sorted by name. Change them through [Snapshot.WithNodes].
+	Nodes []*Node
+	// Pending holds the GPU pods that have no node yet.
+	Pending map[PodID]*Pending
+	// Gangs holds those that have pods. Levels are the node labels that name switches, the nearest first.
+	Gangs  map[GangID]*Gang
+	Levels []string
+	// First is the head of the queue, or nil.
+	First *Pod
+	// LowestPriority is that of the GPU pods that exist, or did a moment ago.
+	LowestPriority int32
+	// Standby is true unless this extender's kube-scheduler is at work.
+	Standby bool
+	// Volumes holds that of each claim that is bound.
+	Volumes map[PVCKey]Volume
+	// Unbound has the rest of the PersistentVolumeClaims that exist.
+	Unbound map[PVCKey]bool
+	// Namespaces holds the labels of each.
+	Namespaces map[string]map[string]string
+	// Budgets holds how many more pods each disruption budget lets go. While it is nil, no victims are chosen.
+	Budgets map[BudgetID]int
+	Moves   MoveRecord
+
+	index map[string]int
+}
+
+// ShapeOf adds the pod's volumes to its shape. Pods with a claim each are alike if those are bound alike.
+func (s *Snapshot) ShapeOf(pod *Pod) ShapeID {
+	shape := pod.Shape
+	for _, claim := range pod.PVCs {
+		volume, bound := s.Volumes[claim]
+		shape += ShapeID(fmt.Sprint(bound, s.Unbound[claim], volume.Affinity))
+		if volume.OnePod {
+			shape += ShapeID(fmt.Sprint(claim)) // it matters who else has this very claim
+		}
+	}
+	return shape
+}
+
+// WithNodes returns a snapshot in which the named nodes are replaced or added. A nil one is removed.
+func (s Snapshot) WithNodes(changed map[string]*Node) Snapshot {
+	s.Nodes = slices.Clone(s.Nodes)
+	sameNames := true
+	for name, node := range changed {
+		if i, known := s.index[name]; known && node != nil {
+			s.Nodes[i] = node
+		} else {
+			sameNames = false
+		}
+	}
+	if sameNames {
+		return s
+	}
+
+	all := maps.Clone(changed)
+	for _, node := range s.Nodes {
+		if _, replaced := all[node.Name]; !replaced {
+			all[node.Name] = node
+		}
+	}
+	s.Nodes, s.index = nil, make(map[string]int, len(all))
+	// The keys are cut from one string. Each call compares all of them, which is slow if they lie apart.
+	sorted := slices.Sorted(maps.Keys(all))
+	keys := strings.Join(sorted, "")
+	for _, name := range sorted {
+		if all[name] != nil {
+			s.index[keys[:len(name)]] = len(s.Nodes)
+			s.Nodes = append(s.Nodes, all[name])
+		}
+		keys = keys[len(name):]
+	}
+	return s
+}
+
+// Only returns a snapshot that has just these of the nodes.
+func (s Snapshot) Only(nodes []*Node) Snapshot {
+	byName := make(map[string]*Node, len(nodes))
+	for _, n := range nodes {
+		byName[n.Name] = n
+	}
+	s.Nodes = nil
+	s.index = nil
+	return s.WithNodes(byName)
+}
+
+var unknownNode = NewNode(Node{})
+
+// Node returns the named node. One that the snapshot lacks counts as served by another plugin.
+func (s *Snapshot) Node(name string) *Node {
+	if i, known := s.index[name]; known {
+		return s.Nodes[i]
+	}
+	return unknownNode
+}
+
+// Index returns the named node's place in Nodes.
+func (s *Snapshot) Index(name string) (i int, known bool) {
+	i, known = s.index[name]
+	return i, known
+}
+
+// Lookup returns the [Snapshot.Node] of each name.
+func (s *Snapshot) Lookup(names []string) []*Node {
+	nodes := make([]*Node, len(names))
+	for i, name := range names {
+		nodes[i] = s.Node(name)
+	}
+	return nodes
+}
