@@ -11,10 +11,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/describe"
+	"github.com/gpu-islands/gpu-islands/internal/disruption"
 	"github.com/gpu-islands/gpu-islands/internal/explain"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
-	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -150,11 +150,11 @@ func (d *defragDoc) print(out *terminal, wide bool) {
 		if out.line(); title != "" {
 			out.line(plain(title))
 		}
-		if wide || len(rows) <= 1+plan.MostMoves {
+		if wide || len(rows) <= 1+disruption.MostMoves {
 			out.table(rows)
 			return
 		}
-		out.table(rows[:1+plan.MostMoves])
+		out.table(rows[:1+disruption.MostMoves])
 		out.line(styled(faint, "-o wide lists them all."))
 	}
 	section("", d.nodeRows())

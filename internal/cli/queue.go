@@ -98,6 +98,8 @@ func gangText(g *plan.GangStatus) string {
 		return "its size has not been read yet"
 	case g.TooLarge:
 		text = fmt.Sprintf("even an empty cluster has no room for %d pods", g.Size)
+	case g.OthersPending > 0:
+		text = "no node yet for " + describe.Count(g.OthersPending, "pod") + " without GPUs"
 	case g.Unlinkable:
 		text = fmt.Sprintf("even an empty cluster could not link %d pods", g.Size)
 	}

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gpu-islands/gpu-islands/internal/disruption"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
-	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -22,7 +22,7 @@ func (c *Cluster) advice(cycle *placement.Cycle, verdicts []Verdict) (advice []s
 		return advice
 	}
 	advice = c.moveAdvice(pod)
-	if pending := c.Snapshot.Pending[pod.ID]; pending != nil && c.Snapshot.Clearing(pending.Nomination) {
+	if pending := c.Snapshot.Pending.Get(pod.ID); pending != nil && c.Snapshot.Clearing(pending.Nomination) {
 		add("Wait: %s is being cleared for it, and its GPUs are held as they come free.", pending.Nomination.Node)
 	} else if slices.ContainsFunc(verdicts, func(v Verdict) bool { return len(v.InTheWay) > 0 && v.Short == "" }) {
 		add("Wait: it starts when the pods in its way on one node have ended.")
@@ -30,7 +30,7 @@ func (c *Cluster) advice(cycle *placement.Cycle, verdicts []Verdict) (advice []s
 	if slices.ContainsFunc(verdicts, func(v Verdict) bool { return len(v.Holds) > 0 }) {
 		add("Wait, or raise its priority: GPUs are held for pods that are ahead of it.")
 	}
-	wouldEvict := plan.RequireWouldEvict(cycle)
+	wouldEvict := disruption.RequireWouldEvict(cycle)
 	hinted := func(n *snapshot.Node) bool { return cycle.Filter(n, snapshot.Now).OK() && wouldEvict(n) }
 	if i := slices.IndexFunc(c.Nodes, hinted); i >= 0 {
 		add("With %s=require it would evict pods of lower priority on %s.", names.PolicyAnnotation, c.Nodes[i].Name)
@@ -56,7 +56,10 @@ func (c *Cluster) advice(cycle *placement.Cycle, verdicts []Verdict) (advice []s
 
 	for size := min(pod.GPUs-1, topology.MaxGPUs); size > 0; size-- {
 		if c.bestWith(*pod, func(p *snapshot.Pod) {
-			p.GPUs, p.Containers, p.Policy, p.Requests = size, nil, names.Require, maps.Clone(p.Requests)
+			p.GPUs = size
+			p.Containers = ""
+			p.Policy = names.Require
+			p.Requests = maps.Clone(p.Requests)
 			p.Requests[names.GPUResource] = int64(size)
 		}) == placement.Linked {
 			add("Ask for fewer GPUs: a pod of %d could start linked now.", size)
@@ -77,6 +80,9 @@ func gangAdvice(w *Waiter) []string {
 	if w.Gang.Unlinkable {
 		advice = []string{"Run fewer pods, or use the policy auto: the cluster could never link the whole gang."}
 	}
+	if w.Gang.OthersPending > 0 {
+		advice = []string{"See why a pod of the gang that asks for no GPUs has no node: the gang starts only after it."}
+	}
 	if w.Gang.Within != "" {
 		advice = append(advice, "Let it spread out: remove "+names.GroupWithinAnnotation+" from its pods.")
 	}
@@ -95,7 +101,7 @@ func (c *Cluster) bestWith(pod snapshot.Pod, change func(*snapshot.Pod)) (tier p
 
 // limitAdvice says when the pod takes GPUs without links by itself.
 func (c *Cluster) limitAdvice(pod *snapshot.Pod) string {
-	if pending := c.Snapshot.Pending[pod.ID]; pending != nil && pending.Waits() && !pending.Wait.Until.IsZero() {
+	if pending := c.Snapshot.Pending.Get(pod.ID); pending != nil && pending.Waits() && !pending.Wait.Until.IsZero() {
 		return fmt.Sprintf("Wait: at %s at the latest, it takes those GPUs by itself. The annotation %s changes that.",
 			pending.Wait.Until.UTC().Format(time.RFC3339), names.MaxWaitAnnotation)
 	}

@@ -45,7 +45,8 @@ type Cluster struct {
 	pods map[snapshot.PodID]*corev1.Pod
 	// exists has the names of the Nodes.
 	exists map[string]bool
-	queue  []plan.Waiter
+	// planned is the zero value unless the cluster was read with [ReadPlanned].
+	planned plan.Plan
 	// selectsNamespaces is true if a required affinity term of any pod has a namespaceSelector.
 	selectsNamespaces bool
 }
@@ -139,7 +140,7 @@ func ReadPlanned(ctx context.Context, api client.Client, expected ...*corev1.Pod
 		c.cache.SetPublished(published)
 	}
 	var pending []*snapshot.Pod
-	for _, pod := range c.Snapshot.Pending {
+	for pod := range c.Snapshot.Pending.All() {
 		pending = append(pending, pod.Pod)
 	}
 	if err := c.readVolumes(ctx, pending); err != nil {
@@ -148,6 +149,9 @@ func ReadPlanned(ctx context.Context, api client.Client, expected ...*corev1.Pod
 	}
 	if err := c.readNamespaces(ctx); err != nil {
 		warnings = append(warnings, fmt.Sprint("assuming that no namespace has labels: ", ReadError("namespaces", err)))
+	}
+	if err := c.readQuotas(ctx); err != nil {
+		warnings = append(warnings, fmt.Sprint("assuming that no namespace has a quota: ", ReadError("quotas", err)))
 	}
 	warnings = append(warnings, c.readForMoves(ctx)...)
 	c.plan(expected)

@@ -7,10 +7,10 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/gpu-islands/gpu-islands/internal/disruption"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
-	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
@@ -89,7 +89,7 @@ func (c *Cluster) Defrag(ctx context.Context, size int) (*Defrag, []string) {
 	d := &Defrag{GPUs: size, SetsNow: placement.FreeLinkedSets(now, size), SetsAfter: placement.FreeLinkedSets(after, size)}
 	d.Moves, d.Nodes, d.Unmarked, d.Blocked = MovesOf(planned), []Change{}, []Unmarked{}, c.blocked()
 	for _, n := range c.Nodes {
-		hasSet := n.Allocator != nil && n.Closed() == "" && n.Allocator.Capacity(placement.Open(now, n), size) > 0
+		hasSet := n.Allocator != nil && n.Closed() == "" && n.Allocator.Capacity(n.Unreserved(), size) > 0
 		if hasSet || after.Node(n.Name) != n {
 			d.Nodes = append(d.Nodes, Change{c.Node(n), c.Node(after.Node(n.Name))})
 		}
@@ -119,8 +119,8 @@ func (c *Cluster) Defrag(ctx context.Context, size int) (*Defrag, []string) {
 }
 
 func defrag(s *snapshot.Snapshot, size int) (*snapshot.MovePlan, *snapshot.Snapshot) {
-	if planned := plan.Defrag(s, size, nil); planned != nil {
-		return planned, plan.After(s, planned.Moves)
+	if planned := disruption.Defrag(s, size, nil); planned != nil {
+		return planned, disruption.After(s, planned.Moves)
 	}
 	return nil, s
 }
@@ -130,7 +130,7 @@ func (c *Cluster) blocked() []Blocked {
 	blocked := []Blocked{}
 	for _, n := range c.Nodes {
 		for _, h := range n.Holders {
-			reason := plan.Immovable(c.Snapshot, n, h)
+			reason := disruption.Immovable(c.Snapshot, n, h)
 			if reason != "" && c.pods[h.ID].Annotations[names.MovableAnnotation] == "true" {
 				blocked = append(blocked, Blocked{h.Namespace, h.Name, reason})
 			}

@@ -9,10 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/gpu-islands/gpu-islands/internal/describe"
+	"github.com/gpu-islands/gpu-islands/internal/disruption"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
-	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -125,11 +125,8 @@ func (c *Cluster) Explain(object *corev1.Pod) *Explanation {
 // member returns a cycle that shows what each node would give a member of a gang, whether that may start or not.
 func (c *Cluster) member(pod *snapshot.Pod) *placement.Cycle {
 	alone := *pod
-	if pending := c.Snapshot.Pending[pod.ID]; pending != nil {
-		alone = *pending.Reservation.Place.Of(pod)
-	}
 	alone.Gang = nil
-	return placement.NewCycle(c.Snapshot, &alone)
+	return placement.NewCycleAt(c.Snapshot, &alone, c.Snapshot.QueueKeyOf(pod))
 }
 
 var verbs = map[snapshot.Basis]string{
@@ -185,12 +182,12 @@ func (c *Cluster) verdicts(cycle *placement.Cycle) []Verdict {
 
 func (c *Cluster) addObstacles(v *Verdict, cycle *placement.Cycle, n *snapshot.Node) {
 	var holders []snapshot.Holder
-	holders, v.Short = plan.InTheWay(cycle, n)
+	holders, v.Short = disruption.InTheWay(cycle, n)
 	slices.SortFunc(holders, func(a, b snapshot.Holder) int { return cmp.Compare(a.Key(), b.Key()) })
 	for _, holder := range holders {
 		v.InTheWay = append(v.InTheWay, c.inTheWay(n, holder))
 	}
-	for _, hold := range placement.ReservationsOn(c.Snapshot, n) {
+	for _, hold := range n.DisjointReservations() {
 		if hold.GPUs&cycle.ReservedForOthers(n) != 0 && !hold.IsFor(cycle.Pod) {
 			v.Holds = append(v.Holds, holdOf(hold, n))
 		}

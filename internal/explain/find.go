@@ -16,7 +16,6 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // shortKinds are kubectl's short names of workloads.
@@ -73,7 +72,7 @@ func podsOf(ctx context.Context, api client.Client, namespace, kind, name string
 		return slices.Index([]bool{pod.Spec.NodeName == "", gpupod.Live(&pod), true}, true)
 	}
 	slices.SortStableFunc(pods, func(a, b corev1.Pod) int {
-		return cmp.Or(stage(a)-stage(b), snapshot.CompareWaiters(gpupod.Read(&a), gpupod.Read(&b)))
+		return cmp.Or(stage(a)-stage(b), gpupod.Read(&a).QueueKey().Compare(gpupod.Read(&b).QueueKey()))
 	})
 	return pods
 }

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/gpu-islands/gpu-islands/internal/describe"
-	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/disruption"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
@@ -47,7 +47,7 @@ func (c *Cluster) moveAdvice(pod *snapshot.Pod) []string {
 	if p := s.Moves.Plan; p.UnderWay() && slices.ContainsFunc(p.Sets, forPod) {
 		return []string{"Wait: to free GPUs for it, the extender is moving " + movesText(p) + "."}
 	}
-	p := plan.MovesFor(s, c.queue, pod)
+	p := disruption.MovesFor(s, c.planned.Demand, pod)
 	if p == nil {
 		return nil
 	}

@@ -49,12 +49,12 @@ func QueueOf(ctx context.Context, api client.Client, namespace string) (*Queue, 
 		pods.SetPod(cache.AsRecorded(&pod))
 	}
 	var waiters []*snapshot.Pending
-	for _, pod := range pods.Snapshot().Pending {
+	for pod := range pods.Snapshot().Pending.All() {
 		if pod.Reported.Record != "" {
 			waiters = append(waiters, pod)
 		}
 	}
-	slices.SortFunc(waiters, func(a, b *snapshot.Pending) int { return snapshot.CompareWaiters(a.Pod, b.Pod) })
+	slices.SortFunc(waiters, func(a, b *snapshot.Pending) int { return a.Pod.QueueKey().Compare(b.Pod.QueueKey()) })
 	queue := &Queue{Waiters: []Waiter{}}
 	for _, pod := range waiters {
 		queue.Waiters = append(queue.Waiters, Waiter{

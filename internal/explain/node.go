@@ -146,11 +146,11 @@ func (c *Cluster) Node(from *snapshot.Node) *Node {
 	n := Machine(from.Name, nil)
 	if from.Topology != nil {
 		n = Machine(from.Name, describe.Among(from.Topology, ^from.Shared))
-		n.LargestLinkedFree = n.Topology.LargestLinked(placement.Open(c.Snapshot, from))
+		n.LargestLinkedFree = n.Topology.LargestLinked(from.Unreserved())
 		for i, links := range from.Topology.Spec().Links {
 			n.GPUs[i].State, n.Links[i] = Free, words(links)
 		}
-		for _, hold := range placement.ReservationsOn(c.Snapshot, from) {
+		for _, hold := range from.DisjointReservations() {
 			for i := range (hold.GPUs & from.Topology.All()).All() {
 				n.GPUs[i].State, n.GPUs[i].HeldFor = Held, hold.Owner.Key()
 			}

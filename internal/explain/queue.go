@@ -2,6 +2,7 @@ package explain
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -10,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
@@ -97,6 +97,19 @@ func (c *Cluster) readNamespaces(ctx context.Context) error {
 	})
 }
 
+// readQuotas reads the ResourceQuotas, if a gang has members that do not exist yet.
+func (c *Cluster) readQuotas(ctx context.Context) error {
+	isShort := func(g *snapshot.Gang) bool { return !g.IsGathered() }
+	if !slices.ContainsFunc(slices.Collect(maps.Values(c.Snapshot.Gangs)), isShort) {
+		return nil
+	}
+	return eachPage(ctx, c.api, fields.Everything(), func(page *corev1.ResourceQuotaList) {
+		for _, quota := range page.Items {
+			c.cache.SetQuota(&quota)
+		}
+	})
+}
+
 // readVolumes reads those that tie the pods to some nodes.
 func (c *Cluster) readVolumes(ctx context.Context, pods []*snapshot.Pod) error {
 	claims := map[snapshot.PVCKey]bool{}
@@ -130,7 +143,7 @@ func (c *Cluster) plan(expected []*corev1.Pod) {
 	planned := c.cache.Snapshot()
 	made := plan.Make(planned)
 	c.cache.Apply(planned, made.Changes)
-	c.queue = made.Queue
+	c.planned = made
 	c.takeSnapshot()
 }
 
@@ -138,12 +151,12 @@ func (c *Cluster) plan(expected []*corev1.Pod) {
 func (c *Cluster) Queue(namespace string) *Queue {
 	holds := map[snapshot.PodID][]Hold{}
 	for _, n := range c.Nodes {
-		for _, hold := range placement.ReservationsOn(c.Snapshot, n) {
+		for _, hold := range n.DisjointReservations() {
 			holds[hold.Owner.ID] = append(holds[hold.Owner.ID], holdOf(hold, n))
 		}
 	}
 	queue := &Queue{Waiters: []Waiter{}}
-	for i, w := range c.queue {
+	for i, w := range c.planned.Queue {
 		if pod := w.Pending; namespace == "" || namespace == pod.Namespace {
 			var until time.Time
 			if w.Fallback == "" {

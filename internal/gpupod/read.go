@@ -2,7 +2,6 @@ package gpupod
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"fmt"
 	"slices"
 	"time"
@@ -84,6 +83,7 @@ func ReadWithRequest(object *corev1.Pod, ask GPURequest) *snapshot.Pod {
 		pod.Invalid = err.Error()
 	}
 	pod.Movable, pod.Unready = marked && ask.Foreseeable && replaceable(object, pod), unready(object)
+	pod.Gated = len(object.Spec.SchedulingGates) > 0
 	readConstraints(object, pod)
 	// A host port or an anti-affinity is likely to keep a pod's fellows off its node.
 	repelsItsLike := slices.ContainsFunc(pod.RequiredAntiAffinityTerms, func(term snapshot.AffinityTerm) bool {
@@ -91,8 +91,11 @@ func ReadWithRequest(object *corev1.Pod, ask GPURequest) *snapshot.Pod {
 	})
 	pod.Alone = pod.Group != "" && (len(pod.HostPorts) > 0 || repelsItsLike)
 	if (object.Spec.NodeName == "" || gang != nil || pod.Movable) && pod.GPUs > 0 {
-		pod.Scheduler, pod.Gated = object.Spec.SchedulerName, len(object.Spec.SchedulingGates) > 0
-		pod.Shape = shapeOf(object, pod)
+		pod.Scheduler = object.Spec.SchedulerName
+		pod.PriorityClass = object.Spec.PriorityClassName
+		pod.Hosts = hostsOf(object.Spec)
+		pod.Family = familyOf(object.Spec, pod)
+		pod.Shape = shapeOf(object.Spec, pod)
 	}
 	return pod
 }
@@ -120,36 +123,6 @@ func protectedUntil(annotations map[string]string, started time.Time) time.Time 
 	return time.Time{}
 }
 
-// shapeOf sums up what decides where the pod fits, also what only kube-scheduler looks at. It leaves out the claims.
-func shapeOf(object *corev1.Pod, pod *snapshot.Pod) snapshot.ShapeID {
-	spec, digest := object.Spec, sha256.New()
-	request := pod.Request
-	request.Group = "" // a group only ranks the nodes that fit
-	fmt.Fprintln(digest, pod.Scheduler, request, pod.MaxWait, pod.Preempts, pod.SkipBinPacking, pod.Requests, pod.HostPorts)
-	constraints := corev1.PodSpec{
-		NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: spec.Tolerations,
-		TopologySpreadConstraints: spec.TopologySpreadConstraints, ResourceClaims: spec.ResourceClaims,
-	}
-	encoded, _ := constraints.Marshal() // it fails only for a nil value
-	digest.Write(encoded)
-	if pod.HasPodRules() {
-		fmt.Fprint(digest, pod.Namespace)
-		// Of its labels, only those count that its own rules look at.
-		for _, term := range pod.RequiredAffinityTerms {
-			fmt.Fprint(digest, term.Pods.Selects(pod))
-		}
-		for _, spread := range pod.SpreadConstraints {
-			fmt.Fprint(digest, spread.Pods.Selects(pod))
-		}
-		for _, spread := range spec.TopologySpreadConstraints {
-			for _, key := range spread.MatchLabelKeys {
-				fmt.Fprintln(digest, pod.Labels[key])
-			}
-		}
-	}
-	return snapshot.ShapeID(digest.Sum(nil))
-}
-
 // Reference returns a Pod that only names the given one, for Events and for calls that write to their argument.
 func Reference(pod *snapshot.Pod) *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: types.UID(pod.ID)}}
@@ -162,11 +135,11 @@ func Request(pod *corev1.Pod, defaultPolicy names.Policy) (snapshot.Request, err
 		GPUs: GPUs(pod), Priority: schedulinghelper.PodPriority(pod),
 		DefaultPolicy: defaultPolicy, Pinned: pinnedByKueue(pod), Group: group(pod), Service: isService(pod),
 	}
+	var containers []snapshot.Container
 	for _, step := range Steps(pod) {
-		container := snapshot.Container{GPUs: step.GPUs, PassesOn: step.Kind == InitContainer}
-		request.Containers = append(request.Containers, container)
+		containers = append(containers, snapshot.Container{GPUs: step.GPUs, PassesOn: step.Kind == InitContainer})
 	}
-	request.Containers = snapshot.Distinct(request.Containers)
+	request.Containers = snapshot.ContainersOf(snapshot.Distinct(containers))
 	var policyErr, rdmaErr error
 	if text := pod.Annotations[names.PolicyAnnotation]; text != "" {
 		request.Policy, policyErr = names.ParsePolicy(text)

@@ -2,6 +2,7 @@ package gpupod
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,6 +19,7 @@ func affinityTerms(namespace string, terms []corev1.PodAffinityTerm) (read []sna
 		next := snapshot.AffinityTerm{
 			ID:          namespace + string(encoded),
 			TopologyKey: term.TopologyKey, Pods: Selector(term.LabelSelector), Namespaces: term.Namespaces,
+			Label: requiredLabel(term.LabelSelector),
 		}
 		if term.NamespaceSelector != nil {
 			selector := parseSelector(term.NamespaceSelector)
@@ -28,6 +30,24 @@ func affinityTerms(namespace string, terms []corev1.PodAffinityTerm) (read []sna
 		read = append(read, next)
 	}
 	return read
+}
+
+// requiredLabel returns a label that every pod has which the selector picks. It is the zero value if there is none.
+func requiredLabel(selector *metav1.LabelSelector) snapshot.Label {
+	if selector == nil {
+		return snapshot.Label{}
+	}
+	// The API server adds a term's matchLabelKeys as expressions, and those are the narrowest.
+	for _, r := range slices.Backward(selector.MatchExpressions) {
+		if r.Operator == metav1.LabelSelectorOpIn && len(r.Values) == 1 {
+			return snapshot.Label{Key: r.Key, Value: r.Values[0]}
+		}
+	}
+	if len(selector.MatchLabels) == 0 {
+		return snapshot.Label{}
+	}
+	key := slices.Max(slices.Collect(maps.Keys(selector.MatchLabels)))
+	return snapshot.Label{Key: key, Value: selector.MatchLabels[key]}
 }
 
 // spreadConstraints reads those with DoNotSchedule.
@@ -46,6 +66,7 @@ func spreadConstraints(pod *corev1.Pod, demands nodeDemands) (read []snapshot.Sp
 		}
 		read = append(read, snapshot.SpreadConstraint{
 			TopologyKey: spread.TopologyKey, Pods: spreadSelector(pod, spread), Nodes: counts,
+			Label:   requiredLabel(spread.LabelSelector),
 			MaxSkew: int(spread.MaxSkew), MinDomains: int(*cmp.Or(spread.MinDomains, new(int32(1)))),
 		})
 	}

@@ -25,12 +25,12 @@ func (c *Cycle) freedSinceLastPlan(n *snapshot.Node) topology.Set {
 
 // Devices returns the node's as the pod finds them now.
 func (c *Cycle) Devices(n *snapshot.Node) snapshot.Devices {
-	if seat, has := c.seatOn(n); has {
+	if assigned, has := c.assignedOn(n); has {
 		// The kubelet chooses, in the order in which the pods come. A replacement waits until it could choose right.
-		if all := c.devicesExcluding(n, 0); n.NUMA.Policy != "" && (c.places == nil || all.Free.Contains(seat)) {
+		if all := c.devicesExcluding(n, 0); n.NUMA.Policy != "" && (c.places == nil || all.Free.Contains(assigned)) {
 			return all
 		}
-		return c.devicesExcluding(n, ^seat)
+		return c.devicesExcluding(n, ^assigned)
 	}
 	lasting := c.ReservedForOthers(n)
 	devices := c.devicesExcluding(n, lasting|c.freedSinceLastPlan(n))
@@ -46,26 +46,28 @@ func (c *Cycle) Devices(n *snapshot.Node) snapshot.Devices {
 	return devices
 }
 
-// seatOn returns the only GPUs of a node that a member of a gang, or a replacement, may take.
-func (c *Cycle) seatOn(n *snapshot.Node) (gpus topology.Set, has bool) {
-	if c.seat.Ready && c.seat.Node == n.Name {
-		return c.seat.GPUs, true
+// assignedOn returns the only GPUs of a node that a member of a gang, or a moved pod's replacement, may take.
+func (c *Cycle) assignedOn(n *snapshot.Node) (gpus topology.Set, has bool) {
+	if m := c.member; m != nil && m.reservation.Ready && m.reservation.Node == n.Name {
+		return m.reservation.GPUs, true
 	}
 	for _, place := range c.places {
 		if place.Node == n.Name && (!has || !c.devicesExcluding(n, 0).Free.Contains(gpus)) {
-			gpus, has = place.Set(), true
+			gpus = place.Set()
+			has = true
 		}
 	}
 	return gpus, has
 }
 
-// devicesExcluding takes GPUs away from a node's. Those of the pod's own earlier bind are free to it.
-func (c *Cycle) devicesExcluding(n *snapshot.Node, kept topology.Set) snapshot.Devices {
+// devicesExcluding returns the node's devices with the reserved GPUs marked as not free. GPUs that are assumed for an
+// earlier bind of this same pod count as free, so that a retry can take them again.
+func (c *Cycle) devicesExcluding(n *snapshot.Node, reserved topology.Set) snapshot.Devices {
 	devices := n.For(c.Request)
 	if n.HasBinds && n.Holder(c.Pod.ID).Basis == snapshot.Assumed {
 		devices.Free |= n.Holder(c.Pod.ID).GPUs & devices.Healthy
 	}
-	devices.ReservedForOthers = devices.Free & kept &^ devices.Own
+	devices.ReservedForOthers = devices.Free & reserved &^ devices.Own
 	if devices.NUMA.Policy != "" && devices.ReservedForOthers != 0 {
 		devices.ReservedForOthers = devices.Free // the Topology Manager knows of no hold, and could force the pod onto it
 	}
@@ -80,9 +82,16 @@ func (c *Cycle) DevicesAfterTermination(n *snapshot.Node) snapshot.Devices {
 	return devices
 }
 
-// NeedsPlan reports whether GPUs that no plan has seen could give the pod better than these verdicts do.
+// NeedsPlan reports whether a plan has to be made before these verdicts are given. That is so if GPUs that no plan has
+// seen could give the pod better, or if it could take what a new waiter of a higher priority is going to reserve.
 func (c *Cycle) NeedsPlan(nodes []*snapshot.Node, verdicts []*Verdict) bool {
-	if !c.behind || c.waitsForGang || c.seat.Ready || c.places != nil {
+	if unplanned := c.Snapshot.Unplanned; unplanned.Count > 0 && unplanned.HighestPriority > c.Pod.Priority {
+		if slices.ContainsFunc(verdicts, (*Verdict).Fits) {
+			return true
+		}
+	}
+	isDecided := c.places != nil || (c.member != nil && (c.member.waits || c.member.reservation.Ready))
+	if !c.behind || isDecided {
 		return false
 	}
 	best := int64(math.MaxInt64)
@@ -104,7 +113,7 @@ func (c *Cycle) NeedsPlan(nodes []*snapshot.Node, verdicts []*Verdict) bool {
 func (c *Cycle) DevicesUnderStock(n *snapshot.Node) snapshot.Devices {
 	devices := c.devicesExcluding(n, 0)
 	for _, r := range n.Reservations {
-		if r.TakenUnderStock() && r.Blocks(c.Pod) {
+		if r.TakenUnderStock() && c.IsBlockedBy(&r) {
 			devices.Free &^= r.GPUs
 		}
 	}
@@ -124,17 +133,13 @@ func (c *Cycle) LacksClaimable(n *snapshot.Node) bool {
 
 // ReservedForOthers returns the GPUs of a node that the pod has to keep off, whether they are free or not.
 func (c *Cycle) ReservedForOthers(n *snapshot.Node) (gpus topology.Set) {
-	for _, r := range n.Reservations {
-		leavesToLater := c.hasTurn && r.Ready && !r.IsFor(c.Pod)
-		if leavesToLater || r.Blocks(c.Pod) {
-			gpus |= r.GPUs
-		}
+	if c.member != nil && c.MayTakeVictimsOn(n) && n.NUMA.Policy == "" {
+		return n.Healthy &^ c.member.reservation.GPUs
 	}
-	for _, r := range nominations(c.Snapshot, n) {
-		if r.IsFor(c.Pod) {
-			break // among equal nominees the order decides, or each would keep the set from the other
-		}
-		if r.Blocks(c.Pod) {
+	for i := range n.Reservations {
+		r := &n.Reservations[i]
+		leavesToLater := c.hasTurn && r.Ready && !r.IsFor(c.Pod)
+		if leavesToLater || c.IsBlockedBy(r) {
 			gpus |= r.GPUs
 		}
 	}

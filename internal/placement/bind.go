@@ -37,7 +37,7 @@ func (c *Cycle) Bind(node string) (*Binding, error) {
 	if c.behind && c.isStale(n) {
 		return nil, errors.New("the node has only just opened, and pods ahead in the queue choose first" + triedAgain)
 	}
-	if pending := c.Snapshot.Pending[c.Pod.ID]; pending != nil && pending.Attempt != nil {
+	if pending := c.Snapshot.Pending.Get(c.Pod.ID); pending != nil && pending.Attempt != nil {
 		if err := c.checkAsOffered(n, pending.Attempt); err != nil {
 			return nil, err
 		}

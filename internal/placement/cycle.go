@@ -3,8 +3,6 @@
 package placement
 
 import (
-	"fmt"
-	"slices"
 	"unique"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -27,10 +25,8 @@ type Cycle struct {
 	behind, hasTurn bool
 	// lastIsland is true if the nodes that it has surveyed have just one between them.
 	lastIsland bool
-	// A member of a gang waits for the rest, or has an area and perhaps a turn.
-	waitsForGang bool
-	area         snapshot.TopologyDomain
-	seat         snapshot.Reservation
+	// member is nil unless the pod starts with a gang.
+	member *membership
 	// places are those that are held for the pod, if it replaces one that was moved.
 	places   []snapshot.Assignment
 	filter   *filter.Filter
@@ -39,11 +35,17 @@ type Cycle struct {
 
 // NewCycle begins to place a pod that asks for at least one GPU.
 func NewCycle(s *snapshot.Snapshot, pod *snapshot.Pod) *Cycle {
+	return NewCycleAt(s, pod, s.QueueKeyOf(pod))
+}
+
+// NewCycleAt is [NewCycle] for a pod that stands at the given position in the queue.
+func NewCycleAt(s *snapshot.Snapshot, pod *snapshot.Pod, key snapshot.QueueKey) *Cycle {
 	c := &Cycle{Snapshot: s, Pod: pod, Request: pod.Request, verdicts: verdictTable{}}
-	c.filter = &filter.Filter{Snapshot: s, Pod: pod}
-	c.behind = s.First != nil && s.First.ID != pod.ID && snapshot.CompareWaiters(s.First, pod) < 0
+	c.filter = &filter.Filter{Snapshot: s, Pod: pod, Key: key}
+	c.behind = s.First.ID != "" && s.First.ID != key.ID && s.First.Compare(key) < 0
 	c.Request.Pinned = pod.Pinned && !s.Kueue // if Kueue has counted on a set, that is worth a moment's wait
-	if c.Request.DefaultPolicy = s.Policy; pod.GPUs > 1 {
+	c.Request.DefaultPolicy = s.Policy
+	if pod.GPUs > 1 {
 		c.Request.Linkable = c.anyCouldLink()
 	}
 	if gang := s.GangOf(pod); gang != nil {
@@ -64,7 +66,8 @@ func NewCycle(s *snapshot.Snapshot, pod *snapshot.Pod) *Cycle {
 // WithPolicy returns the cycle that the pod would have with this policy of its own.
 func (c *Cycle) WithPolicy(policy names.Policy) *Cycle {
 	changed := *c
-	changed.Request.Policy, changed.verdicts = policy, verdictTable{}
+	changed.Request.Policy = policy
+	changed.verdicts = verdictTable{}
 	return &changed
 }
 
@@ -91,17 +94,33 @@ func (c *Cycle) LinkedOnly() bool {
 	return c.Pod.GPUs > 1 && (policy == names.Require || patient)
 }
 
-// Verdict decides on a node that has passed kube-scheduler's own filters. Nodes that look alike share the result.
-func (c *Cycle) Verdict(n *snapshot.Node) *Verdict {
+// Verdict decides on a node that has passed kube-scheduler's own filters.
+func (c *Cycle) Verdict(n *snapshot.Node) *Verdict { return c.heedReservations(n, c.GPUVerdict(n)) }
+
+// GPUVerdict is [Cycle.Verdict] as far as the GPUs decide. Nodes that look alike share the result.
+func (c *Cycle) GPUVerdict(n *snapshot.Node) *Verdict {
 	if refusal := c.PreFilter(n); refusal != nil {
 		return refusal
 	}
 	return c.verdictOn(c.found(n), c.verdicts)
 }
 
+// heedReservations refuses a node that fits, if the pod would take more than GPUs from a reservation there.
+func (c *Cycle) heedReservations(n *snapshot.Node, verdict *Verdict) *Verdict {
+	if len(n.Reservations) == 0 || !verdict.Fits() || c.places != nil {
+		return verdict
+	}
+	if status := c.filter.CheckReservations(n); !status.OK() {
+		return &Verdict{Reason: status.Reason + "; wait for its turn"}
+	}
+	return verdict
+}
+
 // found is [Cycle.Devices] as a handle.
 func (c *Cycle) found(n *snapshot.Node) unique.Handle[snapshot.Devices] {
-	if n.HasBinds || len(n.Nominees) > 0 || len(n.Reservations) > 0 && n.Free != 0 || c.behind && n.FreedSinceLastPlan != 0 {
+	reserved := len(n.Reservations) > 0 && n.Free != 0
+	awaitsPlan := c.behind && n.FreedSinceLastPlan != 0
+	if n.HasBinds || reserved || awaitsPlan {
 		if own := c.Devices(n); own.Free != n.Free || n.DRA {
 			return unique.Make(own)
 		}
@@ -118,14 +137,15 @@ func (c *Cycle) Verdicts(nodes []*snapshot.Node) []*Verdict {
 	}
 	known := c.verdicts
 	if c.Memo != nil {
-		borrowed, giveBack := c.Memo.borrow(fmt.Sprintf("%#v %q", c.Request, c.Pod.Invalid))
+		borrowed, giveBack := c.Memo.borrow(memoKey{c.Request, c.Pod.Invalid})
 		defer giveBack()
 		known = borrowed
 	}
 	verdicts := make([]*Verdict, len(nodes))
 	for i, n := range nodes {
-		if verdicts[i] = c.PreFilter(n); verdicts[i] == nil {
-			verdicts[i] = c.verdictOn(found[i], known)
+		verdicts[i] = c.PreFilter(n)
+		if verdicts[i] == nil {
+			verdicts[i] = c.heedReservations(n, c.verdictOn(found[i], known))
 		}
 	}
 	return verdicts
@@ -151,12 +171,12 @@ func (c *Cycle) Fit(devices snapshot.Devices) Verdict {
 // Answer is [Cycle.Verdicts] for the nodes of one of kube-scheduler's calls.
 func (c *Cycle) Answer(nodes []*snapshot.Node) []*Verdict {
 	// A waiter that can take its turn leaves later ones theirs. A member of a group goes where that is near.
-	if p := c.Snapshot.Pending[c.Pod.ID]; p != nil && p.Reservation.Ready && p.Group == "" {
-		c.hasTurn = slices.Contains(nodes, c.Snapshot.Node(p.Reservation.Node))
+	if !c.Pod.WaitingSince.IsZero() && c.Pod.Group == "" {
+		c.hasTurn = snapshot.ReservationOf(c.Pod.ID, nodes).Ready
 	}
 	verdicts := c.Verdicts(nodes)
-	if c.seat.Ready {
-		c.keepToSeat(nodes, verdicts)
+	if c.member != nil && c.member.reservation.Ready {
+		c.keepToReservation(nodes, verdicts)
 	}
 	return verdicts
 }
@@ -167,8 +187,13 @@ func (c *Cycle) Filter(n *snapshot.Node, view snapshot.View) filter.Status {
 	return c.filter.Check(n, view)
 }
 
-// DependsOnOtherNodes reports whether the pods on one node can decide if the pod passes the filter on another.
-func (c *Cycle) DependsOnOtherNodes() bool { return c.filter.DependsOnOtherNodes() }
+// IsBlockedBy reports whether the pod has to keep off what is reserved.
+func (c *Cycle) IsBlockedBy(r *snapshot.Reservation) bool { return r.Blocks(c.Pod, c.filter.Key) }
 
-// Count tells the cycle of a pod that has come to a node.
-func (c *Cycle) Count(n *snapshot.Node, pod *snapshot.Pod) { c.filter.Count(n, pod) }
+// For returns the cycle of a pod that differs from this one's only in its position in the queue. They share verdicts.
+func (c *Cycle) For(pod *snapshot.Pod) *Cycle {
+	changed := *c
+	changed.Pod = pod
+	changed.filter = &filter.Filter{Snapshot: c.Snapshot, Pod: pod, Key: pod.QueueKey()}
+	return &changed
+}

@@ -9,8 +9,8 @@ import (
 
 // group is where the other members of a pod's group are. Terminating pods are no members.
 type group struct {
-	nodes map[*snapshot.Node]bool
-	areas map[snapshot.Location]bool
+	nodes   map[string]bool
+	domains map[snapshot.Location]bool
 	// waiting counts the members that have no node yet, the pod among them.
 	waiting int
 	// claimed counts, in pods of this one's size, the waiting members of other groups that have begun at a location.
@@ -22,55 +22,76 @@ func (c *Cycle) group() group {
 	if c.Pod.Group == "" {
 		return group{}
 	}
-	g := group{map[*snapshot.Node]bool{}, map[snapshot.Location]bool{}, 1, map[unique.Handle[snapshot.Location]]int{}}
-	isMember := func(p *snapshot.Pod) bool { return p.Group != "" && p.ID != c.Pod.ID && !p.Terminating }
-	firstNode := map[snapshot.GroupID]*snapshot.Node{}
+	g, firstNodes := c.placedGroup()
+	hasTurn := map[snapshot.PodID]bool{}
+	for _, n := range c.Snapshot.Nodes {
+		for i := range n.Reservations {
+			if r := &n.Reservations[i]; r.Ready {
+				hasTurn[r.Owner.ID] = true
+			}
+		}
+	}
+	wanted := map[snapshot.GroupID]int{}
+	for p := range c.Snapshot.Pending.All() {
+		switch {
+		case !c.isOtherInGroup(p.Pod) || p.Unseen || p.Binding:
+		case p.Group == c.Pod.Group:
+			g.waiting++
+		case !p.Schedulable() || (p.Waits() && !hasTurn[p.ID]): // it may never come for the room
+		case firstNodes[p.Group] != nil:
+			wanted[p.Group] += p.GPUs
+		}
+	}
+	for other, gpus := range wanted {
+		g.claimed[firstNodes[other].LocationHandle] += (gpus + c.Pod.GPUs - 1) / c.Pod.GPUs
+	}
+	return g
+}
+
+// isOtherInGroup reports whether the pod is not the cycle's own, and is a member of any group.
+func (c *Cycle) isOtherInGroup(pod *snapshot.Pod) bool {
+	return pod.Group != "" && pod.ID != c.Pod.ID && !pod.Terminating
+}
+
+// placedGroup returns the pod's group as far as that has nodes, and the first node of each other group.
+func (c *Cycle) placedGroup() (g group, firstNodes map[snapshot.GroupID]*snapshot.Node) {
+	g = group{
+		nodes: map[string]bool{}, domains: map[snapshot.Location]bool{}, waiting: 1,
+		claimed: map[unique.Handle[snapshot.Location]]int{},
+	}
+	firstNodes = map[snapshot.GroupID]*snapshot.Node{}
 	for _, n := range c.Snapshot.Nodes {
 		if !n.HasGroups {
 			continue
 		}
 		for _, h := range n.Holders {
 			switch {
-			case !isMember(h.Pod):
+			case !c.isOtherInGroup(h.Pod):
 			case h.Group == c.Pod.Group:
 				g.add(n)
-			case firstNode[h.Group] == nil:
-				firstNode[h.Group] = n
+			case firstNodes[h.Group] == nil:
+				firstNodes[h.Group] = n
 			}
 		}
 	}
-	wanted := map[snapshot.GroupID]int{}
-	for _, p := range c.Snapshot.Pending {
-		switch {
-		case !isMember(p.Pod) || p.Unseen || p.Binding:
-		case p.Group == c.Pod.Group:
-			g.waiting++
-		case !p.Schedulable() || p.Waits() && !p.Reservation.Ready: // it may never come for the room
-		case firstNode[p.Group] != nil:
-			wanted[p.Group] += p.GPUs
-		}
-	}
-	for other, gpus := range wanted {
-		g.claimed[firstNode[other].LocationHandle] += (gpus + c.Pod.GPUs - 1) / c.Pod.GPUs
-	}
-	return g
+	return g, firstNodes
 }
 
 func (g group) add(n *snapshot.Node) {
-	g.nodes[n] = true
+	g.nodes[n.Name] = true
 	for level := range snapshot.DomainLevels {
-		g.areas[n.Location.At(level)] = true
+		g.domains[n.Location.At(level)] = true
 	}
-	delete(g.areas, snapshot.Location{})
+	delete(g.domains, snapshot.Location{})
 }
 
 // distance is 0 for a member's node, 1 for its domain, 2 for its leaf, and so on.
 func (g group) distance(n *snapshot.Node) int {
-	if g.nodes[n] {
+	if g.nodes[n.Name] {
 		return 0
 	}
 	for level := range snapshot.DomainLevels {
-		if g.areas[n.Location.At(level)] {
+		if g.domains[n.Location.At(level)] {
 			return 1 + level
 		}
 	}
@@ -120,7 +141,7 @@ func (g group) scores(nodes []*snapshot.Node, verdicts []*Verdict) []*groupScore
 		if v.Tier != best {
 			continue
 		}
-		k := kind{nodes[i].LocationHandle, int32(v.Room), g.nodes[nodes[i]]}
+		k := kind{nodes[i].LocationHandle, int32(v.Room), g.nodes[nodes[i].Name]}
 		if scores[i] = known[k]; scores[i] == nil {
 			scores[i] = g.score(nodes[i], v.Room, roomIn)
 			known[k] = scores[i]

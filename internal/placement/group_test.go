@@ -76,21 +76,22 @@ func TestWhereAMemberGoes(t *testing.T) {
 		},
 	} {
 		request := snapshot.Request{GPUs: 4, Policy: names.Prefer, Group: "g"}
-		s := &snapshot.Snapshot{Settings: snapshot.Settings{LossWeight: snapshot.FullLossWeight}, Pending: map[snapshot.PodID]*snapshot.Pending{}}
+		s := &snapshot.Snapshot{Settings: snapshot.Settings{LossWeight: snapshot.FullLossWeight}}
 		for i := range test.waiting {
 			id := snapshot.PodID(strconv.Itoa(i))
-			s.Pending[id] = &snapshot.Pending{Pod: &snapshot.Pod{ID: id, Request: request}}
+			s.Pending = s.Pending.With(id, &snapshot.Pending{Pod: &snapshot.Pod{ID: id, Request: request}})
 		}
 		for _, n := range test.nodes {
 			where := strings.Split(n.at, "/")
-			made := snapshot.Node{Devices: n.Devices, Location: snapshot.Location{where[0], [snapshot.MaxLevels]string{where[1], where[2]}}}
+			made := snapshot.Node{Name: strconv.Itoa(len(s.Nodes)), Devices: n.Devices}
+			made.Location = snapshot.Location{Domain: where[0], Switches: [snapshot.MaxLevels]string{where[1], where[2]}}
 			if n.member {
 				made.Holders = []snapshot.Holder{{Pod: &snapshot.Pod{ID: "bound", Request: request}}}
 			}
 			s.Nodes = append(s.Nodes, snapshot.NewNode(made))
 		}
 		var best []int
-		cycle := NewCycle(s, s.Pending["0"].Pod)
+		cycle := NewCycle(s, s.Pending.Get("0").Pod)
 		scores := cycle.Score(s.Nodes, cycle.Answer(s.Nodes))
 		for i, score := range scores {
 			if score == slices.Max(scores) {

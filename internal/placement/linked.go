@@ -1,10 +1,6 @@
 package placement
 
-import (
-	"slices"
-
-	"github.com/gpu-islands/gpu-islands/internal/snapshot"
-)
+import "github.com/gpu-islands/gpu-islands/internal/snapshot"
 
 // LinkView returns the view of a node in which its linked sets count for a waiting pod. That is without the pods that
 // end or can be moved. A pod that Kueue has pinned waits only for terminating ones, and a service not for an outage.
@@ -55,7 +51,7 @@ func (c *Cycle) WhyNoSet() snapshot.FallbackReason {
 	switch {
 	case c.Pod.Pinned:
 		return snapshot.FallbackPinned
-	case slices.ContainsFunc(c.Snapshot.Nodes, isOpen):
+	case c.Snapshot.AnyNodeFor(c.Pod, isOpen):
 		return snapshot.FallbackSetsInService
 	}
 	return snapshot.FallbackRules

@@ -13,15 +13,21 @@ const maxMemoRequests, maxMemoDevices = 16, 4096
 // verdictTable holds one request's verdicts. Most of a large cluster's nodes look like some other.
 type verdictTable map[unique.Handle[snapshot.Devices]]*Verdict
 
+// memoKey is all of a pod that a verdict depends on.
+type memoKey struct {
+	request snapshot.Request
+	invalid string
+}
+
 // Memo keeps verdicts from one cycle to the next, since they depend on nothing but the request and the devices.
 // It pays where cycles are short and look at many nodes, as kube-scheduler's do.
 type Memo struct {
 	mu     sync.Mutex
-	tables map[string]verdictTable
+	tables map[memoKey]verdictTable
 }
 
 // borrow returns a table that nobody else has until giveBack is called. It is empty if another has the request's.
-func (m *Memo) borrow(request string) (table verdictTable, giveBack func()) {
+func (m *Memo) borrow(request memoKey) (table verdictTable, giveBack func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if table = m.tables[request]; table == nil || len(table) > maxMemoDevices {
@@ -32,7 +38,7 @@ func (m *Memo) borrow(request string) (table verdictTable, giveBack func()) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if m.tables == nil || len(m.tables) >= maxMemoRequests {
-			m.tables = map[string]verdictTable{}
+			m.tables = map[memoKey]verdictTable{}
 		}
 		m.tables[request] = table
 	}

@@ -27,7 +27,7 @@ func Choose(d snapshot.Devices, free topology.Set, r snapshot.Request) (allocato
 	if d.NUMA.Policy == "" || free.Len() < r.GPUs {
 		return d.Allocator.Choose(whole)
 	}
-	containers := r.Containers
+	containers := r.Containers.List()
 	if d.NUMA.Scope == names.ScopePod || len(containers) == 0 {
 		containers = []snapshot.Container{{GPUs: r.GPUs}}
 	}

@@ -165,14 +165,17 @@ func TestRepeatedInitContainersChangeNothing(t *testing.T) {
 		if random.IntN(2) == 0 {
 			n.NUMA.Policy = names.NUMARestricted
 		}
+		var containers []snapshot.Container
 		for range 40 {
-			all.Containers = append(all.Containers, snapshot.Container{GPUs: 1 + random.IntN(4), PassesOn: true})
+			containers = append(containers, snapshot.Container{GPUs: 1 + random.IntN(4), PassesOn: true})
 		}
-		all.Containers = append(all.Containers, snapshot.Container{GPUs: 4})
+		containers = append(containers, snapshot.Container{GPUs: 4})
+		distinct := snapshot.Distinct(containers)
+		all.Containers = snapshot.ContainersOf(containers)
 		few := all
-		few.Containers = snapshot.Distinct(all.Containers)
-		if got, want := Fit(n, few), Fit(n, all); got != want || len(few.Containers) > 15 {
-			t.Fatalf("%v gives %+v, and %v gives %+v", few.Containers, got, all.Containers, want)
+		few.Containers = snapshot.ContainersOf(distinct)
+		if got, want := Fit(n, few), Fit(n, all); got != want || len(distinct) > 15 {
+			t.Fatalf("%v gives %+v, and %v gives %+v", distinct, got, containers, want)
 		}
 	}
 }
@@ -196,7 +199,7 @@ func TestAlignment(t *testing.T) {
 		"init ties the next container":   {restricted, []int{0, 1}, initThenFour, "none"},
 		"restricted allows what must be": {restricted, nil, []snapshot.Container{{GPUs: 8}}, "0-7"},
 	} {
-		n, request := node("hgx-h100", test.busy...), snapshot.Request{Containers: test.containers}
+		n, request := node("hgx-h100", test.busy...), snapshot.Request{Containers: snapshot.ContainersOf(test.containers)}
 		if n.NUMA = test.numa; test.numa.Policy == "" {
 			n = node("two-islands", test.busy...)
 		}

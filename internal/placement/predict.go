@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"slices"
 	"unique"
 
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
@@ -33,7 +32,7 @@ func (c *Cycle) CouldRun(n *snapshot.Node) bool {
 // anyCouldLink reports whether the pod may run on some node that would give it a linked set once others have left.
 func (c *Cycle) anyCouldLink() bool {
 	cannot := map[unique.Handle[snapshot.Devices]]bool{} // following a Topology Manager takes long
-	return slices.ContainsFunc(c.Snapshot.Nodes, func(n *snapshot.Node) bool {
+	return c.Snapshot.AnyNodeFor(c.Pod, func(n *snapshot.Node) bool {
 		devices := n.HandleFor(&c.Request)
 		if cannot[devices] || !CouldLink(devices.Value(), c.Request) {
 			cannot[devices] = true

@@ -14,20 +14,38 @@ var (
 	gangElsewhere = &Verdict{Unresolvable: true, Reason: "the place that its gang has for it is on another node"}
 )
 
-// join notes what the last plan has for a member of a gang.
+// membership is what the last plan has for a member of a gang.
+type membership struct {
+	// waits is true while the gang may not start.
+	waits  bool
+	domain snapshot.TopologyDomain
+	// reservation is the member's own, if it has one.
+	reservation snapshot.Reservation
+}
+
+// join notes the pod's membership. A pod beyond the gang's size has none, once the gang may start.
 func (c *Cycle) join(gang *snapshot.Gang) {
-	pending := c.Snapshot.Pending[c.Pod.ID]
-	if pending == nil || !pending.Planned || gang.Admitted.IsZero() && gang.Placed == nil {
-		c.waitsForGang = c.Pod.Invalid == ""
-		return
-	}
-	c.area = gang.Domain
+	pending := c.Snapshot.Pending.Get(c.Pod.ID)
 	switch {
-	case pending.BeyondMinCount:
-		c.area = snapshot.TopologyDomain{}
-	case pending.Reservation.Ready:
-		c.seat = pending.Reservation
+	case c.Pod.Invalid != "":
+	case pending == nil || !pending.Planned:
+		c.member = &membership{waits: true}
+	case !pending.BeyondMinCount || !gang.MayStart():
+		own := snapshot.ReservationOf(c.Pod.ID, c.Snapshot.Nodes)
+		c.member = &membership{waits: !gang.MayStart(), domain: gang.Domain, reservation: own}
 	}
+}
+
+// IsMember reports whether the pod starts with a gang.
+func (c *Cycle) IsMember() bool { return c.member != nil }
+
+// MayTakeVictimsOn reports whether the pod may have victims on the node. A member of a gang may have them only on the
+// set that a plan has reserved for that, since only a plan knows that the whole gang then fits.
+func (c *Cycle) MayTakeVictimsOn(n *snapshot.Node) bool {
+	if c.member == nil {
+		return c.PreFilter(n) == nil
+	}
+	return c.member.reservation.Reason == snapshot.ReasonPreemption && c.member.reservation.Node == n.Name
 }
 
 // PreFilter returns the refusal of a node that the pod's gang, a move or a claim does not let it have now.
@@ -36,10 +54,10 @@ func (c *Cycle) PreFilter(n *snapshot.Node) *Verdict {
 	switch {
 	case c.places != nil && !slices.ContainsFunc(c.places, func(p snapshot.Assignment) bool { return p.Node == n.Name }):
 		return movedElsewhere
-	case c.Pod.Gang == nil:
-	case c.waitsForGang:
+	case c.member == nil:
+	case c.member.waits:
 		return gangWaits
-	case !c.area.Contains(n):
+	case !c.member.domain.Contains(n):
 		return gangElsewhere
 	}
 	if c.Pod.UnmanagedClaims.GPUs == 0 {
@@ -48,14 +66,17 @@ func (c *Cycle) PreFilter(n *snapshot.Node) *Verdict {
 	return c.refusalOfUnmanaged(n)
 }
 
-// keepToSeat leaves a member only the node of its turn, unless that fails, or the pod has wishes of its own.
-func (c *Cycle) keepToSeat(nodes []*snapshot.Node, verdicts []*Verdict) {
-	seat := slices.Index(nodes, c.Snapshot.Node(c.seat.Node))
-	if seat < 0 || !verdicts[seat].Fits() || c.Pod.SkipBinPacking && c.Pod.Group == "" {
+// keepToReservation leaves a member only the node of its ready reservation. It may go elsewhere if that node fails, or
+// if it has soft constraints of its own, unless an affinity or a spread ties its node to those of its fellows.
+func (c *Cycle) keepToReservation(nodes []*snapshot.Node, verdicts []*Verdict) {
+	own := slices.Index(nodes, c.Snapshot.Node(c.member.reservation.Node))
+	fails := own < 0 || !verdicts[own].Fits()
+	prefersOthers := c.Pod.SkipBinPacking && c.Pod.Group == ""
+	if (fails || prefersOthers) && !c.Pod.HasPodRules() {
 		return
 	}
 	for i := range verdicts {
-		if i != seat {
+		if i != own {
 			verdicts[i] = gangElsewhere
 		}
 	}
@@ -64,4 +85,11 @@ func (c *Cycle) keepToSeat(nodes []*snapshot.Node, verdicts []*Verdict) {
 var movedElsewhere = &Verdict{
 	Unresolvable: true,
 	Reason:       "it replaces a pod that was moved, and the place that is held for it is on another node",
+}
+
+// NewMemberCycle begins to place a member of a gang that has this reservation, whatever the last plan had for it.
+func NewMemberCycle(s *snapshot.Snapshot, pod *snapshot.Pod, r snapshot.Reservation) *Cycle {
+	c := NewCycleAt(s, pod, r.Key)
+	c.member = &membership{reservation: r}
+	return c
 }

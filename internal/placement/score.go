@@ -59,12 +59,12 @@ func (c *Cycle) Survey(verdicts []*Verdict) {
 	c.lastIsland = islands == 1
 }
 
-// costs returns a function that gives the cost of the ith node.
-func (c *Cycle) costs(nodes []*snapshot.Node, verdicts []*Verdict) func(i int) cost {
+// costs returns a function that gives the cost of the ith node, given the pod's group.
+func (c *Cycle) costs(nodes []*snapshot.Node, verdicts []*Verdict, g group) func(i int) cost {
 	c.Survey(verdicts)
 	var groupScores []*groupScore
 	if c.Pod.Group != "" {
-		groupScores = c.group().scores(nodes, verdicts)
+		groupScores = g.scores(nodes, verdicts)
 	}
 	return func(i int) cost {
 		found := c.cost(verdicts[i])
@@ -79,7 +79,9 @@ func (c *Cycle) costs(nodes []*snapshot.Node, verdicts []*Verdict) func(i int) c
 // scores are relative: each tier has a band, whose top goes to the tier's best nodes, the next value to its second
 // best, and so on down to the band's bottom.
 func (c *Cycle) Score(nodes []*snapshot.Node, verdicts []*Verdict) []int64 {
-	costOf, tierBands, anyKnown := c.costs(nodes, verdicts), bands, false
+	costOf := c.costs(nodes, verdicts, c.group())
+	tierBands := bands
+	anyKnown := false
 	var leaders [len(bands)][]cost
 	for i, v := range verdicts {
 		anyKnown = anyKnown || v.Tier > Unknown
@@ -130,7 +132,23 @@ func (c *Cycle) Rank(v *Verdict) int64 {
 // Best returns the index of a node to which [Cycle.Score] gives the most, or -1 if none fits.
 // Where kube-scheduler's own scores would decide, it takes the first by name.
 func (c *Cycle) Best(nodes []*snapshot.Node, verdicts []*Verdict) int {
-	costOf, best := c.costs(nodes, verdicts), -1
+	return c.best(nodes, verdicts, c.group())
+}
+
+// BestBeside is [Cycle.Best] for a member of a gang that is being tried out. The fellows so far have been given these
+// nodes, and so many members still need one.
+func (c *Cycle) BestBeside(nodes []*snapshot.Node, verdicts []*Verdict, fellows []*snapshot.Node, waiting int) int {
+	g, _ := c.placedGroup()
+	g.waiting = waiting
+	for _, n := range fellows {
+		g.add(n)
+	}
+	return c.best(nodes, verdicts, g)
+}
+
+func (c *Cycle) best(nodes []*snapshot.Node, verdicts []*Verdict, g group) int {
+	costOf := c.costs(nodes, verdicts, g)
+	best := -1
 	for i, v := range verdicts {
 		switch {
 		case !v.Fits():

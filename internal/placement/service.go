@@ -12,6 +12,9 @@ import (
 // TakeOver returns the pod's own reservation on the first set that a [Snapshot.Handover] will free for it, if any.
 // A set is passed over once its pod is overdue, if this pod could not start there, or if an earlier waiter has it.
 func (c *Cycle) TakeOver() (first snapshot.Reservation) {
+	if c.Pod.Workload == "" {
+		return first
+	}
 	for _, n := range c.Snapshot.Nodes {
 		for _, left := range n.Reservations {
 			isDue := c.Snapshot.Now.Before(left.Until) && (!first.Exists() || left.Until.Before(first.Until))

@@ -5,7 +5,6 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
-	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // SetCounter counts the sets of one kind on a snapshot's nodes, for a system that chooses nodes by counting.
@@ -37,7 +36,7 @@ func (c SetCounter) Count(n *snapshot.Node) (sets int) {
 		}
 	}
 	devices, key := n.Devices, n.DevicesHandle
-	for _, hold := range ReservationsOn(c.snapshot, n) {
+	for _, hold := range n.DisjointReservations() {
 		if hold.BlocksSamePriority && !c.subtracted(hold.Owner) {
 			devices.Free &^= hold.GPUs
 			key = unique.Make(devices)
@@ -69,20 +68,11 @@ func FreeLinkedSets(s *snapshot.Snapshot, size int) (sets int) {
 	alike := map[snapshot.Devices]int{}
 	for _, n := range s.Nodes {
 		if n.Allocator != nil && n.Closed() == "" {
-			alike[snapshot.Devices{Allocator: n.Allocator, Free: Open(s, n)}]++
+			alike[snapshot.Devices{Allocator: n.Allocator, Free: n.Unreserved()}]++
 		}
 	}
 	for devices, nodes := range alike {
 		sets += nodes * devices.Allocator.Capacity(devices.Free, size)
 	}
 	return sets
-}
-
-// Open returns the GPUs of a node that are free, and held for nobody.
-func Open(s *snapshot.Snapshot, n *snapshot.Node) topology.Set {
-	open := n.Free
-	for _, hold := range ReservationsOn(s, n) {
-		open &^= hold.GPUs
-	}
-	return open
 }

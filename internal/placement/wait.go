@@ -30,8 +30,9 @@ type WaitPolicy struct {
 	JobDeadline time.Duration
 	// SetFreeBy is when the pods that are leaving a linked set for this one will have gone, or zero.
 	SetFreeBy time.Time
-	// WithTurn is the pod's last wait, if a turn came with that. A fallback then stands, or a gang would start in part.
-	WithTurn snapshot.Wait
+	// Previous is the pod's last wait, if that came with a set that is ready or being cleared. A fallback then stands,
+	// or a gang would start in part.
+	Previous snapshot.Wait
 	// UnlinkedVictims is true if victims are taken for the pod, and the GPUs that they free are not linked.
 	UnlinkedVictims bool
 	// NoSet is why no linked set counts for the pod. It is empty if one does.
@@ -52,8 +53,8 @@ func (p WaitPolicy) Decide(now time.Time) snapshot.Wait {
 	switch {
 	case wait.Fallback(now) != "":
 		return wait
-	case p.WithTurn.Fallback(now) != "":
-		return p.WithTurn
+	case p.Previous.Fallback(now) != "":
+		return p.Previous
 	case p.UnlinkedVictims:
 		return stop(p.Pod.WaitingSince, snapshot.FallbackVictims)
 	case now.Before(early):
@@ -109,7 +110,7 @@ func (p WaitPolicy) Limit() snapshot.Wait {
 // unless the pod alone shows it: so a limit of zero needs no plan, and no first refusal.
 func fallbackOf(s *snapshot.Snapshot, pod *snapshot.Pod) snapshot.FallbackReason {
 	policy := WaitPolicy{Settings: &s.Settings, Pod: pod, CouldStartSince: s.Now}
-	if pending := s.Pending[pod.ID]; pending != nil {
+	if pending := s.Pending.Get(pod.ID); pending != nil {
 		if reason := pending.Wait.Fallback(s.Now); reason != "" {
 			return reason
 		}
@@ -132,4 +133,15 @@ func (c *Cycle) WaitsUnderAuto(n *snapshot.Node) bool {
 	patient.FallenBack = false
 	devices := n.For(patient)
 	return devices.Healthy.Len() >= patient.GPUs && LinkedOnly(devices, patient) && c.Filter(n, snapshot.Empty.AfterOutage()).OK()
+}
+
+// HasUnlinkedVictims reports whether the pod has had victims, and they free no linked set for it. That may have been
+// known when they were chosen, or another pod may have broken the set since.
+func (c *Cycle) HasUnlinkedVictims(pod *snapshot.Pending) bool {
+	s := c.Snapshot
+	if pod.VictimsFor != snapshot.LinkedSet {
+		return pod.VictimsFor == snapshot.UnlinkedSet
+	}
+	justChosen := s.IsRecent(pod.Nomination) || s.Now.Sub(pod.Preempting) < snapshot.VictimsShow
+	return !justChosen && c.Fit(c.DevicesAfterTermination(s.Node(pod.Nomination.Node))).Tier != Linked
 }

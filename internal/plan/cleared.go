@@ -3,86 +3,117 @@ package plan
 import (
 	"slices"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/disruption"
+	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
-	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
-// addReplacement gives a pod no hold, since it has its place. It is woken once that is free.
-func (p *Plan) addReplacement(q *queue, pod *snapshot.Pending) {
-	p.Queue = append(p.Queue, Waiter{Pending: pod, Replaces: true})
-	c := placement.NewCycle(&q.Snapshot, pod.Pod)
-	fits := func(place snapshot.Assignment) bool {
-		n := q.Node(place.Node)
-		return pod.Attempt.WasFeasible(n) && c.Verdict(n).Fits()
+// violationCost makes any number of GPUs cheaper than one broken budget.
+const violationCost = 1e9
+
+// nominatedSet returns the set that a single pod's victims are leaving, if it has any.
+func (p *planner) nominatedSet(e *entry) assignment {
+	m := e.members[0]
+	node, nominated := p.Index(m.waiter.Nomination.Node)
+	if !nominated {
+		return assignment{}
 	}
-	if pod.Inherited || !q.Standby && pod.Attempt.Refused() && slices.ContainsFunc(q.PlacesFor(pod.Pod), fits) {
-		p.Wake[pod.ID] = Wake{After: pod.Attempt}
+	class := p.classOf(e, m, patient)
+	gpus, ok := disruption.NominatedSet(class.cycle, m.waiter)
+	isUnused := class.backoff.covers(p.Nodes[node]) && !p.Clearing(m.waiter.Nomination)
+	if !ok || isUnused {
+		return assignment{}
 	}
-	for _, place := range q.PlacesFor(pod.Pod) {
-		if n := q.Node(place.Node); n.DRA && c.Verdict(n).Fits() && c.Filter(n, snapshot.Now).OK() {
-			p.watchOffer(q, n, pod.WaitingSince)
-		}
-	}
+	s := set{member: m, node: node, gpus: gpus, reason: snapshot.ReasonPreemption, blocksEquals: true}
+	return assignment{sets: []set{s}, found: 1, complete: true}
 }
 
-// beingLeft returns a reservation on the set that a predecessor or a move is freeing for the waiter, if there is one.
-func (q *queue) beingLeft(l *like, waiter *snapshot.Pending) snapshot.Reservation {
-	if handover := q.handover(l); handover.Exists() {
-		handover.Since = waiter.WaitingSince
-		return handover
+// clearedSets returns sets for all of a gang's members, of which some come free only if victims go.
+// The assignment is not complete if the gang may take no victims, or would not fit whole even so.
+func (p *planner) clearedSets(e *entry, free options) assignment {
+	cannotPreempt := func(m *member) bool {
+		return !m.pod.Preempts || disruption.AwaitsPredecessor(p.classOf(e, m, patient).cycle)
 	}
-	return q.cleared(l, waiter.ID)
-}
-
-// cleared returns the drain of the set that moves are freeing for a waiter, unless an earlier waiter holds a part.
-func (q *queue) cleared(l *like, waiter snapshot.PodID) snapshot.Reservation {
-	if p := q.Moves.Plan; p.UnderWay() {
-		for _, set := range p.Sets {
-			n := q.Node(set.Node)
-			if set.For == waiter && set.Set()&l.cycle.ReservedForOthers(n) == 0 && n.Name != "" {
-				return snapshot.Reservation{
-					Reason: snapshot.ReasonQueue, Node: set.Node, GPUs: set.Set(), BlocksSamePriority: true,
-					Since: p.Began,
-				}
-			}
+	goesOn := slices.ContainsFunc(e.members, func(m *member) bool { return m.previous.Reason == snapshot.ReasonPreemption })
+	mayBegin := e.key.Priority > p.LowestPriority && !p.gangTakesVictims
+	if p.Budgets == nil || !(goesOn || mayBegin) || slices.ContainsFunc(e.members, cannotPreempt) {
+		return assignment{}
+	}
+	if goesOn {
+		kept := p.assignCleared(e, &victimFinder{mode: fallenBack})
+		if kept.complete && !kept.isFree() {
+			return p.asReservations(e, kept)
 		}
 	}
-	return snapshot.Reservation{}
+	// A gang that could start takes victims only for links, and only if the admin says so.
+	couldStart := free.unlinked.complete || p.fitsUnderStock(e)
+	finder := &victimFinder{mode: fallenBack, takesNew: true}
+	if couldStart {
+		if !free.unlinked.complete || !p.EvictFor.Covers(names.Auto) {
+			return assignment{}
+		}
+		finder.mode = patient
+	}
+	found := p.assignCleared(e, finder)
+	// No budget is broken for the sake of links.
+	if !found.complete && !couldStart && !p.assignCleared(e, &victimFinder{mode: anyGPUs, takesNew: true}).complete {
+		found = p.assignCleared(e, &victimFinder{mode: fallenBack, takesNew: true, asScheduler: true})
+	}
+	return p.asReservations(e, found)
 }
 
-// reserveBeingLeft gives each member of a gang that has no turn the set that is being left for it.
-// It reports whether any member got one.
-func (q *queue) reserveBeingLeft(g *gang) (holds bool) {
-	for _, s := range g.seats {
-		if s.waiter == nil || s.hold.Exists() {
-			continue
-		}
-		if hold := q.beingLeft(q.likeOf(s.solo(), s.waiter), s.waiter); hold.Exists() {
-			s.hold, s.hold.Place, holds = hold, g.place, true
-			q.reserve(s.pod, s.hold)
-		}
-	}
-	return holds
+func (a assignment) isFree() bool {
+	return !slices.ContainsFunc(a.sets, func(s set) bool { return !s.ready })
 }
 
-// beingCleared returns the GPUs of a node that moves are freeing. No other waiter's drain may aim at them.
-func (q *queue) beingCleared(n *snapshot.Node) topology.Set {
-	if !q.Moves.Plan.UnderWay() {
-		return 0
+// asReservations keeps the free sets from being taken until all are free. It leaves them ready if the members that
+// exist need no others, and also if only kube-scheduler can take the victims: that counts only members which are bound.
+func (p *planner) asReservations(e *entry, a assignment) assignment {
+	waits := func(s set) bool { return !s.ready && s.member.waiter != nil }
+	needsScheduler := func(s set) bool {
+		if !waits(s) || !s.needsVictims() {
+			return false
+		}
+		return s.cost >= violationCost || !disruption.EvictsForMember(&p.Snapshot, s.member.waiter, p.Nodes[s.node])
 	}
-	return q.clearedByMoves(n)
+	if e.startsOneByOne() || !slices.ContainsFunc(a.sets, waits) || slices.ContainsFunc(a.sets, needsScheduler) {
+		return a
+	}
+	for i := range a.sets {
+		a.sets[i].ready = false
+		a.sets[i].reason = snapshot.ReasonPreemption
+	}
+	return a
 }
 
-// clearedByMoves returns the GPUs of a node that the latest moves free, or have freed, for a pod that still waits.
-func (q *queue) clearedByMoves(n *snapshot.Node) (gpus topology.Set) {
-	if q.Moves.Plan == nil {
-		return 0
+// fitsUnderStock reports whether only reservations that stock Kubernetes does not have keep the gang from starting.
+func (p *planner) fitsUnderStock(e *entry) bool {
+	isOurs := func(r snapshot.Reservation) bool { return !r.TakenUnderStock() }
+	free := 0
+	hasOurs := false
+	for _, n := range p.Nodes {
+		free += n.FreeCount()
+		hasOurs = hasOurs || slices.ContainsFunc(n.Reservations, isOurs)
 	}
-	for _, set := range q.Moves.Plan.Sets {
-		if set.Node == n.Name && q.Pending[set.For] != nil {
-			gpus |= set.Set()
+	if !hasOurs || free < gpusOf(e.members) {
+		return false
+	}
+	stock := newCluster(&p.Snapshot, func(n *snapshot.Node) *snapshot.Node { return n.WithoutReservations(isOurs) })
+	stock.backoffs = p.backoffs
+	return stock.assign(search{entry: e, members: e.members, find: stock.findFree(e, fallenBack, nil)}).complete
+}
+
+func (p *planner) assignCleared(e *entry, f *victimFinder) assignment {
+	f.planner = p
+	f.entry = e
+	f.rankings = map[*equivalenceClass]*ranking[disruption.Choice]{}
+	s := search{entry: e, members: e.members, find: f.find}
+	wasDenied := func(m *member) bool { return m.waiter.EvictionDenied != nil }
+	if f.takesNew && !slices.ContainsFunc(e.waiting(), wasDenied) {
+		s.failure = failureKey{p.entryClassOf(e, e.members), evictableSets, f.mode}
+		if f.asScheduler {
+			s.failure.sets = preemptibleSets
 		}
 	}
-	return gpus
+	return p.assign(s)
 }

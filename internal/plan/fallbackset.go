@@ -1,45 +1,53 @@
 package plan
 
-import "github.com/gpu-islands/gpu-islands/internal/snapshot"
+import (
+	"iter"
+	"slices"
 
-// A pod that waits for links leaves free the GPUs that stock Kubernetes would have given it. If a pod of lower priority
-// took those, the waiter would have to preempt, and somebody would be evicted for the sake of its links. So they are
-// reserved against lower priorities, as its fallback set.
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+)
 
-// needsFallbackSet reports whether the waiter would take victims if it lost the GPUs on which it could start.
-func (q *queue) needsFallbackSet(w Waiter) bool {
-	pod := w.Pending
-	waitsByDefault := !w.Wait.Until.IsZero() && w.Fallback == "" && !pod.MaxWait.IsSet
-	hasItsSet := w.Reservation.Ready || !w.Reservation.Until.IsZero() || q.Clearing(pod.Nomination)
-	return waitsByDefault && !hasItsSet && pod.Preempts && pod.Priority > q.LowestPriority
-}
-
-// fallbackSet returns a reservation on free GPUs without links that no earlier waiter has, if there are any.
-// It looks first on the node of the waiter's own reservation, so that the two can overlap.
-func (q *queue) fallbackSet(w Waiter) snapshot.Reservation {
-	l := q.likeOf(fallenBack(w.Pending.Pod), w.Pending)
-	on := func(n *snapshot.Node) snapshot.Reservation {
-		devices := l.cycle.Devices(n)
-		devices.Free &^= q.clearedByMoves(n) // under stock Kubernetes those would not be free
-		for _, earlier := range n.Reservations {
-			if isOfWaiter(earlier) {
-				devices.Free &^= earlier.GPUs
+// reserveFallbackSets keeps from lower priorities the free GPUs on which the entry could start without links. Stock
+// Kubernetes would have given it those. If a lower priority took them, the entry would have to preempt, and somebody
+// would be evicted for the sake of its links.
+func (p *planner) reserveFallbackSets(e *entry, o options, filling assignment) {
+	waitsByDefault := !e.wait.Until.IsZero() && e.mode == patient && e.wait.Reason != snapshot.FallbackMaxWait
+	isBeingLeft := len(filling.sets) > 0 && !filling.sets[0].until.IsZero()
+	if !waitsByDefault || isBeingLeft || !o.gainsByFallingBack() || e.key.Priority <= p.LowestPriority {
+		return
+	}
+	members := slices.DeleteFunc(e.unreserved(), func(m *member) bool { return !m.pod.Preempts })
+	if len(members) == 0 {
+		return
+	}
+	fillingOf := make(map[*member]set, len(filling.sets))
+	for _, s := range filling.sets {
+		fillingOf[s.member] = s
+	}
+	// The node of a member's filling reservation comes first, so that the two can overlap.
+	find := func(m *member, earlier *assignment) iter.Seq[set] {
+		return func(yield func(set) bool) {
+			class := p.classOf(e, m, unreserved)
+			// Under stock Kubernetes, the GPUs that moves have freed would not be free.
+			offer := func(s set) bool { return s.gpus == 0 || s.gpus&p.clearedByMoves(p.Nodes[s.node]) != 0 || yield(s) }
+			if own, has := fillingOf[m]; has {
+				s, _ := class.freeSetOn(m, earlier.domain, p.Nodes[own.node].Name, 0)
+				if !offer(s) {
+					return
+				}
+			}
+			for i, verdict := range class.freeNodes(earlier.domain) {
+				if !offer(class.freeSet(m, i, verdict)) {
+					return
+				}
 			}
 		}
-		verdict := l.cycle.Fit(devices)
-		if verdict.Choice.GPUs == 0 || !l.cycle.Filter(n, snapshot.Now).OK() {
-			return snapshot.Reservation{}
-		}
-		return snapshot.Reservation{Reason: snapshot.ReasonFallback, Node: n.Name, GPUs: verdict.Choice.GPUs}
 	}
-	if r := on(q.Node(w.Reservation.Node)); r.Exists() {
-		return r
+	a := p.assign(search{entry: e, members: members, find: find, needsFree: true})
+	for i := range a.sets {
+		a.sets[i].reason = snapshot.ReasonFallback
+		a.sets[i].ready = false
+		a.sets[i].blocksEquals = false
 	}
-	// No reservation is taken back within a plan, so the search resumes where it stopped.
-	for ; l.nextFallback < len(q.Nodes); l.nextFallback++ {
-		if r := on(q.Nodes[l.nextFallback]); r.Exists() {
-			return r
-		}
-	}
-	return snapshot.Reservation{}
+	p.reserve(e, a)
 }

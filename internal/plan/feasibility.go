@@ -1,11 +1,10 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 
-	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/placement/filter"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
@@ -17,53 +16,95 @@ type feasibility struct {
 	noSet snapshot.FallbackReason
 }
 
-// feasibilityOf answers once for all gangs that the cluster cannot tell apart.
-func (q *queue) feasibilityOf(g *gang) feasibility {
-	var members []*snapshot.Pod
-	for _, member := range g.Placed {
-		members = append(members, member.Pod)
-	}
-	for _, s := range g.seats {
-		members = append(members, s.pod)
-	}
-	key := fmt.Sprint(q.keyOf(seatsFor(members, false), g.Within), g.mustStartWhole())
-	if g.Placed != nil {
-		key += string(g.ID) // it does not stand in its own way
-	}
-	if _, known := q.feasible[key]; !known {
-		q.feasible[key] = q.findFeasibility(g, members)
-	}
-	return q.feasible[key]
+// viewKey names the cluster at a distant time.
+type viewKey struct {
+	kind viewKind
+	// service and pinned are those of the pod for which links are counted.
+	service, pinned bool
 }
 
-func (q *queue) findFeasibility(g *gang, members []*snapshot.Pod) feasibility {
-	domains := q.domainsFor(members)
-	fits := func(members []*snapshot.Pod, fallenBack bool, viewOf func(*snapshot.Node) snapshot.View) bool {
-		alter := func(n *snapshot.Node) *snapshot.Node {
-			own := slices.DeleteFunc(slices.Concat(n.Holders, n.Others), func(h snapshot.Holder) bool {
-				return h.Gang == nil || h.Gang.ID != g.ID
-			})
-			return q.NodeIn(viewOf(n).Without(own...), n)
+type viewKind uint8
+
+const (
+	afterCompletion viewKind = iota
+	emptyAfterOutage
+	emptyNow
+	forLinks
+)
+
+func linkViewOf(pod *snapshot.Pod) viewKey { return viewKey{forLinks, pod.Service, pod.Pinned} }
+
+// view returns the cluster as it will be. Each is made once in a plan.
+func (p *planner) view(key viewKey) *cluster {
+	if p.views[key] != nil {
+		return p.views[key]
+	}
+	waiter := &snapshot.Pod{Request: snapshot.Request{Service: key.service, Pinned: key.pinned}}
+	p.views[key] = newCluster(&p.Snapshot, func(n *snapshot.Node) *snapshot.Node {
+		switch key.kind {
+		case afterCompletion:
+			return p.NodeIn(snapshot.AfterCompletion.AfterOutage(), n)
+		case emptyAfterOutage:
+			return p.NodeIn(snapshot.Empty.AfterOutage(), n)
+		case emptyNow:
+			return p.NodeIn(snapshot.Empty, n)
+		default:
+			return p.NodeIn(placement.LinkView(&p.Snapshot, waiter, n), n)
 		}
-		return slices.ContainsFunc(domains, func(domain *queue) bool {
-			_, fits := domain.fitsIf(alter, seatsFor(members, fallenBack), q.areas(g.Within), false)
-			return fits
-		})
+	})
+	return p.views[key]
+}
+
+// CouldLinkAll reports whether the pods could all have linked sets at once, after the pods that end have ended.
+func CouldLinkAll(s *snapshot.Snapshot, pods []*snapshot.Pod) bool {
+	p := newPlanner(s)
+	e := p.distantEntry(&snapshot.Gang{}, pods)
+	return p.view(linkViewOf(pods[0])).holds(e, patient)
+}
+
+// feasibilityOf answers once for all gangs of a class. One that has started is judged with its members that run.
+func (p *planner) feasibilityOf(e *entry) feasibility {
+	class := p.entryClassOf(e, e.members)
+	if e.startsOneByOne() {
+		class = &entryClass{}
+	}
+	if class.feasibility == nil {
+		var pods []*snapshot.Pod
+		for _, placed := range e.gang.Placed {
+			pods = append(pods, placed.Pod)
+		}
+		for _, m := range e.members {
+			pods = append(pods, m.pod)
+		}
+		class.feasibility = new(p.findFeasibility(p.distantEntry(e.gang.Gang, pods), e.gang.Placed))
+	}
+	return *class.feasibility
+}
+
+func (p *planner) findFeasibility(e *entry, placed []snapshot.Member) feasibility {
+	holds := func(key viewKey, mode mode) bool {
+		view := p.view(key)
+		defer view.Undo(view.Mark())
+		for _, m := range placed { // the gang does not stand in its own way
+			if i, known := view.Index(m.Node); known {
+				view.Set(i, view.Nodes[i].Without(func(h snapshot.Holder) bool { return h.ID == m.ID }))
+			}
+		}
+		return view.holds(e, mode)
 	}
 	// A gang that has to start whole may wait for services to go. Any other is better off pod by pod.
-	room := func(*snapshot.Node) snapshot.View {
-		if g.mustStartWhole() {
-			return snapshot.Empty.AfterOutage()
-		}
-		return snapshot.AfterCompletion.AfterOutage()
+	room := viewKey{kind: afterCompletion}
+	if e.gang.mustStartWhole() {
+		room.kind = emptyAfterOutage
 	}
-	if !fits(members, true, room) {
-		return feasibility{holds: fits(preferring(members), false, room), noSet: snapshot.FallbackGangSize}
-	}
+	links := holds(linkViewOf(e.members[0].pod), patient)
 	found := feasibility{holds: true, starts: true}
 	switch {
-	case fits(members, false, func(n *snapshot.Node) snapshot.View { return placement.LinkView(&q.Snapshot, members[0], n) }):
-	case fits(members, false, func(*snapshot.Node) snapshot.View { return snapshot.Empty }):
+	case links && e.gang.mustStartWhole():
+	case !holds(room, fallenBack):
+		return feasibility{holds: holds(room, anyGPUs), noSet: snapshot.FallbackGangSize}
+	case links:
+	case holds(viewKey{kind: emptyNow}, patient):
 		found.noSet = snapshot.FallbackSetsInService
 	default:
 		found.noSet = snapshot.FallbackGangSize
@@ -71,55 +112,53 @@ func (q *queue) findFeasibility(g *gang, members []*snapshot.Pod) feasibility {
 	return found
 }
 
-// domainsFor returns the parts of the cluster of which one has to hold all members. That is the whole, unless their
-// affinity ties them to each other: then it is each zone, or whatever their first term names.
-func (q *queue) domainsFor(members []*snapshot.Pod) (domains []*queue) {
-	if slices.ContainsFunc(members, func(member *snapshot.Pod) bool { return !q.Needs(member, members[0]) }) {
-		return []*queue{q}
+// holds reports whether all members could start at once.
+func (c *cluster) holds(e *entry, mode mode) bool {
+	return c.assign(search{entry: e, members: e.members, find: c.findFree(e, mode, nil), needsFree: true}).complete
+}
+
+// distantEntry returns the pods as a gang that has yet to start, in a view that may lack the pods which they need beside
+// them. So an affinity to pods outside the gang is met where it is now, or everywhere if no such pod exists yet.
+func (p *planner) distantEntry(known *snapshot.Gang, pods []*snapshot.Pod) *entry {
+	e := &entry{gang: &gang{Gang: &snapshot.Gang{Membership: known.Membership}}}
+	shapes := map[snapshot.ShapeID]*member{}
+	var last *snapshot.Pod
+	var m *member
+	for _, pod := range pods {
+		if pod != last {
+			shape := p.shapeOf(pod)
+			if shapes[shape] == nil {
+				shapes[shape] = p.distantMember(pod, shape, pods)
+			}
+			m = shapes[shape]
+			last = pod
+		}
+		e.members = append(e.members, m)
 	}
-	key := members[0].RequiredAffinityTerms[0].TopologyKey
-	byValue := map[string][]*snapshot.Node{}
-	for _, n := range q.Nodes {
-		if value, labelled := n.Labels[key]; labelled {
-			byValue[value] = append(byValue[value], n)
+	slices.SortStableFunc(e.members, func(a, b *member) int { return b.pod.GPUs - a.pod.GPUs })
+	return e
+}
+
+func (p *planner) distantMember(pod *snapshot.Pod, shape snapshot.ShapeID, fellows []*snapshot.Pod) *member {
+	distant := *pod
+	distant.ID = "distant"
+	distant.Group = ""
+	isNeeded := func(fellow *snapshot.Pod) bool { return p.Needs(pod, fellow) }
+	if pod.RequiredAffinityTerms == nil || slices.ContainsFunc(fellows, isNeeded) {
+		return &member{pod: &distant, shape: shape}
+	}
+	distant.RequiredAffinityTerms = nil
+	now := &filter.Filter{Snapshot: &p.Snapshot, Pod: pod}
+	if isNear := now.NearNeededPods(); isNear != nil {
+		distant.Unmet = func(n *snapshot.Node) string {
+			if !isNear(n) {
+				return "the pods that it needs are elsewhere"
+			}
+			if pod.Unmet == nil {
+				return ""
+			}
+			return pod.Unmet(n)
 		}
 	}
-	for _, nodes := range byValue {
-		domain := *q
-		domain.Snapshot = q.Only(nodes)
-		domains = append(domains, &domain)
-	}
-	return domains
-}
-
-// preferring returns copies of the pods with the policy prefer.
-func preferring(pods []*snapshot.Pod) []*snapshot.Pod {
-	changed := make([]*snapshot.Pod, len(pods))
-	for i, pod := range pods {
-		changed[i] = new(*pod)
-		changed[i].Policy = names.Prefer
-	}
-	return changed
-}
-
-// seatsFor makes seats for a view of the cluster that may lack the pods which the members need beside them.
-func seatsFor(pods []*snapshot.Pod, fallenBack bool) []*seat {
-	seats := make([]*seat, len(pods))
-	for i, pod := range pods {
-		seats[i] = &seat{pod: pod, fallenBack: fallenBack, ignoresAffinity: true}
-	}
-	return seats
-}
-
-// keyOf is equal for gangs that the cluster cannot tell apart.
-func (q *queue) keyOf(seats []*seat, within string) string {
-	type kind struct {
-		shape      snapshot.ShapeID
-		fallenBack bool
-	}
-	counts := map[kind]int{}
-	for _, s := range seats {
-		counts[kind{q.antiAffinities.ShapeOf(s.pod), s.fallenBack}]++
-	}
-	return fmt.Sprint(counts, within)
+	return &member{pod: &distant, shape: shape + "without fellows"}
 }

@@ -109,10 +109,10 @@ func TestNothingDrainsForAMemberToCome(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, pods := fixture.New(t, "node"), gang(2, fixture.Priority(1), neverPreempts)
 		c.Add(on("0"), on("4"))
-		wait(c, pods[0])
-		wantQueue(t, c, "g0")
-		wait(c, pods[1])
-		wantQueue(t, c, "g0 drain node 0-3; g1 drain node 4-7")
+		c.Wait(pods[0])
+		c.WantQueue(t, "g0")
+		c.Wait(pods[1])
+		c.WantQueue(t, "g0 drain node 0-3; g1 drain node 4-7")
 	})
 }
 
@@ -149,28 +149,32 @@ func TestAGangPreemptsOnlyIfItThenFitsWhole(t *testing.T) {
 		second         lab.PodOption
 		evicts, starts bool
 	}{
-		"both may go":    {names.Require, fixture.Priority(0), true, true},
-		"an equal":       {names.Require, fixture.Priority(10), false, false},
-		"a spent budget": {names.Require, fixture.App("guarded"), false, false},
-		// kube-scheduler preempts for the last member.
-		"auto":               {names.Auto, fixture.Priority(0), false, true},
+		"both may go":        {names.Require, fixture.Priority(0), true, false},
+		"an equal":           {names.Require, fixture.Priority(10), false, false},
+		"auto":               {names.Auto, fixture.Priority(0), true, false},
 		"auto, and an equal": {names.Auto, fixture.Priority(10), false, false},
+		// Only kube-scheduler breaks a budget, and it does so for the last member once the others are bound.
+		"a spent budget":           {names.Require, fixture.App("guarded"), true, true},
+		"auto, and a spent budget": {names.Auto, fixture.App("guarded"), false, true},
 	} {
-		synctest.Test(t, func(t *testing.T) {
-			cluster, pods := fixture.New(t, "node", "empty"), gang(4, fixture.Priority(10), lab.WithPolicy(c.policy))
-			cluster.SetBudget(fixture.Budget("guarded", 0))
-			cluster.Add(on("0"), on("4", c.second))
-			evicts, started := false, false
-			for range 4 {
-				for _, pod := range pods {
-					started = pod.Spec.NodeName == "" && cluster.Schedule(t, pod) || started
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				cluster := fixture.New(t, "node", "empty")
+				pods := gang(4, fixture.Priority(10), lab.WithPolicy(c.policy))
+				cluster.SetBudget(fixture.Budget("guarded", 0))
+				cluster.Add(on("0"), on("4", c.second))
+				var evicts, started bool
+				for range 4 {
+					for _, pod := range pods {
+						started = (pod.Spec.NodeName == "" && cluster.Schedule(t, pod)) || started
+					}
+					time.Sleep(time.Second)
+					evicts = cluster.Plan().Disruption != nil || evicts
 				}
-				time.Sleep(time.Second)
-				evicts = cluster.Plan().Disruption != nil || evicts
-			}
-			if evicts != c.evicts || started != c.starts {
-				t.Errorf("%s: it is %v that it evicts, and %v that a member has started", name, evicts, started)
-			}
+				if evicts != c.evicts || started != c.starts {
+					t.Errorf("it is %v that it evicts, and %v that a member has started", evicts, started)
+				}
+			})
 		})
 	}
 }
@@ -179,8 +183,8 @@ func TestNoHoldWaitsForAGangThatWaitsForTheHeldGPUs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, pods := fixture.New(t, "node"), gang(2)
 		schedule(t, c, pods, "node 0-3, node 4-7")
-		wait(c, fixture.Pod("urgent", 8, fixture.Priority(1), neverPreempts))
-		wantQueue(t, c, "urgent drain node 0-7")
+		c.Wait(fixture.Pod("urgent", 8, fixture.Priority(1), neverPreempts))
+		c.WantQueue(t, "urgent drain node 0-7")
 		c.Remove(pods[1])
 		schedule(t, c, []*corev1.Pod{fixture.Pod("replacement", 4, lab.InGang("g", 2))}, "node 4-7")
 	})
@@ -226,7 +230,7 @@ func TestTheNextExtenderFindsTheRoomOfAnInferredGang(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, member := fixture.New(t, "node"), job(fixture.New(t), 1, 2)[0]
 		lab.Holding("node", 0, 1, 2, 3)(member)
-		startedAgo(0)(member)
+		fixture.StartedAgo(0)(member)
 		fixture.Recorded(`{"gangSize": 2}`)(member)
 		c.Add(member)
 		c.Plan()
@@ -302,9 +306,21 @@ func TestAGangGetsNoTurnWhereItsAffinityIsNotMet(t *testing.T) {
 		}
 		c := fixture.New(t, "a", "b")
 		members := gang(2, besideDatabase)
-		wait(c, members...)
-		wantQueue(t, c, "g0; g1")
+		c.Wait(members...)
+		c.WantQueue(t, "g0; g1")
 		c.Add(fixture.Pod("database", 0, lab.BoundTo("b"), fixture.App("database")))
 		schedule(t, c, members, "b 0-3, b 4-7")
+	})
+}
+
+func TestAGangBreaksNoBudgetForItsLinks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := fixture.New(t, "node", "empty")
+		c.SetBudget(fixture.Budget("guarded", 0))
+		c.Add(on("0", fixture.App("guarded")), on("4", fixture.App("guarded")))
+		schedule(t, c, gang(3, fixture.Priority(10), lab.WithPolicy(names.Require)), "waits, waits, waits")
+		if p := c.Plan(); p.Disruption != nil {
+			t.Errorf("it evicts %s", fixture.NamesOf(p.Disruption.Victims))
+		}
 	})
 }

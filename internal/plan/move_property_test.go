@@ -9,9 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/gpu-islands/gpu-islands/internal/disruption"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
-	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
@@ -46,7 +46,7 @@ func (w *world) startWaiters(t *testing.T) {
 // carryOut has each victim end, and its replacement go through the extender's own filter and bind.
 func (w *world) carryOut(t *testing.T, p *snapshot.MovePlan) {
 	before := w.Snapshot()
-	begin(w.Cluster, p)
+	w.Cluster.BeginMoves(p)
 	for _, move := range p.Moves {
 		w.Remove(w.holders[move.Name])
 	}
@@ -65,7 +65,7 @@ func (w *world) carryOut(t *testing.T, p *snapshot.MovePlan) {
 			t.Errorf("%+v takes a pod from %s to %s", move, was, is)
 		}
 	}
-	if next := follow(w.Cluster); next.UnderWay() || next.Failure != "" {
+	if next := w.Cluster.FollowMoves(); next.UnderWay() || next.Failure != "" {
 		t.Fatalf("the plan has come to %+v", next)
 	}
 }
@@ -103,14 +103,14 @@ func TestDefragFreesWhatItSays(t *testing.T) {
 		clear(w.waiters)
 		w.markHolders(t)
 		s, size := w.Snapshot(), pick(w.random, 2, 4, 4, 8)
-		p := plan.Defrag(s, size, nil)
+		p := disruption.Defrag(s, size, nil)
 		if p == nil {
 			return
 		}
 		plans++
 		w.carryOut(t, p)
 		was, is := placement.FreeLinkedSets(s, size), placement.FreeLinkedSets(w.Snapshot(), size)
-		said := placement.FreeLinkedSets(plan.After(s, p.Moves), size)
+		said := placement.FreeLinkedSets(disruption.After(s, p.Moves), size)
 		if is != said || is < was+len(p.Sets) {
 			t.Errorf("sets of %d: %d before, %d foretold, and %d after %+v", size, was, said, is, p)
 		}

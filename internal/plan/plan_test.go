@@ -8,11 +8,16 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/gpu-islands/gpu-islands/internal/disruption"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
+
+type pods = []*corev1.Pod
+
+var on, at = fixture.On, fixture.At
 
 func urgent(name string, priority int32, options ...lab.PodOption) *corev1.Pod {
 	return fixture.Pod(name, 4, append(options, lab.WithPolicy(names.Require), fixture.Priority(priority))...)
@@ -22,10 +27,10 @@ func TestAPodIsWokenWhenANodeThatRefusedItFits(t *testing.T) {
 	c, pod, blocker := fixture.New(t, "node", "unasked"), fixture.Pod("pod", 4, lab.On("node")), on("04")
 	c.Add(blocker, pod)
 	c.Ask(pod, "node")
-	if wake := plan.Make(c.Snapshot()).Wake; len(wake) > 0 {
+	if wake := c.Requeues().Pods; len(wake) > 0 {
 		t.Errorf("nothing has changed, and it wakes %v", wake)
 	}
-	if c.Remove(blocker); plan.Make(c.Snapshot()).Wake["pod"].After == nil {
+	if c.Remove(blocker); c.Requeues().Pods["pod"].After == nil {
 		t.Error("the pod is not woken")
 	}
 }
@@ -36,7 +41,7 @@ func TestAPodThatAnEarlierExtenderRefusedIsWoken(t *testing.T) {
 		pod.Status.Conditions = []corev1.PodCondition{
 			{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable, Message: message},
 		}
-		if c.Add(pod); len(plan.Make(c.Snapshot()).Wake) != want {
+		if c.Add(pod); len(c.Requeues().Pods) != want {
 			t.Errorf("after %q, it does not wake %d pods", message, want)
 		}
 	}
@@ -54,7 +59,7 @@ func TestAnEvictionNeedsAFreshRefusal(t *testing.T) {
 		}{{0, "", 0}, {time.Second, "0", 0}, {4 * time.Second, "", 1}} {
 			time.Sleep(step.after)
 			p := plan.Make(c.Snapshot())
-			if namesOf(cmp.Or(p.Disruption, &plan.Disruption{}).Victims) != step.victims || len(p.Wake) != step.wakes {
+			if fixture.NamesOf(cmp.Or(p.Disruption, &disruption.Disruption{}).Victims) != step.victims || len(c.Requeues().Pods) != step.wakes {
 				t.Errorf("%+v: got %+v", step, p)
 			}
 		}

@@ -51,7 +51,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 		w.presets[node] = pick(random, "two-islands", "two-islands", "dgx1-v100", "hgx-h100", "pcie", "bridged-pairs")
 		for gpus := range slices.Chunk(random.Perm(8)[:random.IntN(9)], 1+random.IntN(3)) {
 			name, age := fmt.Sprint(node, "-", gpus[0]), time.Duration(random.IntN(600))*time.Minute
-			w.holders[name] = fixture.Holder(name, node, gpus, startedAgo(age), fixture.Priority(random.Int32N(3)))
+			w.holders[name] = fixture.Holder(name, node, gpus, fixture.StartedAgo(age), fixture.Priority(random.Int32N(3)))
 		}
 	}
 	for i := range 1 + random.IntN(15) {
@@ -101,7 +101,7 @@ func (w *world) step(t *testing.T, p plan.Plan) bool {
 			}
 			pod := w.waiters[waiter.Pending.Name]
 			lab.Holding(binding.Node, binding.GPUs.Indexes()...)(pod)
-			startedAgo(0)(pod)
+			fixture.StartedAgo(0)(pod)
 			w.Add(pod)
 			w.holders[pod.Name], started = pod, true
 			delete(w.waiters, pod.Name)
@@ -151,7 +151,7 @@ func wantNoGPUHeldTwice(t *testing.T, w *world, p plan.Plan) {
 	}
 	for s, i := w.Snapshot(), 0; i < len(s.Nodes); i++ {
 		var all topology.Set
-		for _, h := range placement.ReservationsOn(s, s.Nodes[i]) {
+		for _, h := range s.Nodes[i].DisjointReservations() {
 			if all&h.GPUs != 0 {
 				t.Errorf("GPUs %s of %s are in two holds", all&h.GPUs, h.Node)
 			}
@@ -220,6 +220,7 @@ func TestTheOrderOfTheInputDoesNotMatter(t *testing.T) {
 		w.addGangs(t)
 		outcome := func() (lines []string) {
 			for i, waiter := range w.Plan().Queue {
+				waiter.Reservation.Owner = nil
 				lines = append(lines, fmt.Sprint(waiter.Pending.Name, waiter.Reservation, waiter.Report(i+1)))
 			}
 			return lines

@@ -17,58 +17,22 @@ import (
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
 
-// wait has kube-scheduler refuse the pods, one after another, without asking the extender.
-func wait(c fixture.Cluster, pods ...*corev1.Pod) {
-	for _, pod := range pods {
-		c.Add(pod)
-		time.Sleep(time.Millisecond)
-		pod.Status.Conditions = []corev1.PodCondition{
-			{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable, LastTransitionTime: metav1.Now()},
-		}
-		c.Add(pod)
-	}
-}
-
-// wantQueue makes a plan, and compares its waiters and their holds.
-func wantQueue(t *testing.T, c fixture.Cluster, want string) {
-	t.Helper()
-	var got []string
-	for _, w := range c.Plan().Queue {
-		text := w.Pending.Name
-		if h := w.Reservation; h.Exists() {
-			kind := map[bool]string{true: "turn", false: "drain"}[h.Ready]
-			text += fmt.Sprintf(" %s %s %s", kind, h.Node, h.GPUs)
-		}
-		if w.Reservation.IsFilling() && w.Reservation.BlocksSamePriority {
-			text += " against equals"
-		}
-		got = append(got, text)
-	}
-	if strings.Join(got, "; ") != want {
-		t.Errorf("the queue is %q, want %q", strings.Join(got, "; "), want)
-	}
-}
-
-func startedAgo(ago time.Duration) lab.PodOption {
-	return func(pod *corev1.Pod) { pod.Status.StartTime = new(metav1.NewTime(time.Now().Add(-ago))) }
-}
-
 func TestASetGoesToTheFirstWaiterThatCanUseIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, blocker := fixture.New(t, "node"), on("0")
 		c.Add(blocker, on("4567"))
 		gated := fixture.Pod("gated", 4)
 		gated.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "gate"}}
-		wait(c, gated, fixture.Pod("foreign", 4, lab.Through("another")), fixture.Pod("eight", 8),
+		c.Wait(gated, fixture.Pod("foreign", 4, lab.Through("another")), fixture.Pod("eight", 8),
 			fixture.Pod("elsewhere", 4, lab.On("other")), fixture.Pod("z-old", 4), fixture.Pod("a-young", 4))
-		wantQueue(t, c, "eight; elsewhere; z-old; a-young")
+		c.WantQueue(t, "eight; elsewhere; z-old; a-young")
 
 		c.Remove(blocker)
 		for range 2 { // before a plan has seen the set, and after
 			if c.Ask(fixture.Pod("newcomer", 1), "node")[0].Fits() {
 				t.Error("a newcomer may break the set")
 			}
-			wantQueue(t, c, "eight; elsewhere; z-old turn node 0-3; a-young")
+			c.WantQueue(t, "eight; elsewhere; z-old turn node 0-3; a-young")
 		}
 		if !c.Ask(fixture.Pod("urgent", 1, fixture.Priority(1)), "node")[0].Fits() {
 			t.Error("a newcomer of higher priority is kept off")
@@ -83,8 +47,8 @@ func TestAPodOfOneGPUSparesTheLastIsland(t *testing.T) {
 
 		c = withPCIe(t, "node")
 		c.Add(on("0123"))
-		wait(c, fixture.Pod("waiter", 1))
-		wantQueue(t, c, "waiter turn pcie 0")
+		c.Wait(fixture.Pod("waiter", 1))
+		c.WantQueue(t, "waiter turn pcie 0")
 	})
 }
 
@@ -92,7 +56,7 @@ func TestWhatNoWaiterCanUseIsOpenToAll(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, leaver := fixture.New(t, "node"), on("0")
 		c.Add(leaver, on("123"), on("4567"))
-		wait(c, fixture.Pod("four", 4))
+		c.Wait(fixture.Pod("four", 4))
 		c.Remove(leaver)
 		cycle := c.Cycle(fixture.Pod("newcomer", 1))
 		if nodes := cycle.Snapshot.Nodes; !cycle.NeedsPlan(nodes, cycle.Answer(nodes)) {
@@ -108,7 +72,7 @@ func TestAHoleThatHasJustComeFreeCallsForAPlan(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, leaver := fixture.New(t, "node", "empty"), on("0")
 		c.Add(leaver, on("1234567"))
-		wait(c, fixture.Pod("hopeless", 16))
+		c.Wait(fixture.Pod("hopeless", 16))
 		c.Plan()
 		c.Remove(leaver)
 		cycle := c.Cycle(fixture.Pod("newcomer", 1))
@@ -123,11 +87,11 @@ func TestNothingIsHeldBesideAPodThatRulesTheWaiterOut(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			t.Log(name)
 			c, whole := fixture.New(t, "node", "other"), fixture.Holder("whole", "other", []int{0, 1, 2, 3, 4, 5, 6, 7})
-			c.Add(on("0123", apart, service), on("4", startedAgo(0)), whole)
-			wait(c, fixture.Pod("first", 4, apart, fixture.Priority(1)), fixture.Pod("later", 8))
-			wantQueue(t, c, "first drain other 0-3; later")
+			c.Add(on("0123", apart, service), on("4", fixture.StartedAgo(0)), whole)
+			c.Wait(fixture.Pod("first", 4, apart, fixture.Priority(1)), fixture.Pod("later", 8))
+			c.WantQueue(t, "first drain other 0-3; later")
 			c.Remove(whole, on("4"))
-			wantQueue(t, c, "first turn other 0-3; later")
+			c.WantQueue(t, "first turn other 0-3; later")
 		})
 	}
 }
@@ -136,7 +100,7 @@ func TestATurnChangesNoOtherWaitersReason(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, leaver, second := fixture.New(t, "node"), on("0"), fixture.Pod("second", 4)
 		c.Add(leaver, on("4"), on("5"))
-		wait(c, fixture.Pod("first", 4), second)
+		c.Wait(fixture.Pod("first", 4), second)
 		c.Remove(leaver)
 		c.Plan()
 		during := c.Ask(second, "node")[0].Reason
@@ -167,8 +131,8 @@ func TestTheRecordCarriesOrderAndHoldsToTheNextExtender(t *testing.T) {
 		waiters := map[string]*corev1.Pod{
 			"z": fixture.Pod("z", 4, fixture.Priority(1)), "a": fixture.Pod("a", 4, fixture.Priority(1)),
 		}
-		c.Add(on("0", startedAgo(time.Hour)), on("4", startedAgo(0)))
-		wait(c, waiters["z"], waiters["a"])
+		c.Add(on("0", fixture.StartedAgo(time.Hour)), on("4", fixture.StartedAgo(0)))
+		c.Wait(waiters["z"], waiters["a"])
 		for i, w := range c.Plan().Queue {
 			pod := waiters[w.Pending.Name]
 			pod.Status.Conditions[0].LastTransitionTime = metav1.Now()
@@ -176,8 +140,8 @@ func TestTheRecordCarriesOrderAndHoldsToTheNextExtender(t *testing.T) {
 			next.Add(pod)
 		}
 		// By itself it would now aim at the other island.
-		next.Add(on("1", startedAgo(0)), on("4", startedAgo(time.Minute)))
-		wantQueue(t, next, "z drain node 4-7; a")
+		next.Add(on("1", fixture.StartedAgo(0)), on("4", fixture.StartedAgo(time.Minute)))
+		next.WantQueue(t, "z drain node 4-7; a")
 	})
 }
 

@@ -16,6 +16,8 @@ const exactPlaces = 20
 // Needs says what the waiter waits for, such as "4 NVLinked GPUs".
 func (w Waiter) Needs() string {
 	switch {
+	case w.Short != "":
+		return fmt.Sprintf("%s on a node with %s", w.Short, Waiter{Pending: w.Pending, LinkedOnly: w.LinkedOnly}.Needs())
 	case w.Pending.GPUs == 1:
 		return "1 GPU"
 	case w.LinkedOnly:
@@ -57,7 +59,7 @@ func (p Plan) Reports() map[snapshot.PodID]snapshot.Report {
 // which is over in seconds.
 func (w Waiter) Report(place int) snapshot.Report {
 	record := snapshot.Record{
-		WaitingSince: w.Pending.WaitingSince.UTC(), CouldStartSince: w.Wait.Since.UTC(), Expired: w.Expired,
+		WaitingSince: w.Pending.WaitingSince.UTC(), CouldStartSince: w.Wait.Since.UTC(), Expired: w.Expired, Stall: w.Stall,
 		JobDeadlineSeconds: int64(w.Pending.JobDeadline / time.Second), VictimsFor: w.Pending.VictimsFor,
 	}
 	if w.Pending.DeviceSelector != "" {
@@ -65,7 +67,8 @@ func (w Waiter) Report(place int) snapshot.Report {
 	}
 	text := fmt.Sprintf("%s in the queue. It waits for %s.", placeText(place), w.Needs())
 	if w.Gang != nil {
-		text, record.GangSize = text+w.Gang.text(), w.Gang.stored
+		text += w.Gang.text()
+		record.GangSize = w.Gang.stored
 	}
 	if limit := w.LimitText(); limit != "" {
 		text += " " + limit
@@ -74,15 +77,16 @@ func (w Waiter) Report(place int) snapshot.Report {
 		record.Nominated = nomination.Node
 		text += fmt.Sprintf(" Pods of lower priority are leaving %s for it.", nomination.Node)
 	}
-	if h := w.Reservation; h.IsFilling() {
+	if r := w.Reservation; r.IsFilling() && (r.Reason != snapshot.ReasonPreemption || w.Gang != nil) {
 		record.Drain = &snapshot.DrainRecord{
-			Node: h.Node, GPUs: h.GPUs.Indexes(), Equals: h.BlocksSamePriority, Since: h.Since.UTC(),
+			Node: r.Node, GPUs: r.GPUs.Indexes(), Equals: r.BlocksSamePriority, Since: r.Since.UTC(),
+			Victims: r.Reason == snapshot.ReasonPreemption,
 		}
-		text += fmt.Sprintf(" GPUs %s of %s are held for it as they come free", h.GPUs, h.Node)
-		if !h.BlocksSamePriority {
-			text += ", against pods of lower priority"
-		}
-		text += "."
+		text += heldText(r)
+	}
+	if stall := w.Stall; stall.Lapses > 0 && stall.Since.IsZero() {
+		text += fmt.Sprintf(" The GPUs that were held for it stood idle for too long, so none are before %s.",
+			stall.BackoffUntil.UTC().Format(time.RFC3339))
 	}
 	if len(w.Expired) > 0 {
 		text += " It has had a turn that kube-scheduler did not let it take; its FailedScheduling Event says why."
@@ -94,12 +98,27 @@ func (w Waiter) Report(place int) snapshot.Report {
 		text += " No node could run it now even if it were empty; its FailedScheduling Event says why."
 	case w.Gang != nil && w.Gang.TooLarge:
 		text += " Ask for fewer pods, or set " + names.GroupSizeAnnotation + " to those that have to run together."
+	case w.Gang != nil && w.Gang.OthersPending > 0:
+		text += " That pod's FailedScheduling Event says why it has none."
+	case w.Short != "":
+		text += fmt.Sprintf(" Enough GPUs are free for it, but too little %[1]s beside them. "+
+			"A pod that asks for less %[1]s would start sooner.", w.Short)
 	case w.LinkedOnly:
 		text += " To take GPUs without NVLink, set the annotation " + names.PolicyAnnotation + "=prefer."
 	default:
 		text += " A pod with fewer GPUs or a higher priority would start sooner."
 	}
 	return report(text, record)
+}
+
+func heldText(r snapshot.Reservation) string {
+	switch {
+	case r.GPUs == 0:
+		return fmt.Sprintf(" Room on %s is held for it.", r.Node)
+	case !r.BlocksSamePriority:
+		return fmt.Sprintf(" GPUs %s of %s are held for it as they come free, against pods of lower priority.", r.GPUs, r.Node)
+	}
+	return fmt.Sprintf(" GPUs %s of %s are held for it as they come free.", r.GPUs, r.Node)
 }
 
 // text leaves out how many sets are ready, which changes too often.
@@ -115,6 +134,8 @@ func (g *GangStatus) text() string {
 		return fmt.Sprintf(" The cluster could not hold its gang of %d pods%s even if it were empty.", g.Size, within)
 	case g.Unlinkable:
 		return fmt.Sprintf(" The cluster could not link its gang of %d pods%s even if it were empty.", g.Size, within)
+	case g.OthersPending > 0:
+		return " It does not start while a pod of its gang that asks for no GPUs has no node."
 	case g.Started:
 		return " Its gang has started."
 	}

@@ -1,115 +1,160 @@
 package plan
 
 import (
-	"slices"
+	"maps"
+	"math"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/placement/filter"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
-// linkedSets are the linked sets that the waiters of one shape could use, and who else waits for them.
-// Nodes are looked at only as far as an answer needs.
-type linkedSets struct {
-	pod   *snapshot.Pod
-	cycle *placement.Cycle
-	// waiting counts the waiters of this shape that have no ready reservation.
-	waiting int
-	// count is that of the sets on the first looked nodes of the queue, and nodes lists those that have any.
-	count, looked int
-	nodes         []int
-	// noSet is why there is none, once that is known.
-	noSet snapshot.FallbackReason
-	// rivals are the shapes whose waiters could take one of the sets first, or nil until that is needed.
-	rivals []*linkedSets
+// rivals counts the waiters that compete for linked sets, and the sets that they could use.
+type rivals struct {
+	cluster *cluster
+	groups  map[rivalKey]*rivalGroup
+	// byShape has the group of each shape, and competing the members that have no ready reservation.
+	byShape   map[snapshot.ShapeID]*shapeRivals
+	competing map[*member]bool
+	ofSize    map[int]int
 }
 
-// setsOf returns those of a waiter's shape. A shape includes the size and the priority.
-func (q *queue) setsOf(pod *snapshot.Pod) *linkedSets {
-	shape := q.antiAffinities.ShapeOf(pod)
-	if q.sets[shape] == nil {
-		q.sets[shape] = &linkedSets{pod: pod}
+// shapeRivals are the waiters of one shape. A shape includes the size and the priority.
+type shapeRivals struct {
+	pod       *snapshot.Pod
+	competing int
+	group     *rivalGroup
+}
+
+// rivalGroup is shapes that are taken to have the same linked sets, until it matters that they do not.
+type rivalGroup struct {
+	shapes []*shapeRivals
+	// sets are those of a pod with the largest requests among the shapes, and so the fewest.
+	sets *linkedSets
+	// isExact is true once it is known that all shapes have just those.
+	isExact bool
+	// rivals are the groups whose waiters could take one of the sets first, or nil until that is needed.
+	rivals []*shapeRivals
+}
+
+// rivalKey has a family, or else a shape that has to be counted by itself.
+type rivalKey struct{ family, shape snapshot.ShapeID }
+
+func newRivals(c *cluster) rivals {
+	return rivals{
+		cluster: c, groups: map[rivalKey]*rivalGroup{}, byShape: map[snapshot.ShapeID]*shapeRivals{},
+		competing: map[*member]bool{}, ofSize: map[int]int{},
 	}
-	return q.sets[shape]
 }
 
-// setRival notes whether a waiter competes for linked sets, which it does unless it has a ready reservation.
-func (q *queue) setRival(pod *snapshot.Pod, competes bool) {
-	if pod.GPUs < 2 || q.rivals[pod.ID] == competes {
+// add makes a waiter known, before the plan reserves anything.
+func (r *rivals) add(m *member) {
+	if m.pod.GPUs < 2 || r.byShape[m.shape] != nil {
 		return
 	}
-	q.rivals[pod.ID] = competes
+	key := rivalKey{family: m.pod.Family}
+	pod := m.pod.AsNewcomer()
+	own := &filter.Filter{Snapshot: &r.cluster.Snapshot, Pod: pod}
+	if key.family == "" || pod.PVCs != nil || pod.Allocated.Node != "" || own.DependsOnOtherNodes() {
+		key = rivalKey{shape: m.shape}
+	}
+	if r.groups[key] == nil {
+		r.groups[key] = &rivalGroup{}
+	}
+	group := r.groups[key]
+	r.byShape[m.shape] = &shapeRivals{pod: pod, group: group}
+	group.shapes = append(group.shapes, r.byShape[m.shape])
+}
+
+// set notes whether a waiter competes for linked sets.
+func (r *rivals) set(m *member, competes bool) {
+	if m.waiter == nil || m.pod.GPUs < 2 || r.competing[m] == competes {
+		return
+	}
+	r.competing[m] = competes
 	change := 1
 	if !competes {
 		change = -1
 	}
-	q.setsOf(pod).waiting += change
-	q.rivalsOfSize[pod.GPUs] += change
+	r.byShape[m.shape].competing += change
+	r.ofSize[m.pod.GPUs] += change
 }
 
-// on counts the sets of one node.
-func (s *linkedSets) on(q *queue, node int) int {
-	if s.cycle == nil {
-		s.cycle = placement.NewCycle(&q.Snapshot, newcomer(s.pod))
+// whyNoSet returns why no set counts for the member, or the empty reason if one does.
+func (r *rivals) whyNoSet(m *member) snapshot.FallbackReason {
+	own := r.byShape[m.shape]
+	if r.setsOf(own.group).atLeast(1) || r.exactSetsOf(own).atLeast(1) {
+		return ""
 	}
-	return s.cycle.LinkedSets(q.Nodes[node])
+	return own.group.sets.whyNone()
 }
 
-// atLeast reports whether there are so many sets.
-func (s *linkedSets) atLeast(q *queue, sets int) bool {
-	for ; s.count < sets && s.looked < len(q.Nodes); s.looked++ {
-		if found := s.on(q, s.looked); found > 0 {
-			s.count += found
-			s.nodes = append(s.nodes, s.looked)
-		}
-	}
-	return s.count >= sets
-}
-
-// whyNone returns why no set counts, or the empty reason if one does.
-func (s *linkedSets) whyNone(q *queue) snapshot.FallbackReason {
-	if s.noSet == "" && len(q.Nodes) > 0 && !s.atLeast(q, 1) {
-		s.noSet = s.cycle.WhyNoSet()
-	}
-	return s.noSet
-}
-
-// areOutnumbered reports whether there are sets, and more pods wait for them. The plan goes from the oldest waiter to
+// outnumber reports whether the member has sets, and more pods wait for them. The plan goes from the oldest waiter to
 // the youngest, and one that falls back has a ready reservation, so the oldest fall back until the rest are served.
-func (s *linkedSets) areOutnumbered(q *queue) bool {
-	if s.atLeast(q, q.rivalsOfSize[s.pod.GPUs]) || s.count == 0 {
+func (r *rivals) outnumber(m *member) bool {
+	own := r.byShape[m.shape]
+	ofSize := r.ofSize[m.pod.GPUs]
+	if r.setsOf(own.group).atLeast(ofSize) {
 		return false
 	}
-	if s.rivals == nil {
-		for _, other := range q.sets {
-			comesFirst := other.pod.GPUs == s.pod.GPUs && other.pod.Priority >= s.pod.Priority
-			couldUse := func(node int) bool { return other.on(q, node) > 0 }
-			if other == s || (comesFirst && slices.ContainsFunc(s.nodes, couldUse)) {
-				s.rivals = append(s.rivals, other)
+	sets := r.exactSetsOf(own)
+	if sets.atLeast(ofSize) || sets.count == 0 {
+		return false
+	}
+	if own.group.rivals == nil {
+		own.group.rivals = r.rivalsOf(own)
+	}
+	competing := 0
+	for _, rival := range own.group.rivals {
+		competing += rival.competing
+	}
+	return competing > sets.count
+}
+
+// rivalsOf returns the shapes whose waiters could take one of this shape's sets first.
+func (r *rivals) rivalsOf(own *shapeRivals) (all []*shapeRivals) {
+	for _, other := range r.byShape {
+		comesFirst := other.pod.GPUs == own.pod.GPUs && other.pod.Priority >= own.pod.Priority
+		if other.group == own.group || (comesFirst && r.newSets(other.pod).hasAnyOn(own.group.sets.nodes)) {
+			all = append(all, other)
+		}
+	}
+	return all
+}
+
+func (r *rivals) setsOf(g *rivalGroup) *linkedSets {
+	if g.sets == nil {
+		g.sets = r.newSets(g.withRequests(func(a, b int64) int64 { return max(a, b) }))
+	}
+	return g.sets
+}
+
+// exactSetsOf returns the sets of one shape. It splits the group if the shapes' requests make a difference.
+func (r *rivals) exactSetsOf(own *shapeRivals) *linkedSets {
+	g := own.group
+	if g.isExact || len(g.shapes) == 1 {
+		return r.setsOf(g)
+	}
+	most := r.newSets(g.withRequests(func(a, b int64) int64 { return min(a, b) }))
+	r.setsOf(g).atLeast(math.MaxInt)
+	g.isExact = !most.atLeast(g.sets.count + 1)
+	if !g.isExact {
+		for _, shape := range g.shapes {
+			shape.group = &rivalGroup{shapes: []*shapeRivals{shape}}
+		}
+	}
+	return r.setsOf(own.group)
+}
+
+// withRequests returns a pod of the group that asks for the amount of each resource which pick prefers.
+func (g *rivalGroup) withRequests(pick func(a, b int64) int64) *snapshot.Pod {
+	pod := *g.shapes[0].pod
+	pod.Requests = maps.Clone(pod.Requests)
+	for _, shape := range g.shapes[1:] {
+		for _, requests := range []snapshot.Resources{pod.Requests, shape.pod.Requests} {
+			for name := range requests {
+				pod.Requests[name] = pick(pod.Requests[name], shape.pod.Requests[name])
 			}
 		}
 	}
-	waiting := 0
-	for _, rival := range s.rivals {
-		waiting += rival.waiting
-	}
-	return waiting > s.count
-}
-
-// lineUpRivals counts the waiters that the last plan left without a ready reservation. A gang that can never start is
-// nobody's rival.
-func (q *queue) lineUpRivals(entries []entry) {
-	add := func(pod *snapshot.Pending) {
-		if pod.GPUs > 1 {
-			q.setsOf(pod.Pod)
-			q.setRival(pod.Pod, !pod.Reservation.Ready)
-		}
-	}
-	for _, e := range entries {
-		switch {
-		case e.gang == nil:
-			add(e.waiter)
-		case e.gang.status.Possible():
-			e.gang.eachWaiter(func(s *seat) { add(s.waiter) })
-		}
-	}
+	return &pod
 }

@@ -53,9 +53,9 @@ func TestWhoGetsTheSetOfAServicePodThatLeaves(t *testing.T) {
 					option(old)
 				}
 				c.Add(old, on("4567", other))
-				wait(c, fixture.Pod("job", 4, test.waiter...), fixture.Pod("new", 4, service))
+				c.Wait(fixture.Pod("job", 4, test.waiter...), fixture.Pod("new", 4, service))
 				c.Remove(old)
-				wantQueue(t, c, test.want)
+				c.WantQueue(t, test.want)
 			})
 		})
 	}
@@ -67,9 +67,10 @@ func TestASetIsKeptForFiveSecondsOrUntilTheReplacementHasHadItsTurn(t *testing.T
 			c := fixture.New(t, "node")
 			old := on("0123", service, leavesWithin(time.Hour))
 			c.Add(old, on("4567"))
-			wait(c, fixture.Pod("job", 4))
+			c.Wait(fixture.Pod("job", 4))
+			replacement := fixture.Pod("new", 4, service)
 			if replaced {
-				wait(c, fixture.Pod("new", 4, service))
+				c.Wait(replacement)
 			}
 			time.Sleep(time.Minute)
 			c.Remove(old)
@@ -79,6 +80,9 @@ func TestASetIsKeptForFiveSecondsOrUntilTheReplacementHasHadItsTurn(t *testing.T
 					t.Fatalf("after %s, a newcomer may break the set", time.Since(gone))
 				}
 				time.Sleep(time.Second)
+				if replaced {
+					c.Ask(replacement) // kube-scheduler's own filters leave it no node
+				}
 			}
 			if time.Since(gone) != kept {
 				t.Errorf("the set was kept for %s, want %s", time.Since(gone), kept)
@@ -91,10 +95,10 @@ func TestOneReplacementWaitsForEachPredecessorWithinItsGracePeriod(t *testing.T)
 	synctest.Test(t, func(t *testing.T) {
 		c := mixed(t, nil)
 		c.Add(on("0123", service, leavesWithin(10*time.Minute)), on("4567", other))
-		wait(c, fixture.Pod("job", 4, lab.WithPolicy(names.Require)))
-		wait(c, fixture.Pod("first", 4, service), fixture.Pod("second", 4, service))
+		c.Wait(fixture.Pod("job", 4, lab.WithPolicy(names.Require)))
+		c.Wait(fixture.Pod("first", 4, service), fixture.Pod("second", 4, service))
 		time.Sleep(3 * time.Second)
-		wantQueue(t, c, "job; first drain node 0-3 against equals; second turn pcie 0-3")
+		c.WantQueue(t, "job; first drain node 0-3 against equals; second turn pcie 0-3")
 		c.Remove(fixture.Pod("second", 4))
 		time.Sleep(10 * time.Minute)
 		wantFallbacks(t, c, "")
@@ -108,7 +112,7 @@ func TestAReplacementDoesNotWaitForAPredecessorOnADrainedNode(t *testing.T) {
 		c := mixed(t, nil)
 		c.AddNode(cordoned("node"), nil)
 		c.Add(on("0123", service, leavesWithin(10*time.Minute)))
-		wait(c, fixture.Pod("pod", 4, service))
+		c.Wait(fixture.Pod("pod", 4, service))
 		wantFallbackAfter(t, c, 3*time.Second, snapshot.FallbackRules)
 	})
 }

@@ -6,85 +6,126 @@ import (
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // A pod that has run for long tends to run on. It is expected to take as long again, and leastLeft more.
 const leastLeft = 10 * time.Minute
 
-// target is a set that could drain.
+// target is a set that should come free by itself.
 type target struct {
-	node int
-	// gpus are part of region, which is an island or a whole node.
-	gpus, region topology.Set
+	gpus topology.Set
 	// busy counts its GPUs whose holders are not terminating, and left adds up how long those should still run.
 	busy int
 	left time.Duration
 }
 
 func (t target) compare(other target) int {
-	if t.left != other.left {
-		return cmp.Compare(t.left, other.left)
-	}
-	return cmp.Or(t.busy-other.busy, t.node-other.node, cmp.Compare(t.gpus, other.gpus))
+	return cmp.Or(cmp.Compare(t.left, other.left), cmp.Compare(t.busy, other.busy))
 }
 
-func (q *queue) targetsOf(l *like) []target {
-	if !l.searched {
-		l.targets, l.searched = q.targets(l.cycle), true
+// busyRanking returns the nodes by the target that should be free soonest for the class.
+func (p *planner) busyRanking(class *equivalenceClass, blocksEquals bool) *ranking[target] {
+	key := rankingKeyOf(class.cycle)
+	key.blocksEquals = blocksEquals
+	if p.busyRankings[key] == nil {
+		rate := func(i int) (target, bool) {
+			targets := p.targetsOn(class.cycle, p.Nodes[i], blocksEquals)
+			if len(targets) == 0 {
+				return target{}, false
+			}
+			return targets[0], true
+		}
+		p.busyRankings[key] = newRanking(p.Trial, rate, target.compare)
 	}
-	return l.targets
+	return p.busyRankings[key]
 }
 
-// targets has the nearest set of each island or, for a pod that takes any GPUs, of each node.
-func (q *queue) targets(c *placement.Cycle) (targets []target) {
-	islands := map[*topology.Topology][]topology.Set{}
-	for i, n := range q.Nodes {
-		if n.Allocator == nil || n.Fault != "" {
-			continue
-		}
-		devices, regions := n.For(c.Request), []topology.Set{n.Healthy}
-		if shape := n.Allocator.Topology(); placement.LinkedOnly(devices, c.Request) {
-			if regions = islands[shape]; regions == nil {
-				regions = shape.Islands()
-				islands[shape] = regions
-			}
-		}
-		for _, region := range devices.Groups.Split(regions) {
-			if t, ok := q.aim(i, region&devices.Healthy&^c.ReservedForOthers(n), c.Pod.GPUs); ok {
-				targets = append(targets, t)
-			}
+// targetsOn returns the soonest set of each island or, for a pod that takes any GPUs, of the node. The soonest is first.
+func (p *planner) targetsOn(c *placement.Cycle, n *snapshot.Node, blocksEquals bool) (targets []target) {
+	if n.Allocator == nil || n.Fault != "" {
+		return nil
+	}
+	devices := n.For(c.Request)
+	open := devices.Healthy &^ p.unavailable(c, n, blocksEquals)
+	if open.Len() < c.Pod.GPUs {
+		return nil
+	}
+	regions := []topology.Set{n.Healthy}
+	if c.Pod.GPUs > 1 && placement.LinkedOnly(devices, c.Request) {
+		regions = n.Allocator.Topology().Islands()
+	}
+	for _, region := range devices.Groups.Split(regions) {
+		if t, ok := p.aim(n, region&open, c.Pod.GPUs); ok {
+			targets = append(targets, t)
 		}
 	}
-	slices.SortFunc(targets, target.compare)
+	slices.SortStableFunc(targets, target.compare)
 	return targets
 }
 
-// aim picks so many GPUs of a region: the free ones, then those of terminating pods, then those of the youngest.
-func (q *queue) aim(node int, region topology.Set, size int) (t target, ok bool) {
-	n := q.Nodes[node]
-	if region &= n.Healthy; region.Len() < size {
+// unavailable returns the GPUs of a node at which no filling reservation of the pod may aim.
+// An equal's reservation that is only against lower priorities yields to one against equals, as it does to any equal.
+func (p *planner) unavailable(c *placement.Cycle, n *snapshot.Node, blocksEquals bool) topology.Set {
+	gpus := c.ReservedForOthers(n)
+	if !blocksEquals {
+		gpus |= reservedInOrder(n)
+	}
+	if p.Moves.Plan.UnderWay() {
+		gpus |= p.clearedByMoves(n)
+	}
+	return gpus
+}
+
+// reservedInOrder returns the GPUs that are reserved for earlier entries and for moves.
+func reservedInOrder(n *snapshot.Node) (gpus topology.Set) {
+	for i := range n.Reservations {
+		if r := &n.Reservations[i]; r.Reason == snapshot.ReasonQueue || r.Reason == snapshot.ReasonMove {
+			gpus |= r.GPUs
+		}
+	}
+	return gpus
+}
+
+// aim picks so many GPUs of a region: the free ones, then those of terminating pods, then those of the youngest pods
+// that are expected to end.
+func (p *planner) aim(n *snapshot.Node, region topology.Set, size int) (t target, ok bool) {
+	region &= n.Healthy
+	if region.Len() < size {
 		return t, false
 	}
-	t.node, t.region = node, region
 	take := func(gpus topology.Set) (taken int) {
 		for gpus &= region &^ t.gpus; gpus != 0 && t.gpus.Len() < size; taken++ {
-			t.gpus, gpus = t.gpus.With(gpus.First()), gpus.Without(gpus.First())
+			t.gpus = t.gpus.With(gpus.First())
+			gpus = gpus.Without(gpus.First())
 		}
 		return taken
 	}
 	take(n.Free)
 	for i := range n.Holders {
-		if h := &n.Holders[i]; h.Terminating && !q.Stuck(h.Pod) {
+		if h := &n.Holders[i]; h.Terminating && !p.Stuck(h.Pod) {
 			take(h.GPUs)
 		}
 	}
 	for i := range n.Holders {
-		if h := &n.Holders[i]; !h.Terminating && !h.Service && (h.Gang == nil || !q.stalled[h.Gang.ID]) {
-			if taken := take(h.GPUs); taken > 0 {
-				t.busy, t.left = t.busy+taken, t.left+leastLeft+q.Now.Sub(h.Started)
-			}
+		h := &n.Holders[i]
+		if h.GPUs&region == 0 || !p.isExpectedToEnd(h.Pod) {
+			continue
+		}
+		if taken := take(h.GPUs); taken > 0 {
+			t.busy += taken
+			t.left += leastLeft + p.Now.Sub(h.Started)
 		}
 	}
 	return t, t.gpus.Len() == size
+}
+
+// isExpectedToEnd reports whether a running pod should end by itself. A gang does no work while a member waits.
+func (p *planner) isExpectedToEnd(pod *snapshot.Pod) bool {
+	if pod.Terminating || pod.Service {
+		return false
+	}
+	gang := p.GangOf(pod)
+	return gang == nil || gang.Waiting == 0 || len(gang.Placed)+gang.Others >= gang.Size
 }

@@ -1,110 +1,110 @@
 package plan
 
 import (
-	"slices"
+	"time"
 
-	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/disruption"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
-// mayEvict reports whether the extender may pick victim for pod. One that the pod needs beside it would die in vain.
-func mayEvict(s *snapshot.Snapshot, pod, victim *snapshot.Pod) bool {
-	return victim.Priority < pod.Priority && !s.Now.Before(victim.ProtectedUntil) && !s.Needs(pod, victim)
+// schedulersTurn follows each refusal, so that kube-scheduler's own preemption has shown itself by then.
+const schedulersTurn = time.Second
+
+// victimResults is what searches for victims have found for a class.
+type victimResults struct {
+	// none is true once a search has failed. noneUnasked is that for pods without a refusal.
+	none, noneUnasked bool
+	// some is true once a search has found victims that only a fresh attempt can vouch for.
+	some bool
+	// needsNone has the answer of [disruption.VictimSearch.NeedsNone], once that is known.
+	needsNone *bool
 }
 
-// spent reports whether a disruption budget keeps the pod.
-func spent(c *placement.Cycle, h snapshot.Holder) bool {
-	return !h.Terminating && slices.ContainsFunc(h.Budgets, func(budget snapshot.BudgetID) bool {
-		return c.Snapshot.Budgets[budget] <= 0
-	})
-}
-
-// evicting prepares the search among those pods of a node that may go.
-func evicting(c *placement.Cycle, n *snapshot.Node, mayGo func(snapshot.Holder) bool) search {
-	s, kept := search{cycle: c, devices: c.DevicesAfterTermination(n)}, c.ReservedForOthers(n)
-	for _, h := range slices.Concat(n.Holders, n.Others) {
-		if h.GPUs &^= kept; h.Terminating {
-			// Its GPUs are part of the prospect already, unless it is stuck.
-			h.GPUs, h.Budgets = 0, nil
-		}
-		if mayGo(h) {
-			s.candidates = append(s.candidates, h)
-		}
-	}
-	return s
-}
-
-// makingRoom prepares a search that also frees CPUs, memory and host ports, as kube-scheduler's own would.
-func makingRoom(c *placement.Cycle, n *snapshot.Node, spared func(snapshot.Holder) bool) search {
-	s := evicting(c, n, func(h snapshot.Holder) bool {
-		return h.Basis != snapshot.Assumed && !h.Terminating && !spared(h) && mayEvict(c.Snapshot, c.Pod, h.Pod)
-	})
-	s.accepts = func(victims []snapshot.Holder) bool {
-		return c.Filter(n, snapshot.AfterTermination.Without(victims...)).OK()
-	}
-	// All go, and then each stays that can, from the highest priority down.
-	all, enough := slices.SortedStableFunc(slices.Values(s.candidates), byFallingPriority), s.accepts
-	s.complete = func(chosen []snapshot.Holder) []snapshot.Holder {
-		if enough(chosen) {
-			return chosen
-		}
-		victims := all
-		for _, h := range all {
-			fewer := slices.DeleteFunc(slices.Clone(victims), is(h.ID))
-			if !slices.ContainsFunc(chosen, is(h.ID)) && enough(fewer) {
-				victims = fewer
-			}
-		}
-		return victims
-	}
-	if !s.fitsWithout(all) || !enough(all) {
-		s.candidates = nil
-	}
-	return s
-}
-
-func evictable(c *placement.Cycle, h snapshot.Holder) bool {
-	return h.Request.GPUs > 0 && h.Basis != snapshot.Assumed && mayEvict(c.Snapshot, c.Pod, h.Pod)
-}
-
-// RequireHint is said of the nodes that pass [RequireWouldEvict].
-const RequireHint = "with " + names.PolicyAnnotation + "=require it would evict pods of lower priority here"
-
-// RequireWouldEvict returns a test for the nodes on which an auto pod evicts nobody, but would with require.
-func RequireWouldEvict(c *placement.Cycle) func(*snapshot.Node) bool {
-	strict := c.WithPolicy(names.Require)
-	mayGo := func(h snapshot.Holder) bool { return evictable(c, h) }
-	return func(n *snapshot.Node) bool {
-		return c.Snapshot.EvictFor == names.EvictForRequire && c.Policy(n) == names.Auto && couldEvict(strict, n, mayGo)
-	}
-}
-
-// couldEvict reports whether the pod would fit on a node if all that may go left.
-func couldEvict(c *placement.Cycle, n *snapshot.Node, mayGo func(snapshot.Holder) bool) bool {
-	if !c.Pod.Preempts || !n.HasPodBelow(c.Pod.Priority) {
+// seekVictims has the extender evict for a member, where kube-scheduler does not preempt. It reports whether there are
+// victims that only a fresh attempt can vouch for.
+func (p *planner) seekVictims(e *entry, m *member) (needsAttempt bool) {
+	pod := m.waiter
+	if !p.mayEvictFor(pod) {
 		return false
 	}
-	if !c.Snapshot.EvictFor.Covers(c.Policy(n)) || !slices.ContainsFunc(n.Holders, mayGo) {
+	class := p.classOf(e, m, e.mode)
+	search := disruption.VictimSearch{Pod: pod, InBackoff: func() bool { return class.backoff.isRecent(p.Now) }}
+	if e.gang != nil {
+		if m.needsVictims {
+			search.Cycle = placement.NewMemberCycle(&p.Snapshot, pod.Pod, m.reservation)
+			p.disrupt(search)
+		}
 		return false
 	}
-	s := evicting(c, n, mayGo)
-	return s.fitsWithout(s.candidates)
+	// Only on a DRA node can victims be needed although kube-scheduler's own filters keep the pod from the extender.
+	known := &class.victims
+	failed := &known.noneUnasked
+	if pod.Attempt.Refused() {
+		failed = &known.none
+	} else if !p.hasDRA() {
+		return false
+	}
+	stale := p.sinceRefusal(pod) >= disruption.FreshAttempt
+	if *failed || (stale && known.some) {
+		return !*failed
+	}
+	isGeneral := len(pod.EvictionDenied) == 0
+	search.Cycle = p.ownCycle(e, m)
+	choices, _ := search.Run()
+	switch {
+	case len(choices) == 0:
+		*failed = isGeneral
+	// No attempt can vouch for a node that lacks claimable GPUs, since the extender is not asked about it.
+	case stale && !search.Cycle.LacksClaimable(p.Node(choices[0].Node)):
+		known.some = isGeneral
+		return true
+	default:
+		p.Disruption = &choices[0].Disruption
+	}
+	return false
 }
 
-// InTheWay returns the fewest pods after whose end the pod would get GPUs on a node, whoever they are.
-// short is a resource other than GPUs of which the node would still have too little then.
-func InTheWay(c *placement.Cycle, n *snapshot.Node) (pods []snapshot.Holder, short snapshot.ResourceName) {
-	s := search{cycle: c, devices: c.Devices(n), fewest: true}
-	kept := c.ReservedForOthers(n)
-	for _, h := range n.Holders {
-		h.GPUs &^= kept
-		s.candidates = append(s.candidates, h)
+func (p *planner) disrupt(search disruption.VictimSearch) {
+	if choices, _ := search.Run(); len(choices) > 0 {
+		p.Disruption = &choices[0].Disruption
 	}
-	pods, _, _ = s.run()
-	short = c.Filter(n, snapshot.Now.Without(pods...)).Short
-	if short == names.GPUResource {
-		short = ""
+}
+
+// mayEvictFor reports whether this plan may begin a round of evictions for the pod.
+func (p *planner) mayEvictFor(pod *snapshot.Pending) bool {
+	if p.Standby || p.Disruption != nil || pod.Inherited || pod.Priority <= p.LowestPriority {
+		return false
 	}
-	return pods, short
+	schedulerActs := p.sinceRefusal(pod) < schedulersTurn || p.Now.Sub(pod.Preempting) < disruption.FreshAttempt
+	hasVictims := pod.Nomination.Ours() || p.Clearing(pod.Nomination)
+	return !schedulerActs && !hasVictims && disruption.MayEvictNow(&p.Snapshot, pod)
+}
+
+func (p *planner) sinceRefusal(pod *snapshot.Pending) time.Duration {
+	if pod.Attempt != nil {
+		return p.Now.Sub(pod.Attempt.At)
+	}
+	return p.Now.Sub(pod.WaitingSince)
+}
+
+// ownCycle returns a cycle of a single pod to which its own reservations are no obstacle.
+func (p *planner) ownCycle(e *entry, m *member) *placement.Cycle {
+	pod := *p.classOf(e, m, e.mode).cycle.Pod
+	pod.ID = m.pod.ID
+	return placement.NewCycleAt(&p.Snapshot, &pod, e.key)
+}
+
+// needsVictimsNow reports whether a single pod that was given no victims, because it needed none, does by now.
+func (p *planner) needsVictimsNow(e *entry, m *member) bool {
+	if !m.waiter.VictimsWithheld || e.gang != nil {
+		return false
+	}
+	known := &p.classOf(e, m, e.mode).victims
+	if known.needsNone != nil && !m.fallbackSet.Exists() {
+		return !*known.needsNone
+	}
+	search := disruption.VictimSearch{Cycle: p.ownCycle(e, m), Pod: &snapshot.Pending{Pod: m.pod}}
+	known.needsNone = new(m.fallbackSet.Exists() || search.NeedsNone())
+	return !*known.needsNone
 }

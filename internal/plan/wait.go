@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -8,94 +9,86 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
-// chances is what a plan has found that a pod, or a whole gang, could do now.
-type chances struct {
-	// linked is true if it has its sets without falling back. unlinked is true if it has them only by falling back.
-	linked, unlinked bool
-	// needsVictims is true for a gang that has to take both victims and free GPUs without links.
-	needsVictims bool
-}
-
-// waitOf decides how long a pod that stands by itself waits for links.
-func (q *queue) waitOf(pod *snapshot.Pending) snapshot.Wait {
-	if !pod.MayFallBack() {
-		return snapshot.Wait{}
+// decideWait decides how long an entry waits for links. A gang falls back whole, as soon as one of its members would.
+func (p *planner) decideWait(e *entry, o options) {
+	if e.idle {
+		return
 	}
-	patient := q.likeOf(pod.Pod, pod)
-	if !patient.waitsUnderAuto {
-		return snapshot.Wait{Since: pod.Wait.Since}
-	}
-	var now chances
-	now.linked = q.bestNode(patient) >= 0
-	now.unlinked = !now.linked && patient.unlinked && q.bestNode(q.likeOf(fallenBack(pod.Pod), pod)) >= 0
-	policy := q.waitPolicy(pod, patient, now)
-	if !now.linked {
-		policy.NoSet = q.setsOf(pod.Pod).whyNone(q)
-	}
-	return policy.Decide(q.Now)
-}
-
-// gangWait decides how long a gang waits for links. A gang falls back whole, as soon as one of its members would.
-func (q *queue) gangWait(g *gang, now chances) (first snapshot.Wait) {
 	var policies []placement.WaitPolicy
-	g.eachWaiter(func(s *seat) {
-		first.Since = earliest(first.Since, s.waiter.Wait.Since)
-		patient := q.likeOf(s.solo(), s.waiter)
-		if !s.pod.MayFallBack() || !patient.waitsUnderAuto {
-			return
-		}
-		policy := q.waitPolicy(s.waiter, patient, now)
-		policy.Pod = s.pod
-		policy.LateMember = g.place.Started
-		if !now.linked {
-			policy.NoSet = g.noSet
-		}
-		first.Since = earliest(first.Since, policy.CouldStartSince)
-		policies = append(policies, policy)
-	})
-	for _, policy := range policies {
-		policy.CouldStartSince = first.Since
-		wait := policy.Decide(q.Now)
-		if first.Reason == "" || !earliest(first.Until, wait.Until).Equal(first.Until) {
-			first = wait
+	for _, m := range e.waiting() {
+		e.wait.Since = earliest(e.wait.Since, m.waiter.Wait.Since)
+		if p.classOf(e, m, patient).waitsForLinksUnderAuto() {
+			policy := p.waitPolicy(e, m, o)
+			e.wait.Since = earliest(e.wait.Since, policy.CouldStartSince)
+			policies = append(policies, policy)
 		}
 	}
-	return first
+	for _, policy := range policies {
+		policy.CouldStartSince = e.wait.Since
+		wait := policy.Decide(p.Now)
+		if e.wait.Reason == "" || !earliest(e.wait.Until, wait.Until).Equal(e.wait.Until) {
+			e.wait = wait
+		}
+	}
+	if e.wait.Fallback(p.Now) != "" {
+		e.mode = fallenBack
+	}
+	for _, m := range e.waiting() {
+		m.queued.Wait = snapshot.Wait{}
+		if m.pod.MayFallBack() {
+			m.queued.Wait = e.wait
+		}
+	}
 }
 
-// waitPolicy gathers the facts on one waiter, whose like has not fallen back.
-func (q *queue) waitPolicy(pod *snapshot.Pending, patient *like, now chances) placement.WaitPolicy {
+// waitPolicy gathers the facts on one member.
+func (p *planner) waitPolicy(e *entry, m *member, o options) placement.WaitPolicy {
+	pod := m.waiter
+	class := p.classOf(e, m, patient)
 	policy := placement.WaitPolicy{
-		Settings: &q.Settings, Pod: pod.Pod, CouldStartSince: pod.Wait.Since, JobDeadline: pod.JobDeadline,
-		SetFreeBy:       q.handover(patient).Until,
-		UnlinkedVictims: now.needsVictims || (!now.linked && patient.cycle.HasUnlinkedVictims(pod)),
-		Outnumbered:     now.unlinked && q.setsOf(pod.Pod).areOutnumbered(q),
+		Settings: &p.Settings, Pod: pod.Pod, CouldStartSince: pod.Wait.Since, JobDeadline: pod.JobDeadline,
+		LateMember:  e.startsOneByOne(),
+		SetFreeBy:   class.handover().Until,
+		Outnumbered: o.gainsByFallingBack() && p.rivals.outnumber(m),
 	}
-	if pod.Reservation.Ready {
-		policy.WithTurn = pod.Wait
+	if !pod.WaitingSince.Equal(e.key.WaitingSince) {
+		policy.Pod = pod.WithWaitingSince(e.key.WaitingSince)
+	}
+	if m.previous.Ready || m.previous.Reason == snapshot.ReasonPreemption {
+		policy.Previous = pod.Wait
+	}
+	if !o.linked.complete {
+		policy.NoSet = p.whyNoSet(e, m)
+		policy.UnlinkedVictims = hasUnlinkedVictims(e, m, class, o)
 	}
 	// Victims that were taken for links would die in vain if the pod did not wait for them.
-	if q.EvictFor.Covers(names.Auto) && q.Clearing(pod.Nomination) {
-		policy.SetFreeBy = q.ClearedBy(pod.Nomination)
+	if p.EvictFor.Covers(names.Auto) && p.Clearing(pod.Nomination) {
+		policy.SetFreeBy = p.ClearedBy(pod.Nomination)
 	}
 	// kube-scheduler's own word starts the clock too, in case it accepts a node that our filter does not.
-	couldStart := now.unlinked || (pod.Attempt != nil && pod.Attempt.CouldFallBack)
+	couldStart := o.gainsByFallingBack() || (pod.Attempt != nil && pod.Attempt.CouldFallBack)
 	if couldStart && policy.CouldStartSince.IsZero() {
-		policy.CouldStartSince = q.Now
+		policy.CouldStartSince = p.Now
 	}
 	return policy
 }
 
-// handover returns a reservation on the linked set that a pod of the waiter's workload is leaving, if there is one.
-func (q *queue) handover(l *like) snapshot.Reservation {
-	if !l.cycle.Request.Replaces {
-		return snapshot.Reservation{}
+func (p *planner) whyNoSet(e *entry, m *member) snapshot.FallbackReason {
+	if e.gang != nil {
+		return e.gang.noSet
 	}
-	r := l.cycle.TakeOver()
-	if l.doubt.bars(q.Node(r.Node)) {
-		return snapshot.Reservation{}
+	return p.rivals.whyNoSet(m)
+}
+
+// hasUnlinkedVictims reports whether victims go for the entry, or have gone, and leave it without links.
+func hasUnlinkedVictims(e *entry, m *member, class *equivalenceClass, o options) bool {
+	switch {
+	case e.gang == nil:
+		return class.cycle.HasUnlinkedVictims(m.waiter)
+	case o.cleared.complete:
+		return slices.ContainsFunc(o.cleared.sets, func(s set) bool { return !s.linked })
 	}
-	return r
+	return m.waiter.VictimsFor != ""
 }
 
 // earliest returns the earlier of two times, of which either may be unset.
@@ -104,11 +97,4 @@ func earliest(a, b time.Time) time.Time {
 		return b
 	}
 	return a
-}
-
-// fallenBack returns a copy of the pod that does not wait for links under the policy auto.
-func fallenBack(pod *snapshot.Pod) *snapshot.Pod {
-	changed := *pod
-	changed.FallenBack = true
-	return &changed
 }

@@ -109,7 +109,7 @@ func TestTheWaitHasALimit(t *testing.T) {
 					s.MaxWait = names.MaxWait{Limit: test.byDefault, IsSet: test.byDefault > 0}
 				})
 				c.Add(on("04"))
-				wait(c, fixture.Pod("pod", 4, test.pod...))
+				c.Wait(fixture.Pod("pod", 4, test.pod...))
 				c.SetJobDeadline(client.ObjectKey{Namespace: "default", Name: "train"}, test.jobDeadline)
 				until := time.Now().Add(test.limit).UTC().Format(time.RFC3339)
 				if told := c.Plan().Reports()["pod"].Text; !strings.Contains(told, "until "+until) {
@@ -127,7 +127,7 @@ func TestTheClockStartsWhenOtherGPUsAreFreeAndSurvivesARestart(t *testing.T) {
 		filler := fixture.Holder("filler", "pcie", []int{0, 1, 2, 3, 4})
 		pod := fixture.Pod("pod", 4)
 		c.Add(on("012456"), filler)
-		wait(c, pod)
+		c.Wait(pod)
 		c.Plan()
 		time.Sleep(5 * time.Hour)
 		c.Remove(filler)
@@ -149,7 +149,7 @@ func TestKueuesLimitRunsWhileTheClusterIsFull(t *testing.T) {
 		c := mixed(t, nil)
 		filler := fixture.Holder("filler", "pcie", []int{0, 1, 2, 3, 4})
 		c.Add(on("012456"), filler)
-		wait(c, fixture.Pod("pod", 4, admitted))
+		c.Wait(fixture.Pod("pod", 4, admitted))
 		time.Sleep(15 * time.Minute)
 		c.Remove(filler)
 		wantFallbackAfter(t, c, 5*time.Minute, snapshot.FallbackKueue)
@@ -195,7 +195,7 @@ func TestAPodDoesNotWaitIfNoSetCounts(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				c := mixed(t, func(s *snapshot.Settings) { s.Kueue = true })
 				c.Add(on("0", test.left...), on("4", test.right...))
-				wait(c, fixture.Pod("pod", 4, test.pod...))
+				c.Wait(fixture.Pod("pod", 4, test.pod...))
 				if test.want != "" {
 					wantFallbackAfter(t, c, 3*time.Second, test.want)
 					return
@@ -211,7 +211,7 @@ func TestOnlyAPodThatEndsWaitsOutACordon(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := mixed(t, nil)
 		c.AddNode(cordoned("node"), nil)
-		wait(c, fixture.Pod("job", 4), fixture.Pod("replica", 4, service))
+		c.Wait(fixture.Pod("job", 4), fixture.Pod("replica", 4, service))
 		time.Sleep(3 * time.Second)
 		wantFallbacks(t, c, "replica rules")
 		time.Sleep(5 * time.Minute)
@@ -246,11 +246,11 @@ func TestTheOldestFallBackUntilTheRestAreNoMoreThanTheSets(t *testing.T) {
 				c := mixed(t, nil)
 				c.Add(on("012456"))
 				for i, pod := range test.waiters {
-					wait(c, fixture.Pod(string(rune('a'+i)), cmp.Or(test.gpus[i], 4), pod...))
+					c.Wait(fixture.Pod(string(rune('a'+i)), cmp.Or(test.gpus[i], 4), pod...))
 				}
 				wantFallbacks(t, c, "")
 				time.Sleep(3 * time.Second)
-				for _, pod := range c.Snapshot().Pending {
+				for pod := range c.Snapshot().Pending.All() {
 					if placement.NewCycle(c.Snapshot(), pod.Pod).Fallback != "" {
 						t.Errorf("%s has fallen back before a plan has chosen who does", pod.Name)
 					}
@@ -278,9 +278,9 @@ func TestAGangFallsBackWhole(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				c := mixed(t, nil)
 				c.Add(test.holders...)
-				wait(c, gang(2)...)
+				c.Wait(gang(2)...)
 				for i := range test.rivals {
-					wait(c, fixture.Pod(fmt.Sprint("rival", i), 4))
+					c.Wait(fixture.Pod(fmt.Sprint("rival", i), 4))
 				}
 				c.Plan()
 				time.Sleep(test.after - time.Second)
@@ -299,7 +299,7 @@ func TestAMemberThatNoNodeCouldLinkHasNoRivals(t *testing.T) {
 			c.AddNode(fixture.Node(name), fixture.Topology(t, name, "pcie"))
 		}
 		c.Add(on("04"))
-		wait(c, fixture.Pod("large", 8, lab.InGang("g", 2)), fixture.Pod("small", 4, lab.InGang("g", 2)))
+		c.Wait(fixture.Pod("large", 8, lab.InGang("g", 2)), fixture.Pod("small", 4, lab.InGang("g", 2)))
 		time.Sleep(time.Minute)
 		wantFallbacks(t, c, "")
 	})
@@ -310,7 +310,7 @@ func TestAGangThatHasFallenBackStaysSoBetweenItsBinds(t *testing.T) {
 		c := mixed(t, nil)
 		members := gang(2)
 		c.Add(on("012456"))
-		wait(c, append(members, fixture.Pod("rival", 4))...)
+		c.Wait(append(members, fixture.Pod("rival", 4))...)
 		time.Sleep(3 * time.Second)
 		wantFallbacks(t, c, "g0 rivals, g1 rivals")
 		lab.Holding("pcie", 0, 1, 2, 3)(members[0])
@@ -323,7 +323,7 @@ func TestAnotherPodsAntiAffinityTellsWaitersOfOneShapeApart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := mixed(t, nil)
 		c.Add(on("04", lab.Apart("noisy")))
-		wait(c, fixture.Pod("noisy", 4, fixture.App("noisy")), fixture.Pod("quiet", 4))
+		c.Wait(fixture.Pod("noisy", 4, fixture.App("noisy")), fixture.Pod("quiet", 4))
 		time.Sleep(3 * time.Second)
 		wantFallbacks(t, c, "noisy rules")
 	})

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/disruption"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -39,10 +39,10 @@ func (o *ours) wantsLinks() bool {
 }
 
 // move carries one plan out at once, and reports whether there was any.
-func (o *ours) move(queue []plan.Waiter) bool {
+func (o *ours) move(demand []disruption.Demand) bool {
 	s := o.snapshot(true)
 	s.Budgets = map[snapshot.BudgetID]int{}
-	planned := plan.Moves(s, queue)
+	planned := disruption.Moves(s, demand)
 	if planned == nil {
 		return false
 	}

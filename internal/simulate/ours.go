@@ -19,10 +19,12 @@ type ours struct {
 	// cluster has each node as it was last looked at.
 	cluster snapshot.Snapshot
 	members []member
-	// queued has the drains of the last plan, by the pod's number.
-	queued   map[int]snapshot.Queued
+	// filling has the node of each filling reservation of the last plan, and stalls each waiter's progress.
+	// Both go by the pod's number.
+	filling  map[int]int
+	stalls   map[int]snapshot.Stall
 	nextPlan Time
-	// held lists the nodes of those drains in the order of the queue. It can have some that have ended.
+	// held lists the nodes of those reservations in the order of the queue. It can have some that have ended.
 	held []heldNode
 	// split has the movable pods that run split, and perhaps some that did.
 	split []int
@@ -51,7 +53,7 @@ type member struct {
 type heldNode struct{ owner, node int }
 
 func newOurs(r *replay, options Options) *ours {
-	o := &ours{replay: r, leafSize: options.LeafSize, queued: map[int]snapshot.Queued{}}
+	o := &ours{replay: r, leafSize: options.LeafSize, filling: map[int]int{}, stalls: map[int]snapshot.Stall{}}
 	o.couldStartSince = map[int]time.Time{}
 	nodes := map[string]*snapshot.Node{}
 	for i, s := range r.of {
@@ -122,6 +124,7 @@ func (o *ours) change(node int, edit func(*member)) {
 func (o *ours) take(pod, node int, gpus topology.Set) {
 	o.release(pod)
 	delete(o.couldStartSince, pod)
+	delete(o.stalls, pod)
 	if o.movable(pod) && o.outcomes[pod].Quality == topology.Split {
 		o.split = append(o.split, pod)
 	}
@@ -169,8 +172,8 @@ func (o *ours) placeAs(cycle *placement.Cycle, pod int) offer {
 			o.candidates = append(o.candidates, o.view(s.member(1), false))
 		}
 	}
-	if pod != anyPod && len(o.queued) > 0 {
-		cycle.Pod = o.pod(pod)
+	if pod != anyPod && len(o.filling) > 0 {
+		cycle = cycle.For(o.pod(pod))
 		o.addHeldNodes(pod)
 	}
 	return best(cycle, o.candidates)
@@ -211,7 +214,7 @@ func (o *ours) snapshot(withHolders bool) *snapshot.Snapshot {
 		o.view(node, withHolders)
 	}
 	s := o.cluster
-	s.Now, s.Pending = o.now.date(), map[snapshot.PodID]*snapshot.Pending{}
+	s.Now = o.now.date()
 	return &s
 }
 
@@ -232,7 +235,7 @@ func (o *ours) placeMember(pod int, fallenBack bool) offer {
 	for i := first; i < first+o.pods[pod].Members; i++ {
 		switch p, outcome := member(i), o.outcomes[i]; {
 		case outcome.GPUs == 0:
-			s.Pending[p.ID] = &snapshot.Pending{Pod: p}
+			s.Pending = s.Pending.With(p.ID, &snapshot.Pending{Pod: p})
 		case outcome.Ended > o.now:
 			n := *s.Nodes[outcome.Node]
 			n.Holders = append(slices.Clone(n.Holders), snapshot.Holder{Pod: p, GPUs: outcome.GPUs})

@@ -24,16 +24,16 @@ func (o *ours) plan() {
 	}
 }
 
-// release ends a pod's drain, if it has one.
+// release ends a pod's filling reservation, if it has one.
 func (o *ours) release(pod int) {
-	queued, has := o.queued[pod]
+	node, has := o.filling[pod]
 	if !has {
 		return
 	}
-	delete(o.queued, pod)
+	delete(o.filling, pod)
 	id := o.pod(pod).ID
 	isOwn := func(h snapshot.Reservation) bool { return h.Owner.ID == id }
-	o.change(o.cluster.Node(queued.Reservation.Node).Slot, func(m *member) {
+	o.change(node, func(m *member) {
 		m.holds = slices.DeleteFunc(slices.Clone(m.holds), isOwn)
 	})
 }
@@ -46,10 +46,10 @@ func (o *ours) followPlan() (again bool) {
 	for _, m := range o.members {
 		free += m.free.Len()
 	}
+	var pending []*snapshot.Pending
 	add := func(i int, pod *snapshot.Pod) {
-		pending := &snapshot.Pending{Pod: pod, Ours: true, Queued: o.queued[i]}
-		pending.Wait = snapshot.Wait{Since: o.couldStartSince[i]}
-		s.Pending[pod.ID] = pending
+		queued := snapshot.Queued{Wait: snapshot.Wait{Since: o.couldStartSince[i]}, Stall: o.stalls[i]}
+		pending = append(pending, &snapshot.Pending{Pod: pod, Ours: true, Queued: queued})
 		numbers[pod.ID] = i
 	}
 	// No more than these GPUs can be in turns and holds, beyond the first.
@@ -61,6 +61,7 @@ func (o *ours) followPlan() (again bool) {
 		}
 	}
 	o.addGangs(s, most, add)
+	s.Pending = snapshot.PendingPodsOf(pending...)
 	made := plan.Make(s)
 	queue := made.Queue
 	for _, gang := range slices.Clone(o.gangs) {
@@ -86,12 +87,12 @@ func (o *ours) followPlan() (again bool) {
 			return true
 		}
 	}
-	return o.mostMovable > 0 && o.move(queue)
+	return o.mostMovable > 0 && o.move(made.Demand)
 }
 
-// keep stores the clocks of a plan's waiters, and replaces all drains with theirs.
+// keep stores the clocks of a plan's waiters, and replaces all filling reservations with theirs.
 func (o *ours) keep(queue []plan.Waiter, numbers map[snapshot.PodID]int) {
-	for pod := range o.queued {
+	for pod := range o.filling {
 		o.release(pod)
 	}
 	o.held = o.held[:0]
@@ -100,13 +101,13 @@ func (o *ours) keep(queue []plan.Waiter, numbers map[snapshot.PodID]int) {
 		if !w.Wait.Since.IsZero() {
 			o.couldStartSince[pod] = w.Wait.Since
 		}
+		o.stalls[pod] = w.Stall
 		hold := w.Reservation
 		if !hold.IsFilling() {
 			continue
 		}
-		hold.Owner = hold.Place.Of(w.Pending.Pod)
 		node := o.cluster.Node(hold.Node).Slot
-		o.queued[pod] = w.Queued
+		o.filling[pod] = node
 		o.held = append(o.held, heldNode{owner: pod, node: node})
 		o.change(node, func(m *member) { m.holds = append(slices.Clip(m.holds), hold) })
 	}

@@ -2,6 +2,7 @@ package simulate
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -61,7 +62,8 @@ func (p *plannedReplay) followPlan(now Time) {
 		}
 		nodes[n.Name] = snapshot.NewNode(n)
 	}
-	s := snapshot.Snapshot{Settings: p.settings, Now: now.date(), Pending: p.waiting}.WithNodes(nodes)
+	s := snapshot.Snapshot{Settings: p.settings, Now: now.date()}.WithNodes(nodes)
+	s.Pending = snapshot.PendingPodsOf(slices.Collect(maps.Values(p.waiting))...)
 	for _, w := range plan.Make(&s).Queue {
 		w.Pending.Queued = w.Queued
 		if !w.Reservation.Ready {

@@ -1,6 +1,9 @@
 package snapshot
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // HasPodRules reports whether the pod has a required pod affinity or anti-affinity, or a hard spread constraint.
 func (p *Pod) HasPodRules() bool {
@@ -17,18 +20,18 @@ func (s *Snapshot) MayConflict(pod, other *Pod) bool {
 // AntiAffinities tells pods apart by the required anti-affinities of other pods, which their shapes do not show.
 type AntiAffinities struct {
 	snapshot *Snapshot
-	terms    []AffinityTerm
+	terms    map[Label][]AffinityTerm
 }
 
 // AntiAffinities collects the distinct terms of all pods, bound or pending.
 func (s *Snapshot) AntiAffinities() AntiAffinities {
-	all := AntiAffinities{snapshot: s}
+	all := AntiAffinities{snapshot: s, terms: map[Label][]AffinityTerm{}}
 	seen := map[string]bool{}
 	add := func(pod *Pod) {
 		for _, term := range pod.RequiredAntiAffinityTerms {
 			if !seen[term.ID] {
 				seen[term.ID] = true
-				all.terms = append(all.terms, term)
+				all.terms[term.Label] = append(all.terms[term.Label], term)
 			}
 		}
 	}
@@ -39,7 +42,7 @@ func (s *Snapshot) AntiAffinities() AntiAffinities {
 			}
 		}
 	}
-	for _, pod := range s.Pending {
+	for pod := range s.Pending.All() {
 		add(pod.Pod)
 	}
 	return all
@@ -47,13 +50,16 @@ func (s *Snapshot) AntiAffinities() AntiAffinities {
 
 // ShapeOf adds to [Snapshot.ShapeOf] which of the terms pick the pod.
 func (a AntiAffinities) ShapeOf(pod *Pod) ShapeID {
-	shape := a.snapshot.ShapeOf(pod)
-	for _, term := range a.terms {
-		if a.snapshot.Matches(term, pod) {
-			shape += ShapeID(term.ID)
+	var picking []string
+	for label := range labelsOf(pod) {
+		for _, term := range a.terms[label] {
+			if a.snapshot.Matches(term, pod) {
+				picking = append(picking, term.ID)
+			}
 		}
 	}
-	return shape
+	slices.Sort(picking)
+	return a.snapshot.ShapeOf(pod) + ShapeID(strings.Join(picking, ""))
 }
 
 // AffinityTerm is a term of a required pod affinity or anti-affinity.
@@ -65,6 +71,8 @@ type AffinityTerm struct {
 	Pods              Selector
 	Namespaces        []string
 	NamespaceSelector func(labels map[string]string) bool
+	// Label is one that all the picked pods have.
+	Label Label
 }
 
 // Matches reports whether the term picks the pod.
@@ -102,4 +110,6 @@ type SpreadConstraint struct {
 	Pods                Selector
 	Nodes               NodeSelector
 	MaxSkew, MinDomains int
+	// Label is one that all the picked pods have.
+	Label Label
 }

@@ -1,9 +1,6 @@
 package snapshot
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 // GangID names a gang, uniquely in the cluster. A gang is pods that are of use only together.
 type GangID string
@@ -38,10 +35,24 @@ type Gang struct {
 	// Placed are the members with GPUs that have a node, or a bind in flight. Started is when the first had.
 	Placed  []Member
 	Started time.Time
-	// Others counts the members without GPUs, and Gone those that have ended or were deleted since it started.
-	Others, Gone int
+	// RoomUntil is when room stops being reserved for the members of a started gang that do not exist yet.
+	RoomUntil time.Time
+	// Waiting counts the members with GPUs that have found no node. Gone counts the members that have ended or were
+	// deleted since the gang started.
+	Waiting, Gone int
+	// Others counts the members without GPUs, and OthersPending those of them that could have a node and have none.
+	Others, OthersPending int
 	Decision
 }
+
+// RoomTime is how long after a gang's start room is reserved for its members that do not exist yet.
+const RoomTime = 10 * time.Minute
+
+// MayStart reports whether the gang's members may be bound.
+func (g *Gang) MayStart() bool { return g.Placed != nil || !g.Admitted.IsZero() }
+
+// IsGathered reports whether each of the gang's members has a node, or has been tried and found none.
+func (g *Gang) IsGathered() bool { return len(g.Placed)+g.Others+g.Waiting >= g.Size }
 
 // Member is a pod of a gang, and its node.
 type Member struct {
@@ -56,16 +67,8 @@ type Decision struct {
 	// Admitted is since when its pods may be bound. It is zero while they may not.
 	Admitted time.Time
 	Domain   TopologyDomain
-	// Rooms are the turns of members that do not exist yet.
-	Rooms []Reservation
-}
-
-// Equal compares the rooms by where they are.
-func (d Decision) Equal(other Decision) bool {
-	return d.ScheduleIndividually == other.ScheduleIndividually && d.Admitted.Equal(other.Admitted) && d.Domain == other.Domain &&
-		slices.EqualFunc(d.Rooms, other.Rooms, func(a, b Reservation) bool {
-			return a.Node == b.Node && a.GPUs == b.GPUs && a.Place == b.Place
-		})
+	// Key is its position in the queue.
+	Key QueueKey
 }
 
 // GangOf returns nil for a pod that is placed by itself. Of a gang that the snapshot lacks, nothing is decided.
@@ -80,21 +83,4 @@ func (s *Snapshot) GangOf(pod *Pod) *Gang {
 		return gang
 	}
 	return nil
-}
-
-// GangPlace is where a gang stands in the queue. The zero value is for a pod that stands by itself.
-type GangPlace struct {
-	Priority int32
-	Started  bool
-	Since    time.Time
-}
-
-// Of returns a member as [CompareWaiters] is to see it.
-func (p GangPlace) Of(pod *Pod) *Pod {
-	if p == (GangPlace{}) {
-		return pod
-	}
-	placed := *pod
-	placed.Priority, placed.GangStarted, placed.WaitingSince = p.Priority, p.Started, p.Since
-	return &placed
 }

@@ -22,11 +22,13 @@ func (s *Snapshot) Handover(n *Node, h Holder, gone time.Time) Reservation {
 	if !linked || preempted || moved {
 		return Reservation{}
 	}
-	owner := &Pod{ID: "after/" + h.ID, Namespace: h.Namespace, Name: h.Name + " (its replacement)"}
-	owner.Workload = h.Workload
+	owner := &Pod{
+		ID: "after/" + h.ID, Namespace: h.Namespace, Name: h.Name + " (its replacement)", Workload: h.Workload,
+		Requests: h.Requests, HostPorts: h.HostPorts,
+	}
 	owner.Priority = h.Priority
 	return Reservation{
 		Owner: owner, Reason: ReasonReplacement, Node: n.Name, GPUs: h.GPUs, BlocksSamePriority: true,
-		Until: gone.Add(handoverTime),
+		Key: owner.QueueKey(), Until: gone.Add(handoverTime),
 	}
 }

@@ -164,12 +164,6 @@ func NewNode(n Node) *Node {
 	return &n
 }
 
-// WithReservations returns a copy that has these.
-func (n Node) WithReservations(reservations []Reservation) *Node {
-	n.Reservations = reservations
-	return &n
-}
-
 // FreeCount counts the free GPUs, also on a node where we have no say in them.
 func (n *Node) FreeCount() int {
 	if n.Allocator == nil {

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"slices"
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
@@ -71,4 +72,10 @@ func (s *Snapshot) TerminatingGPUs(n *Node) (gpus topology.Set) {
 		}
 	}
 	return gpus
+}
+
+// IsBeingCleared reports whether victims may be on their way out of the node. kube-scheduler then counts both them and
+// their nominees, and may find no room for a pod whose set is free.
+func (s *Snapshot) IsBeingCleared(node string) bool {
+	return slices.ContainsFunc(s.Node(node).Nominees, func(p *Pending) bool { return s.Clearing(p.Nomination) })
 }

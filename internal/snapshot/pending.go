@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"cmp"
 	"slices"
 	"time"
 )
@@ -53,33 +52,12 @@ func (p *Pending) Schedulable() bool {
 // Waits reports whether the pod is a waiter: it has found no node, and is not being bound now.
 func (p *Pending) Waits() bool { return p.Schedulable() && !p.Binding && !p.WaitingSince.IsZero() }
 
-// CompareWaiters is the order of the queue: by priority, then members of gangs that have started, then by when
-// they began to wait.
-// A pod that does not wait comes after all of its priority that do.
-func CompareWaiters(a, b *Pod) int {
-	switch aIsNew, bIsNew := a.WaitingSince.IsZero(), b.WaitingSince.IsZero(); {
-	case a.Priority != b.Priority:
-		return cmp.Compare(b.Priority, a.Priority)
-	case a.GangStarted && !b.GangStarted:
-		return -1
-	case b.GangStarted && !a.GangStarted:
-		return 1
-	case aIsNew && !bIsNew:
-		return 1
-	case bIsNew && !aIsNew:
-		return -1
-	}
-	return cmp.Or(a.WaitingSince.Compare(b.WaitingSince), a.Started.Compare(b.Started), cmp.Compare(a.ID, b.ID))
-}
-
-// Queued is what one plan leaves to the next about a waiter.
+// Queued is what one plan leaves to the next about a waiter, beside its reservations.
 type Queued struct {
-	// Reservation is the one that its place in the queue gives it, if any.
-	Reservation Reservation
-	Wait        Wait
-	// FallbackSet keeps from lower priorities the GPUs on which it could start without links.
-	FallbackSet Reservation
-	Expired     []ExpiredReservation
+	Wait Wait
+	// Expired lists the ready reservations that it has left unused, the latest last.
+	Expired []ExpiredReservation
+	Stall   Stall
 	// Planned is true once a plan has seen a member of a gang. It has then found whether the pod is beyond
 	// the gang's size.
 	Planned, BeyondMinCount bool
@@ -87,12 +65,14 @@ type Queued struct {
 
 // Equal reports whether nothing differs.
 func (q Queued) Equal(other Queued) bool {
-	return q.Reservation == other.Reservation && slices.Equal(q.Expired, other.Expired) && q.Planned == other.Planned &&
-		q.BeyondMinCount == other.BeyondMinCount && q.Wait == other.Wait && q.FallbackSet == other.FallbackSet
+	sameRole := q.Planned == other.Planned && q.BeyondMinCount == other.BeyondMinCount
+	return sameRole && q.Wait == other.Wait && q.Stall == other.Stall && slices.Equal(q.Expired, other.Expired)
 }
 
 // Changes is all that one plan leaves to the next.
 type Changes struct {
+	// Reservations replace all those that are [Reservation.IsPlanned].
+	Reservations []Reservation
 	// Pods has those that differ from the snapshot's. Gangs has all that need a decision.
 	Pods  map[PodID]Queued
 	Gangs map[GangID]Decision

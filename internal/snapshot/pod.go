@@ -38,10 +38,9 @@ type Pod struct {
 	Labels          map[string]string
 	// Owner is the kind and name of its controller, such as "Job/train". It is empty if there is none.
 	Owner string
-	// Workload and Gang are empty if it is in none. GangStarted is set only by [GangPlace.Of].
-	Workload    WorkloadID
-	Gang        *Membership
-	GangStarted bool
+	// Workload and Gang are empty if it is in none.
+	Workload WorkloadID
+	Gang     *Membership
 	// Leader is true if the rest of its gang may be made from another template.
 	Leader bool
 	// PodSet is empty unless Kueue counts the pod against the nodes that it has chosen.
@@ -69,10 +68,13 @@ type Pod struct {
 	// Unready is true while it is starting, or fails its readiness probe.
 	Movable, Unready bool
 
-	// These three are known only of a pod that has no node, is in a gang, or is movable.
-	Scheduler string
-	Gated     bool
-	Shape     ShapeID
+	// These are known only of a pod that has no node, is in a gang, or is movable.
+	Scheduler, PriorityClass string
+	Gated                    bool
+	// Family is equal for pods whose shapes differ at most in their requests and their rules about other pods.
+	Shape, Family ShapeID
+	// Hosts, unless nil, has the name or the host name label of each node that the pod may run on.
+	Hosts []string
 
 	// Requests has all resources, the GPUs and the pod's own place on a node among them.
 	Requests  Resources
@@ -87,3 +89,17 @@ type Pod struct {
 
 // Key returns the namespace and name. What only stands for a pod may have no namespace.
 func (p *Pod) Key() string { return strings.TrimPrefix(p.Namespace+"/"+p.Name, "/") }
+
+// AsNewcomer returns a copy of the pod that has just come, by itself.
+func (p Pod) AsNewcomer() *Pod {
+	p.ID = ""
+	p.Gang = nil
+	p.WaitingSince = time.Time{}
+	return &p
+}
+
+// WithWaitingSince returns a copy of the pod that began to wait at the given time.
+func (p Pod) WithWaitingSince(since time.Time) *Pod {
+	p.WaitingSince = since
+	return &p
+}

@@ -6,12 +6,6 @@ import (
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
-// ExpiredReservation is a set that the waiter was given and did not take.
-type ExpiredReservation struct {
-	Node string    `json:"node"`
-	At   time.Time `json:"at"`
-}
-
 // Report is what the extender writes to a waiter.
 type Report struct {
 	// Text is for people, and Record is a [Record] as JSON.
@@ -32,6 +26,7 @@ type Record struct {
 	Nominated string               `json:"nominated,omitempty"`
 	Drain     *DrainRecord         `json:"drain,omitempty"`
 	Expired   []ExpiredReservation `json:"lost,omitempty"`
+	Stall     Stall                `json:"stall,omitzero"`
 	// GangSize is what its gang's source said.
 	GangSize int `json:"gangSize,omitempty"`
 	// Claimed is how many GPUs it asks for, if it does so through ResourceClaims.
@@ -44,16 +39,27 @@ type DrainRecord struct {
 	GPUs   []int     `json:"gpus"`
 	Equals bool      `json:"equals,omitempty"`
 	Since  time.Time `json:"since"`
+	// Victims is true if the pods on the GPUs are preempted for the pod's gang.
+	Victims bool `json:"victims,omitempty"`
 }
 
 // Queued returns the record's part of that.
 func (r Record) Queued() Queued {
-	queued := Queued{Expired: r.Expired, Wait: Wait{Since: r.CouldStartSince}}
-	if d := r.Drain; d != nil {
-		queued.Reservation = Reservation{
-			Reason: ReasonQueue, Node: d.Node, GPUs: topology.SetOf(d.GPUs...),
-			BlocksSamePriority: d.Equals, Since: d.Since,
-		}
+	return Queued{Expired: r.Expired, Stall: r.Stall, Wait: Wait{Since: r.CouldStartSince}}
+}
+
+// Reservations returns the one that the record has for its pod, if any.
+func (r Record) Reservations(owner *Pod) []Reservation {
+	d := r.Drain
+	if d == nil {
+		return nil
 	}
-	return queued
+	reason := ReasonQueue
+	if d.Victims {
+		reason = ReasonPreemption
+	}
+	return []Reservation{{
+		Owner: owner, Key: owner.QueueKey(), Reason: reason, Node: d.Node, GPUs: topology.SetOf(d.GPUs...),
+		BlocksSamePriority: d.Equals, Since: d.Since,
+	}}
 }

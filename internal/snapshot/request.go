@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"cmp"
+	"encoding/binary"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
@@ -11,7 +12,7 @@ import (
 type Request struct {
 	GPUs int
 	// Containers matter only on a node that aligns each of them. None stands for one with all the GPUs.
-	Containers []Container
+	Containers Containers
 	Priority   int32
 	// Policy, RDMA and Group are empty if the pod has none.
 	Policy names.Policy
@@ -55,6 +56,32 @@ type Container struct {
 	GPUs int
 	// PassesOn is true for a plain init container, whose GPUs later containers take first.
 	PassesOn bool
+}
+
+// Containers lists a pod's in their order. It is a string, so that a [Request] can be compared and be a key.
+type Containers string
+
+// ContainersOf encodes a list.
+func ContainersOf(list []Container) Containers {
+	var encoded []byte
+	for _, c := range list {
+		number := uint64(c.GPUs) << 1
+		if c.PassesOn {
+			number |= 1
+		}
+		encoded = binary.AppendUvarint(encoded, number)
+	}
+	return Containers(encoded)
+}
+
+// List decodes them.
+func (c Containers) List() (list []Container) {
+	for rest := []byte(c); len(rest) > 0; {
+		number, size := binary.Uvarint(rest)
+		list = append(list, Container{GPUs: int(number >> 1), PassesOn: number&1 != 0})
+		rest = rest[size:]
+	}
+	return list
 }
 
 // Distinct drops the init containers that cannot change what the kubelet does: those that ask for as many GPUs as an

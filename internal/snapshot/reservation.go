@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -25,10 +26,12 @@ const (
 	ReasonMove ReservationReason = "move"
 )
 
-// Reservation keeps GPUs for a pod that has no node yet. The zero value is none.
+// Reservation keeps a set of GPUs for a pod that has no node yet, with the CPU, memory and ports that the pod needs
+// there. The zero value is none.
 type Reservation struct {
-	// Owner is set in the reservations of a node. It can stand for a pod that does not exist yet.
+	// Owner can stand for a pod that does not exist yet. Key is its position in the queue.
 	Owner  *Pod
+	Key    QueueKey
 	Reason ReservationReason
 	Node   string
 	// GPUs is empty on a node where we have no say in them.
@@ -40,7 +43,6 @@ type Reservation struct {
 	BlocksSamePriority bool
 	// Since is when it began. Until is when the owner is expected to have taken it, or zero if nobody can tell.
 	Since, Until time.Time
-	Place        GangPlace
 }
 
 // Exists reports whether this is not the zero value.
@@ -52,31 +54,34 @@ func (r Reservation) IsFilling() bool { return r.Exists() && !r.Ready }
 // TakenUnderStock reports whether stock Kubernetes would have started the owner on the GPUs by now.
 func (r Reservation) TakenUnderStock() bool { return r.Ready || r.Reason == ReasonFallback }
 
+// IsPlanned reports whether each plan makes the reservation anew.
+func (r Reservation) IsPlanned() bool { return r.Reason != ReasonReplacement && r.Reason != ReasonMove }
+
 // IsFor reports whether the pod is the owner, or one that the owner stands for.
-func (r Reservation) IsFor(pod *Pod) bool {
+func (r *Reservation) IsFor(pod *Pod) bool {
 	if r.Reason == ReasonReplacement {
 		return r.Owner.Workload == pod.Workload
 	}
 	return r.Owner.ID == pod.ID
 }
 
-// Blocks reports whether the pod has to keep off the GPUs.
-func (r Reservation) Blocks(pod *Pod) bool {
+// Blocks reports whether a pod at this position in the queue has to keep off what is reserved.
+func (r *Reservation) Blocks(pod *Pod, key QueueKey) bool {
 	switch {
 	case r.Reason == ReasonMove:
 		return true // a moved pod's replacement is led to its place by [Snapshot.PlacesFor]
 	case r.IsFor(pod):
 		return false
-	case r.Owner.Priority != pod.Priority:
-		return r.Owner.Priority > pod.Priority
+	case r.Key.Priority != key.Priority:
+		return r.Key.Priority > key.Priority
 	case r.Reason == ReasonQueue:
-		return r.BlocksSamePriority && CompareWaiters(r.Owner, pod) < 0
+		return r.BlocksSamePriority && r.Key.Compare(key) <= 0
 	}
 	return r.BlocksSamePriority
 }
 
-// Precedence orders reservations that share a GPU. The lowest is the one that will get it.
-func (r Reservation) Precedence() int {
+// precedence orders reservations that share a GPU. The lowest is the one that will get it.
+func (r Reservation) precedence() int {
 	return slices.Index([]bool{
 		r.Reason == ReasonMove,
 		r.Ready,
@@ -85,4 +90,41 @@ func (r Reservation) Precedence() int {
 		r.Reason == ReasonQueue,
 		true,
 	}, true)
+}
+
+// DisjointReservations returns those of the node, so cut that no GPU is in two of them.
+func (n *Node) DisjointReservations() []Reservation {
+	all := slices.Clone(n.Reservations)
+	order := make([]*Reservation, len(all))
+	for i := range all {
+		order[i] = &all[i]
+	}
+	slices.SortStableFunc(order, func(a, b *Reservation) int { return cmp.Compare(a.precedence(), b.precedence()) })
+	var taken topology.Set
+	for _, r := range order {
+		r.GPUs &^= taken
+		taken |= r.GPUs
+	}
+	return slices.DeleteFunc(all, func(r Reservation) bool { return r.GPUs == 0 })
+}
+
+// Unreserved returns the GPUs of the node that are free, and kept for nobody.
+func (n *Node) Unreserved() topology.Set {
+	open := n.Free
+	for i := range n.Reservations {
+		open &^= n.Reservations[i].GPUs
+	}
+	return open
+}
+
+// ReservationOf returns the one on which the pod is meant to start, if the nodes have any.
+func ReservationOf(pod PodID, nodes []*Node) Reservation {
+	for _, n := range nodes {
+		for i := range n.Reservations {
+			if r := &n.Reservations[i]; r.Owner.ID == pod && r.Reason != ReasonFallback {
+				return *r
+			}
+		}
+	}
+	return Reservation{}
 }

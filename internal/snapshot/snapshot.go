@@ -4,9 +4,11 @@ package snapshot
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -15,14 +17,17 @@ type Snapshot struct {
 	Settings
 	Now time.Time
 	// Nodes are sorted by name. Change them through [Snapshot.WithNodes].
-	Nodes []*Node
-	// Pending holds the GPU pods that have no node yet.
-	Pending map[PodID]*Pending
+	Nodes   []*Node
+	Pending PendingPods
 	// Gangs holds those that have pods. Levels are the node labels that name switches, the nearest first.
 	Gangs  map[GangID]*Gang
 	Levels []string
-	// First is the head of the queue, or nil.
-	First *Pod
+	// First is the head of the queue. It is the zero value if nobody waits.
+	First QueueKey
+	// Unplanned tells of the waiters that no plan has seen as they are now.
+	Unplanned UnplannedWaiters
+	// LastAttempt is when kube-scheduler last asked about a pod.
+	LastAttempt time.Time
 	// LowestPriority is that of the GPU pods that exist, or did a moment ago.
 	LowestPriority int32
 	// Standby is true unless this extender's kube-scheduler is at work.
@@ -35,9 +40,21 @@ type Snapshot struct {
 	Namespaces map[string]map[string]string
 	// Budgets holds how many more pods each disruption budget lets go. While it is nil, no victims are chosen.
 	Budgets map[BudgetID]int
-	Moves   MoveRecord
+	// Quotas holds the ResourceQuotas of each namespace.
+	Quotas map[string][]Quota
+	Moves  MoveRecord
 
 	index map[string]int
+	// byHost returns the indexes of the nodes by their names and their host name labels.
+	byHost func() map[string][]int
+	// pods is set only in a trial.
+	pods *PodIndex
+}
+
+// UnplannedWaiters counts the pods that have been refused for the first time, or nominated, since the last plan.
+type UnplannedWaiters struct {
+	Count           int
+	HighestPriority int32
 }
 
 // ShapeOf adds the pod's volumes to its shape. Pods with a claim each are alike if those are bound alike.
@@ -65,6 +82,7 @@ func (s Snapshot) WithNodes(changed map[string]*Node) Snapshot {
 		}
 	}
 	if sameNames {
+		s.byHost = hostIndex(s.Nodes)
 		return s
 	}
 
@@ -85,18 +103,52 @@ func (s Snapshot) WithNodes(changed map[string]*Node) Snapshot {
 		}
 		keys = keys[len(name):]
 	}
+	s.byHost = hostIndex(s.Nodes)
 	return s
 }
 
-// Only returns a snapshot that has just these of the nodes.
-func (s Snapshot) Only(nodes []*Node) Snapshot {
-	byName := make(map[string]*Node, len(nodes))
-	for _, n := range nodes {
-		byName[n.Name] = n
+// hostIndex puts the work off until a pod names its hosts.
+func hostIndex(nodes []*Node) func() map[string][]int {
+	return sync.OnceValue(func() map[string][]int {
+		byHost := make(map[string][]int, len(nodes))
+		for i, n := range nodes {
+			byHost[n.Name] = append(byHost[n.Name], i)
+			if host := n.Labels["kubernetes.io/hostname"]; host != n.Name {
+				byHost[host] = append(byHost[host], i)
+			}
+		}
+		return byHost
+	})
+}
+
+// NodesFor yields the nodes with their indexes, without those that the pod's Hosts rule out.
+func (s *Snapshot) NodesFor(pod *Pod) iter.Seq2[int, *Node] {
+	if pod.Hosts == nil || s.byHost == nil {
+		return slices.All(s.Nodes)
 	}
-	s.Nodes = nil
-	s.index = nil
-	return s.WithNodes(byName)
+	var indexes []int
+	for _, host := range pod.Hosts {
+		indexes = append(indexes, s.byHost()[host]...)
+	}
+	slices.Sort(indexes)
+	indexes = slices.Compact(indexes)
+	return func(yield func(int, *Node) bool) {
+		for _, i := range indexes {
+			if !yield(i, s.Nodes[i]) {
+				return
+			}
+		}
+	}
+}
+
+// AnyNodeFor reports whether one of [Snapshot.NodesFor] passes the test.
+func (s *Snapshot) AnyNodeFor(pod *Pod, test func(*Node) bool) bool {
+	for _, n := range s.NodesFor(pod) {
+		if test(n) {
+			return true
+		}
+	}
+	return false
 }
 
 var unknownNode = NewNode(Node{})

@@ -23,6 +23,8 @@ type View struct {
 	leaving []Holder
 	// outageOver is true if a short outage of the node has ended.
 	outageOver bool
+	// underStock is true if only the reservations count that are [Reservation.TakenUnderStock].
+	underStock bool
 }
 
 type horizon uint8
@@ -56,6 +58,17 @@ func (v View) Without(pods ...Holder) View {
 func (v View) AfterOutage() View {
 	v.outageOver = true
 	return v
+}
+
+// UnderStock returns the view without the reservations whose room stock Kubernetes would not have given away.
+func (v View) UnderStock() View {
+	v.underStock = true
+	return v
+}
+
+// Heeds reports whether a reservation counts in the view.
+func (v View) Heeds(r *Reservation) bool {
+	return !v.IsDistant() && (!v.underStock || r.TakenUnderStock())
 }
 
 // Leaving returns the pods that were named in [View.Without].
@@ -99,16 +112,16 @@ func (s *Snapshot) MayStay(pod *Pod, view View) bool {
 
 // NodeIn returns a copy of the node as it is in a distant view.
 func (s *Snapshot) NodeIn(view View, node *Node) *Node {
-	n := *s.Standing(node, view).Without(func(h Holder) bool { return !s.Stays(h.Pod, view) })
+	n := *s.Standing(node, view)
 	n.Fault = ""
 	n.Reservations = nil
 	n.Nominees = nil
 	n.FreedSinceLastPlan = 0
-	if n.Allocatable != nil {
+	if gpus := int64(s.ExpectedGPUs(node)); n.Allocatable != nil && n.Allocatable[names.GPUResource] != gpus {
 		n.Allocatable = maps.Clone(n.Allocatable)
-		n.Allocatable[names.GPUResource] = int64(s.ExpectedGPUs(node))
+		n.Allocatable[names.GPUResource] = gpus
 	}
-	return NewNode(n)
+	return n.Without(func(h Holder) bool { return !s.Stays(h.Pod, view) })
 }
 
 // Standing returns the node with the cordon and the taints that it has in the view.

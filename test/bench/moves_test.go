@@ -11,7 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/disruption"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
@@ -50,12 +50,12 @@ func BenchmarkMoves(b *testing.B) {
 			for i := range test.count {
 				c.Add(test.waiters(i))
 			}
-			queue, moves := c.Plan().Queue, 0
+			queue, moves := c.Plan().Demand, 0
 			s := c.Snapshot()
 			search := func() {
-				found := plan.Moves(s, queue)
+				found := disruption.Moves(s, queue)
 				if test.count == 0 {
-					found = plan.Defrag(s, 4, nil)
+					found = disruption.Defrag(s, 4, nil)
 				}
 				moves = len(cmp.Or(found, &snapshot.MovePlan{}).Moves)
 			}

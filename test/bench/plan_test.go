@@ -93,7 +93,7 @@ func BenchmarkVictims(b *testing.B) {
 			c.Add(pod)
 			c.Ask(pod, nodes...)
 			s := c.Snapshot()
-			s.Now = s.Pending["urgent"].Attempt.At.Add(2 * time.Second)
+			s.Now = s.Pending.Get("urgent").Attempt.At.Add(2 * time.Second)
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
 			if found := plan.Make(s).Disruption != nil; found != (allowed > 0) {

@@ -76,8 +76,9 @@ func TestWaitersStartByPriorityAndThenByAge(t *testing.T) {
 	node := addNode(t, "two-islands")
 	hold(t, node, []int{4, 5})
 	running, here := hold(t, node, []int{0, 1}), lab.On(node.Name)
-	low := enqueue(t, 8, here, lab.Annotated(names.QueueAnnotation, "Place 1"))
-	queue := append(enqueue(t, 3, here, patient(t, 100)), low...)
+	staysLinked := lab.Annotated(names.MaxWaitAnnotation, "1h") // or so many rivals would fall back
+	low := enqueue(t, 8, here, staysLinked, lab.Annotated(names.QueueAnnotation, "Place 1"))
+	queue := append(enqueue(t, 3, here, staysLinked, patient(t, 100)), low...)
 	wantTold(t, low[0], "Place 4 in the queue. It waits for 4 NVLinked GPUs.")
 
 	for i := range queue {
@@ -99,8 +100,9 @@ func TestNodesThatOpenGoToTheFirstWaiters(t *testing.T) {
 		kubectl(t, "cordon", node.Name)
 		nodes = append(nodes, node.Name)
 	}
-	low := enqueue(t, 4, lab.On(nodes...))
-	queue := append(enqueue(t, 3, lab.On(nodes...), patient(t, 100)), low...)
+	staysLinked := lab.Annotated(names.MaxWaitAnnotation, "1h")
+	low := enqueue(t, 4, lab.On(nodes...), staysLinked)
+	queue := append(enqueue(t, 3, lab.On(nodes...), staysLinked, patient(t, 100)), low...)
 	for i, node := range nodes {
 		kubectl(t, "uncordon", node)
 		wantNext(t, queue[i:])

@@ -15,7 +15,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/controller"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/extender"
@@ -92,7 +91,7 @@ func (p *product) allocate(claim *resourcev1.ResourceClaim) ([]string, error) {
 func (p *product) reservations() (all []reservation) {
 	s := p.cache.Snapshot()
 	for _, n := range s.Nodes {
-		for _, r := range placement.ReservationsOn(s, n) {
+		for _, r := range n.DisjointReservations() {
 			read := reservation{
 				owner: string(r.Owner.ID), priority: r.Owner.Priority,
 				node: n.Name, gpus: r.GPUs, reason: string(r.Reason),

@@ -22,6 +22,8 @@ rules:
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
   - {apiGroups: [""], resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
+  # A quota limits the room that is reserved for the members of a gang that do not exist yet.
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   # These tell the size of a gang, a Job's deadline, whether a Job lets its pods be moved, and whether a rollout surges.

@@ -39,7 +39,7 @@ metadata:
 rules:
   - {apiGroups: [gpu-islands.io], resources: [gputopologies], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list]}
-  - {apiGroups: [""], resources: [namespaces], verbs: [list]}
+  - {apiGroups: [""], resources: [namespaces, resourcequotas], verbs: [list]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [gpu-islands-defaults], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}

@@ -9,15 +9,30 @@ import (
 // podsByDomain holds pods by the key of a node label, and then by their node's value for it.
 type podsByDomain map[string]map[string][]*snapshot.Pod
 
-func (d podsByDomain) add(key string, n *snapshot.Node, pod *snapshot.Pod) {
-	value, labelled := n.Labels[key]
+// count adds an occupant to its node's domain, or takes one out that has left.
+func (d *podsByDomain) count(key string, o snapshot.Occupant) {
+	value, labelled := o.Node.Labels[key]
 	if !labelled {
 		return
 	}
-	if d[key] == nil {
-		d[key] = map[string][]*snapshot.Pod{}
+	if *d == nil {
+		*d = podsByDomain{}
 	}
-	d[key][value] = append(d[key][value], pod)
+	if (*d)[key] == nil {
+		(*d)[key] = map[string][]*snapshot.Pod{}
+	}
+	byValue := (*d)[key]
+	if !o.Left {
+		byValue[value] = append(byValue[value], o.Pod)
+	} else if i := slices.Index(byValue[value], o.Pod); i >= 0 {
+		byValue[value] = slices.Delete(byValue[value], i, i+1)
+	}
+	if len(byValue[value]) == 0 {
+		delete(byValue, value)
+	}
+	if len(byValue) == 0 {
+		delete(*d, key)
+	}
 }
 
 // near returns the pods in the node's domain.
@@ -62,4 +77,16 @@ func checkPodAffinity(f *Filter, n *snapshot.Node, view snapshot.View) Status {
 		}
 	}
 	return Status{}
+}
+
+// NearNeededPods picks the nodes on which the pod's required affinity is met now. It is nil if no pod meets that.
+func (f *Filter) NearNeededPods() snapshot.NodeSelector {
+	if len(f.census().needed) == 0 {
+		return nil
+	}
+	return func(n *snapshot.Node) bool {
+		return !slices.ContainsFunc(f.Pod.RequiredAffinityTerms, func(term snapshot.AffinityTerm) bool {
+			return len(f.counted.needed.near(term.TopologyKey, n)) == 0
+		})
+	}
 }

@@ -25,8 +25,8 @@ func (s Status) OK() bool { return s.Reason == "" }
 // unresolvable returns the status of a check that no pod's end can change. An empty reason passes.
 func unresolvable(reason string) Status { return Status{Reason: reason, Unresolvable: reason != ""} }
 
-// checks are those of kube-scheduler's filters that a snapshot can apply. The unresolvable ones come first, and those
-// between pods last.
+// checks are those of kube-scheduler's filters that a snapshot can apply, and that of the reservations.
+// The unresolvable ones come first, and those between pods last.
 var checks = []func(*Filter, *snapshot.Node, snapshot.View) Status{
 	checkNodeConstraints,
 	checkTopologyKeys,
@@ -35,6 +35,7 @@ var checks = []func(*Filter, *snapshot.Node, snapshot.View) Status{
 	checkAllocatable,
 	checkResources,
 	checkHostPorts,
+	checkReservations,
 	checkClaimUsers,
 	checkSpread,
 	checkPodAffinity,
@@ -44,6 +45,8 @@ var checks = []func(*Filter, *snapshot.Node, snapshot.View) Status{
 type Filter struct {
 	Snapshot *snapshot.Snapshot
 	Pod      *snapshot.Pod
+	// Key is the pod's position in the queue, which decides what is reserved against it.
+	Key snapshot.QueueKey
 
 	counted *census
 }
@@ -95,8 +98,8 @@ func (f *Filter) neighbours(n *snapshot.Node, view snapshot.View) iter.Seq[*snap
 		if view.IsDistant() {
 			return
 		}
-		for _, r := range n.Reservations {
-			if r.Ready && r.Blocks(f.Pod) && !yield(r.Owner) {
+		for i := range n.Reservations {
+			if r := &n.Reservations[i]; r.Ready && r.Blocks(f.Pod, f.Key) && !yield(r.Owner) {
 				return
 			}
 		}

@@ -17,12 +17,27 @@ type spreadCount struct {
 
 func (s *spreadCount) counts(pod *snapshot.Pod) bool { return !pod.Terminating && s.Pods.Selects(pod) }
 
-// add counts a pod that is on the node.
-func (s *spreadCount) add(n *snapshot.Node, pod *snapshot.Pod) {
-	if s.counts(pod) && s.Nodes(n) {
-		s.pods[n.Labels[s.TopologyKey]]++
-		s.fewest = -1
+func newSpreadCount(constraint snapshot.SpreadConstraint, nodes []*snapshot.Node) *spreadCount {
+	s := &spreadCount{SpreadConstraint: constraint, pods: map[string]int{}, fewest: -1}
+	for _, n := range nodes {
+		if constraint.Nodes(n) {
+			s.pods[n.Labels[constraint.TopologyKey]] = 0
+		}
 	}
+	return s
+}
+
+// count adds an occupant to its node's domain, or takes one out that has left.
+func (s *spreadCount) count(o snapshot.Occupant) {
+	if !s.counts(o.Pod) || !s.Nodes(o.Node) {
+		return
+	}
+	change := 1
+	if o.Left {
+		change = -1
+	}
+	s.pods[o.Node.Labels[s.TopologyKey]] += change
+	s.fewest = -1
 }
 
 // skew returns how many more pods the node's domain would have than the emptiest, once the pod is on the node.

@@ -66,7 +66,7 @@ func (c *Cache) setBinds(pod snapshot.PodID, binds []*placement.Binding) {
 	if c.binds[pod] = binds; len(binds) == 0 {
 		delete(c.binds, pod)
 	}
-	if p := c.pending[pod]; p != nil {
+	if p := c.last.Pending.Get(pod); p != nil {
 		c.update(p.Pod, func(*snapshot.Pending) {})
 	}
 }

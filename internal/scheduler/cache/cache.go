@@ -1,5 +1,5 @@
-// Package cache turns Kubernetes objects into snapshots. It adds what no object shows yet: kube-scheduler's last
-// call for each pending pod, and the binds in flight. It decides nothing.
+// Package cache turns Kubernetes objects into snapshots. It adds the binds in flight and the table of reservations,
+// and stores what others note of pending pods, so that one lock covers all that a snapshot shows. It decides nothing.
 package cache
 
 import (
@@ -35,7 +35,6 @@ type Cache struct {
 	freeSlots []int
 	// schedulers are the names of those that call this extender.
 	schedulers map[string]bool
-	pending    map[snapshot.PodID]*snapshot.Pending
 	binds      map[snapshot.PodID][]*placement.Binding
 	budgets    map[snapshot.BudgetID]*budget
 	gangs      map[snapshot.GangID]*gangParts
@@ -45,8 +44,13 @@ type Cache struct {
 	volumes map[string]persistentVolume
 	// namespaces holds the labels of each.
 	namespaces map[string]map[string]string
-	// vacated has, by node, the reservations that outlast the service pods which have left them.
-	vacated map[string][]snapshot.Reservation
+	// reservedOn has the nodes of each owner's planned reservations. vacated has the nodes with a reservation that
+	// outlasts the service pod which has left them.
+	reservedOn map[snapshot.PodID][]string
+	vacated    map[string]bool
+	// spentRoom has, for gangs that have gone without ever being whole, when their room ran out.
+	spentRoom map[snapshot.GangID]time.Time
+	quotas    map[types.NamespacedName]snapshot.Quota
 	// dra is nil unless [Config.DRA] is set. claimants are the pods that it knows, as they were read without it.
 	dra       *dra.State
 	claimants map[snapshot.PodID]*Pod
@@ -61,6 +65,7 @@ type Cache struct {
 	last       snapshot.Snapshot
 	stale      map[string]bool
 	staleGangs map[snapshot.GangID]bool
+	staleFirst bool
 }
 
 // New returns an empty cluster.
@@ -74,13 +79,15 @@ func New(config Config) *Cache {
 		onChange:      func() {},
 		nodes:         map[string]*nodeParts{},
 		shapes:        shapes{},
-		pending:       map[snapshot.PodID]*snapshot.Pending{},
 		binds:         map[snapshot.PodID][]*placement.Binding{},
 		budgets:       map[snapshot.BudgetID]*budget{},
 		claims:        map[snapshot.PVCKey]volumeClaim{},
 		volumes:       map[string]persistentVolume{},
 		namespaces:    map[string]map[string]string{},
-		vacated:       map[string][]snapshot.Reservation{},
+		reservedOn:    map[snapshot.PodID][]string{},
+		vacated:       map[string]bool{},
+		spentRoom:     map[snapshot.GangID]time.Time{},
+		quotas:        map[types.NamespacedName]snapshot.Quota{},
 		last: snapshot.Snapshot{
 			Settings: config.Settings, Levels: config.FabricLevels, LowestPriority: math.MaxInt32,
 			Gangs: map[snapshot.GangID]*snapshot.Gang{},
@@ -91,7 +98,8 @@ func New(config Config) *Cache {
 		stale:      map[string]bool{},
 	}
 	if config.DRA {
-		c.dra, c.claimants = dra.New(), map[snapshot.PodID]*Pod{}
+		c.dra = dra.New()
+		c.claimants = map[snapshot.PodID]*Pod{}
 	}
 	if c.leads == nil {
 		c.leads = func() bool { return true }
@@ -114,8 +122,7 @@ func (c *Cache) change() (done func()) {
 	}
 }
 
-// Snapshot returns the cluster as it is now. That costs a copy of one pointer for each node and pending pod, if any
-// has changed since the last.
+// Snapshot returns the cluster as it is now. That costs a copy of one pointer for each node, if any has changed.
 func (c *Cache) Snapshot() *snapshot.Snapshot {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -131,15 +138,20 @@ func (c *Cache) snapshot() *snapshot.Snapshot {
 	if len(c.stale) > 0 {
 		changed := make(map[string]*snapshot.Node, len(c.stale))
 		for name := range c.stale {
-			if changed[name] = c.build(name); changed[name] == nil {
+			changed[name] = c.build(name)
+			if changed[name] == nil {
 				c.freeSlots = append(c.freeSlots, c.nodes[name].slot)
 				delete(c.nodes, name)
 			}
 		}
-		c.last, c.stale = c.last.WithNodes(changed), map[string]bool{}
+		c.last = c.last.WithNodes(changed)
+		c.stale = map[string]bool{}
 	}
-	if c.last.Pending == nil {
-		c.last.Pending, c.last.First = maps.Clone(c.pending), c.firstWaiter()
+	if c.staleFirst {
+		c.findFirst()
+	}
+	if c.last.Quotas == nil {
+		c.last.Quotas = c.quotasByNamespace()
 	}
 	if c.last.Volumes == nil {
 		c.last.Volumes, c.last.Unbound = c.boundClaims()
@@ -161,7 +173,8 @@ func (c *Cache) edit(name string) *nodeParts {
 	if c.nodes[name] == nil {
 		n := &nodeParts{slot: len(c.nodes) + 1, pods: map[snapshot.PodID]*Pod{}}
 		if last := len(c.freeSlots) - 1; last >= 0 {
-			n.slot, c.freeSlots = c.freeSlots[last], c.freeSlots[:last]
+			n.slot = c.freeSlots[last]
+			c.freeSlots = c.freeSlots[:last]
 		}
 		c.nodes[name] = n
 	}

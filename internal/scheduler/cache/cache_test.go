@@ -1,6 +1,7 @@
 package cache_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -124,10 +125,10 @@ func TestASnapshotNeverChanges(t *testing.T) {
 	after := c.Snapshot()
 
 	if n := before.Node("node"); n.Free.String() != "0-5" || len(n.Holders) != 1 || len(before.Nodes) != 2 ||
-		before.Pending["b"].Attempt != nil || len(before.Budgets) != 0 {
+		before.Pending.Get("b").Attempt != nil || len(before.Budgets) != 0 {
 		t.Errorf("the earlier snapshot has changed: %+v", before)
 	}
-	if after.Node("node").Free.Len() != 8 || after.Nodes[0].Name != "added" || !after.Pending["b"].Attempt.Refused() {
+	if after.Node("node").Free.Len() != 8 || after.Nodes[0].Name != "added" || !after.Pending.Get("b").Attempt.Refused() {
 		t.Errorf("the later snapshot lacks a change: %+v", after)
 	}
 	if before.Node("other") != after.Node("other") {
@@ -182,7 +183,7 @@ func TestNothingIsLeftBehind(t *testing.T) {
 	c.ForgetUnseen(time.Now().Add(time.Second))
 	c.RemoveNode(cache.NodeOf(fixture.Node("node")))
 	c.RemoveTopology(cache.TopologyOf(islands(t)))
-	if s := c.Snapshot(); len(s.Nodes)+len(s.Pending)+len(c.Binds()) > 0 {
+	if s := c.Snapshot(); len(s.Nodes)+len(slices.Collect(s.Pending.All()))+len(c.Binds()) > 0 {
 		t.Errorf("left behind: %v %v %v", s.Nodes, s.Pending, c.Binds())
 	}
 }

@@ -24,7 +24,7 @@ func (c *Cache) Allocate(claim *resourcev1.ResourceClaim) (devices []string, err
 		return nil, err
 	}
 	var binding *placement.Binding
-	if pending := c.pending[write.Pod]; write.Managed && !c.last.PassThrough {
+	if pending := c.last.Pending.Get(write.Pod); write.Managed && !c.last.PassThrough {
 		if pending == nil || pending.Unseen {
 			return nil, dra.ErrBehind
 		}
@@ -65,7 +65,7 @@ func (c *Cache) assumeOnce(pod *snapshot.Pending, node string) (*placement.Bindi
 // what the API server has stored, and returns [dra.ErrBehind] until the watch shows that.
 func (c *Cache) Confirm(id snapshot.PodID, node string) (*placement.Binding, error) {
 	defer c.change()()
-	pod := c.pending[id]
+	pod := c.last.Pending.Get(id)
 	if pod == nil || pod.Unseen || pod.Allocated.Node != node || pod.Allocated.Count < pod.GPUs {
 		return nil, dra.ErrBehind
 	}

@@ -181,8 +181,8 @@ func TestPartitionsTakeTheirGPUFromWholeClaimsOnly(t *testing.T) {
 		d.store(d.review(d.store(lab.Claim(name, 1, lab.OfClass("mig"))), name, []string{name}))
 	}
 	d.wantFree(1, 2, 3, 4, 5, 6, 7)
-	if n := d.Snapshot().Node("node"); n.Contested != 0 || len(d.Snapshot().Pending) > 0 {
-		t.Errorf("GPUs %s are contested, and %d pods are ours to place", n.Contested, len(d.Snapshot().Pending))
+	if n := d.Snapshot().Node("node"); n.Contested != 0 || len(slices.Collect(d.Snapshot().Pending.All())) > 0 {
+		t.Errorf("GPUs %s are contested, and %d pods are ours to place", n.Contested, len(slices.Collect(d.Snapshot().Pending.All())))
 	}
 }
 

@@ -16,21 +16,61 @@ type gangParts struct {
 	// members leaves out terminating pods. most is how many it has had at once since it started.
 	members map[snapshot.PodID]snapshot.Member
 	most    int
+	// wasWhole is true if all members have had a node since the room for them was given.
+	wasWhole bool
 }
+
+// spentRoomLasts is how long a gang that has gone without ever being whole is given no new room.
+const spentRoomLasts = time.Hour
 
 func (c *Cache) editGang(of snapshot.Membership) *gangParts {
 	if c.gangs[of.ID] == nil {
 		c.gangs[of.ID] = &gangParts{
-			Gang: snapshot.Gang{Membership: of}, members: map[snapshot.PodID]snapshot.Member{},
+			Gang:    snapshot.Gang{Membership: of, RoomUntil: c.spentRoom[of.ID]},
+			members: map[snapshot.PodID]snapshot.Member{},
 		}
 	}
-	c.staleGangs[of.ID], c.last.Pending = true, nil // who is first can depend on it
+	c.staleGangs[of.ID] = true
 	return c.gangs[of.ID]
+}
+
+// withGangOfBind returns a running pod in the gang that it was bound with. An edit can take it out of that, or lower
+// the size. It cannot make a gang, which would be given room and a place at the head of the queue.
+func (c *Cache) withGangOfBind(p *Pod) *Pod {
+	next := p.pod.Gang
+	if next == nil {
+		return p
+	}
+	var old *snapshot.Pod
+	if running := c.edit(p.node).pods[p.pod.ID]; running != nil {
+		old = running.pod
+	} else if pending := c.last.Pending.Get(p.pod.ID); pending != nil {
+		old = pending.Pod
+	}
+	switch {
+	case old == nil || old.GPUs != p.pod.GPUs: // its claims have only now been seen
+		if !p.joinedLate {
+			return p
+		}
+		next = nil
+	case old.Gang == nil || old.Gang.ID != next.ID:
+		next = nil
+	case next.Size > old.Gang.Size:
+		next = old.Gang
+	}
+	kept := *p
+	kept.pod = new(*p.pod)
+	kept.pod.Gang = next
+	return &kept
 }
 
 // setMember notes a pod's gang, and its node if it has one.
 func (c *Cache) setMember(pod *snapshot.Pod, node string) {
 	old := c.memberOf[pod.ID]
+	member := snapshot.Member{Pod: pod, Node: node}
+	if old != nil && old.members[pod.ID] == member {
+		return
+	}
 	if old != nil && (pod.Gang == nil || pod.Gang.ID != old.ID || pod.Terminating) {
 		c.removeMember(pod.ID)
 	}
@@ -38,17 +78,31 @@ func (c *Cache) setMember(pod *snapshot.Pod, node string) {
 		return
 	}
 	g := c.editGang(*pod.Gang)
-	if node != "" && pod.GPUs > 0 && g.Started.IsZero() {
-		if g.Started = time.Now(); old == nil {
-			g.Started = pod.Started // it was bound before this extender's time
+	if node != "" && pod.GPUs > 0 {
+		started := time.Now()
+		if old == nil {
+			started = pod.Started // it was bound before this extender's time
 		}
+		g.noteStart(started)
 	}
 	// The latest word counts, so that a wrong annotation can be corrected.
 	if pod.GPUs > 0 {
-		g.Size, g.Within = cmp.Or(pod.Gang.Size, g.Size), pod.Gang.Within
+		g.Size = cmp.Or(pod.Gang.Size, g.Size)
+		g.Within = pod.Gang.Within
 	}
-	g.members[pod.ID], c.memberOf[pod.ID] = snapshot.Member{Pod: pod, Node: node}, g
+	g.members[pod.ID] = member
 	g.most = max(g.most, len(g.members))
+	c.memberOf[pod.ID] = g
+}
+
+// noteStart takes in when a member got its node. The room for members to come runs from the earliest such time.
+func (g *gangParts) noteStart(at time.Time) {
+	if g.Started.IsZero() || at.Before(g.Started) {
+		g.Started = at
+	}
+	if until := at.Add(snapshot.RoomTime); g.RoomUntil.IsZero() || until.Before(g.RoomUntil) {
+		g.RoomUntil = until
+	}
 }
 
 func (c *Cache) removeMember(pod snapshot.PodID) {
@@ -62,7 +116,8 @@ func (c *Cache) removeMember(pod snapshot.PodID) {
 func (c *Cache) SetGangSize(of snapshot.Membership, size int) {
 	defer c.change()()
 	g := c.editGang(of)
-	g.Size, g.SizeRead = size, time.Now()
+	g.Size = size
+	g.SizeRead = time.Now()
 }
 
 // recallGangSize takes it from a member's record, until the source has been read.
@@ -79,45 +134,65 @@ func (c *Cache) buildGangs() {
 	c.last.Gangs = maps.Clone(c.last.Gangs)
 	for id := range c.staleGangs {
 		g := c.gangs[id]
-		gang := g.Gang
-		for _, member := range g.members {
-			if member.GPUs == 0 {
-				gang.Others++
-			} else if member.Node != "" {
-				gang.Placed = append(gang.Placed, member)
-			}
+		old := cmp.Or(c.last.Gangs[id], &snapshot.Gang{})
+		next := g.build()
+		c.last.Gangs[id] = next
+		c.staleFirst = c.staleFirst || next.Key != old.Key || next.MayStart() != old.MayStart()
+		if len(g.members) > 0 || time.Since(g.SizeRead) <= time.Minute {
+			continue
 		}
-		slices.SortFunc(gang.Placed, func(a, b snapshot.Member) int { return cmp.Compare(a.ID, b.ID) })
-		if gang.Placed == nil {
-			g.Started, gang.Started, g.most = time.Time{}, time.Time{}, len(g.members)
+		if !g.RoomUntil.IsZero() {
+			c.spentRoom[id] = g.RoomUntil
 		}
-		gang.Gone = g.most - len(g.members)
-		if c.last.Gangs[id] = &gang; len(g.members) == 0 && time.Since(g.SizeRead) > time.Minute {
-			c.decide(g, snapshot.Decision{})
-			delete(c.last.Gangs, id)
-			delete(c.gangs, id)
-		}
+		delete(c.last.Gangs, id)
+		delete(c.gangs, id)
 	}
 	clear(c.staleGangs)
+}
+
+// build sums the members up. A gang that has been whole, and has no member left on a node, begins anew.
+func (g *gangParts) build() *snapshot.Gang {
+	gang := g.Gang
+	for _, member := range g.members {
+		switch {
+		case member.GPUs == 0:
+			gang.Others++
+			// One that is gated, or needs other pods beside it, may be waiting for the workers.
+			if member.Node == "" && !member.Gated && member.RequiredAffinityTerms == nil {
+				gang.OthersPending++
+			}
+		case member.Node != "":
+			gang.Placed = append(gang.Placed, member)
+			if stated := member.Gang.Size; stated > 0 { // a later pod cannot make the gang larger
+				gang.Size = min(gang.Size, stated)
+			}
+		case !member.WaitingSince.IsZero():
+			gang.Waiting++
+		}
+	}
+	slices.SortFunc(gang.Placed, func(a, b snapshot.Member) int { return cmp.Compare(a.ID, b.ID) })
+	g.wasWhole = g.wasWhole || (gang.Size > 0 && len(gang.Placed)+gang.Others >= gang.Size)
+	if gang.Placed == nil {
+		g.Started = time.Time{}
+		gang.Started = time.Time{}
+		g.most = len(g.members)
+	}
+	if gang.Placed == nil && g.wasWhole {
+		g.RoomUntil = time.Time{}
+		g.wasWhole = false
+	}
+	gang.Gone = g.most - len(g.members)
+	return &gang
 }
 
 // applyGangs takes over a plan's decisions. It has none for a gang that needs nothing.
 func (c *Cache) applyGangs(decisions map[snapshot.GangID]snapshot.Decision) {
 	for id, g := range c.gangs {
-		if len(g.members) == 0 || !decisions[id].Equal(g.Decision) {
-			c.decide(c.editGang(g.Membership), decisions[id])
+		if len(g.members) == 0 || decisions[id] != g.Decision {
+			c.editGang(g.Membership).Decision = decisions[id]
 		}
 	}
-}
-
-func (c *Cache) decide(g *gangParts, next snapshot.Decision) {
-	for _, old := range g.Rooms {
-		n := c.edit(old.Node)
-		n.rooms = slices.DeleteFunc(n.rooms, func(room snapshot.Reservation) bool { return room == old })
-	}
-	for _, room := range next.Rooms {
-		n := c.edit(room.Node)
-		n.rooms = append(n.rooms, room)
-	}
-	g.Decision = next
+	maps.DeleteFunc(c.spentRoom, func(id snapshot.GangID, until time.Time) bool {
+		return c.gangs[id] != nil || time.Since(until) > spentRoomLasts
+	})
 }

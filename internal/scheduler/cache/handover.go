@@ -7,19 +7,6 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
-// addHandovers reserves the sets of a node's service pods that are terminating or have just gone.
-func (c *Cache) addHandovers(n *snapshot.Node) {
-	n.Reservations = append(n.Reservations, c.vacated[n.Name]...)
-	for _, h := range n.Holders {
-		if !h.Terminating {
-			continue
-		}
-		if r := c.last.Handover(n, h, h.GoneBy); r.Exists() {
-			n.Reservations = append(n.Reservations, r)
-		}
-	}
-}
-
 // vacate keeps the set of a pod that has gone, given its last version. That may be the first to show it leaving.
 func (c *Cache) vacate(last *Pod) {
 	parts := c.nodes[last.node]
@@ -29,29 +16,30 @@ func (c *Cache) vacate(last *Pod) {
 	n := c.snapshot().Node(last.node)
 	r := c.last.Handover(n, n.Holder(last.pod.ID), time.Now())
 	if r.Exists() && !last.pod.Preempted {
-		c.vacated[n.Name] = append(c.vacated[n.Name], r)
+		c.reserve(n.Name, ownedBy(r.Owner.ID), r)
+		c.vacated[n.Name] = true
 	}
 }
 
-// expireHandovers ends those whose time is over. One lasts for as long as a replacement has its turn on the set,
-// since kube-scheduler may back off for longer than the set is kept.
+// expireHandovers ends those whose time is over. One lasts for as long as a replacement is about to start on the set,
+// since kube-scheduler may back off for longer, and a gang's other predecessors may take longer to go.
 func (c *Cache) expireHandovers(now time.Time) {
-	for name, vacated := range c.vacated {
-		isOver := func(r snapshot.Reservation) bool {
-			claims := func(p *snapshot.Pending) bool {
-				turn := p.Reservation
-				return r.IsFor(p.Pod) && turn.Ready && turn.Node == name && turn.GPUs&r.GPUs != 0
+	for node := range c.vacated {
+		table := c.nodes[node].reservations
+		isVacated := func(r snapshot.Reservation) bool { return r.Reason == snapshot.ReasonReplacement }
+		isOver := func(vacated snapshot.Reservation) bool {
+			takesOver := func(r snapshot.Reservation) bool {
+				isDue := r.Ready || now.Before(r.Until)
+				return r.IsPlanned() && isDue && vacated.IsFor(r.Owner) && r.GPUs&vacated.GPUs != 0
 			}
-			return !now.Before(r.Until) && !slices.ContainsFunc(c.nodes[name].pending, claims)
+			return isVacated(vacated) && !now.Before(vacated.Until) && !slices.ContainsFunc(table, takesOver)
 		}
-		for _, r := range vacated {
-			if isOver(r) {
-				c.release(r)
-			}
+		if slices.ContainsFunc(table, isOver) {
+			c.releaseAll(node, isOver)
+			c.reserve(node, isOver)
 		}
-		c.vacated[name] = slices.DeleteFunc(vacated, isOver)
-		if len(c.vacated[name]) == 0 {
-			delete(c.vacated, name)
+		if !slices.ContainsFunc(c.nodes[node].reservations, isVacated) {
+			delete(c.vacated, node)
 		}
 	}
 }

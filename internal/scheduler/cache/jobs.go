@@ -79,7 +79,7 @@ func (c *Cache) mayMove(p *Pod) bool {
 // SetJobDeadline notes a Job's activeDeadlineSeconds for its pending pods.
 func (c *Cache) SetJobDeadline(job client.ObjectKey, deadline time.Duration) {
 	defer c.change()()
-	for _, p := range c.pending {
+	for p := range c.last.Pending.All() {
 		if p.Namespace == job.Namespace && p.Job == job.Name {
 			c.update(p.Pod, func(p *snapshot.Pending) {
 				p.JobDeadline = deadline

@@ -38,7 +38,8 @@ func MovesOf(published *corev1.ConfigMap) *PublishedMoves {
 // followRecord has an extender that is not at work follow the one that is, so that it can take over.
 func (c *Cache) followRecord(published *corev1.ConfigMap) {
 	firstSight := c.published == nil && c.last.Moves.Plan == nil
-	if c.published = MovesOf(published); firstSight || !c.leads() {
+	c.published = MovesOf(published)
+	if firstSight || !c.leads() {
 		c.setMoves(c.published.Record)
 	}
 }
@@ -63,13 +64,13 @@ func (c *Cache) SetMoves(record snapshot.MoveRecord) {
 }
 
 func (c *Cache) setMoves(record snapshot.MoveRecord) {
-	for _, hold := range c.last.Moves.Plan.Reservations() {
-		c.edit(hold.Node).reserved = nil
-		c.release(hold)
+	isOfMove := func(r snapshot.Reservation) bool { return r.Reason == snapshot.ReasonMove }
+	for _, r := range c.last.Moves.Plan.Reservations() {
+		c.release(r)
+		c.reserve(r.Node, isOfMove)
 	}
-	for _, hold := range record.Plan.Reservations() {
-		n := c.edit(hold.Node)
-		n.reserved = append(n.reserved, hold)
+	for _, r := range record.Plan.Reservations() {
+		c.reserve(r.Node, func(snapshot.Reservation) bool { return false }, r)
 	}
 	c.last.Moves = record
 }

@@ -6,7 +6,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 )
 
@@ -20,8 +19,8 @@ func TestAStoredPlanHoldsItsPlacesUnlessItIsDamaged(t *testing.T) {
 		c, published := fixture.New(t, "node"), &corev1.ConfigMap{}
 		published.Annotations = map[string]string{names.MovesAnnotation: record}
 		c.SetPublished(published)
-		if s := c.Snapshot(); placement.Open(s, s.Node("node")).Len() != open {
-			t.Errorf("with %s, GPUs %s are open", record, placement.Open(s, s.Node("node")))
+		if s := c.Snapshot(); s.Node("node").Unreserved().Len() != open {
+			t.Errorf("with %s, GPUs %s are open", record, s.Node("node").Unreserved())
 		}
 	}
 }

@@ -98,18 +98,15 @@ type nodeParts struct {
 	allocator *allocator.Allocator
 	pods      map[snapshot.PodID]*Pod
 	binds     []*placement.Binding
-	// pending are the pods that are nominated here, or have a hold here.
-	pending []*snapshot.Pending
-	// rooms are held for members of gangs that do not exist yet.
-	rooms []snapshot.Reservation
-	// reserved are the holds of the moves that are under way.
-	reserved []snapshot.Reservation
-	// unplanned are the GPUs that a waiter may have come to be able to use since the last plan.
-	unplanned topology.Set
+	// nominees are the pods that are nominated here.
+	nominees     []*snapshot.Pending
+	reservations []snapshot.Reservation
+	// freed are the GPUs that a waiter may have come to be able to use since the last plan.
+	freed topology.Set
 }
 
 // open marks a change that can make all of the node's free GPUs of use to a waiter.
-func (parts *nodeParts) open() { parts.unplanned = ^topology.Set(0) }
+func (parts *nodeParts) open() { parts.freed = ^topology.Set(0) }
 
 // current returns the parts without a GPUTopology that an earlier Node of this name has left.
 func (parts nodeParts) current() nodeParts {
@@ -122,8 +119,8 @@ func (parts nodeParts) current() nodeParts {
 // build makes a node of the snapshot. It returns nil if nothing bears the name any more.
 func (c *Cache) build(name string) *snapshot.Node {
 	parts := c.nodes[name].current()
-	pods := len(parts.pods) + len(parts.binds) + len(parts.pending) + len(parts.rooms) + len(parts.reserved)
-	if parts.object == nil && parts.topology == nil && pods+len(c.vacated[name]) == 0 {
+	pods := len(parts.pods) + len(parts.binds) + len(parts.nominees) + len(parts.reservations)
+	if parts.object == nil && parts.topology == nil && pods == 0 {
 		return nil
 	}
 	n := snapshot.Node{NotReady: true}
@@ -131,34 +128,42 @@ func (c *Cache) build(name string) *snapshot.Node {
 		n = parts.object.node
 	}
 	if t := parts.topology; t != nil {
-		n.Devices, n.Topology, n.Location.Domain = t.devices, t.topology, t.domain
+		n.Devices = t.devices
+		n.Topology = t.topology
+		n.Location.Domain = t.domain
 		if parts.object != nil { // or else the node is gone, and no pod should wait for it
 			n.PhaseSince = t.phaseSince
 		}
 	}
 	if n.Topology != nil {
-		if n.Shape = parts.allocator.Topology(); !n.Observed && n.Shared != n.Shape.All() {
+		n.Shape = parts.allocator.Topology()
+		if !n.Observed && n.Shared != n.Shape.All() {
 			n.Allocator = parts.allocator
 		}
 	}
 	var holdings []dra.Holding
 	if c.dra != nil {
-		if parts.addDriver(&n, c.dra.Node(name)); n.Topology != nil {
+		parts.addDriver(&n, c.dra.Node(name))
+		if n.Topology != nil {
 			holdings = c.dra.Holdings(name)
 		}
 	}
-	n.Name, n.Policy, n.Fault = name, names.Policy(n.Labels[names.PolicyLabel]), parts.fault()
-	if c.locate(&n); parts.topology != nil && parts.topology.domainDown {
+	n.Name = name
+	n.Policy = names.Policy(n.Labels[names.PolicyLabel])
+	n.Fault = parts.fault()
+	c.locate(&n)
+	if parts.topology != nil && parts.topology.domainDown {
 		n.Location.Domain = "" // the label stays as it was
 	}
-	parts.addPending(&n)
+	n.Nominees = slices.Clone(parts.nominees)
 	parts.assign(&n, holdings)
-	c.addHandovers(&n)
+	c.addReservations(&n, parts.reservations)
 	if before := c.last.Node(name); before.Fault != n.Fault || n.Free&^before.Free != 0 || before.Shape != n.Shape {
 		parts.open()
 	}
-	n.Slot, n.FreedSinceLastPlan = parts.slot, parts.unplanned&n.Free
-	c.nodes[name].unplanned = n.FreedSinceLastPlan
+	n.Slot = parts.slot
+	n.FreedSinceLastPlan = parts.freed & n.Free
+	c.nodes[name].freed = n.FreedSinceLastPlan
 	for _, pods := range [][]snapshot.Holder{n.Holders, n.Others} {
 		for i := range pods {
 			pods[i].Budgets = c.budgetsOf(pods[i].Pod)
@@ -168,24 +173,6 @@ func (c *Cache) build(name string) *snapshot.Node {
 		n.Holders[i].MayMove = h.Movable && h.Basis != snapshot.Assumed && c.mayMove(parts.pods[h.ID])
 	}
 	return snapshot.NewNode(n)
-}
-
-func (parts nodeParts) addPending(n *snapshot.Node) {
-	n.Reservations = slices.Concat(parts.rooms, parts.reserved)
-	for _, p := range parts.pending {
-		if p.Nomination.Node == n.Name {
-			n.Nominees = append(n.Nominees, p)
-		}
-		for _, r := range []snapshot.Reservation{p.Reservation, p.FallbackSet} {
-			if r.Node == n.Name && !p.Binding {
-				r.Owner = r.Place.Of(p.Pod)
-				n.Reservations = append(n.Reservations, r)
-			}
-		}
-	}
-	slices.SortStableFunc(n.Reservations, func(a, b snapshot.Reservation) int {
-		return snapshot.CompareWaiters(a.Owner, b.Owner)
-	})
 }
 
 func (parts nodeParts) fault() string {

@@ -16,6 +16,7 @@ import (
 
 func wantFreeFor(t *testing.T, c fixture.Cluster, pod string, priority int32, want string) {
 	t.Helper()
+	c.Plan()
 	cycle := c.Cycle(fixture.Pod(pod, 1, fixture.Priority(priority)))
 	n := *cycle.Snapshot.Node("node")
 	n.FreedSinceLastPlan = 0

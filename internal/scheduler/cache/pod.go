@@ -28,6 +28,8 @@ type Pod struct {
 	unschedulable, refused bool
 	// nominated is kube-scheduler's node for it.
 	nominated string
+	// joinedLate is true if its marks of a gang were written after it was bound.
+	joinedLate bool
 	// job is its controller, if that is a Job and the pod is movable.
 	job *metav1.OwnerReference
 	// reported is nil for a pod that has a node, no claims and no gang.
@@ -63,6 +65,7 @@ func podWithoutClaims(object *corev1.Pod) *Pod {
 		unschedulable: isUnschedulable,
 		nominated:     object.Status.NominatedNodeName,
 	}
+	p.joinedLate = p.pod.Gang != nil && gpupod.JoinedGangLate(object, p.pod.GPUs)
 	if p.pod.Movable {
 		p.job = gpupod.Job(object)
 	}
@@ -100,8 +103,10 @@ func (c *Cache) SetPod(p *Pod) {
 }
 
 func (c *Cache) setPod(p *Pod) {
-	switch c.notePriority(p.pod); {
+	c.notePriority(p.pod)
+	switch {
 	case p.live:
+		p = c.withGangOfBind(p)
 		c.forget(p.pod.ID)
 		c.setMember(p.pod, p.node)
 		c.recallGangSize(p)
@@ -113,7 +118,7 @@ func (c *Cache) setPod(p *Pod) {
 		c.setPending(p)
 	default:
 		// Its claims may have changed. One that kube-scheduler has asked about first is ahead of the watch.
-		if old := c.pending[p.pod.ID]; old != nil && !old.Unseen {
+		if old := c.last.Pending.Get(p.pod.ID); old != nil && !old.Unseen {
 			c.replacePending(p.pod.ID, nil)
 		}
 		if p.unseen {
@@ -127,7 +132,8 @@ func (c *Cache) setPod(p *Pod) {
 // RemovePod frees a pod's GPUs.
 func (c *Cache) RemovePod(p *Pod) {
 	defer c.change()()
-	if c.removePod(p); c.dra != nil {
+	c.removePod(p)
+	if c.dra != nil {
 		c.followDRA()
 	}
 }
@@ -139,7 +145,8 @@ func (c *Cache) removePod(p *Pod) {
 		c.dra.RemovePod(p.pod.ID)
 		delete(c.claimants, p.pod.ID)
 	}
-	if c.forget(p.pod.ID); p.node != "" {
+	c.forget(p.pod.ID)
+	if p.node != "" {
 		n := c.edit(p.node)
 		c.noteJob(n.pods[p.pod.ID], nil)
 		delete(n.pods, p.pod.ID)
@@ -149,7 +156,8 @@ func (c *Cache) removePod(p *Pod) {
 
 func (c *Cache) setPending(p *Pod) {
 	c.update(p.pod, func(pending *snapshot.Pending) {
-		now, firstSight := time.Now(), pending.Unseen
+		now := time.Now()
+		firstSight := pending.Unseen
 		record := p.record()
 
 		// A pod's status has the time to the second only, and counts the time behind a scheduling gate too.
@@ -157,12 +165,13 @@ func (c *Cache) setPending(p *Pod) {
 		if !seen.IsZero() && !firstSight {
 			seen = now
 		}
-		pending.Pod = waitingSince(p.pod, cmp.Or(record.WaitingSince, pending.WaitingSince, seen))
-		pending.Inherited = pending.Inherited || firstSight && p.refused && pending.Attempt == nil
+		pending.Pod = p.pod.WithWaitingSince(cmp.Or(record.WaitingSince, pending.WaitingSince, seen))
+		pending.Inherited = pending.Inherited || (firstSight && p.refused && pending.Attempt == nil)
 
 		// The extender at work writes the record. Any other follows it, and so can take over.
 		if p.reported.Record != pending.Reported.Record && (firstSight || !c.leads()) {
 			pending.Queued = record.Queued()
+			c.reserveFor(p.pod.ID, record.Reservations(pending.Pod))
 			pending.JobDeadline = time.Duration(record.JobDeadlineSeconds) * time.Second
 			pending.VictimsFor = record.VictimsFor
 			pending.Nomination = snapshot.Nomination{}
@@ -173,7 +182,8 @@ func (c *Cache) setPending(p *Pod) {
 		// Beside one of ours, the status can still show one of kube-scheduler's that came to nothing.
 		if nomination := &pending.Nomination; !nomination.Ours() && nomination.Node != p.nominated {
 			// From 1.35, a pod that fits is nominated too, while its volumes are bound. It has no victims.
-			if *nomination = (snapshot.Nomination{Node: p.nominated}); !firstSight && p.unschedulable {
+			*nomination = snapshot.Nomination{Node: p.nominated}
+			if !firstSight && p.unschedulable {
 				nomination.Since = now
 			}
 		}
@@ -182,12 +192,7 @@ func (c *Cache) setPending(p *Pod) {
 			pending.VictimsFor = cmp.Or(pending.VictimsFor, snapshot.LinkedSet)
 		}
 		c.recallGangSize(p)
-		pending.Unseen, pending.Reported = false, *p.reported
+		pending.Unseen = false
+		pending.Reported = *p.reported
 	})
-}
-
-func waitingSince(pod *snapshot.Pod, since time.Time) *snapshot.Pod {
-	changed := *pod
-	changed.WaitingSince = since
-	return &changed
 }

@@ -80,6 +80,10 @@ func (c *Cache) Watch(ctx context.Context, api daemon.API, namespace string) (er
 	if _, err = daemon.Watch(ctx, from, &corev1.Namespace{}, c.SetNamespace, c.removeNamespace); err != nil {
 		return err
 	}
+	// Nor for the quotas, which only limit the room for members of gangs that do not exist yet.
+	if _, err = daemon.Watch(ctx, from, &corev1.ResourceQuota{}, c.SetQuota, c.removeQuota); err != nil {
+		return err
+	}
 	// Only evictions wait for the budgets. Only moves wait for the ConfigMap, whose switch works
 	// while the rest is empty.
 	c.budgetsSynced, err = daemon.Watch(ctx, from, &policyv1.PodDisruptionBudget{}, c.SetBudget, c.RemoveBudget)

@@ -12,9 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -24,6 +22,8 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
+	"github.com/gpu-islands/gpu-islands/internal/scheduler/queue"
+	"github.com/gpu-islands/gpu-islands/internal/scheduler/work"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
@@ -35,16 +35,7 @@ const (
 	planWait = 500 * time.Millisecond
 	// watchLag is how long a pod that kube-scheduler asked about may be absent from our watch.
 	watchLag = time.Minute
-
-	// workers keep a call that hangs for one pod from holding up the others.
-	workers    = 4
-	apiTimeout = 10 * time.Second
-	// An action that fails is tried again after firstRetry, and then ever more rarely.
-	firstRetry, lastRetry = time.Second, time.Minute
 )
-
-// Queue is a work queue.
-type Queue[Key comparable] = workqueue.TypedRateLimitingInterface[Key]
 
 // wholeCluster is the one key of the queues that are not about a single object.
 type wholeCluster struct{}
@@ -62,15 +53,14 @@ type Controller struct {
 	planning *semaphore.Weighted
 	latest   atomic.Pointer[planned]
 
-	wakes     Queue[wake]
-	stalls    Queue[wholeCluster]
-	evictions Queue[wholeCluster]
-	moves     Queue[wholeCluster]
-	reports   Queue[snapshot.PodID]
-	sizes     Queue[snapshot.Membership]
-	deadlines Queue[client.ObjectKey]
-	binds     Queue[*placement.Binding]
-	writes    Queue[*dra.Write]
+	requeuer  *queue.Requeuer
+	evictions work.Queue[wholeCluster]
+	moves     work.Queue[wholeCluster]
+	reports   work.Queue[snapshot.PodID]
+	sizes     work.Queue[snapshot.Membership]
+	deadlines work.Queue[client.ObjectKey]
+	binds     work.Queue[*placement.Binding]
+	writes    work.Queue[*dra.Write]
 }
 
 type planned struct {
@@ -88,41 +78,30 @@ func New(
 		return nil, err
 	}
 	c := &Controller{Manager: m, cache: cluster, api: api, planning: semaphore.NewWeighted(1)}
-	if c.objects, err = dynamic.NewForConfig(config); err != nil {
+	c.objects, err = dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	c.requeuer, err = queue.NewRequeuer(m, cluster, api.Client)
+	if err != nil {
 		return nil, err
 	}
 	c.latest.Store(&planned{})
-	var plans Queue[wholeCluster]
+	var plans work.Queue[wholeCluster]
 	if err := errors.Join(
-		AddQueue(m, "plan", &plans, c.keepPlanning),
-		AddQueue(m, "wake", &c.wakes, c.wake),
-		AddQueue(m, "wake-stalled", &c.stalls, c.wakeStalled),
-		AddQueue(m, "evict", &c.evictions, c.evict),
-		AddQueue(m, "move", &c.moves, newMoveWorker(c, registry).move),
-		AddQueue(m, "report", &c.reports, c.report),
-		AddQueue(m, "read-size", &c.sizes, c.readSize),
-		AddQueue(m, "read-deadline", &c.deadlines, c.readDeadline),
-		AddQueue(m, "settle-bind", &c.binds, c.confirmBind),
-		AddQueue(m, "settle-allocation", &c.writes, c.confirmAllocation),
+		work.AddQueue(m, "plan", &plans, c.keepPlanning),
+		work.AddQueue(m, "evict", &c.evictions, c.evict),
+		work.AddQueue(m, "move", &c.moves, newMoveWorker(c, registry).move),
+		work.AddQueue(m, "report", &c.reports, c.report),
+		work.AddQueue(m, "read-size", &c.sizes, c.readSize),
+		work.AddQueue(m, "read-deadline", &c.deadlines, c.readDeadline),
+		work.AddQueue(m, "settle-bind", &c.binds, c.confirmBind),
+		work.AddQueue(m, "settle-allocation", &c.writes, c.confirmAllocation),
 	); err != nil {
 		return nil, err
 	}
 	cluster.OnChange(func() { plans.AddAfter(wholeCluster{}, planDelay) })
 	return c, nil
-}
-
-// AddQueue makes the queue at once, and not when the manager starts, so that it can be filled from anywhere.
-func AddQueue[Key comparable](m manager.Manager, name string, q *Queue[Key], work reconcile.TypedFunc[Key]) error {
-	backOff := workqueue.NewTypedItemExponentialFailureRateLimiter[Key](firstRetry, lastRetry)
-	*q = workqueue.NewTypedRateLimitingQueue(backOff)
-	_, err := controller.NewTyped(name, m, controller.TypedOptions[Key]{
-		Reconciler:              work,
-		MaxConcurrentReconciles: workers,
-		ReconciliationTimeout:   apiTimeout,
-		SkipNameValidation:      new(true), // the names need only differ within one manager
-		NewQueue:                func(string, workqueue.TypedRateLimiter[Key]) Queue[Key] { return *q },
-	})
-	return err
 }
 
 func (c *Controller) keepPlanning(ctx context.Context, _ wholeCluster) (reconcile.Result, error) {
@@ -160,19 +139,13 @@ func (c *Controller) plan(ctx context.Context) {
 	defer c.planning.Release(1)
 	s := c.cache.Snapshot()
 	next := &planned{Plan: plan.Make(s)}
-	if c.cache.Apply(s, next.Changes); !s.Standby {
+	c.cache.Apply(s, next.Changes)
+	if !s.Standby {
 		next.reports = unwritten(s, next.Reports())
 	}
 	last := c.latest.Swap(next)
 
-	for id, cause := range next.Wake {
-		if old, woken := last.Wake[id]; !woken || old != cause {
-			c.wakes.Add(wake{pod: id, cause: cause})
-		}
-	}
-	if next.Stalled {
-		c.stalls.AddAfter(wholeCluster{}, gatherStalls)
-	}
+	c.requeuer.Follow(queue.RequeuesAfter(s, &next.Plan))
 	for id, report := range next.reports {
 		if report != last.reports[id] {
 			c.reports.Add(id)

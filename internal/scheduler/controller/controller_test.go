@@ -154,7 +154,7 @@ func TestANominationIsPublishedWhileItLasts(t *testing.T) {
 		}
 		r.Remove(pods[1])
 		r.after(time.Minute, "wake urgent", "wake urgent")
-		if r.published(pods[0]) != "" || r.Snapshot().Pending["urgent"].Nomination.Node != "" {
+		if r.published(pods[0]) != "" || r.Snapshot().Pending.Get("urgent").Nomination.Node != "" {
 			t.Error("the nomination lasts, although the pod has not come")
 		}
 	})
@@ -187,7 +187,7 @@ func TestASpentBudgetIsNotHammered(t *testing.T) {
 	pods := fragmented()
 	withRig(t, map[string]error{"try cheap": apierrors.NewTooManyRequestsError("spent")}, pods, func(r *rig) {
 		r.Ask(pods[0], "node")
-		if r.after(10*time.Second, "try cheap"); r.Snapshot().Pending["urgent"].Nomination.Node != "" {
+		if r.after(10*time.Second, "try cheap"); r.Snapshot().Pending.Get("urgent").Nomination.Node != "" {
 			t.Error("the node is still held")
 		}
 	})

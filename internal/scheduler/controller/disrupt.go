@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gpu-islands/gpu-islands/internal/disruption"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
-	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
@@ -30,7 +30,7 @@ func (e *deniedError) Unwrap() error { return e.cause }
 // verify checks a disruption whose reservations are in place against the API server. It reads each victim again and
 // tries its eviction as a dry run, and then makes sure that the pod still waits. It returns the victims as they were
 // read, with nil for one that has gone.
-func (c *Controller) verify(ctx context.Context, d *plan.Disruption) (victims []*corev1.Pod, err error) {
+func (c *Controller) verify(ctx context.Context, d *disruption.Disruption) (victims []*corev1.Pod, err error) {
 	for _, victim := range d.Victims {
 		current, err := c.reread(ctx, victim.Pod)
 		if err != nil {
@@ -55,9 +55,9 @@ func (c *Controller) verify(ctx context.Context, d *plan.Disruption) (victims []
 }
 
 // mayGo takes nil for a victim that has gone by itself. That frees its GPUs, but no replacement may follow.
-func (c *Controller) mayGo(d *plan.Disruption, victim *corev1.Pod) bool {
+func (c *Controller) mayGo(d *disruption.Disruption, victim *corev1.Pod) bool {
 	if victim == nil {
-		return d.Reason == plan.ForPriority
+		return d.Reason == disruption.ForPriority
 	}
 	read, err := c.cache.Read(victim)
 	return err == nil && d.MayGo(c.cache.Snapshot(), read)
@@ -65,7 +65,7 @@ func (c *Controller) mayGo(d *plan.Disruption, victim *corev1.Pod) bool {
 
 // disrupt evicts the victims one by one, for as long as the disruption is valid, and calls done after each.
 // It returns how many have gone or, if an answer was lost, may have.
-func (c *Controller) disrupt(ctx context.Context, d *plan.Disruption, done func(victim int)) (evicted int, err error) {
+func (c *Controller) disrupt(ctx context.Context, d *disruption.Disruption, done func(victim int)) (evicted int, err error) {
 	for i, victim := range d.Victims {
 		if !d.StillValid(c.cache.Snapshot(), i) {
 			return i, errChanged

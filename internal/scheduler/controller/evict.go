@@ -14,9 +14,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/gpu-islands/gpu-islands/internal/describe"
+	"github.com/gpu-islands/gpu-islands/internal/disruption"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
@@ -39,7 +39,7 @@ func (c *Controller) evict(ctx context.Context, _ wholeCluster) (reconcile.Resul
 }
 
 // nominate reserves the node for the pod, unless anything has happened to the pod since the plan was made.
-func (c *Controller) nominate(d *plan.Disruption) (nominated bool) {
+func (c *Controller) nominate(d *disruption.Disruption) (nominated bool) {
 	c.cache.Update(d.For.ID, func(p *snapshot.Pending) {
 		retried := p.EvictionFailed != d.For.EvictionFailed || len(p.EvictionDenied) != len(d.For.EvictionDenied)
 		preempts := p.Preempting != d.For.Preempting
@@ -58,7 +58,7 @@ func (c *Controller) nominate(d *plan.Disruption) (nominated bool) {
 }
 
 // noteOutcome records what a round of evictions has come to.
-func noteOutcome(p *snapshot.Pending, d *plan.Disruption, evicted int, err error) {
+func noteOutcome(p *snapshot.Pending, d *disruption.Disruption, evicted int, err error) {
 	if evicted > 0 {
 		p.Rounds++
 	}
@@ -77,7 +77,7 @@ func noteOutcome(p *snapshot.Pending, d *plan.Disruption, evicted int, err error
 }
 
 // evictVictims also writes the Events of the victims and of the pod.
-func (c *Controller) evictVictims(ctx context.Context, d *plan.Disruption) (evicted int, err error) {
+func (c *Controller) evictVictims(ctx context.Context, d *disruption.Disruption) (evicted int, err error) {
 	gpus := describe.Count(d.For.GPUs, "GPU")
 	if d.Linked && d.For.GPUs > 1 {
 		gpus = describe.Count(d.For.GPUs, "NVLinked GPU")

@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/gpu-islands/gpu-islands/internal/disruption"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
@@ -89,7 +89,7 @@ func (m *moveWorker) move(ctx context.Context, _ wholeCluster) (reconcile.Result
 }
 
 func (m *moveWorker) follow(s *snapshot.Snapshot) {
-	next := plan.Follow(s)
+	next := disruption.Follow(s)
 	if next.UnderWay() && !next.Began.Equal(m.began) {
 		next.Ended, next.Failure = s.Now, "the extender that made the plan has stopped"
 	}
@@ -117,13 +117,13 @@ func (m *moveWorker) seek(ctx context.Context, published *cache.PublishedMoves) 
 	if err := m.cache.ReadJobs(ctx, m.api.Client); err != nil {
 		slog.Warn("a Job's pods are not moved", "error", err)
 	}
-	s, queue := m.cache.Snapshot(), m.latest.Load().Queue
+	s := m.cache.Snapshot()
 	var found *snapshot.MovePlan
 	if published != nil && published.Request.ID != "" && published.Request.ID != s.Moves.Answered {
 		found = answer(s, published.Request)
 		s.Moves.Answered = found.Request
 	} else {
-		found = plan.Moves(s, queue)
+		found = disruption.Moves(s, m.latest.Load().Demand)
 	}
 	m.nextSeek = s.Now.Add(max(seekEvery, time.Duration(float64(time.Since(s.Now))/seekShare)))
 	if found == nil {
@@ -154,9 +154,9 @@ func answer(s *snapshot.Snapshot, request snapshot.DefragRequest) *snapshot.Move
 		shown := func(pod *snapshot.Pod) bool { return slices.Contains(request.Pods, pod.ID) }
 		unseen := func(move snapshot.Move) bool { return !slices.Contains(request.Pods, move.Pod) }
 		// With fewer pods to choose from, the same ones could get other places than were shown.
-		planned := plan.Defrag(s, request.GPUs, nil)
+		planned := disruption.Defrag(s, request.GPUs, nil)
 		if planned != nil && slices.ContainsFunc(planned.Moves, unseen) {
-			planned = plan.Defrag(s, request.GPUs, shown)
+			planned = disruption.Defrag(s, request.GPUs, shown)
 		}
 		found = cmp.Or(planned, found)
 	}

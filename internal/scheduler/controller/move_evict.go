@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/describe"
+	"github.com/gpu-islands/gpu-islands/internal/disruption"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
@@ -46,7 +46,7 @@ func (m *moveWorker) carryOut(ctx context.Context, p snapshot.MovePlan) error {
 // It returns how many victims have gone, or may have.
 func (m *moveWorker) evictMoved(ctx context.Context, p snapshot.MovePlan) (evicted int, err error) {
 	s := m.cache.Snapshot()
-	d := plan.DisruptionOf(s)
+	d := disruption.OfMoves(s)
 	if d == nil || !d.StillValid(s, 0) {
 		return 0, errChanged
 	}
@@ -107,7 +107,7 @@ func (m *moveWorker) tellWaiters(
 ) {
 	for _, set := range p.Sets {
 		waiter := s.Node(set.Node).Holder(set.For).Pod // it may be quicker than this
-		if pending := s.Pending[set.For]; pending != nil {
+		if pending := s.Pending.Get(set.For); pending != nil {
 			waiter = pending.Pod
 		}
 		if waiter != nil {

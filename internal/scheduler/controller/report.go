@@ -21,8 +21,9 @@ import (
 func unwritten(s *snapshot.Snapshot, all map[snapshot.PodID]snapshot.Report) map[snapshot.PodID]snapshot.Report {
 	differ := map[snapshot.PodID]snapshot.Report{}
 	for id, report := range all {
-		shown := s.Pending[id].Reported
-		if report.Version = shown.Version; report != shown {
+		shown := s.Pending.Get(id).Reported
+		report.Version = shown.Version
+		if report != shown {
 			differ[id] = report
 		}
 	}
@@ -33,7 +34,7 @@ func unwritten(s *snapshot.Snapshot, all map[snapshot.PodID]snapshot.Report) map
 // which a user who may edit the pod cannot forge. The status subresource takes both in one write.
 func (c *Controller) report(ctx context.Context, id snapshot.PodID) (reconcile.Result, error) {
 	report, wanted := c.latest.Load().reports[id]
-	pod := c.cache.Snapshot().Pending[id]
+	pod := c.cache.Pending(id)
 	if !wanted || pod == nil || pod.Reported.Version != report.Version {
 		return reconcile.Result{}, nil
 	}

@@ -42,7 +42,7 @@ func (e *Extender) bind(ctx context.Context, args bindingArgs) (bindingResult, e
 }
 
 func (e *Extender) bindPod(ctx context.Context, args bindingArgs) error {
-	pending := e.cache.Snapshot().Pending[snapshot.PodID(args.PodUID)]
+	pending := e.cache.Pending(snapshot.PodID(args.PodUID))
 	pod, err := e.podToBind(ctx, args, pending)
 	if err != nil {
 		return err
@@ -87,7 +87,7 @@ func (e *Extender) commit(ctx context.Context, pod *snapshot.Pod, node string) (
 
 // planFor lets the waiters have their pick of what has just come free on the node.
 func (e *Extender) planFor(node string) {
-	if s := e.cache.Snapshot(); s.First != nil && s.Node(node).FreedSinceLastPlan != 0 {
+	if s := e.cache.Snapshot(); s.First.ID != "" && s.Node(node).FreedSinceLastPlan != 0 {
 		e.replan()
 	}
 }

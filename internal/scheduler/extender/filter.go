@@ -7,9 +7,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 
+	"github.com/gpu-islands/gpu-islands/internal/disruption"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
-	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/scheduler/queue"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
@@ -30,8 +31,7 @@ func (e *Extender) filter(
 	}
 	pod, err := e.read(ctx, args.Pod)
 	if pod == nil {
-		forget := func(p *snapshot.Pending) { p.Attempt, p.Inherited = nil, false }
-		e.cache.Update(snapshot.PodID(args.Pod.UID), forget)
+		queue.ForgetAttempt(e.cache, snapshot.PodID(args.Pod.UID))
 		result.Nodes, result.NodeNames = args.Nodes, args.NodeNames
 		return result, nil
 	}
@@ -82,7 +82,7 @@ func (e *Extender) attempt(
 		nodes := cycle.Snapshot.Lookup(asked)
 		verdicts := cycle.Answer(nodes)
 		if planned || !cycle.NeedsPlan(nodes, verdicts) {
-			e.cache.Record(cycle.Attempt(nodes, verdicts))
+			queue.RecordAttempt(e.cache, cycle.Attempt(nodes, verdicts))
 			return cycle, nodes, verdicts
 		}
 		e.replan()
@@ -93,7 +93,7 @@ func addReasons(
 	result *extenderv1.ExtenderFilterResult, c *placement.Cycle,
 	nominated string, asked []string, nodes []*snapshot.Node, verdicts []*placement.Verdict,
 ) {
-	reasons, wouldEvict := len(nodes), plan.RequireWouldEvict(c)
+	reasons, wouldEvict := len(nodes), disruption.RequireWouldEvict(c)
 	anyFits := slices.ContainsFunc(verdicts, (*placement.Verdict).Fits)
 	if anyFits {
 		reasons = maxNeedlessReasons
@@ -112,7 +112,7 @@ func addReasons(
 			failed = result.FailedAndUnresolvableNodes
 		}
 		if !verdict.Unresolvable && wouldEvict(nodes[i]) {
-			reason += "; " + plan.RequireHint
+			reason += "; " + disruption.RequireHint
 		}
 		failed[asked[i]] = reason
 	}

@@ -77,7 +77,7 @@ func wasAskedAbout(p *snapshot.Pending) bool { return p.Attempt != nil || p.Inhe
 func waitsForLinks(p *snapshot.Pending) bool { return p.Attempt != nil && p.Attempt.Unlinked }
 
 func pendingWhere(s *snapshot.Snapshot, counts func(*snapshot.Pending) bool) (pods []*snapshot.Pending) {
-	for _, p := range s.Pending {
+	for p := range s.Pending.All() {
 		if counts(p) {
 			pods = append(pods, p)
 		}
@@ -105,7 +105,7 @@ func bypassed(s *snapshot.Snapshot) (pods int) {
 
 func idleUnderHolds(s *snapshot.Snapshot) (gpus int) {
 	for _, n := range s.Nodes {
-		gpus += (n.Free &^ placement.Open(s, n)).Len()
+		gpus += (n.Free &^ n.Unreserved()).Len()
 	}
 	return gpus
 }

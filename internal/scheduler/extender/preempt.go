@@ -5,12 +5,12 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"time"
 
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 
+	"github.com/gpu-islands/gpu-islands/internal/disruption"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
-	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/scheduler/queue"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
@@ -32,7 +32,7 @@ func (e *Extender) preempt(ctx context.Context, args preemptionArgs) (preemption
 		proposals = e.correct(pod, proposals)
 	} else if pod != nil {
 		s := e.cache.Snapshot()
-		maps.DeleteFunc(proposals, func(node string, _ plan.Preemption) bool {
+		maps.DeleteFunc(proposals, func(node string, _ disruption.Preemption) bool {
 			return !placement.VerdictForUnmanaged(s, pod, s.Node(node)).Fits()
 		})
 	}
@@ -46,34 +46,33 @@ func (e *Extender) preempt(ctx context.Context, args preemptionArgs) (preemption
 	return result, nil
 }
 
-func (e *Extender) correct(pod *snapshot.Pod, proposals map[string]plan.Preemption) map[string]plan.Preemption {
+func (e *Extender) correct(pod *snapshot.Pod, proposals map[string]disruption.Preemption) map[string]disruption.Preemption {
+	// Only a plan can tell whether a gang would fit whole. It is made at once when the last member has been tried, since
+	// kube-scheduler is not going to ask about that again.
+	if pod.Gang != nil && queue.RecordNoNode(e.cache, pod) {
+		if gang := e.cache.Snapshot().GangOf(pod); gang != nil && gang.IsGathered() {
+			e.replan()
+		}
+	}
 	cycle := e.cache.CycleOf(pod)
-	corrected, outcome := plan.Preempt(cycle, proposals)
-	// Only one of kube-scheduler and the controller may have victims for a pod. The cache's lock decides who was first.
-	e.cache.UpdateAsked(cycle.Pod, func(p *snapshot.Pending) {
-		if p.Nomination.Ours() {
-			corrected = nil
-		}
-		if len(corrected) > 0 {
-			p.Preempting = time.Now()
-			p.VictimsFor = outcome.VictimsFor
-		}
-		p.VictimsWithheld = outcome.Withheld
-	})
+	corrected, outcome := disruption.Preempt(cycle, proposals)
+	if !queue.RecordPreemption(e.cache, cycle.Pod, outcome) {
+		return nil
+	}
 	return corrected
 }
 
 // proposalsOf checks the arguments, and returns kube-scheduler's victims on each node.
-func proposalsOf(args preemptionArgs) (map[string]plan.Preemption, error) {
+func proposalsOf(args preemptionArgs) (map[string]disruption.Preemption, error) {
 	if args.Pod == nil {
 		return nil, errors.New("the request has no Pod")
 	}
-	proposals, errNull := map[string]plan.Preemption{}, errors.New("the request has a null victim")
+	proposals, errNull := map[string]disruption.Preemption{}, errors.New("the request has a null victim")
 	for node, victims := range args.NodeNameToMetaVictims {
 		if victims == nil || slices.Contains(victims.Pods, nil) {
 			return nil, errNull
 		}
-		proposal := plan.Preemption{Violations: int(victims.NumPDBViolations)}
+		proposal := disruption.Preemption{Violations: int(victims.NumPDBViolations)}
 		for _, pod := range victims.Pods {
 			proposal.Victims = append(proposal.Victims, snapshot.PodID(pod.UID))
 		}
@@ -83,7 +82,7 @@ func proposalsOf(args preemptionArgs) (map[string]plan.Preemption, error) {
 		if victims == nil || slices.Contains(victims.Pods, nil) {
 			return nil, errNull
 		}
-		proposal := plan.Preemption{Violations: int(victims.NumPDBViolations)}
+		proposal := disruption.Preemption{Violations: int(victims.NumPDBViolations)}
 		for _, pod := range victims.Pods {
 			proposal.Victims = append(proposal.Victims, snapshot.PodID(pod.UID))
 		}

@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 
+	"github.com/gpu-islands/gpu-islands/internal/disruption"
 	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
@@ -49,7 +49,7 @@ func TestFilterSaysWhichRefusalsPreemptionCouldLift(t *testing.T) {
 		if !slices.Equal(*fits.NodeNames, []string{"free", "unheard-of"}) ||
 			!strings.Contains(got.FailedAndUnresolvableNodes["pcie"], "cannot give") ||
 			!strings.Contains(broken, "to come free") ||
-			strings.HasSuffix(broken, plan.RequireHint) != hinted {
+			strings.HasSuffix(broken, disruption.RequireHint) != hinted {
 			t.Errorf("priority %d: got %+v", priority, got)
 		}
 	}
@@ -131,8 +131,8 @@ func TestPassThroughPlacesNothing(t *testing.T) {
 	r.SetPublished(&corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{names.PassThroughAnnotation: "true"}},
 	})
-	if got := filter(t, r, pod, "node"); len(*got.NodeNames) != 1 || r.Snapshot().Pending["pod"].Attempt != nil {
-		t.Errorf("got %+v, and the pod is %+v", got, r.Snapshot().Pending["pod"])
+	if got := filter(t, r, pod, "node"); len(*got.NodeNames) != 1 || r.Snapshot().Pending.Get("pod").Attempt != nil {
+		t.Errorf("got %+v, and the pod is %+v", got, r.Snapshot().Pending.Get("pod"))
 	}
 }
 
@@ -144,8 +144,8 @@ func TestPreemptGivesWayToTheControllersEviction(t *testing.T) {
 		"node": {Pods: []*extenderv1.MetaPod{{UID: "c"}}},
 	}}
 	got := call[preemptionResult](t, r, "preempt", args).NodeNameToMetaVictims["node"]
-	if len(got.Pods) != 1 || got.Pods[0].UID != "a" || r.Snapshot().Pending["pod"].Preempting.IsZero() {
-		t.Errorf("got %+v, and the pod is %+v", got.Pods, r.Snapshot().Pending["pod"])
+	if len(got.Pods) != 1 || got.Pods[0].UID != "a" || r.Snapshot().Pending.Get("pod").Preempting.IsZero() {
+		t.Errorf("got %+v, and the pod is %+v", got.Pods, r.Snapshot().Pending.Get("pod"))
 	}
 	r.Update(
 		"pod",

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
-	"github.com/gpu-islands/gpu-islands/internal/scheduler/controller"
+	"github.com/gpu-islands/gpu-islands/internal/scheduler/work"
 )
 
 // allObjects is the one key of a queue whose work looks at them all.
@@ -37,8 +37,8 @@ type Bridge struct {
 	offered map[types.UID]time.Time
 	counted counted
 	counts  counts
-	patches controller.Queue[nodeName]
-	edits   controller.Queue[client.ObjectKey]
+	patches work.Queue[nodeName]
+	edits   work.Queue[client.ObjectKey]
 }
 
 // New returns a bridge that does nothing until the manager is started.
@@ -54,12 +54,12 @@ func New(config *rest.Config, cluster *cache.Cache, api client.Client, m manager
 		clusterQueues: watch(objects, "clusterqueues", dropManagedFields[*clusterQueue]),
 		flavors:       watch(objects, "resourceflavors", dropManagedFields[*resourceFlavor]),
 	}
-	var recounts, reviews controller.Queue[allObjects]
+	var recounts, reviews work.Queue[allObjects]
 	err = errors.Join(
-		controller.AddQueue(m, "count-sets", &recounts, b.recount),
-		controller.AddQueue(m, "publish-sets", &b.patches, b.publish),
-		controller.AddQueue(m, "review-workloads", &reviews, b.review),
-		controller.AddQueue(m, "edit-workload", &b.edits, b.edit),
+		work.AddQueue(m, "count-sets", &recounts, b.recount),
+		work.AddQueue(m, "publish-sets", &b.patches, b.publish),
+		work.AddQueue(m, "review-workloads", &reviews, b.review),
+		work.AddQueue(m, "edit-workload", &b.edits, b.edit),
 	)
 	recounts.Add(allObjects{})
 	reviews.Add(allObjects{})

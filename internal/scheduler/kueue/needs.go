@@ -123,7 +123,7 @@ func (j judge) annotate(template *corev1.Pod, w *workload) bool {
 			return false
 		}
 		ofPods = ofPods || owner.Kind == "Pod"
-		if pod := j.snapshot.Pending[snapshot.PodID(owner.UID)]; pod != nil && pod.GPUs == gpupod.GPUs(template) {
+		if pod := j.snapshot.Pending.Get(snapshot.PodID(owner.UID)); pod != nil && pod.GPUs == gpupod.GPUs(template) {
 			maxWait, _ := pod.MaxWait.MarshalText() // it cannot fail
 			template.Annotations = map[string]string{
 				names.PolicyAnnotation: string(pod.Policy), names.MaxWaitAnnotation: string(maxWait),

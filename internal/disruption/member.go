@@ -1,0 +1,84 @@
+package disruption
+
+import (
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// kube-scheduler does not try a pod again because its gang is now complete, and takes no victim for a pod that fits
+// beside fellows that are not bound yet. So the extender evicts for the members of a gang, where it can.
+
+// EvictsForMember reports whether the extender may evict for a member of a gang on the node. kube-scheduler asks about
+// a pod only if its volumes are bound, or can be.
+func EvictsForMember(s *snapshot.Snapshot, pod *snapshot.Pending, n *snapshot.Node) bool {
+	hasVolumes := s.HasItsVolumes(pod.Pod) || pod.Attempt != nil
+	return MayEvictFor(pod) && hasVolumes && (s.EvictFor != names.EvictForNone || n.DRA)
+}
+
+// MemberSearch finds the victims for one member of a gang that is being tried out.
+type MemberSearch struct {
+	Cycle *placement.Cycle
+	Pod   *snapshot.Pending
+	// AsScheduler lets it take any pod of a lower priority where kube-scheduler would, which heeds no mark against
+	// eviction and breaks a budget if it has to.
+	AsScheduler bool
+}
+
+// On returns the cheapest victims on the node. It returns false if there are none that anybody would remove.
+func (m MemberSearch) On(n *snapshot.Node) (Choice, bool) {
+	if !n.HasPodBelow(m.Cycle.Pod.Priority) {
+		return Choice{}, false
+	}
+	return m.Within(n, 0)
+}
+
+// Within is [MemberSearch.On] for a set that has been chosen already. If that is empty, any will do.
+func (m MemberSearch) Within(n *snapshot.Node, gpus topology.Set) (Choice, bool) {
+	c := m.Cycle
+	if !c.Filter(n, snapshot.Empty).OK() {
+		return Choice{}, false
+	}
+	if gpus != 0 && n.NUMA.Policy == "" {
+		rest := snapshot.Reservation{Owner: &snapshot.Pod{}, Reason: snapshot.ReasonMove, GPUs: n.Healthy &^ gpus}
+		narrowed := n.WithReservation(rest)
+		return m.on(n, narrowed)
+	}
+	return m.on(n, n)
+}
+
+// on searches among the GPUs that are open on the narrowed copy of the node.
+func (m MemberSearch) on(n, narrowed *snapshot.Node) (Choice, bool) {
+	c := m.Cycle
+	lacksOnlyLinks := c.Filter(n, snapshot.AfterTermination).OK() && !c.LacksClaimable(n)
+	evicts := EvictsForMember(c.Snapshot, m.Pod, n)
+	goals := []*placement.Cycle{c.WithPolicy(names.Require), c}
+	if lacksOnlyLinks && !(evicts && c.Snapshot.EvictFor.Covers(c.Policy(n))) {
+		return cheapest(goals, narrowed, func(snapshot.Holder) bool { return false })
+	}
+	found, ok := cheapest(goals, narrowed, evictableFor(c, m.Pod.EvictionDenied))
+	if ok && found.Cost.Violations == 0 {
+		return found, evicts || !n.DRA || len(found.Victims) == 0
+	}
+	if !m.AsScheduler || n.DRA || lacksOnlyLinks {
+		return Choice{}, false
+	}
+	found, ok = cheapest(goals, narrowed, func(h snapshot.Holder) bool {
+		return h.Basis != snapshot.Assumed && h.Priority < c.Pod.Priority && !c.Snapshot.Needs(c.Pod, h.Pod)
+	})
+	found.Cost.Violations = max(found.Cost.Violations, 1) // a mark against eviction counts as a budget does
+	return found, ok
+}
+
+// cheapest returns the best choice that any of the goals has on the node.
+func cheapest(goals []*placement.Cycle, n *snapshot.Node, mayGo func(snapshot.Holder) bool) (best Choice, ok bool) {
+	for _, goal := range goals {
+		found, fits := makingRoom(goal, n, mayGo).choiceOn(n)
+		if fits && (!ok || found.Cost.Compare(best.Cost) < 0) {
+			best = found
+			ok = true
+		}
+	}
+	return best, ok
+}

@@ -1,0 +1,43 @@
+package disruption
+
+import (
+	"slices"
+	"time"
+
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+)
+
+// ownObstacle is the part of [Immovable] that a pod's own object shows.
+func ownObstacle(pod *snapshot.Pod, now time.Time) string {
+	switch {
+	case !pod.Movable:
+		return "it is in a gang, is pinned to its node, or has no controller that would make it again"
+	case pod.Terminating, pod.Unready:
+		return "it is not ready"
+	case now.Before(pod.ProtectedUntil):
+		return "it has a mark against eviction"
+	}
+	return ""
+}
+
+// Immovable says what keeps a marked pod from being moved now, even if it has a place. It is empty if nothing does.
+func Immovable(s *snapshot.Snapshot, n *snapshot.Node, h snapshot.Holder) string {
+	spent := func(budget snapshot.BudgetID) bool { return s.Budgets[budget] <= 0 }
+	switch own := ownObstacle(h.Pod, s.Now); {
+	case own != "":
+		return own
+	case !h.MayMove:
+		return "another scheduler would place its replacement, or its Job would count the eviction as a failure"
+	case s.Now.Sub(h.Started) < s.MoveAfter.Wait:
+		return "it has not run for long enough"
+	case n.Allocator == nil || h.Basis == snapshot.Expected || h.GPUs.Len() != h.Request.GPUs:
+		return "its GPUs are not known"
+	case slices.ContainsFunc(h.Budgets, spent):
+		return "its disruption budget lets no pod go"
+	case s.InCooldown(snapshot.WorkloadKey(h.Pod)):
+		return "its workload rests after earlier moves"
+	case !s.HasItsVolumes(h.Pod):
+		return "one of its volumes is not known"
+	}
+	return ""
+}

@@ -1,0 +1,197 @@
+package disruption
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// maxSteps bounds the search in each island. It covers every choice among 16 pods.
+const maxSteps = 1 << 16
+
+// Cost is the cost of some victims. Its fields are compared in order.
+type Cost struct {
+	// Violations counts the victims that a disruption budget would have kept.
+	Violations int
+	// priority is the highest of theirs.
+	priority int32
+	// unlinked is true if the set that they free is not linked. Only the choice among nodes sets it.
+	unlinked bool
+	// GPUs counts those of the work that stops, which for a member of a gang is the whole gang.
+	GPUs, pods int
+}
+
+// Compare orders costs, the lowest first.
+func (c Cost) Compare(other Cost) int {
+	links := 0
+	if c.unlinked && !other.unlinked {
+		links = 1
+	} else if other.unlinked && !c.unlinked {
+		links = -1
+	}
+	return cmp.Or(
+		c.Violations-other.Violations, cmp.Compare(c.priority, other.priority), links,
+		c.GPUs-other.GPUs, c.pods-other.pods)
+}
+
+// search finds who is in a pod's way on one node.
+type search struct {
+	cycle *placement.Cycle
+	// devices are the node's if no candidate goes.
+	devices    snapshot.Devices
+	candidates []snapshot.Holder
+	// fewest makes the number of victims all that counts. moving leaves their priority out.
+	fewest, moving bool
+	// accepts, if set, has the last word on a choice.
+	accepts func(chosen []snapshot.Holder) bool
+	// complete, if set, adds to a choice the pods that have to go for other reasons than their GPUs.
+	complete func(chosen []snapshot.Holder) []snapshot.Holder
+
+	region topology.Set
+	steps  int
+
+	found    bool
+	best     []snapshot.Holder
+	bestCost Cost
+}
+
+// run returns the least harmful victims after whose end the pod fits. Among equals, the earlier candidates go.
+// It returns false if there are none, and true with no victims if none need go.
+func (s search) run() ([]snapshot.Holder, Cost, bool) {
+	if s.devices.Allocator == nil || s.devices.Fault != "" {
+		return nil, Cost{}, false
+	}
+	for _, region := range s.regions() {
+		s.searchIn(region)
+	}
+	return s.best, s.bestCost, s.found
+}
+
+// choiceOn runs the search. Where another plugin chooses the GPUs, any victims that make room will do.
+func (s search) choiceOn(n *snapshot.Node) (found Choice, ok bool) {
+	found.Disruption = Disruption{Reason: ForPriority, Node: n.Name}
+	if n.Allocator == nil && s.complete != nil {
+		found.Victims = s.complete(nil)
+		found.Cost = s.cost(found.Victims...)
+		ok = s.fitsWithout(nil) && (s.accepts == nil || s.accepts(found.Victims))
+	} else {
+		found.Victims, found.Cost, ok = s.run()
+	}
+	verdict := s.verdictWithout(found.Victims)
+	found.GPUs = verdict.Choice.GPUs
+	found.Linked = verdict.Tier == placement.Linked
+	found.Cost.unlinked = !found.Linked
+	return found, ok
+}
+
+// regions are where a set that the pod accepts can lie: in one island or, if it need not be linked, anywhere.
+func (s *search) regions() []topology.Set {
+	if request := s.cycle.Request; request.GPUs > 1 && placement.LinkedOnly(s.devices, request) {
+		return s.devices.Allocator.Topology().Islands()
+	}
+	return []topology.Set{s.devices.Healthy}
+}
+
+func (s *search) searchIn(region topology.Set) {
+	s.region = region & s.devices.Healthy
+	s.steps = maxSteps
+	s.extend(nil, s.devices.Free, s.likeliestFirst())
+}
+
+func (s *search) fitsWithout(victims []snapshot.Holder) bool {
+	return s.verdictWithout(victims).Fits()
+}
+
+func (s *search) verdictWithout(victims []snapshot.Holder) *placement.Verdict {
+	after := s.devices
+	for _, victim := range victims {
+		after.Free |= victim.GPUs & after.Healthy
+	}
+	return new(s.cycle.Fit(after))
+}
+
+func (s *search) cost(victims ...snapshot.Holder) Cost {
+	h := Cost{priority: math.MinInt32, pods: len(victims)}
+	if s.fewest {
+		return h
+	}
+	spent := map[snapshot.BudgetID]int{}
+	for i, victim := range victims {
+		h.GPUs += stoppedGPUs(s.cycle.Snapshot, victim, victims[:i])
+		if !s.moving {
+			h.priority = max(h.priority, victim.Priority)
+		}
+		violates := false
+		for _, budget := range victim.Budgets {
+			spent[budget]++
+			violates = violates || spent[budget] > s.cycle.Snapshot.Budgets[budget]
+		}
+		if violates {
+			h.Violations++
+		}
+	}
+	return h
+}
+
+// stoppedGPUs counts the GPUs of the work that stops with a victim, beyond what stops with the earlier ones.
+func stoppedGPUs(s *snapshot.Snapshot, victim snapshot.Holder, earlier []snapshot.Holder) (gpus int) {
+	gang := s.GangOf(victim.Pod)
+	switch {
+	case victim.Terminating:
+		return 0
+	case gang == nil:
+		return victim.Request.GPUs
+	case slices.ContainsFunc(earlier, func(h snapshot.Holder) bool {
+		return !h.Terminating && h.Gang != nil && h.Gang.ID == gang.ID
+	}):
+		return 0
+	}
+	for _, member := range gang.Placed {
+		gpus += member.GPUs
+	}
+	return gpus
+}
+
+// likeliestFirst returns the candidates in the region, so ordered that a search which is cut short has tried the best.
+func (s *search) likeliestFirst() []snapshot.Holder {
+	share := func(h snapshot.Holder) int { return (h.GPUs & s.region).Len() }
+	order := slices.DeleteFunc(slices.Clone(s.candidates), func(h snapshot.Holder) bool { return share(h) == 0 })
+	slices.SortStableFunc(order, func(a, b snapshot.Holder) int {
+		return cmp.Or(s.cost(a).Compare(s.cost(b)), share(b)-share(a))
+	})
+	return order
+}
+
+// extend tries each way to add victims from open. More victims never cost less, so a dear branch ends early.
+func (s *search) extend(chosen []snapshot.Holder, free topology.Set, open []snapshot.Holder) {
+	s.steps--
+	if s.steps < 0 || (s.found && s.cost(chosen...).Compare(s.bestCost) >= 0) {
+		return
+	}
+	if (free&s.region).Len() >= s.cycle.Request.GPUs && s.consider(chosen) {
+		return
+	}
+	for i, next := range open {
+		s.extend(append(slices.Clip(chosen), next), free|next.GPUs, open[i+1:])
+	}
+}
+
+// consider reports whether the pod fits once these have gone, and keeps them if they are the best so far.
+func (s *search) consider(chosen []snapshot.Holder) bool {
+	if s.complete != nil {
+		chosen = s.complete(chosen)
+	}
+	if !s.fitsWithout(chosen) || (s.accepts != nil && !s.accepts(chosen)) {
+		return false
+	}
+	if h := s.cost(chosen...); !s.found || h.Compare(s.bestCost) < 0 {
+		s.found = true
+		s.best = chosen
+		s.bestCost = h
+	}
+	return true
+}

@@ -1,0 +1,177 @@
+package disruption
+
+import (
+	"math"
+	"time"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+const (
+	// FreshAttempt is how long a refusal vouches that the pod passes kube-scheduler's own filters on those nodes.
+	FreshAttempt = 5 * time.Second
+	// evictionBackoff follows a round of evictions that has failed.
+	evictionBackoff = 10 * time.Second
+	// maxRounds limits the rounds for one pod, since other schedulers know of no reservation and can refill its set.
+	maxRounds = 3
+)
+
+// VictimSearch chooses a pod's victims among all nodes, whether kube-scheduler then preempts or the extender evicts.
+type VictimSearch struct {
+	Cycle *placement.Cycle
+	Pod   *snapshot.Pending
+	// Proposals are kube-scheduler's victims by node. They are nil unless it is asking.
+	Proposals map[string]Preemption
+	// InBackoff reports whether kube-scheduler has of late kept such a pod off a node that our filter accepts.
+	InBackoff func() bool
+}
+
+// Choice is the victims on one node.
+type Choice struct {
+	Disruption
+	// GPUs are those that the pod then gets.
+	GPUs topology.Set
+	Cost Cost
+}
+
+// AwaitsPredecessor reports whether the pod waits for the linked set that a pod of its workload is leaving.
+func AwaitsPredecessor(c *placement.Cycle) bool {
+	policy, _ := c.Request.PolicyOn("")
+	return c.Request.Replaces && policy != names.Prefer && !c.Request.FallenBack
+}
+
+// MayEvictFor reports whether the extender itself may evict for the pod.
+// What an unmanaged claim would take is not known, so its pod's victims could go in vain.
+func MayEvictFor(pod *snapshot.Pending) bool {
+	return pod.Preempts && pod.UnmanagedClaims.GPUs == 0 && pod.Rounds < maxRounds
+}
+
+// MayEvictNow is [MayEvictFor], unless a round has just failed.
+func MayEvictNow(s *snapshot.Snapshot, pod *snapshot.Pending) bool {
+	return MayEvictFor(pod) && s.Now.Sub(pod.EvictionFailed) >= evictionBackoff
+}
+
+// NeedsNone reports whether the pod gets no victims for now, other than for links that it may have them for.
+func (v VictimSearch) NeedsNone() bool {
+	c := v.Cycle
+	return c.Snapshot.Budgets == nil || AwaitsPredecessor(c) || v.couldStart(c.WithoutLinks())
+}
+
+// Run returns the choices of the least cost, in the order of their nodes, and the answer of [VictimSearch.NeedsNone].
+func (v VictimSearch) Run() (best []Choice, needsNone bool) {
+	c := v.Cycle
+	if c.Snapshot.Budgets == nil || AwaitsPredecessor(c) {
+		return nil, true
+	}
+	withoutLinks := c.WithoutLinks()
+	couldStart := v.couldStart(withoutLinks)
+	// unavoidable is how many budgets would be broken even without regard to links.
+	unavoidable := math.MaxInt
+	if couldStart {
+		unavoidable = 0
+	}
+	linkedOnly := c.WithPolicy(names.Require)
+	for _, n := range c.Snapshot.NodesFor(c.Pod) {
+		policy := c.Policy(n)
+		needsLinks := policy == names.Require && c.Pod.GPUs > 1
+		var goals []*placement.Cycle
+		switch {
+		case !couldStart && c.Pod.GPUs == 1:
+			goals = []*placement.Cycle{withoutLinks}
+		case !couldStart:
+			goals = []*placement.Cycle{linkedOnly, withoutLinks}
+		case needsLinks || (c.Pod.GPUs > 1 && c.Snapshot.EvictFor.Covers(policy)):
+			goals = []*placement.Cycle{linkedOnly}
+		}
+		for _, goal := range goals {
+			found, ok := v.on(goal, n)
+			if !ok {
+				continue
+			}
+			unavoidable = min(unavoidable, found.Cost.Violations)
+			if found.Linked || !needsLinks {
+				best = keepCheapest(best, found)
+			}
+		}
+	}
+	if len(best) > 0 && best[0].Cost.Violations > unavoidable {
+		return nil, couldStart
+	}
+	return best, couldStart
+}
+
+// keepCheapest adds a choice to those of the least cost so far. A node has one at most.
+func keepCheapest(best []Choice, next Choice) []Choice {
+	switch {
+	case len(best) == 0 || next.Cost.Compare(best[0].Cost) < 0:
+		return []Choice{next}
+	case next.Cost == best[0].Cost && next.Node != best[len(best)-1].Node:
+		return append(best, next)
+	}
+	return best
+}
+
+// couldStart reports whether stock Kubernetes would start the pod without a victim. It knows nothing of links, nor of
+// the reservations that are filling. For a member of a gang, the plan has asked that of the whole gang.
+func (v VictimSearch) couldStart(withoutLinks *placement.Cycle) bool {
+	s := withoutLinks.Snapshot
+	fresh := v.Pod.Attempt != nil && s.Now.Sub(v.Pod.Attempt.At) < FreshAttempt
+	noNodePassed := !fresh && v.Proposals != nil
+	if noNodePassed || withoutLinks.IsMember() {
+		return false
+	}
+	return s.AnyNodeFor(v.Pod.Pod, func(n *snapshot.Node) bool {
+		refused := (fresh && !v.Pod.Attempt.WasFeasible(n)) || len(v.Proposals[n.Name].Victims) > 0
+		if refused || n.FreeCount() < v.Pod.GPUs || withoutLinks.PreFilter(n) != nil {
+			return false
+		}
+		verdict := withoutLinks.Fit(withoutLinks.DevicesUnderStock(n))
+		return verdict.Fits() && withoutLinks.Filter(n, snapshot.Now.UnderStock()).OK()
+	})
+}
+
+// on returns the cheapest victims on one node after whose end the goal's pod fits.
+func (v VictimSearch) on(goal *placement.Cycle, n *snapshot.Node) (Choice, bool) {
+	s, mayBreakBudgets, ok := v.searchOn(goal, n)
+	if !ok {
+		return Choice{}, false
+	}
+	found, ok := s.choiceOn(n)
+	found.For = v.Pod
+	if proposal, proposed := v.Proposals[n.Name]; proposed && n.Allocator == nil {
+		found.Cost.Violations = proposal.Violations
+	}
+	return found, ok && (mayBreakBudgets || found.Cost.Violations == 0)
+}
+
+// searchOn prepares the search on a node, if anybody would remove victims there. Only kube-scheduler can break a
+// budget, since the Eviction API refuses to.
+func (v VictimSearch) searchOn(goal *placement.Cycle, n *snapshot.Node) (s search, byScheduler, ok bool) {
+	c := v.Cycle
+	proposal, proposed := v.Proposals[n.Name]
+	if (!proposed && !n.HasPodBelow(c.Pod.Priority)) || !c.MayTakeVictimsOn(n) {
+		return s, false, false
+	}
+	mayGo := evictableFor(c, v.Pod.EvictionDenied)
+	evictsForLinks := c.Snapshot.EvictFor.Covers(c.Policy(n))
+	switch {
+	case len(proposal.Victims) > 0:
+		return correcting(goal, n, proposal), true, true
+	case proposed: // newer schedulers also ask where the pod fits by count
+		return correcting(goal, n, proposal), true, evictsForLinks && n.Allocator != nil
+	case !MayEvictNow(c.Snapshot, v.Pod):
+		return s, false, false
+	case c.IsMember():
+		return makingRoom(goal, n, mayGo), false, EvictsForMember(c.Snapshot, v.Pod, n) && !v.InBackoff()
+	case c.LacksClaimable(n):
+		// Without an attempt to go by, any sign that kube-scheduler has other objections spares the victims.
+		return makingRoom(goal, n, mayGo), false, !v.InBackoff() && !c.Snapshot.LacksPVC(c.Pod)
+	case evictsForLinks && v.Pod.Attempt.Refused() && v.Pod.Attempt.WasFeasible(n):
+		hasGPUs := func(h snapshot.Holder) bool { return h.Request.GPUs > 0 && mayGo(h) }
+		return evicting(goal, n, hasGPUs), false, n.Allocator != nil
+	}
+	return s, false, false
+}

@@ -1,0 +1,235 @@
+package plan
+
+import (
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+const (
+	// mostOrders limits how often the members are tried in another order, and mostRetries how often one is then given
+	// another set for the sake of a later one.
+	mostOrders, mostRetries = 4, 512
+)
+
+// set is GPUs that a member could have.
+type set struct {
+	member *member
+	class  *equivalenceClass
+	node   int
+	gpus   topology.Set
+	linked bool
+	// leaving are the pods that have to be gone first.
+	leaving []snapshot.Holder
+	// cost chooses among domains. It is 0 for a set that could not be better.
+	cost float64
+	// idles is what a filling reservation on it counts towards the limit on idle GPUs.
+	idles int
+
+	// These become the reservation's.
+	reason       snapshot.ReservationReason
+	ready        bool
+	blocksEquals bool
+	until        time.Time
+}
+
+func (s set) reservation(e *entry, n *snapshot.Node) snapshot.Reservation {
+	return snapshot.Reservation{
+		Owner: s.member.pod, Key: e.key, Reason: s.reason, Node: n.Name, GPUs: s.gpus,
+		Ready: s.ready, BlocksSamePriority: s.blocksEquals, Until: s.until,
+	}
+}
+
+// needsVictims reports whether pods have yet to be preempted or evicted for the set.
+func (s set) needsVictims() bool {
+	stays := func(h snapshot.Holder) bool { return !h.Terminating }
+	return s.reason == snapshot.ReasonPreemption && slices.ContainsFunc(s.leaving, stays)
+}
+
+// assignment is a set for each of some members, in one domain.
+type assignment struct {
+	sets   []set
+	domain *domain
+	// found counts the members that got one. If a gang that has to start whole lacks some, sets is empty.
+	found    int
+	complete bool
+}
+
+func (a assignment) cost() (sum float64) {
+	for _, s := range a.sets {
+		sum += s.cost
+	}
+	return sum
+}
+
+// finder yields the sets that a member could have, the best first, given those of the members before it.
+type finder func(m *member, earlier *assignment) iter.Seq[set]
+
+// search is one question to a cluster: can these members all have sets of a kind?
+type search struct {
+	entry   *entry
+	members []*member
+	find    finder
+	// needsFree is true if only free GPUs will do.
+	needsFree bool
+	// failure, if it has a class, names the question, so that it is not asked again in vain.
+	failure failureKey
+}
+
+type failureKey struct {
+	class *entryClass
+	sets  setKind
+	mode  mode
+}
+
+// setKind names a finder.
+type setKind uint8
+
+const (
+	freeSets setKind = iota
+	evictableSets
+	preemptibleSets
+	busySetsAgainstLower
+	busySetsAgainstEquals
+)
+
+// assign answers a search, and leaves the cluster as it was.
+func (c *cluster) assign(s search) (best assignment) {
+	hasPrevious := slices.ContainsFunc(s.members, func(m *member) bool { return m.previous.Exists() })
+	isGeneral := s.failure.class != nil && !hasPrevious && !s.entry.startsOneByOne()
+	if found, failed := c.failures[s.failure]; failed && isGeneral {
+		return assignment{found: found}
+	}
+	for _, d := range c.domainsFor(s) {
+		a := c.assignIn(d, s)
+		if a.found > best.found || (a.found == best.found && a.cost() < best.cost()) {
+			best = a
+		}
+		if a.complete && (a.cost() == 0 || d.hasPrevious(c, s.members)) {
+			break
+		}
+	}
+	if !best.complete && isGeneral {
+		c.failures[s.failure] = best.found
+	}
+	return best
+}
+
+// assignIn gives each member the best set that is left. Where members differ, one can take what another needs. The
+// member that found none then goes first, and if no order helps, earlier choices are taken back.
+func (c *cluster) assignIn(d *domain, s search) assignment {
+	order := startingOrder(s.members)
+	a := c.assignInOrder(d, s, order, 0)
+	differs := func(m *member) bool { return m.shape != order[0].shape }
+	if a.complete || s.entry.startsOneByOne() || !slices.ContainsFunc(order, differs) {
+		return a
+	}
+	most := a.found
+	for range mostOrders {
+		stuck := order[a.found]
+		isFirst := !slices.ContainsFunc(order[:a.found], func(m *member) bool { return m.shape != stuck.shape })
+		if isFirst {
+			return assignment{found: most} // even by themselves, the members like it lack room
+		}
+		order = withShapeFirst(order, stuck.shape)
+		a = c.assignInOrder(d, s, order, 0)
+		if a.complete {
+			return a
+		}
+		most = max(most, a.found)
+	}
+	a = c.assignInOrder(d, s, startingOrder(s.members), mostRetries)
+	a.found = max(a.found, most)
+	return a
+}
+
+// startingOrder puts the members last that need other pods beside them, and those first that had a set.
+func startingOrder(members []*member) []*member {
+	rank := func(m *member) (rank int) {
+		if m.pod.RequiredAffinityTerms != nil {
+			rank += 2
+		}
+		if !m.previous.Exists() {
+			rank++
+		}
+		return rank
+	}
+	byRank := func(a, b *member) int { return rank(a) - rank(b) }
+	if slices.IsSortedFunc(members, byRank) {
+		return members
+	}
+	return slices.SortedStableFunc(slices.Values(members), byRank)
+}
+
+// withShapeFirst returns the members with those of a shape ahead of the rest.
+func withShapeFirst(members []*member, shape snapshot.ShapeID) []*member {
+	var first, rest []*member
+	for _, m := range members {
+		if m.shape == shape {
+			first = append(first, m)
+		} else {
+			rest = append(rest, m)
+		}
+	}
+	return append(first, rest...)
+}
+
+// assignInOrder places the members one after another on the trial. At a dead end it goes back, so many times at most.
+func (c *cluster) assignInOrder(d *domain, s search, order []*member, retries int) assignment {
+	defer c.Undo(c.Mark())
+	a := assignment{domain: d}
+	var place func(rest []*member) bool
+	place = func(rest []*member) bool {
+		a.found = max(a.found, len(a.sets))
+		if len(rest) == 0 {
+			return true
+		}
+		for next := range s.find(rest[0], &a) {
+			mark := c.Mark()
+			a.sets = append(a.sets, next)
+			if len(rest) > 1 {
+				c.occupy(s.entry, next)
+			}
+			if place(rest[1:]) {
+				return true
+			}
+			c.Undo(mark)
+			a.sets = a.sets[:len(a.sets)-1]
+			retries--
+			if retries < 0 {
+				return false
+			}
+		}
+		return s.entry.startsOneByOne() && place(rest[1:])
+	}
+	place(order)
+	a.complete = a.found == len(order)
+	return a
+}
+
+// occupy shows the later members of an entry the node as it will be when this member starts there.
+func (c *cluster) occupy(e *entry, s set) {
+	n := c.Nodes[s.node]
+	if len(s.leaving) > 0 {
+		n = n.Without(func(h snapshot.Holder) bool {
+			return slices.ContainsFunc(s.leaving, func(other snapshot.Holder) bool { return other.Pod == h.Pod })
+		})
+	}
+	s.reason = snapshot.ReasonQueue
+	s.ready = true
+	s.blocksEquals = true
+	c.Set(s.node, n.WithReservation(s.reservation(e, n)))
+}
+
+// holdersOf returns the pods of a node that have any of the GPUs.
+func holdersOf(n *snapshot.Node, gpus topology.Set) (holders []snapshot.Holder) {
+	for _, h := range n.Holders {
+		if h.GPUs&gpus != 0 {
+			holders = append(holders, h)
+		}
+	}
+	return holders
+}

@@ -1,0 +1,143 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+)
+
+// entry is the pods that start together, with one position in the queue. A single pod is a gang of one.
+type entry struct {
+	key snapshot.QueueKey
+	// members has those that wait, the largest first, and then those that do not exist yet.
+	members []*member
+	// gang is nil for a single pod.
+	gang *gang
+	// idle is true if nothing may be reserved for it now.
+	idle bool
+	wait snapshot.Wait
+	// mode is how its members are placed, once its wait is decided.
+	mode mode
+}
+
+// member is a pod that needs a set.
+type member struct {
+	// waiter is nil if the pod only stands for members that do not exist yet. It is then listed once for each.
+	waiter *snapshot.Pending
+	pod    *snapshot.Pod
+	shape  snapshot.ShapeID
+	// previous is the last plan's reservation for it.
+	previous snapshot.Reservation
+	// The rest is this plan's.
+	queued                   snapshot.Queued
+	reservation, fallbackSet snapshot.Reservation
+	needsVictims             bool
+}
+
+// note keeps what has been reserved for the member.
+func (m *member) note(s set, r snapshot.Reservation) {
+	if r.Reason == snapshot.ReasonFallback {
+		m.fallbackSet = r
+		return
+	}
+	m.reservation = r
+	m.needsVictims = s.needsVictims()
+}
+
+// startsOneByOne reports whether each member takes a set as it gets one, which is so once a gang has started.
+func (e *entry) startsOneByOne() bool { return e.gang != nil && e.gang.Placed != nil }
+
+// waiting returns the members that exist.
+func (e *entry) waiting() []*member {
+	missing := slices.IndexFunc(e.members, func(m *member) bool { return m.waiter == nil })
+	if missing < 0 {
+		return e.members
+	}
+	return e.members[:missing]
+}
+
+// unreserved returns the waiting members that have no reservation yet.
+func (e *entry) unreserved() []*member {
+	return slices.DeleteFunc(slices.Clone(e.waiting()), func(m *member) bool { return m.reservation.Exists() })
+}
+
+func gpusOf(members []*member) (gpus int) {
+	for _, m := range members {
+		gpus += m.pod.GPUs
+	}
+	return gpus
+}
+
+// lineUp returns the entries in their order.
+func (p *planner) lineUp() (entries []*entry) {
+	waiting := p.waitingMembers()
+	byGang := map[snapshot.GangID][]*member{}
+	for _, m := range waiting {
+		if of := m.pod.Gang; of != nil && m.waiter.Waits() && p.Gangs[of.ID] != nil && p.Gangs[of.ID].Size != 1 {
+			byGang[of.ID] = append(byGang[of.ID], m)
+		} else {
+			entries = append(entries, singleEntry(m))
+		}
+	}
+	for id, known := range p.Gangs {
+		entries = append(entries, p.gangEntries(known, byGang[id])...)
+	}
+	slices.SortFunc(entries, func(a, b *entry) int { return a.key.Compare(b.key) })
+	for _, e := range entries {
+		for _, m := range e.waiting() {
+			p.rivals.add(m)
+			p.rivals.set(m, !e.idle && !m.previous.Ready)
+		}
+	}
+	return entries
+}
+
+// singleEntry returns that of a pod which starts by itself.
+func singleEntry(m *member) *entry {
+	e := &entry{key: m.pod.QueueKey(), members: []*member{m}}
+	e.key.Committed = m.waiter.Nomination.Node != ""
+	m.queued.Planned = m.pod.Gang != nil
+	m.queued.BeyondMinCount = m.pod.Gang != nil
+	return e
+}
+
+// waitingMembers returns the waiters, and the other pods that are nominated for a node. It also finds the backoffs.
+func (p *planner) waitingMembers() (members []*member) {
+	for pod := range p.Pending.All() {
+		switch {
+		case p.PassThrough:
+			p.dismiss(pod)
+		case pod.Waits():
+			p.waiters++
+			members = append(members, p.memberOf(pod))
+		case pod.Nomination.Node != "" && !pod.Binding:
+			members = append(members, p.memberOf(pod))
+		case pod.Nomination.Ours() && p.Now.After(pod.Nomination.Until):
+			p.Nominations[pod] = snapshot.Nomination{}
+		}
+	}
+	for _, m := range members {
+		m.queued.Expired = p.expiredOf(m)
+	}
+	p.backoffs = p.backoffsOf(members)
+	return members
+}
+
+func (p *planner) memberOf(pod *snapshot.Pending) *member {
+	m := &member{waiter: pod, pod: pod.Pod, shape: p.shapeOf(pod.Pod)}
+	m.queued = snapshot.Queued{Wait: snapshot.Wait{Since: pod.Wait.Since}, Stall: pod.Stall}
+	if previous := p.previous[pod.ID]; previous != nil {
+		m.previous = previous[0]
+	}
+	return m
+}
+
+// dismiss takes a pod out of the queue while placement is switched off. It keeps its clock.
+func (p *planner) dismiss(pod *snapshot.Pending) {
+	if pod.Waits() && pod.Reported.Record != "" {
+		p.Dismissed = append(p.Dismissed, pod)
+	}
+	if pod.Nomination.Ours() && p.Now.After(pod.Nomination.Until) {
+		p.Nominations[pod] = snapshot.Nomination{}
+	}
+}

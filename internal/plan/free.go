@@ -1,0 +1,178 @@
+package plan
+
+import (
+	"cmp"
+	"iter"
+
+	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// freeRank is how good a node's free GPUs are for a class.
+type freeRank struct {
+	verdict *placement.Verdict
+	rank    int64
+}
+
+// compare is the order of [placement.Cycle.Best] among nodes that are equally near. Only a group's verdicts have Room.
+func (r freeRank) compare(other freeRank) int {
+	return cmp.Or(
+		cmp.Compare(other.verdict.Tier, r.verdict.Tier), cmp.Compare(other.verdict.Room, r.verdict.Room),
+		cmp.Compare(r.rank, other.rank))
+}
+
+// freeRanking returns the nodes that have free GPUs for the class.
+func (c *equivalenceClass) freeRanking() *ranking[freeRank] {
+	if c.free != nil {
+		return c.free
+	}
+	key := rankingKeyOf(c.cycle)
+	if c.cluster.freeRankings[key] == nil {
+		c.cluster.freeRankings[key] = c.cluster.rankFreeSets(c.cycle)
+	}
+	c.free = c.cluster.freeRankings[key]
+	return c.free
+}
+
+func (c *cluster) rankFreeSets(cycle *placement.Cycle) *ranking[freeRank] {
+	if cycle.Pod.GPUs == 1 {
+		verdicts := make([]*placement.Verdict, len(c.Nodes))
+		for i, n := range c.Nodes {
+			verdicts[i] = cycle.GPUVerdict(n)
+		}
+		cycle.Survey(verdicts)
+	}
+	rate := func(i int) (freeRank, bool) {
+		n := c.Nodes[i]
+		if !n.DRA && n.FreeCount() < cycle.Pod.GPUs { // a claim can have GPUs that are not free to all
+			return freeRank{}, false
+		}
+		verdict := cycle.GPUVerdict(n)
+		return freeRank{verdict, cycle.Rank(verdict)}, verdict.Fits()
+	}
+	return newRanking(c.Trial, rate, freeRank.compare)
+}
+
+// freeNodes yields the nodes of a domain on which one of the class could start now, the best first.
+func (c *equivalenceClass) freeNodes(d *domain) iter.Seq2[int, *placement.Verdict] {
+	return func(yield func(int, *placement.Verdict) bool) {
+		if c.backoff.allowsOnlyOne() && c.readyCount > 0 {
+			return
+		}
+		for i, rank := range c.freeRanking().among(c.hosts, d.nodes()) {
+			if c.admits(i) && !yield(i, rank.verdict) {
+				return
+			}
+		}
+	}
+}
+
+// bestFreeTier returns Refused if there is no such node.
+func (c *equivalenceClass) bestFreeTier(d *domain) placement.Tier {
+	for _, verdict := range c.freeNodes(d) {
+		return verdict.Tier
+	}
+	return placement.Refused
+}
+
+// freeSet returns the set of a verdict.
+func (c *equivalenceClass) freeSet(m *member, node int, verdict *placement.Verdict) set {
+	s := set{
+		member: m, class: c, node: node, gpus: verdict.Choice.GPUs, linked: verdict.Tier == placement.Linked,
+		reason: snapshot.ReasonQueue, ready: true, blocksEquals: true,
+	}
+	if !s.linked {
+		s.cost = 1
+	}
+	return s
+}
+
+// freeSetOn returns a free set on the named node, if it has one. That is the given GPUs, if they are as good as any.
+func (c *equivalenceClass) freeSetOn(m *member, d *domain, node string, gpus topology.Set) (set, placement.Tier) {
+	i, known := c.cluster.Index(node)
+	if !known || !allows(d.nodes(), i) {
+		return set{}, placement.Refused
+	}
+	rank, listed := c.freeRanking().rankOf(i)
+	if !listed || !c.admits(i) {
+		return set{}, placement.Refused
+	}
+	verdict := cmp.Or(c.verdictOn(c.cluster.Nodes[i], gpus, rank.verdict), rank.verdict)
+	return c.freeSet(m, i, verdict), verdict.Tier
+}
+
+// verdictOn returns the verdict for exactly these GPUs of a node, if they are open and as good as its best.
+func (c *equivalenceClass) verdictOn(n *snapshot.Node, gpus topology.Set, best *placement.Verdict) *placement.Verdict {
+	if gpus == best.Choice.GPUs {
+		return best
+	}
+	if gpus.Len() != c.cycle.Pod.GPUs || !n.Free.Contains(gpus) || n.NUMA.Policy != "" {
+		return nil
+	}
+	devices := c.cycle.Devices(n)
+	if !devices.Free.Contains(gpus) {
+		return nil
+	}
+	devices.Free = gpus
+	if verdict := c.cycle.Fit(devices); verdict.Tier == best.Tier {
+		return &verdict
+	}
+	return nil
+}
+
+// findFree finds the sets that are free now. A member keeps the node that it had, so that the time of its reservation
+// can run out. A single pod gives that up for a better quality.
+func (c *cluster) findFree(e *entry, mode mode, near *nearness) finder {
+	return func(m *member, earlier *assignment) iter.Seq[set] {
+		return func(yield func(set) bool) {
+			class := c.classOf(e, m, mode)
+			best := class.bestFreeTier(earlier.domain)
+			if best == placement.Refused {
+				return
+			}
+			kept, tier := class.freeSetOn(m, earlier.domain, m.lastNode(), m.previous.GPUs)
+			isConfirmed := e.gang != nil && m.previous.Ready && tier != placement.Refused
+			if (tier == best || isConfirmed) && !yield(kept) {
+				return
+			}
+			if near != nil && !yield(near.bestSet(class, m, earlier)) {
+				return
+			}
+			for i, verdict := range class.freeNodes(earlier.domain) {
+				if !yield(class.freeSet(m, i, verdict)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// lastNode returns the node on which the member has had a set, or victims.
+func (m *member) lastNode() string {
+	if m.waiter == nil || m.previous.Ready {
+		return m.previous.Node
+	}
+	return cmp.Or(m.waiter.Nomination.Node, m.previous.Node)
+}
+
+// assignFree returns the sets on which the entry could start now. Weighing all nodes for a gang's group takes
+// milliseconds, so that is done only once the gang is known to fit.
+func (p *planner) assignFree(e *entry, mode mode) assignment {
+	var near *nearness
+	if e.gang != nil {
+		near = &nearness{entry: e}
+	}
+	s := search{entry: e, members: e.members, find: p.findFree(e, mode, near), needsFree: true}
+	s.failure = failureKey{p.entryClassOf(e, e.members), freeSets, mode}
+	found := p.assign(s)
+	if near == nil || !near.wantsSurvey || len(found.sets) == 0 {
+		return found
+	}
+	near.surveys = mostSurveys
+	s.failure = failureKey{}
+	if nearer := p.assign(s); nearer.found >= found.found && nearer.cost() <= found.cost() {
+		return nearer
+	}
+	return found
+}

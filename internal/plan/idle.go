@@ -1,0 +1,102 @@
+package plan
+
+import (
+	"time"
+
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+)
+
+// firstStall is how long a reservation may go without gaining a GPU, while more than the limit stand idle.
+const firstStall = time.Hour
+
+// idleGPUs keeps filling reservations within holdLimit. The first entry that wants any gets them, whatever their size,
+// for as long as they make progress.
+type idleGPUs struct {
+	limit int
+	// entries counts those with filling reservations so far, and charged the most GPUs that all but the first can idle.
+	entries, charged int
+	// now counts the GPUs that they do leave idle.
+	now int
+	// yielding is the priority of the last of them, if its reservations yield to those of its equals.
+	yielding *int32
+}
+
+// affords reports whether another entry may leave so many GPUs idle.
+func (b *idleGPUs) affords(gpus int) bool { return b.entries == 0 || b.charged+gpus <= b.limit }
+
+// mayAfford is [idleGPUs.affords] before the sets are known. Those that an equal yields cost nothing more.
+func (b *idleGPUs) mayAfford(gpus int, priority int32, blocksEquals bool) bool {
+	return b.affords(gpus) || (blocksEquals && b.yielding != nil && *b.yielding == priority)
+}
+
+func (b *idleGPUs) charge(e *entry, a assignment, idle int) {
+	if b.entries > 0 {
+		b.charged += idlesOf(a.sets) - 1
+	}
+	b.entries++
+	b.now += idle
+	if !a.sets[0].blocksEquals {
+		b.yielding = &e.key.Priority
+	}
+}
+
+// stallOf returns the entry's, of which each member has a copy. One that has only just come has none.
+func stallOf(e *entry) (stall snapshot.Stall) {
+	for _, m := range e.waiting() {
+		if own := m.queued.Stall; own.Lapses > stall.Lapses || stall == (snapshot.Stall{}) {
+			stall = own
+		}
+	}
+	return stall
+}
+
+func setStall(e *entry, stall snapshot.Stall) {
+	for _, m := range e.waiting() {
+		m.queued.Stall = stall
+	}
+}
+
+// isStalled reports whether the entry backs off, because its last filling reservations have lapsed.
+func (p *planner) isStalled(e *entry) bool { return p.Now.Before(stallOf(e).BackoffUntil) }
+
+// forgetProgress is for an entry that has no filling reservation.
+func (p *planner) forgetProgress(e *entry) {
+	stall := stallOf(e)
+	stall.Free = 0
+	stall.Since = time.Time{}
+	setStall(e, stall)
+}
+
+// followProgress returns the assignment, unless it lapses. It does if it has gained no GPU for too long, while more than
+// the limit stand idle. The entry then backs off for as long as it has stalled, and may stall twice as long next time.
+func (p *planner) followProgress(e *entry, a assignment) assignment {
+	if len(a.sets) == 0 {
+		p.forgetProgress(e)
+		return a
+	}
+	free := 0
+	idle := 0
+	for _, s := range a.sets {
+		n := p.Nodes[s.node]
+		closed := s.gpus & n.Free
+		free += closed.Len()
+		if closed != 0 && n.NUMA.Policy != "" {
+			closed = n.Free
+		}
+		idle += (closed &^ reservedInOrder(n)).Len()
+	}
+	stall := stallOf(e)
+	if stall.Since.IsZero() || free > stall.Free {
+		stall.Free = free
+		stall.Since = p.Now
+	}
+	const mostDoublings = 16 // more would overflow
+	stalled := p.Now.Sub(stall.Since)
+	if idle > 0 && p.idle.now+idle > p.idle.limit && stalled >= firstStall<<min(stall.Lapses, mostDoublings) {
+		setStall(e, snapshot.Stall{Lapses: stall.Lapses + 1, BackoffUntil: p.Now.Add(stalled)})
+		return assignment{}
+	}
+	setStall(e, stall)
+	p.idle.charge(e, a, idle)
+	return a
+}

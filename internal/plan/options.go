@@ -1,0 +1,107 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+)
+
+// options is what an entry could have now.
+type options struct {
+	// linked has the free sets that its policy accepts while it waits, and unlinked those that it accepts after that.
+	linked, unlinked assignment
+	// cleared has the sets that it gets once victims have gone.
+	cleared assignment
+}
+
+// gainsByFallingBack reports whether the entry, or more of a started gang, could start now only without links.
+func (o options) gainsByFallingBack() bool { return len(o.unlinked.sets) > len(o.linked.sets) }
+
+// optionsOf tries the entry on the cluster, and reserves nothing.
+func (p *planner) optionsOf(e *entry) (o options) {
+	if e.idle {
+		return o
+	}
+	p.keepWithinQuota(e)
+	first := e.members[0]
+	switch {
+	case e.gang == nil && p.PlacesFor(first.pod) != nil: // a move has reserved its place
+		e.idle = true
+	case e.gang == nil && !first.waiter.Waits():
+		o.cleared = p.nominatedSet(e)
+		e.idle = true
+	}
+	for _, m := range e.waiting() {
+		p.rivals.set(m, !e.idle)
+	}
+	if e.idle || len(e.members) == 0 {
+		return o
+	}
+	o.linked = p.assignFree(e, patient)
+	o.unlinked = o.linked
+	if o.linked.complete {
+		return o
+	}
+	if slices.ContainsFunc(e.members, func(m *member) bool { return m.pod.MayFallBack() }) {
+		o.unlinked = p.assignFree(e, fallenBack)
+	}
+	if e.gang == nil {
+		o.cleared = p.nominatedSet(e)
+	} else {
+		o.cleared = p.clearedSets(e, o)
+	}
+	return o
+}
+
+// takeBest reserves the free sets that the entry's wait allows, or else those that victims leave.
+func (p *planner) takeBest(e *entry, o options) {
+	best := o.linked
+	if e.mode == fallenBack {
+		best = o.unlinked
+	}
+	if g := e.gang; g != nil {
+		g.status.Ready = len(g.Placed) + best.found
+		g.decision.Key = e.key
+	}
+	if !best.complete && o.cleared.complete {
+		best = o.cleared
+		p.gangTakesVictims = p.gangTakesVictims || (e.gang != nil && slices.ContainsFunc(best.sets, set.needsVictims))
+	}
+	p.reserve(e, best)
+	if e.gang != nil {
+		p.chargeQuota(best)
+		p.admit(e, best)
+	}
+}
+
+// admit lets a gang's members be bound once kube-scheduler has accepted each on the node of its ready reservation.
+// kube-scheduler knows of more rules than a snapshot does.
+func (p *planner) admit(e *entry, a assignment) {
+	g := e.gang
+	if g.Placed != nil {
+		g.decision.Domain, _ = p.DomainOf(p.Node(g.Placed[0].Node), g.Within)
+		g.decision.Admitted = cmp.Or(g.Admitted, p.Now)
+		return
+	}
+	if !slices.ContainsFunc(a.sets, func(s set) bool { return s.ready }) {
+		return
+	}
+	if a.domain != nil {
+		g.decision.Domain = a.domain.topology
+	}
+	gathered := g.status.Missing == 0 || p.Now.Sub(e.key.WaitingSince) >= gatherFor
+	isUnconfirmed := func(m *member) bool { return m.reservation.Ready && !p.isConfirmed(m.waiter, m.reservation) }
+	if gathered && !slices.ContainsFunc(e.waiting(), isUnconfirmed) {
+		g.decision.Admitted = cmp.Or(g.Admitted, p.Now)
+	}
+}
+
+// isConfirmed reports whether kube-scheduler has let a member pass on the node of its reservation. An affinity or a
+// spread may let it pass there only once its fellows are bound.
+func (p *planner) isConfirmed(pod *snapshot.Pending, r snapshot.Reservation) bool {
+	if pod.RequiredAffinityTerms != nil {
+		return true
+	}
+	return pod.Attempt != nil && (pod.SpreadConstraints != nil || pod.Attempt.WasFeasible(p.Node(r.Node)))
+}

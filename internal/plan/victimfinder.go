@@ -1,0 +1,118 @@
+package plan
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"github.com/gpu-islands/gpu-islands/internal/disruption"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+)
+
+// victimFinder finds sets for a gang that may have victims.
+type victimFinder struct {
+	*planner
+	entry *entry
+	mode  mode
+	// takesNew is false if only those may go that are leaving already. asScheduler is as in [disruption.MemberSearch].
+	takesNew, asScheduler bool
+	rankings              map[*equivalenceClass]*ranking[disruption.Choice]
+}
+
+// find yields the set that is being cleared for the member, then the free ones, and then those with the cheapest victims.
+func (f *victimFinder) find(m *member, earlier *assignment) iter.Seq[set] {
+	return func(yield func(set) bool) {
+		class := f.classOf(f.entry, m, f.mode)
+		previous, stands := f.previousSet(class, m, earlier)
+		if stands && !previous.needsVictims() && !previous.ready && !yield(previous) {
+			return
+		}
+		for s := range f.findFree(f.entry, f.mode, nil)(m, earlier) {
+			if !yield(s) {
+				return
+			}
+		}
+		if !f.takesNew || (stands && previous.needsVictims() && !yield(previous)) {
+			return
+		}
+		for i, choice := range f.rankingOf(class, m).among(class.hosts, earlier.domain.nodes()) {
+			s := f.setOf(class, m, i, choice)
+			// A fellow on another node may have changed what the filter says, or spent a budget.
+			passes := class.cycle.Filter(f.Nodes[i], snapshot.AfterTermination.Without(choice.Victims...)).OK()
+			if passes && (f.asScheduler || f.keepsBudgets(earlier, s)) && !yield(s) {
+				return
+			}
+		}
+	}
+}
+
+// previousSet returns what is left to clear on the node where the last plan had victims for the member.
+func (f *victimFinder) previousSet(class *equivalenceClass, m *member, earlier *assignment) (set, bool) {
+	i, known := f.Index(m.previous.Node)
+	if !known || m.previous.Reason != snapshot.ReasonPreemption || !allows(earlier.domain.nodes(), i) {
+		return set{}, false
+	}
+	choice, ok := f.searchOf(class, m).Within(f.Nodes[i], m.previous.GPUs)
+	s := f.setOf(class, m, i, choice)
+	s.ready = len(s.leaving) == 0 && class.admits(i)
+	return s, ok && !class.backoff.covers(f.Nodes[i])
+}
+
+func (f *victimFinder) searchOf(class *equivalenceClass, m *member) disruption.MemberSearch {
+	pod := cmp.Or(m.waiter, &snapshot.Pending{Pod: m.pod})
+	return disruption.MemberSearch{Cycle: class.cycle, Pod: pod, AsScheduler: f.asScheduler}
+}
+
+func (f *victimFinder) rankingOf(class *equivalenceClass, m *member) *ranking[disruption.Choice] {
+	if f.rankings[class] == nil {
+		s := f.searchOf(class, m)
+		denied := *s.Pod
+		for _, fellow := range f.entry.waiting() {
+			denied.EvictionDenied = slices.Concat(denied.EvictionDenied, fellow.waiter.EvictionDenied)
+		}
+		s.Pod = &denied
+		rate := func(i int) (disruption.Choice, bool) {
+			if !allows(class.hosts, i) || class.backoff.isRecent(f.Now) {
+				return disruption.Choice{}, false
+			}
+			return s.On(f.Nodes[i])
+		}
+		f.rankings[class] = newRanking(f.Trial, rate, func(a, b disruption.Choice) int { return a.Cost.Compare(b.Cost) })
+	}
+	return f.rankings[class]
+}
+
+func (f *victimFinder) setOf(class *equivalenceClass, m *member, node int, choice disruption.Choice) set {
+	s := set{
+		member: m, class: class, node: node, gpus: choice.GPUs, linked: choice.Linked, leaving: choice.Victims,
+		cost:   violationCost*float64(choice.Cost.Violations) + float64(choice.Cost.GPUs),
+		reason: snapshot.ReasonPreemption, blocksEquals: true,
+	}
+	for _, h := range holdersOf(f.Nodes[node], s.gpus) {
+		if h.Terminating {
+			s.leaving = append(slices.Clip(s.leaving), h)
+		}
+	}
+	return s
+}
+
+// keepsBudgets reports whether the budgets let the set's victims go, beside those of the earlier members.
+func (f *victimFinder) keepsBudgets(earlier *assignment, next set) bool {
+	if !slices.ContainsFunc(next.leaving, func(h snapshot.Holder) bool { return h.Budgets != nil }) {
+		return true
+	}
+	spent := map[snapshot.BudgetID]int{}
+	for _, s := range append(slices.Clip(earlier.sets), next) {
+		for _, h := range s.leaving {
+			for _, budget := range h.Budgets {
+				if !h.Terminating {
+					spent[budget]++
+				}
+				if spent[budget] > f.Budgets[budget] {
+					return false
+				}
+			}
+		}
+	}
+	return true
+}
