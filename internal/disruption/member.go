@@ -42,7 +42,7 @@ func (m MemberSearch) Within(n *snapshot.Node, gpus topology.Set) (Choice, bool)
 	}
 	if gpus != 0 && n.NUMA.Policy == "" {
 		rest := snapshot.Reservation{Owner: &snapshot.Pod{}, Reason: snapshot.ReasonMove, GPUs: n.Healthy &^ gpus}
-		narrowed := n.WithReservation(rest)
+		narrowed := n.WithReservations(rest)
 		return m.on(n, narrowed)
 	}
 	return m.on(n, n)

@@ -180,7 +180,7 @@ func withShapeFirst(members []*member, shape snapshot.ShapeID) []*member {
 // assignInOrder places the members one after another on the trial. At a dead end it goes back, so many times at most.
 func (c *cluster) assignInOrder(d *domain, s search, order []*member, retries int) assignment {
 	defer c.Undo(c.Mark())
-	a := assignment{domain: d}
+	a := assignment{domain: d, sets: make([]set, 0, len(order))}
 	var place func(rest []*member) bool
 	place = func(rest []*member) bool {
 		a.found = max(a.found, len(a.sets))
@@ -221,7 +221,7 @@ func (c *cluster) occupy(e *entry, s set) {
 	s.reason = snapshot.ReasonQueue
 	s.ready = true
 	s.blocksEquals = true
-	c.Set(s.node, n.WithReservation(s.reservation(e, n)))
+	c.Set(s.node, n.WithReservations(s.reservation(e, n)))
 }
 
 // holdersOf returns the pods of a node that have any of the GPUs.

@@ -90,3 +90,44 @@ func TestAStandbyLosesNoTurnAndWakesNobody(t *testing.T) {
 		}
 	})
 }
+
+func TestABusySchedulerCostsNoTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := fixture.New(t, "node")
+		c.Add(on("4567"))
+		later := fixture.Pod("later", 1)
+		c.Wait(fixture.Pod("first", 4), later)
+		began := time.Now()
+		for c.Plan().Queue[0].Reservation.Ready && time.Since(began) < time.Hour {
+			time.Sleep(time.Second)
+			c.Ask(later, "node")
+		}
+		// By then kube-scheduler has tried every pod that it had parked.
+		if kept := time.Since(began); kept != 5*time.Minute {
+			t.Errorf("it keeps its turn for %s", kept)
+		}
+	})
+}
+
+func TestALostTurnIsForgotten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := fixture.New(t, "node")
+		pod := fixture.Pod("pod", 4)
+		c.Add(on("4", fixture.Replica("b")))
+		c.Wait(pod)
+		c.Plan()
+		time.Sleep(15 * time.Second)
+		c.WantQueue(t, "pod")
+		c.Add(on("0", fixture.Replica("a")))
+		for _, step := range []struct {
+			after   time.Duration
+			isMoved bool
+		}{{14 * time.Minute, false}, {time.Minute, true}} {
+			time.Sleep(step.after)
+			c.Ask(pod, "node")
+			if moves := c.Moves(); (moves != nil) != step.isMoved {
+				t.Errorf("%+v: the moves are %+v", step, moves)
+			}
+		}
+	})
+}

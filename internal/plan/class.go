@@ -34,6 +34,8 @@ type equivalenceClass struct {
 	// refused has the nodes that fail the filter, as far as the class has followed the trial's changes.
 	refused  snapshot.IndexSet
 	followed int
+	// admitted is the last node that has passed since then, if any.
+	admitted *snapshot.Node
 	// short is a resource for want of which a node has been refused that has the GPUs.
 	short snapshot.ResourceName
 	// readyCount counts the ready reservations of its pods in this plan.
@@ -99,6 +101,9 @@ func (c *cluster) newClass(key classKey, member *snapshot.Pod) *equivalenceClass
 // admits reports whether the node of an index would take one of the pods now, if it had the GPUs.
 func (c *equivalenceClass) admits(i int) bool {
 	changed := c.cluster.Changed()
+	if len(changed) > c.followed {
+		c.admitted = nil
+	}
 	if c.refused != nil {
 		for _, node := range changed[c.followed:] {
 			c.refused.Remove(node)
@@ -106,6 +111,9 @@ func (c *equivalenceClass) admits(i int) bool {
 	}
 	c.followed = len(changed)
 	n := c.cluster.Nodes[i]
+	if n == c.admitted {
+		return true
+	}
 	if c.refused.Has(i) || c.backoff.covers(n) {
 		return false
 	}
@@ -113,8 +121,10 @@ func (c *equivalenceClass) admits(i int) bool {
 	if status.Short != names.GPUResource {
 		c.short = cmp.Or(c.short, status.Short)
 	}
-	// A change on another node can lift a refusal that is about other pods.
-	if !status.OK() && !status.BetweenPods {
+	switch {
+	case status.OK():
+		c.admitted = n
+	case !status.BetweenPods: // a change on another node can lift such a refusal
 		c.refused.Add(i)
 	}
 	return status.OK()

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"sort"
 
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
@@ -49,11 +50,7 @@ func (e *entry) startsOneByOne() bool { return e.gang != nil && e.gang.Placed !=
 
 // waiting returns the members that exist.
 func (e *entry) waiting() []*member {
-	missing := slices.IndexFunc(e.members, func(m *member) bool { return m.waiter == nil })
-	if missing < 0 {
-		return e.members
-	}
-	return e.members[:missing]
+	return e.members[:sort.Search(len(e.members), func(i int) bool { return e.members[i].waiter == nil })]
 }
 
 // unreserved returns the waiting members that have no reservation yet.

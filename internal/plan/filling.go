@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
@@ -72,7 +71,7 @@ func (p *planner) blocksEquals(e *entry) bool {
 	m := e.members[0]
 	goesOn := m.previous.IsFilling() && m.previous.BlocksSamePriority
 	linkedOnly := p.classOf(e, m, e.mode).cycle.LinkedOnly()
-	return linkedOnly && (goesOn || p.classOf(e, m, anyGPUs).bestFreeTier(nil) != placement.Refused)
+	return linkedOnly && (goesOn || p.classOf(e, m, anyGPUs).couldStart())
 }
 
 // findSoonest finds the sets that should be free soonest. A member keeps its target unless another is clearly sooner.

@@ -68,12 +68,24 @@ func (c *equivalenceClass) freeNodes(d *domain) iter.Seq2[int, *placement.Verdic
 	}
 }
 
-// bestFreeTier returns Refused if there is no such node.
-func (c *equivalenceClass) bestFreeTier(d *domain) placement.Tier {
-	for _, verdict := range c.freeNodes(d) {
-		return verdict.Tier
+// offer is a node that has a free set.
+type offer struct {
+	node    int
+	verdict *placement.Verdict
+}
+
+// bestOffer returns the first of [equivalenceClass.freeNodes], if there is any.
+func (c *equivalenceClass) bestOffer(d *domain) (offer, bool) {
+	for i, verdict := range c.freeNodes(d) {
+		return offer{i, verdict}, true
 	}
-	return placement.Refused
+	return offer{}, false
+}
+
+// couldStart reports whether any node would take one of the class now.
+func (c *equivalenceClass) couldStart() bool {
+	_, found := c.bestOffer(nil)
+	return found
 }
 
 // freeSet returns the set of a verdict.
@@ -127,16 +139,16 @@ func (c *cluster) findFree(e *entry, mode mode, near *nearness) finder {
 	return func(m *member, earlier *assignment) iter.Seq[set] {
 		return func(yield func(set) bool) {
 			class := c.classOf(e, m, mode)
-			best := class.bestFreeTier(earlier.domain)
-			if best == placement.Refused {
+			best, found := class.bestOffer(earlier.domain)
+			if !found {
 				return
 			}
 			kept, tier := class.freeSetOn(m, earlier.domain, m.lastNode(), m.previous.GPUs)
 			isConfirmed := e.gang != nil && m.previous.Ready && tier != placement.Refused
-			if (tier == best || isConfirmed) && !yield(kept) {
+			if (tier == best.verdict.Tier || isConfirmed) && !yield(kept) {
 				return
 			}
-			if near != nil && !yield(near.bestSet(class, m, earlier)) {
+			if near != nil && !yield(near.bestSet(class, m, earlier, best)) {
 				return
 			}
 			for i, verdict := range class.freeNodes(earlier.domain) {

@@ -179,7 +179,7 @@ func gangKey(known *snapshot.Gang, waiters []*member) (key snapshot.QueueKey) {
 
 // membersOf returns the waiters, and a stand-in for each missing member, which is taken to be like the youngest.
 func (p *planner) membersOf(known *snapshot.Gang, waiters []*member, missing int) []*member {
-	members := slices.Clone(waiters)
+	members := append(make([]*member, 0, len(waiters)+missing), waiters...)
 	slices.SortStableFunc(members, func(a, b *member) int { return b.pod.GPUs - a.pod.GPUs })
 	// A member that has come takes over the room that was reserved for it.
 	room := p.previous[snapshot.PodID(known.ID)]

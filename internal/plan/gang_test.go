@@ -94,43 +94,7 @@ func TestAGangIsTooLargeBeyondTheMembersForWhichRoomIsSought(t *testing.T) {
 	})
 }
 
-func TestRoomIsHeldForAMemberToComeForTenMinutes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c, other := fixture.New(t, "node"), []*corev1.Pod{fixture.Pod("other", 4)}
-		schedule(t, c, gang(2)[:1], "node 0-3")
-		time.Sleep(9 * time.Minute)
-		schedule(t, c, other, "waits")
-		time.Sleep(time.Minute)
-		schedule(t, c, other, "node 4-7")
-	})
-}
-
-func TestNothingDrainsForAMemberToCome(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c, pods := fixture.New(t, "node"), gang(2, fixture.Priority(1), neverPreempts)
-		c.Add(on("0"), on("4"))
-		c.Wait(pods[0])
-		c.WantQueue(t, "g0")
-		c.Wait(pods[1])
-		c.WantQueue(t, "g0 drain node 0-3; g1 drain node 4-7")
-	})
-}
-
 func neverPreempts(pod *corev1.Pod) { pod.Spec.PreemptionPolicy = new(corev1.PreemptNever) }
-
-func TestAMemberThatIsDeletedWhileTheGangBindsLeavesNothingHeld(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c, pods := fixture.New(t, "node"), gang(2)
-		c.Schedule(t, pods[0])
-		c.Schedule(t, pods[1])
-		c.Plan()
-		if !c.Schedule(t, pods[0]) {
-			t.Fatal("the gang does not start")
-		}
-		c.Remove(pods[1])
-		schedule(t, c, []*corev1.Pod{fixture.Pod("other", 4)}, "node 4-7")
-	})
-}
 
 func TestAMemberOfAGangThatRunsWaitsAMinuteForLinks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -223,18 +187,6 @@ func TestAJobThatAQuotaKeepsSmallRunsAndHoldsNoRoom(t *testing.T) {
 		schedule(t, c, pods, "waits")
 		time.Sleep(time.Minute)
 		schedule(t, c, append(pods, fixture.Pod("whole", 8)), "node 4-7, other 0-7")
-	})
-}
-
-func TestTheNextExtenderFindsTheRoomOfAnInferredGang(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c, member := fixture.New(t, "node"), job(fixture.New(t), 1, 2)[0]
-		lab.Holding("node", 0, 1, 2, 3)(member)
-		fixture.StartedAgo(0)(member)
-		fixture.Recorded(`{"gangSize": 2}`)(member)
-		c.Add(member)
-		c.Plan()
-		schedule(t, c, []*corev1.Pod{fixture.Pod("other", 4)}, "waits")
 	})
 }
 

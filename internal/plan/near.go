@@ -20,10 +20,9 @@ type nearness struct {
 	wantsSurvey bool
 }
 
-// bestSet returns the member's. The class must have a free set in the domain.
-func (near *nearness) bestSet(class *equivalenceClass, m *member, earlier *assignment) set {
+// bestSet returns the member's, given the offer that it would take by itself.
+func (near *nearness) bestSet(class *equivalenceClass, m *member, earlier *assignment, best offer) set {
 	nodes := class.cluster.Nodes
-	best, _ := class.firstFree(earlier.domain, placement.Refused, func(int, *placement.Verdict) bool { return true })
 	if m.pod.Group != "" {
 		best = near.nearest(class, m, earlier, best)
 	}
@@ -40,12 +39,6 @@ func (near *nearness) bestSet(class *equivalenceClass, m *member, earlier *assig
 		return class.freeSet(m, best.node, best.verdict)
 	}
 	return class.freeSet(m, railed.node, class.verdictOn(nodes[railed.node], rail, railed.verdict))
-}
-
-// offer is a node that has a free set.
-type offer struct {
-	node    int
-	verdict *placement.Verdict
 }
 
 // firstFree returns the best node of at least this tier that passes the test.

@@ -23,12 +23,12 @@ func (p *planner) optionsOf(e *entry) (o options) {
 	if e.idle {
 		return o
 	}
-	p.keepWithinQuota(e)
-	first := e.members[0]
-	switch {
-	case e.gang == nil && p.PlacesFor(first.pod) != nil: // a move has reserved its place
+	switch first := e.members[0]; {
+	case e.gang != nil:
+		p.keepWithinQuota(e)
+	case p.PlacesFor(first.pod) != nil: // a move has reserved its place
 		e.idle = true
-	case e.gang == nil && !first.waiter.Waits():
+	case !first.waiter.Waits():
 		o.cleared = p.nominatedSet(e)
 		e.idle = true
 	}

@@ -3,6 +3,7 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/disruption"
@@ -107,15 +108,20 @@ func newPlanner(s *snapshot.Snapshot) *planner {
 
 // reserve adds an assignment's sets to the plan, and so keeps them from the entries that follow.
 func (p *planner) reserve(e *entry, a assignment) {
-	for _, s := range a.sets {
+	p.Changes.Reservations = slices.Grow(p.Changes.Reservations, len(a.sets))
+	onNode := len(p.Changes.Reservations)
+	for i, s := range a.sets {
 		r := s.reservation(e, p.Nodes[s.node])
 		r.Since = p.since(s.member, r)
-		p.Set(s.node, p.Nodes[s.node].WithReservation(r))
 		p.Changes.Reservations = append(p.Changes.Reservations, r)
 		s.member.note(s, r)
 		if r.Ready {
 			s.class.readyCount++
 			p.rivals.set(s.member, false)
+		}
+		if isLastHere := i+1 == len(a.sets) || a.sets[i+1].node != s.node; isLastHere {
+			p.Set(s.node, p.Nodes[s.node].WithReservations(p.Changes.Reservations[onNode:]...))
+			onNode = len(p.Changes.Reservations)
 		}
 	}
 }

@@ -210,3 +210,15 @@ func TestALaterPodIsNotBoundWhereOnlyKubeSchedulerHasSeenTheNodeOpen(t *testing.
 		}
 	}
 }
+
+func TestASpreadWithLabelKeysAndNoSelectorCountsNoPod(t *testing.T) {
+	pod := fixture.Pod("pod", 4, fixture.App("a"))
+	pod.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
+		MaxSkew: 1, TopologyKey: "leaf", WhenUnsatisfiable: corev1.DoNotSchedule, MatchLabelKeys: []string{"app"},
+	}}
+	c := fixture.New(t, "node", "other")
+	c.Add(on("0123", fixture.App("a")))
+	if !c.Schedule(t, pod) || pod.Spec.NodeName != "node" {
+		t.Errorf("the pod is on %q", pod.Spec.NodeName)
+	}
+}

@@ -232,3 +232,24 @@ func TestNothingIsKeptWhileAPreemptedPodTerminates(t *testing.T) {
 		}
 	}
 }
+
+func TestAGangKeepsTheSetOfAPredecessorThatHasGoneUntilTheLastHas(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := fixture.New(t, "node")
+		quick := on("0123", service, leavesWithin(time.Minute))
+		slow := on("4567", service, leavesWithin(time.Minute))
+		c.Add(quick, slow)
+		c.Wait(fixture.Pod("job", 4))
+		members := gang(2, service)
+		c.Wait(members...)
+		c.Remove(quick)
+		for range 30 {
+			if c.Plan().Queue[0].Reservation.Ready {
+				t.Fatal("the job takes the set")
+			}
+			time.Sleep(time.Second)
+		}
+		c.Remove(slow)
+		schedule(t, c, members, "node 4-7, node 0-3")
+	})
+}

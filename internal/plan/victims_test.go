@@ -238,3 +238,32 @@ func TestAPodThatIsKeptOffAFallbackSetPreemptsAsUnderStock(t *testing.T) {
 		}
 	})
 }
+
+func TestALowerPriorityCallsForAPlanWhileAWaiterIsNew(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := mixed(t, nil)
+		c.Add(at("node0"), at("node4"), at("pcie0123"))
+		c.Plan()
+		c.Schedule(t, fixture.Pod("high", 4, fixture.Priority(10)))
+		for _, want := range []bool{true, false} {
+			cycle := c.Cycle(fixture.Pod("low", 1))
+			if nodes := cycle.Snapshot.Nodes; cycle.NeedsPlan(nodes, cycle.Answer(nodes)) != want {
+				t.Errorf("it is not %v that a plan has to reserve the waiter's fallback set first", want)
+			}
+			c.Plan()
+		}
+	})
+}
+
+func TestAReplacementThatDoesNotWaitPreemptsAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := fixture.New(t, "node")
+		high := fixture.Priority(10)
+		c.Add(on("0123", service, high, leavesWithin(time.Hour)), on("4567"))
+		pod := fixture.Pod("new", 4, service, high, lab.Annotated(names.MaxWaitAnnotation, "0s"))
+		search := disruption.VictimSearch{Cycle: c.Cycle(pod), Pod: &snapshot.Pending{Pod: c.Cycle(pod).Pod}}
+		if search.NeedsNone() {
+			t.Error("its victims are withheld")
+		}
+	})
+}

@@ -87,14 +87,14 @@ func (p *planner) waiterOf(e *entry, m *member) Waiter {
 // the member could start somewhere, with links or without.
 func (p *planner) shortOf(e *entry, m *member) snapshot.ResourceName {
 	class := p.classOf(e, m, e.mode)
-	if class.bestFreeTier(nil) != placement.Refused {
+	if class.couldStart() {
 		return ""
 	}
 	if class.short != "" {
 		return class.short
 	}
 	class = p.classOf(e, m, fallenBack)
-	if class.bestFreeTier(nil) != placement.Refused {
+	if class.couldStart() {
 		return ""
 	}
 	return class.short

@@ -81,9 +81,9 @@ func (n Node) Without(leaves func(Holder) bool) *Node {
 	return NewNode(n)
 }
 
-// WithReservation returns a copy of the node that has this one too.
-func (n Node) WithReservation(r Reservation) *Node {
-	n.Reservations = append(slices.Clip(n.Reservations), r)
+// WithReservations returns a copy of the node that has these too.
+func (n Node) WithReservations(added ...Reservation) *Node {
+	n.Reservations = slices.Concat(n.Reservations, added)
 	return &n
 }
 

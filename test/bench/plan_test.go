@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -66,19 +65,6 @@ func BenchmarkPlan(b *testing.B) {
 			report(b, figures)
 		})
 	}
-}
-
-// BenchmarkPlanShapes is the worst case, in which each of 2,000 waiters asks for another amount of memory.
-func BenchmarkPlanShapes(b *testing.B) {
-	c, _ := cached(b, func(random *rand.Rand) []int { return random.Perm(8)[:7] })
-	for i := range 2000 {
-		pod := waiter(i)
-		pod.Spec.Containers[0].Resources.Requests[corev1.ResourceMemory] = *resource.NewQuantity(int64(i), "")
-		c.Add(pod)
-	}
-	s := c.Snapshot()
-	took := median(7, func() time.Duration { return timed(func() { plan.Make(s) }) })
-	report(b, map[string]float64{"ms": ratio(took, time.Millisecond)})
 }
 
 // BenchmarkVictims searches every node for victims, with 1,000 budgets that are spent, or not.

@@ -14,6 +14,7 @@ import (
 func checkReservations(f *Filter, n *snapshot.Node, view snapshot.View) Status {
 	var owners []*snapshot.Pod
 	var reserved topology.Set
+	var couldFallBack []snapshot.PodID
 	for i := range n.Reservations {
 		r := &n.Reservations[i]
 		if !view.Heeds(r) || !r.Blocks(f.Pod, f.Key) {
@@ -22,8 +23,11 @@ func checkReservations(f *Filter, n *snapshot.Node, view snapshot.View) Status {
 		if f.Pod.PortsClash(r.Owner) || f.Snapshot.Repel(f.Pod, r.Owner) {
 			return Status{Reason: "the node is held for a pod ahead of it in the queue, which cannot run beside it"}
 		}
-		// Only one of two reservations that share a GPU is used, and only one of a waiter's two.
-		isSecond := r.Reason == snapshot.ReasonFallback && slices.Contains(owners, r.Owner)
+		// Only one of two reservations that share a GPU is used. A waiter's fallback set comes before its other one.
+		isSecond := slices.Contains(couldFallBack, r.Owner.ID)
+		if r.Reason == snapshot.ReasonFallback {
+			couldFallBack = append(couldFallBack, r.Owner.ID)
+		}
 		if r.GPUs&reserved == 0 && !isSecond {
 			owners = append(owners, r.Owner)
 			reserved |= r.GPUs
