@@ -8,12 +8,8 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
-const (
-	// longWait is when any pod reserves against its equals.
-	longWait = time.Hour
-	// A reservation that has lasted for retargetAfter moves to a set that should be free in half the time.
-	retargetAfter = time.Hour
-)
+// A reservation that has lasted for retargetAfter moves to a set that should be free in half the time.
+const retargetAfter = time.Hour
 
 // fillingSets returns sets that are going to come free, for the members that have no reservation: those that are being
 // left for them, or else those that should be free soonest.
@@ -35,7 +31,11 @@ func (p *planner) soonestSets(e *entry, members []*member) assignment {
 	// A single GPU needs no reservation, and those for a part of a gang would stand idle in vain.
 	inVain := gpusOf(members) < 2 || (e.gang != nil && e.gang.status.Missing > 0 && !e.startsOneByOne())
 	isClearing := func(m *member) bool { return p.Clearing(m.waiter.Nomination) }
-	if p.HoldAfter.Off || inVain || slices.ContainsFunc(members, isClearing) || p.isStalled(e) {
+	if p.HoldAfter.Off || inVain || slices.ContainsFunc(members, isClearing) {
+		return assignment{}
+	}
+	if p.isStalled(e) {
+		p.idle.entries++ // or the next entry would leave as many GPUs idle in its stead
 		return assignment{}
 	}
 	blocksEquals := p.blocksEquals(e)
@@ -58,14 +58,13 @@ func (p *planner) soonestSets(e *entry, members []*member) assignment {
 }
 
 // blocksEquals reports whether the entry reserves against later pods of its own priority. Idle GPUs lengthen the mean
-// wait, so a single pod begins to only if links are all that it lacks, or after a long wait. It then goes on, since its
-// own reservation drives others onto the GPUs that made up its count.
+// wait, so a single pod begins to only if links are all that it lacks. It then goes on, since its own reservation
+// drives others onto the GPUs that made up its count.
 func (p *planner) blocksEquals(e *entry) bool {
-	waited := p.Now.Sub(e.key.WaitingSince)
 	switch {
-	case waited < p.HoldAfter.Wait:
+	case p.Now.Sub(e.key.WaitingSince) < p.HoldAfter.Wait:
 		return false
-	case e.gang != nil, waited >= longWait:
+	case e.gang != nil:
 		return true
 	}
 	m := e.members[0]

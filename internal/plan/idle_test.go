@@ -22,7 +22,7 @@ func stalledOn(t *testing.T, limit int) (fixture.Cluster, *corev1.Pod) {
 	c := fixture.Cluster{Cache: cache.New(config)}
 	c.AddNode(fixture.Node("node"), fixture.Topology(t, "node", "hgx-h100"))
 	c.Add(on("0", fixture.StartedAgo(0)), on("1", fixture.StartedAgo(0)))
-	pod := fixture.Pod("pod", 8, fixture.WaitingSince(time.Now().Add(-time.Hour)))
+	pod := fixture.Pod("pod", 8, fixture.Priority(1), neverPreempts, fixture.WaitingSince(time.Now()))
 	c.Add(pod)
 	return c, pod
 }
@@ -79,18 +79,18 @@ func TestARestartDoesNotRenewAStall(t *testing.T) {
 		time.Sleep(40 * time.Minute)
 		next, pod := stalledOn(t, 10)
 		next.Remove(pod)
-		next.Add(fixture.Pod("pod", 8, fixture.Recorded(record)))
+		next.Add(fixture.Pod("pod", 8, fixture.Priority(1), neverPreempts, fixture.Recorded(record)))
 		if stalled := timeUntil(next, false); stalled != 20*time.Minute {
 			t.Errorf("it lapses %s after the restart", stalled)
 		}
 	})
 }
 
-func TestAPodOfEightGPUsStartsBehindOverlappingPodsOfOne(t *testing.T) {
+func TestAHigherPriorityStartsAPodOfEightGPUsBehindOverlappingPodsOfOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := fixture.New(t)
 		c.AddNode(fixture.Node("node"), fixture.Topology(t, "node", "hgx-h100"))
-		whole := fixture.Pod("whole", 8)
+		whole := fixture.Pod("whole", 8, fixture.Priority(1), neverPreempts)
 		var small pods
 		// Each small pod runs for an hour, and the next comes ten minutes before that is over.
 		for minute := 0; minute < 4*60; minute++ {
