@@ -96,12 +96,13 @@ extender:
   serviceMaxWait: 1m
   kueueMaxWait: 20m
   # Whose pods evict those of lower priority where enough GPUs are free, but split: require, auto (both) or none.
-  # Where a DRA driver's node has too few free, all pods do.
+  # Where a DRA driver's node has too few free, all pods do. Unless this is none, so do the members of a gang anywhere.
   evictFor: require
   # A waiting pod keeps the GPUs of one set from later pods as they come free. Against pods of lower priority it does
   # so at once. Against its equals it does so after this time, if links are all that it lacks. "off" for neither.
   holdAfter: 10m
-  # The percentage of the GPUs that such holds may leave idle, beyond the first.
+  # The percentage of the GPUs that such holds may leave idle, beyond the first. While more than that stand idle, a hold
+  # that has gained no GPU for an hour lapses.
   holdLimit: 10
   # Pods with the annotation gpu-islands.io/movable=true are moved to free a set for a pod that has waited this long,
   # once they have run for as long. "off" for no moves.

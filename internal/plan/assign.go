@@ -39,7 +39,7 @@ type set struct {
 func (s set) reservation(e *entry, n *snapshot.Node) snapshot.Reservation {
 	return snapshot.Reservation{
 		Owner: s.member.pod, Key: e.key, Reason: s.reason, Node: n.Name, GPUs: s.gpus,
-		Ready: s.ready, BlocksSamePriority: s.blocksEquals, Until: s.until,
+		Ready: s.ready, NeedsVictims: s.needsVictims(), BlocksSamePriority: s.blocksEquals, Until: s.until,
 	}
 }
 

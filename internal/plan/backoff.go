@@ -32,8 +32,11 @@ func (p *planner) expiredOf(m *member) []snapshot.ExpiredReservation {
 	return expired[max(len(expired)-snapshot.MostExpired, 0):]
 }
 
-// hasExpired reports whether kube-scheduler has had its time to use a ready reservation.
+// hasExpired reports whether kube-scheduler has had its time to use a ready reservation, or to take its victims.
 func (p *planner) hasExpired(pod *snapshot.Pending, r snapshot.Reservation) bool {
+	if r.NeedsVictims {
+		return !p.Standby && p.Now.Sub(r.Since) >= longestReady+time.Minute
+	}
 	if !r.Ready || !p.readyTimeRuns(r.Node) {
 		return false
 	}

@@ -32,17 +32,15 @@ type member struct {
 	// The rest is this plan's.
 	queued                   snapshot.Queued
 	reservation, fallbackSet snapshot.Reservation
-	needsVictims             bool
 }
 
 // note keeps what has been reserved for the member.
-func (m *member) note(s set, r snapshot.Reservation) {
+func (m *member) note(r snapshot.Reservation) {
 	if r.Reason == snapshot.ReasonFallback {
 		m.fallbackSet = r
 		return
 	}
 	m.reservation = r
-	m.needsVictims = s.needsVictims()
 }
 
 // startsOneByOne reports whether each member takes a set as it gets one, which is so once a gang has started.

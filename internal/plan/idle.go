@@ -62,6 +62,9 @@ func (p *planner) isStalled(e *entry) bool { return p.Now.Before(stallOf(e).Back
 // forgetProgress is for an entry that has no filling reservation.
 func (p *planner) forgetProgress(e *entry) {
 	stall := stallOf(e)
+	if !p.isStalled(e) {
+		stall.BackoffUntil = time.Time{}
+	}
 	stall.Free = 0
 	stall.Since = time.Time{}
 	setStall(e, stall)
@@ -87,13 +90,12 @@ func (p *planner) followProgress(e *entry, a assignment) assignment {
 	}
 	stall := stallOf(e)
 	if stall.Since.IsZero() || free > stall.Free {
-		stall.Free = free
-		stall.Since = p.Now
+		stall = snapshot.Stall{Free: free, Since: p.Now.UTC(), Lapses: stall.Lapses}
 	}
 	const mostDoublings = 16 // more would overflow
 	stalled := p.Now.Sub(stall.Since)
 	if idle > 0 && p.idle.now+idle > p.idle.limit && stalled >= firstStall<<min(stall.Lapses, mostDoublings) {
-		setStall(e, snapshot.Stall{Lapses: stall.Lapses + 1, BackoffUntil: p.Now.Add(stalled)})
+		setStall(e, snapshot.Stall{Lapses: stall.Lapses + 1, BackoffUntil: p.Now.Add(stalled).UTC()})
 		return assignment{}
 	}
 	setStall(e, stall)

@@ -114,7 +114,7 @@ func (p *planner) reserve(e *entry, a assignment) {
 		r := s.reservation(e, p.Nodes[s.node])
 		r.Since = p.since(s.member, r)
 		p.Changes.Reservations = append(p.Changes.Reservations, r)
-		s.member.note(s, r)
+		s.member.note(r)
 		if r.Ready {
 			s.class.readyCount++
 			p.rivals.set(s.member, false)

@@ -84,9 +84,9 @@ func (w Waiter) Report(place int) snapshot.Report {
 		}
 		text += heldText(r)
 	}
-	if stall := w.Stall; stall.Lapses > 0 && stall.Since.IsZero() {
+	if stall := w.Stall; !stall.BackoffUntil.IsZero() {
 		text += fmt.Sprintf(" The GPUs that were held for it stood idle for too long, so none are before %s.",
-			stall.BackoffUntil.UTC().Format(time.RFC3339))
+			stall.BackoffUntil.Format(time.RFC3339))
 	}
 	if len(w.Expired) > 0 {
 		text += " It has had a turn that kube-scheduler did not let it take; its FailedScheduling Event says why."

@@ -31,7 +31,7 @@ func (p *planner) seekVictims(e *entry, m *member) (needsAttempt bool) {
 	class := p.classOf(e, m, e.mode)
 	search := disruption.VictimSearch{Pod: pod, InBackoff: func() bool { return class.backoff.isRecent(p.Now) }}
 	if e.gang != nil {
-		if m.needsVictims {
+		if m.reservation.NeedsVictims {
 			search.Cycle = placement.NewMemberCycle(&p.Snapshot, pod.Pod, m.reservation)
 			p.disrupt(search)
 		}

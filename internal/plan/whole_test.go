@@ -152,3 +152,20 @@ func TestAnInferredGangThatCannotFitBesideItsServiceIsPlacedPodByPod(t *testing.
 		schedule(t, c, job(c, 3, 3, inLeafOf("cache")), "a1 0-3, a1 4-7, waits")
 	})
 }
+
+func TestAGangWhoseVictimsNobodyTakesGivesItsSetsUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := fixture.New(t, "node")
+		c.Add(on("0", fixture.StartedAgo(0)), on("4", fixture.StartedAgo(0)))
+		// kube-scheduler never asks about a pod whose claim is missing.
+		c.Wait(gang(2, fixture.Priority(10), lab.WithPolicy(names.Require), lab.WithClaim("absent"), lab.WithCPUs(1))...)
+		c.Add(fixture.Pod("cpus", 0, lab.BoundTo("node"), lab.WithCPUs(16)))
+		for _, want := range []bool{true, false} {
+			p := c.Plan()
+			if reserved := p.Queue[0].Reservation.Exists(); reserved != want || p.Disruption != nil {
+				t.Errorf("it is %v that a set is reserved, and the disruption is %+v", reserved, p.Disruption)
+			}
+			time.Sleep(6 * time.Minute)
+		}
+	})
+}

@@ -39,6 +39,8 @@ type Reservation struct {
 	// Ready is true if the set is free, and only kube-scheduler's bind is missing. Until then the reservation is
 	// filling: it keeps the GPUs as they come free. Users know the two states as a turn and a hold.
 	Ready bool
+	// NeedsVictims is true while pods on the node have yet to be preempted or evicted for a member of a gang.
+	NeedsVictims bool
 	// BlocksSamePriority is true if later pods of the owner's priority have to keep off, as well as lower ones.
 	BlocksSamePriority bool
 	// Since is when it began. Until is when the owner is expected to have taken it, or zero if nobody can tell.
