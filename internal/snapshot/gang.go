@@ -21,7 +21,11 @@ type Membership struct {
 
 // SizeSource is an object that tells a gang's size.
 type SizeSource struct {
+	// Kind names the kind of gang, which says how the object is read.
+	Kind                                  string
 	APIVersion, Resource, Namespace, Name string
+	// Part names the part of the object that is about this gang, if the object describes several.
+	Part string
 	// Jobs counts the Jobs like this one that make up the gang.
 	Jobs int
 }
