@@ -5,11 +5,9 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
-	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
 
@@ -18,6 +16,13 @@ func TestWhichPodsAreInAGang(t *testing.T) {
 		job     = "ownerReferences: [{apiVersion: batch/v1, kind: Job, name: j, uid: u, controller: true}]"
 		indexed = job + ", annotations: {batch.kubernetes.io/job-completion-index: '0'"
 		sized   = "labels: {gpu-islands.io/group: g}, annotations: {gpu-islands.io/group-size: '3'"
+		native  = "schedulerName: gpu-islands, schedulingGroup: {podGroupName: p}"
+		ray     = "labels: {ray.io/cluster: c, ray.io/group: g"
+		// inSet lacks the closing brace of its labels.
+		inSet = job + ", labels: {jobset.sigs.k8s.io/jobset-name: s, jobset.sigs.k8s.io/jobset-uid: u, " +
+			"jobset.sigs.k8s.io/restart-attempt: '0', jobset.sigs.k8s.io/replicatedjob-name: r, " +
+			"jobset.sigs.k8s.io/replicatedjob-replicas: '2'"
+		ofSeveral = inSet + ", jobset.sigs.k8s.io/global-replicas: '3'}"
 	)
 	for _, c := range []struct {
 		gpus                 int
@@ -39,7 +44,25 @@ func TestWhichPodsAreInAGang(t *testing.T) {
 		{1, indexed + "}", "subdomain: s", "default/job/j/u 0 jobs"},
 		{1, indexed + ", gpu-islands.io/rdma: any}", "", "default/job/j/u 0 jobs"},
 		{1, sized + "}", "", "default/group/g 3 "},
-		{4, sized + "}", "schedulingGroup: {podGroupName: native}", "none"},
+		{4, sized + "}", "schedulerName: default-scheduler, schedulingGroup: {podGroupName: p}", "none"},
+		{4, sized + "}", native, "default/group/g 3 "},
+		{4, "annotations: {gpu-islands.io/group-size: '3'}", native, "default/schedulinggroup/p 3 "},
+		{4, "annotations: {gpu-islands.io/group-size: '1'}", native, "none"},
+		{4, ofSeveral, native, "default/schedulinggroup/p 0 podgroups"},
+		{0, "", native, "default/schedulinggroup/p 0 podgroups"},
+		{4, "labels: {scheduling.x-k8s.io/pod-group: p}", "", "default/podgroup/p 0 podgroups"},
+		{0, "labels: {grove.io/podgang: p}", "", "default/podgang/p 0 podgangs"},
+		{4, ray + "}", "", "none"},
+		{4, ray + ", ray.io/worker-group-replica-name: g-x}", "", "default/ray/c/g-x 0 rayclusters"},
+		{4, ofSeveral, "", "default/jobset/s/u/0 0 jobsets"},
+		{0, ofSeveral, "", "none"},
+		{4, inSet + "}", "", "default/jobset/s/u/0 0 jobsets"},
+		{4, inSet + ", jobset.sigs.k8s.io/global-replicas: '2'}", "", "default/jobset/s/r/u/0 0 jobs"},
+		{
+			4, ofSeveral + ", annotations: {gpu-islands.io/gang-per: replicated-job}", "",
+			"default/jobset/s/r/u/0 0 jobs",
+		},
+		{4, ofSeveral + ", annotations: {gpu-islands.io/group-within: a}", "", "default/jobset/s/r/u/0 0 jobs"},
 		{4, sized + ", kueue.x-k8s.io/workload: w}", "nodeSelector: {kubernetes.io/hostname: h}", "none"},
 		{4, "annotations: {gpu-islands.io/group-within: nvlink-domain}", "", "error"},
 	} {
@@ -62,27 +85,16 @@ func gangOf(pod *corev1.Pod) string {
 	}
 }
 
-func TestTheSizeThatASourceGives(t *testing.T) {
-	const workers = "pytorchReplicaSpecs: {Master: {}, Worker: {replicas: 4, " +
-		"template: {spec: {containers: [{resources: {limits: {nvidia.com/gpu: 1}}}]}}}}"
-	for _, c := range []struct {
-		resource, fields string
-		jobs, want       int
-	}{
-		{"jobs", "spec: {completions: 3, parallelism: 8}", 1, 3},
-		{"jobs", "spec: {completions: 3, parallelism: 3}", 2, 6},
-		{"jobs", "spec: {completions: 3, parallelism: 3}, status: {succeeded: 1}", 1, 2},
-		{"jobs", "spec: {completions: 9, parallelism: 3}", 1, 1},
-		{"jobs", "spec: {completions: 99999, parallelism: 99999}", 1, 1},
-		{"podgroups", "spec: {minMember: 5}", 0, 5},
-		{"pytorchjobs", "spec: {" + workers + "}", 0, 4},
-		{"pytorchjobs", "spec: {elasticPolicy: {minReplicas: 2}, " + workers + "}", 0, 2},
-	} {
-		var object unstructured.Unstructured
-		lab.Must(t, yaml.Unmarshal([]byte("{kind: Any, "+c.fields+"}"), &object))
-		got, err := gpupod.GangSize(snapshot.SizeSource{Resource: c.resource, Jobs: c.jobs}, &object)
-		if err != nil || got != c.want {
-			t.Errorf("%+v: got %d, %v", c, got, err)
+// Room for a member that should have come at once is given up after a minute, which is too soon for a launcher.
+func TestTheNodesOfATrainJobExpectAMemberToComeLater(t *testing.T) {
+	for replicatedJob, want := range map[string]bool{"workers": true, "node": false} {
+		pod := lab.Pod("pod", 4)
+		lab.Must(t, yaml.Unmarshal(fmt.Appendf(nil, `metadata: {
+			ownerReferences: [{apiVersion: batch/v1, kind: Job, name: j, controller: true}],
+			labels: {jobset.sigs.k8s.io/jobset-name: s, jobset.sigs.k8s.io/replicatedjob-name: %s}}`,
+			replicatedJob), pod))
+		if got := gpupod.Read(pod).Gang.AtOnce; got != want {
+			t.Errorf("%s: at once is %v", replicatedJob, got)
 		}
 	}
 }

@@ -13,6 +13,13 @@ const (
 	GroupWithinAnnotation = "gpu-islands.io/group-within"
 )
 
+// GangPerAnnotation, with the value PerReplicatedJob, makes each replicated job of a JobSet a gang of its own.
+// The extender writes it if the JobSet asks for an order, and a user may.
+const (
+	GangPerAnnotation = "gpu-islands.io/gang-per"
+	PerReplicatedJob  = "replicated-job"
+)
+
 // WithinDomain keeps a gang in one multi-node NVLink domain.
 const WithinDomain = "nvlink-domain"
 
@@ -24,6 +31,7 @@ const (
 	JobSetLabel                = "jobset.sigs.k8s.io/jobset-name"
 	JobSetUIDLabel             = "jobset.sigs.k8s.io/jobset-uid"
 	JobSetAttemptLabel         = "jobset.sigs.k8s.io/restart-attempt"
+	JobSetReplicasLabel        = "jobset.sigs.k8s.io/global-replicas"
 	JobSetExclusiveAnnotation  = "alpha.jobset.sigs.k8s.io/exclusive-topology"
 	ReplicatedJobLabel         = "jobset.sigs.k8s.io/replicatedjob-name"
 	ReplicatedJobReplicasLabel = "jobset.sigs.k8s.io/replicatedjob-replicas"
@@ -33,6 +41,9 @@ const (
 	LeaderWorkerSizeAnnotation = "leaderworkerset.sigs.k8s.io/size"
 	KubeflowJobLabel           = "training.kubeflow.org/job-name"
 	RayClusterLabel            = "ray.io/cluster"
+	RayGroupLabel              = "ray.io/group"
+	RayReplicaLabel            = "ray.io/worker-group-replica-name"
+	GrovePodGangLabel          = "grove.io/podgang"
 	PodGroupLabel              = "scheduling.x-k8s.io/pod-group"
 )
 
@@ -51,6 +62,14 @@ func CheckWithin(level string, fabricLevels []string) error {
 	if level != "" && !slices.Contains(known, level) {
 		return fmt.Errorf("unknown level %.80q: use %s; an admin names further ones in extender.fabricLevels",
 			level, strings.Join(known, " or "))
+	}
+	return nil
+}
+
+// CheckGangPer says what is wrong with a value of [GangPerAnnotation].
+func CheckGangPer(unit string) error {
+	if unit != PerReplicatedJob {
+		return fmt.Errorf("unknown unit %.80q: use %s", unit, PerReplicatedJob)
 	}
 	return nil
 }

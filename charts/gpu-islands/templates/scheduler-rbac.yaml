@@ -29,7 +29,10 @@ rules:
   # These tell the size of a gang, a Job's deadline, whether a Job lets its pods be moved, and whether a rollout surges.
   - {apiGroups: [apps], resources: [deployments], verbs: [get]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get]}
-  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [get]}
+  - {apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io], resources: [podgroups], verbs: [get]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get]}
+  - {apiGroups: [ray.io], resources: [rayclusters], verbs: [get]}
+  - {apiGroups: [scheduler.grove.io], resources: [podgangs], verbs: [get]}
   - {apiGroups: [kubeflow.org], resources: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs], verbs: [get]}
   - {apiGroups: [gpu-islands.io], resources: [gputopologies], verbs: [list, watch]}
   {{- if or (ne .Values.extender.evictFor "none") (ne (include "gpu-islands.moveAfter" .) "off") (include "gpu-islands.dra" .) }}
