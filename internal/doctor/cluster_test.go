@@ -42,3 +42,12 @@ func TestWhichFeatureGatesOurSchedulerLacks(t *testing.T) {
 		}
 	}
 }
+
+func TestTheGatesOfPodGroupsAreNotRepeatedWhereTheExtenderKeepsTheirGangs(t *testing.T) {
+	cluster := gates{"A": true, "GenericWorkload": true, "GangScheduling": true, "CompositePodGroup": true}
+	for server, want := range map[string]int{"v1.35.2": 4, "v1.36.0": 1} {
+		if got := cluster.repeatable(version.MustParseGeneric(server)); len(got) != want || !got["A"] {
+			t.Errorf("%s: got %v, want %d gates", server, got, want)
+		}
+	}
+}

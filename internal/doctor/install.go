@@ -52,7 +52,7 @@ func readSite(ctx context.Context, api client.Client, server discovery.ServerVer
 	}
 	for _, pod := range pods.Items {
 		if container := kubeScheduler(&pod); container != nil {
-			s.gates = gatesOf(container)
+			s.gates = gatesOf(container).repeatable(s.version)
 		}
 	}
 	var nodes corev1.NodeList

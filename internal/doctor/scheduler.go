@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -114,6 +115,18 @@ func gatesOf(container *corev1.Container) gates {
 		}
 	}
 	return found
+}
+
+// podGroupGate matches GenericWorkload and the gates that depend on it. The chart has the same pattern.
+var podGroupGate = regexp.MustCompile("Workload|Gang|PodGroup")
+
+// repeatable leaves out the gates that the chart does not pass on. From 1.36 the extender keeps the gangs of PodGroups.
+func (g gates) repeatable(server *version.Version) gates {
+	kept := maps.Clone(g)
+	if server.AtLeast(version.MajorMinor(1, 36)) {
+		maps.DeleteFunc(kept, func(name string, _ bool) bool { return podGroupGate.MatchString(name) })
+	}
+	return kept
 }
 
 // values returns the chart's values for those of the gates that own lacks.

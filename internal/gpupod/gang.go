@@ -50,6 +50,9 @@ func recognise(pod *corev1.Pod, gpus int) snapshot.Membership {
 			Declared: kind.declared,
 			AtOnce:   kind.atOnce != nil && kind.atOnce(pod),
 		}
+		if kind.partOf != nil {
+			gang.PartOf = snapshot.GangID(pod.Namespace + "/" + kind.partOf(pod))
+		}
 		if kind.sizeAnnotation != "" {
 			// A size that makes no sense is for the annotation's own project to refuse, and gives no gang.
 			size, _ := names.ParseGangSize(pod.Annotations[kind.sizeAnnotation])

@@ -22,12 +22,15 @@ import (
 func jobSetID(pod *corev1.Pod) string {
 	allJobs := pod.Labels[names.JobSetReplicasLabel]
 	isOnlyOne := allJobs != "" && allJobs == pod.Labels[names.ReplicatedJobReplicasLabel]
-	set := pod.Labels[names.JobSetLabel]
-	if set == "" || !inReplicatedJob(pod) || isOnlyOne || keepsToReplicatedJob(pod) {
+	if pod.Labels[names.JobSetLabel] == "" || !inReplicatedJob(pod) || isOnlyOne || keepsToReplicatedJob(pod) {
 		return ""
 	}
+	return wholeJobSetID(pod)
+}
+
+func wholeJobSetID(pod *corev1.Pod) string {
 	return strings.Join([]string{
-		"jobset", set, pod.Labels[names.JobSetUIDLabel], pod.Labels[names.JobSetAttemptLabel],
+		"jobset", pod.Labels[names.JobSetLabel], pod.Labels[names.JobSetUIDLabel], pod.Labels[names.JobSetAttemptLabel],
 	}, "/")
 }
 

@@ -18,6 +18,8 @@ type gangKind struct {
 	name string
 	// id names the pod's gang within its namespace. It is empty if the pod is not of this kind.
 	id func(*corev1.Pod) string
+	// partOf, if set, names the gang of the whole workload, which this kind divides.
+	partOf func(*corev1.Pod) string
 	// declared is true if the workload states how many pods must start together. Pods without GPUs are then members
 	// too. The other kinds are inferred.
 	declared bool
@@ -87,7 +89,7 @@ var gangKinds = []gangKind{
 		ifMissing: countPods, ifUnreadable: perReplicatedJob,
 	},
 	{
-		name: "replicated job", id: replicatedJobID, atOnce: followsNoLeader,
+		name: "replicated job", id: replicatedJobID, partOf: wholeJobSetID, atOnce: followsNoLeader,
 		source: replicatedJobSource, readSize: jobSize,
 	},
 	{

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
@@ -61,6 +62,24 @@ func TestANewExtenderSeesThatARunningPodWasEdited(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestARunningPodStaysInItsReplicatedJobWhenItsJobSetIsDivided(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := fixture.New(t, "node")
+		running := on("0", fixture.StartedAgo(0))
+		running.Labels = map[string]string{names.JobSetLabel: "set", names.ReplicatedJobLabel: "workers"}
+		running.OwnerReferences = []metav1.OwnerReference{
+			{APIVersion: "batch/v1", Kind: "Job", Name: "workers", Controller: new(true)},
+		}
+		c.Add(running)
+		running.Annotations[names.GangPerAnnotation] = names.PerReplicatedJob
+		c.Add(running)
+		part := c.Snapshot().Gangs[gpupod.Read(running).Gang.ID]
+		if part == nil || len(part.Placed) != 1 {
+			t.Errorf("the gang of the replicated job is %+v", part)
+		}
+	})
 }
 
 func TestAGangThatHasStartedDoesNotGrow(t *testing.T) {

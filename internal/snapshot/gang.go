@@ -8,6 +8,8 @@ type GangID string
 // Membership is what a pod says of its gang.
 type Membership struct {
 	ID GangID
+	// PartOf, if not empty, is the gang that the pod would be in had its workload not been divided into several.
+	PartOf GangID
 	// Size counts its pods, of which some may ask for no GPUs. It is 0 if only the Source says that.
 	Size   int
 	Source SizeSource
@@ -15,8 +17,13 @@ type Membership struct {
 	Declared bool
 	// AtOnce is true if its controller makes all its pods at once, unless something like a quota stops it.
 	AtOnce bool
-	// Within, if not empty, names the kind of [Area] that has to hold the whole gang.
+	// Within, if not empty, names the kind of domain that has to hold the whole gang.
 	Within string
+}
+
+// Continues reports whether this is the gang of an earlier membership, or a part of that gang.
+func (m *Membership) Continues(earlier *Membership) bool {
+	return earlier != nil && (m.ID == earlier.ID || m.PartOf == earlier.ID)
 }
 
 // SizeSource is an object that tells a gang's size.

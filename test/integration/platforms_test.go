@@ -42,6 +42,12 @@ func TestTheChartSuitsEachPlatform(t *testing.T) {
 		},
 		"--kube-version=1.34.0 --set=scheduler.featureGates.SchedulerAsyncPreemption=true": {"Preemption=true"},
 
+		"--kube-version=1.35.1 --set=scheduler.featureGates.GenericWorkload=true": {"GenericWorkload=true"},
+		"--kube-version=1.36.1 --set=scheduler.featureGates.GenericWorkload=true," +
+			"scheduler.featureGates.GangScheduling=true,scheduler.featureGates.A=true": {
+			`"--feature-gates=A=true,SchedulerAsyncPreemption=false"`,
+		},
+
 		openShift:                            {"securitycontextconstraints", "privileged: true", "!65532"},
 		"--set=openShift=true":               {"securitycontextconstraints", "!65532"},
 		openShift + " --set=openShift=false": {"!privileged", "runAsUser: 65532"},

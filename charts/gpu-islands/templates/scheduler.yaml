@@ -31,6 +31,10 @@ AKS numbers its own patches from 100. */}}
 {{- /* It is on by default from 1.36. */}}
 {{- if and (include "gpu-islands.dra" .) (semverCompare "<1.36.0" (print $minor ".0")) }}{{ $_ := set $gates "DRAExtendedResource" true }}{{ end }}
 {{- range $name, $on := .Values.scheduler.featureGates }}{{ $_ := set $gates $name $on }}{{ end }}
+{{- /* The extender keeps the gangs of PodGroups. A kube-scheduler that kept them too would not ask it about every member. */}}
+{{- if semverCompare ">=1.36.0" (print $minor ".0") }}
+{{- range $name := keys $gates }}{{ if regexMatch "Workload|Gang|PodGroup" $name }}{{ $_ := unset $gates $name }}{{ end }}{{ end }}
+{{- end }}
 {{- $gateList := list }}
 {{- range $name, $on := $gates }}{{ $gateList = append $gateList (printf "%s=%t" $name $on) }}{{ end }}
 ---

@@ -34,8 +34,8 @@ func (c *Cache) editGang(of snapshot.Membership) *gangParts {
 	return c.gangs[of.ID]
 }
 
-// withGangOfBind returns a running pod in the gang that it was bound with. An edit can take it out of that, or lower
-// the size. It cannot make a gang, which would be given room and a place at the head of the queue.
+// withGangOfBind returns a running pod in the gang that it was bound with. An edit can take it out of that, divide
+// it, or lower the size. It cannot make a gang, which would be given room and a place at the head of the queue.
 func (c *Cache) withGangOfBind(p *Pod) *Pod {
 	next := p.pod.Gang
 	if next == nil {
@@ -53,7 +53,7 @@ func (c *Cache) withGangOfBind(p *Pod) *Pod {
 			return p
 		}
 		next = nil
-	case old.Gang == nil || old.Gang.ID != next.ID:
+	case !next.Continues(old.Gang):
 		next = nil
 	case next.Size > old.Gang.Size:
 		next = old.Gang

@@ -42,6 +42,7 @@ func (w *Webhook) checks() map[string]func(value string) error {
 		names.RDMAAnnotation:        errorOf(names.ParseRDMA),
 		names.GroupSizeAnnotation:   errorOf(names.ParseGangSize),
 		names.GroupWithinAnnotation: within,
+		names.GangPerAnnotation:     names.CheckGangPer,
 		names.PackingAnnotation:     isBool,
 		names.MovableAnnotation:     isBool,
 	}
@@ -66,10 +67,10 @@ func (w *Webhook) Handle(ctx context.Context, request admission.Request) admissi
 	if request.Operation == admissionv1.Update {
 		err = errors.Join(err, json.Unmarshal(request.OldObject.Raw, &old))
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return admission.Errored(http.StatusBadRequest, fmt.Errorf("reading the pod: %w", err))
-	case gpupod.GPUs(&pod) == 0 && !w.claimsGPUs(ctx, &pod):
+	}
+	if gpupod.GPUs(&pod) == 0 && !w.claimsGPUs(ctx, &pod) {
 		return admission.Allowed("")
 	}
 	warnings, err := w.checkAnnotations(pod.Annotations, old.Annotations)
@@ -84,7 +85,8 @@ func (w *Webhook) Handle(ctx context.Context, request admission.Request) admissi
 	if request.Operation != admissionv1.Create {
 		return admission.Allowed("").WithWarnings(warnings...)
 	}
-	return w.route(&pod).WithWarnings(append(warnings, w.misplacedLabels(pod.Labels)...)...)
+	warnings = append(warnings, w.misplacedLabels(pod.Labels)...)
+	return w.route(&pod, namesPodGroup(request.Object.Raw)).WithWarnings(warnings...)
 }
 
 // checkAnnotations leaves alone what has not changed, so that an old mistake does not block every later edit.
@@ -135,18 +137,40 @@ func (w *Webhook) misplacedLabels(labels map[string]string) (warnings []string) 
 	return warnings
 }
 
-func (w *Webhook) route(pod *corev1.Pod) admission.Response {
+// namesPodGroup reports whether a pod is in one of Kubernetes' own groups. It takes the pod's JSON, because the field
+// of Kubernetes 1.35 is no longer in the Go type.
+func namesPodGroup(encoded []byte) bool {
+	var pod struct {
+		Spec struct {
+			SchedulingGroup *struct{} `json:"schedulingGroup"`
+			WorkloadRef     *struct{} `json:"workloadRef"`
+		} `json:"spec"`
+	}
+	err := json.Unmarshal(encoded, &pod)
+	return err == nil && (pod.Spec.SchedulingGroup != nil || pod.Spec.WorkloadRef != nil)
+}
+
+// route sends a pod to the project's scheduler. A member of a PodGroup stays where it is: the webhook does not see the
+// members without GPUs, and a group that is divided between two schedulers never starts.
+func (w *Webhook) route(pod *corev1.Pod, inPodGroup bool) admission.Response {
 	scheduler := cmp.Or(pod.Spec.SchedulerName, corev1.DefaultSchedulerName)
 	if pod.Spec.NodeName != "" || scheduler != corev1.DefaultSchedulerName {
 		return admission.Allowed("")
 	}
 	// A pod's scheduler can never be changed, so none is sent to one that may not come back.
 	// A require pod has asked to wait.
+	requires := names.Policy(pod.Annotations[names.PolicyAnnotation]) == names.Require
 	why := ""
 	switch {
 	case w.config.PassThrough():
 		why = "it is switched to pass pods through"
-	case !w.scheduler.Fresh() && names.Policy(pod.Annotations[names.PolicyAnnotation]) != names.Require:
+	case inPodGroup && requires:
+		w.reviews.WithLabelValues(string(rejected)).Inc()
+		return admission.Denied("the policy require needs schedulerName: " + names.Project +
+			" in every pod of this PodGroup, since all of them must name one scheduler")
+	case inPodGroup:
+		why = "the pods of its PodGroup do not all have schedulerName: " + names.Project
+	case !w.scheduler.Fresh() && !requires:
 		why = "its scheduler is not running"
 	}
 	if why != "" {

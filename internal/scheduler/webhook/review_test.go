@@ -67,6 +67,13 @@ func checkCounted(t *testing.T, w *Webhook, want outcome) {
 
 func TestRouting(t *testing.T) {
 	require := func(pod *corev1.Pod) { pod.Annotations = keys{names.PolicyAnnotation: "require"} }
+	inPodGroup := func(pod *corev1.Pod) {
+		pod.Spec.SchedulingGroup = &corev1.PodSchedulingGroup{PodGroupName: new("group")}
+	}
+	head := func(pod *corev1.Pod) {
+		inPodGroup(pod)
+		pod.Spec.Containers[0].Resources.Limits = nil
+	}
 	for name, test := range map[string]struct {
 		change            func(*corev1.Pod)
 		down, passThrough bool
@@ -81,6 +88,10 @@ func TestRouting(t *testing.T) {
 		"scheduler down":     {down: true, want: unrouted, warning: "its scheduler is not running"},
 		"require, down":      {change: require, down: true, want: routed},
 		"require, switched":  {change: require, passThrough: true, want: unrouted, warning: "pass pods through"},
+
+		"a PodGroup's worker": {change: inPodGroup, want: unrouted, warning: "the pods of its PodGroup"},
+		"a PodGroup's head":   {change: head},
+
 		"a key of a later release": {
 			change: func(pod *corev1.Pod) { pod.Annotations = keys{names.KeyPrefix + "anything-new": "1"} },
 			want:   routed, warning: "unknown annotation",
@@ -108,6 +119,29 @@ func TestRouting(t *testing.T) {
 	}
 }
 
+func TestAPodGroupOfKubernetes135IsNotDivided(t *testing.T) {
+	var request admission.Request
+	request.Operation = admissionv1.Create
+	request.Object.Raw = []byte(`{"spec": {"workloadRef": {"name": "job", "podGroup": "all"},
+		"containers": [{"resources": {"limits": {"nvidia.com/gpu": "2"}}}]}}`)
+	got := newReviewer(true, false).Handle(t.Context(), request)
+	if !got.Allowed || len(got.Patches) > 0 || len(got.Warnings) != 1 {
+		t.Errorf("allowed %v with the patches %v and the warnings %q", got.Allowed, got.Patches, got.Warnings)
+	}
+}
+
+func TestARequirePodInAPodGroupMustNameOurScheduler(t *testing.T) {
+	for scheduler, want := range map[string]bool{corev1.DefaultSchedulerName: false, names.Project: true} {
+		pod := gpuPod(keys{names.PolicyAnnotation: "require"})
+		pod.Spec.SchedulingGroup = &corev1.PodSchedulingGroup{PodGroupName: new("group")}
+		pod.Spec.SchedulerName = scheduler
+		got := review(t, newReviewer(true, false), pod, nil)
+		if got.Allowed != want || (!want && !strings.Contains(got.Result.Message, "schedulerName: gpu-islands")) {
+			t.Errorf("%s: allowed %v with %+v", scheduler, got.Allowed, got.Result)
+		}
+	}
+}
+
 func TestARoutedPodKeepsItsAnnotations(t *testing.T) {
 	got := review(t, newReviewer(true, false), gpuPod(keys{"team": "vision"}), nil)
 	annotations := keys{"team": "vision", names.RoutedAnnotation: "true"}
@@ -129,6 +163,8 @@ func TestAnnotations(t *testing.T) {
 		{names.MaxWaitAnnotation, "1d", `invalid duration "1d"`},
 		{names.RDMAAnnotation, "roce", ""},
 		{names.RDMAAnnotation, "yes", `invalid fabric "yes"`},
+		{names.GangPerAnnotation, "replicated-job", ""},
+		{names.GangPerAnnotation, "job", `unknown unit "job": use replicated-job`},
 		{names.GroupLabel, "job", "make it a label"},
 		{"gpu-islands.io/polcy", "auto", "unknown annotation"},
 		{"GPU-Islands.io/policy", "auto", "unknown annotation"},
