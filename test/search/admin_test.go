@@ -14,8 +14,12 @@ import (
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
 
-// cordonLasts is how long a drained node stays cordoned.
-const cordonLasts = 20 * time.Minute
+const (
+	// cordonLasts is how long a drained node stays cordoned.
+	cordonLasts = 20 * time.Minute
+	// relabelledSize is the size of the gang that a relabelled pod claims.
+	relabelledSize = 24
+)
 
 func (w *world) addNode(spec nodeSpec) {
 	report, err := lab.HandWritten(spec.Name, spec.Preset)
@@ -28,7 +32,7 @@ func (w *world) addNode(spec nodeSpec) {
 	links, err := topology.New(gpus)
 	lab.Must(w.t, err)
 
-	n := &node{Node: spec.object(links.Len()), links: links, report: report}
+	n := &node{Node: spec.object(links.Len()), links: links, report: report, linkedSets: map[int][]topology.Set{}}
 	if spec.DRA {
 		devices := lab.Devices(spec.Name, links.Len())
 		slices.SortFunc(devices, func(a, b resourcev1.Device) int { return strings.Compare(a.Name, b.Name) })
@@ -79,6 +83,8 @@ func (w *world) act(a action) {
 		load.Replicas++
 	case a.Verb == deletePod && load != nil && len(load.pods) > 0:
 		w.delete(load.pods[0], "deleted")
+	case a.Verb == relabel && load != nil:
+		w.relabel(load)
 	case a.Verb == drain && n != nil:
 		update(w.cluster, &n.Node, cordon)
 	case a.Verb == loseNode && n != nil:
@@ -88,6 +94,16 @@ func (w *world) act(a action) {
 			w.remove(p)
 		}
 	}
+}
+
+func (w *world) relabel(load *workload) {
+	p := find(load.pods, (*pod).isRunning)
+	if p == nil {
+		return
+	}
+	group := load.Name + "-edit" + p.ResourceVersion
+	update(w.cluster, &p.Pod, lab.InGang(group, relabelledSize))
+	w.countIf(w.free(p.node) != 0, relabelledBesideFree)
 }
 
 func (c *cluster) podsOn(n *node) []*pod {

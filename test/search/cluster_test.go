@@ -21,6 +21,10 @@ type cluster struct {
 	nodes     []*node
 	pods      []*pod
 	workloads []*workload
+	// made has every pod that has been created, also those that have gone.
+	made map[string]*pod
+	// quota is nil if the story has none.
+	quota *corev1.ResourceQuota
 	// others are the objects that neither change nor go: volumes, their claims and the DeviceClass.
 	others []client.Object
 	// events are the changes that the watches have yet to show.
@@ -38,6 +42,8 @@ type node struct {
 	report *v1alpha1.GPUTopology
 	// slice is nil unless a DRA driver serves the node.
 	slice *resourcev1.ResourceSlice
+	// linkedSets remembers the answers of [node.linkedSetsOf].
+	linkedSets map[int][]topology.Set
 }
 
 type pod struct {
@@ -63,6 +69,11 @@ func (p *pod) isPending() bool     { return p.node == nil && !p.gone }
 func (p *pod) isTerminating() bool { return p.DeletionTimestamp != nil }
 func (p *pod) isRunning() bool     { return p.node != nil && !p.isTerminating() && !p.gone }
 func (p *pod) isLinked() bool      { return p.node.links.Quality(p.set) == topology.Linked }
+
+func (p *pod) hasGPUs() bool { return p.gpus > 0 }
+
+// staysForGood reports whether the pod is a service pod that is not leaving.
+func (p *pod) staysForGood() bool { return p.workload.Kind.isService() && p.isRunning() }
 
 func (c *cluster) node(name string) *node {
 	return find(c.nodes, func(n *node) bool { return n.Name == name })
@@ -103,6 +114,9 @@ func (c *cluster) free(n *node) topology.Set {
 // list returns every object, as a new watch would.
 func (c *cluster) list() []client.Object {
 	objects := slices.Clone(c.others)
+	if c.quota != nil {
+		objects = append(objects, c.quota)
+	}
 	for _, n := range c.nodes {
 		objects = append(objects, n.objects()...)
 	}
@@ -187,11 +201,11 @@ func (c *cluster) delete(p *pod, why string) {
 		return
 	}
 	c.logf("%v is %s", p, why)
+	p.deletedAt = time.Now()
 	if p.isPending() {
 		c.remove(p)
 		return
 	}
-	p.deletedAt = time.Now()
 	p.workload.lostPodAt = p.deletedAt
 	grace := p.Spec.TerminationGracePeriodSeconds
 	update(c, &p.Pod, func(object *corev1.Pod) {
@@ -230,4 +244,5 @@ func (c *cluster) remove(p *pod) {
 		p.workload.lostPodAt = time.Now()
 	}
 	c.withdraw(p.objects()...)
+	c.charge(p.workload, -gpusIn(p.Spec.Containers[0].Resources.Requests))
 }

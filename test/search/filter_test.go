@@ -11,39 +11,58 @@ import (
 
 // podInfo is what kube-scheduler's filters read from a pod's objects. It owes nothing to the extender's reading.
 type podInfo struct {
-	cpus, gpus             int
+	requests
+	gpus                   int
 	nodeAffinity           nodeaffinity.RequiredNodeAffinity
 	volumeAffinity         []*nodeaffinity.LazyErrorNodeSelector
 	affinity, antiAffinity []term
 	spreads                []term
 }
 
+// requests are CPUs, and memory in GiB.
+type requests struct{ cpus, memory int }
+
+func (r requests) plus(other requests) requests {
+	return requests{r.cpus + other.cpus, r.memory + other.memory}
+}
+
+// fitBeside reports whether a node has room for the requests, if so much of it is in use.
+func (r requests) fitBeside(used requests) bool {
+	hasCPUs := r.cpus == 0 || used.cpus+r.cpus <= nodeCPUs
+	hasMemory := r.memory == 0 || used.memory+r.memory <= nodeMemory
+	return hasCPUs && hasMemory
+}
+
 // term is a term of a pod affinity, or a spread constraint.
 type term struct {
-	topologyKey string
-	selector    labels.Selector
-	maxSkew     int
+	namespace, topologyKey string
+	selector               labels.Selector
+	maxSkew                int
 }
 
-func (t term) selects(p *pod) bool   { return t.selector.Matches(labels.Set(p.Labels)) }
+func (t term) selects(p *pod) bool {
+	return p.Namespace == t.namespace && t.selector.Matches(labels.Set(p.Labels))
+}
+
 func (t term) joins(a, b *node) bool { return a.Labels[t.topologyKey] == b.Labels[t.topologyKey] }
 
-func termOf(topologyKey string, selector *metav1.LabelSelector) term {
-	return term{topologyKey: topologyKey, selector: labels.SelectorFromSet(selector.MatchLabels)}
+func (p *pod) termOf(topologyKey string, selector *metav1.LabelSelector) term {
+	selects := labels.SelectorFromSet(selector.MatchLabels)
+	return term{namespace: p.Namespace, topologyKey: topologyKey, selector: selects}
 }
 
-func termsOf(required []corev1.PodAffinityTerm) (terms []term) {
+func (p *pod) termsOf(required []corev1.PodAffinityTerm) (terms []term) {
 	for _, t := range required {
-		terms = append(terms, termOf(t.TopologyKey, t.LabelSelector))
+		terms = append(terms, p.termOf(t.TopologyKey, t.LabelSelector))
 	}
 	return terms
 }
 
 func (c *cluster) readPod(p *pod) podInfo {
-	requests := p.Spec.Containers[0].Resources.Requests
+	asked := p.Spec.Containers[0].Resources.Requests
 	info := podInfo{
-		cpus:         int(requests.Cpu().Value()),
-		gpus:         gpusIn(requests),
+		requests:     requests{cpus: int(asked.Cpu().Value()), memory: int(asked.Memory().Value() / gibibyte)},
+		gpus:         gpusIn(asked),
 		nodeAffinity: nodeaffinity.GetRequiredNodeAffinity(p.Pod),
 	}
 	if p.claim != nil {
@@ -51,13 +70,13 @@ func (c *cluster) readPod(p *pod) podInfo {
 	}
 	affinity := p.Spec.Affinity
 	if affinity != nil && affinity.PodAffinity != nil {
-		info.affinity = termsOf(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
+		info.affinity = p.termsOf(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
 	}
 	if affinity != nil && affinity.PodAntiAffinity != nil {
-		info.antiAffinity = termsOf(affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
+		info.antiAffinity = p.termsOf(affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
 	}
 	for _, constraint := range p.Spec.TopologySpreadConstraints {
-		spread := termOf(constraint.TopologyKey, constraint.LabelSelector)
+		spread := p.termOf(constraint.TopologyKey, constraint.LabelSelector)
 		spread.maxSkew = int(constraint.MaxSkew)
 		info.spreads = append(info.spreads, spread)
 	}
@@ -94,6 +113,9 @@ type layout struct {
 	placed []placed
 	// nominees are the pending pods that have preempted.
 	nominees []*pod
+	// kept is what reservations keep of each node, and owners are their pods. kube-scheduler knows nothing of those.
+	kept   map[*node]requests
+	owners []placed
 
 	ignoresAffinity, ignoresCordons bool
 }
@@ -127,11 +149,12 @@ func (l layout) without(pods ...*pod) layout {
 }
 
 // filter runs kube-scheduler's filters, but for the count of a DRA driver's devices. As there, the pod has to fit both
-// with and without the node's nominees of the same or a higher priority.
+// with and without the node's nominees of its own scheduler, and of the same or a higher priority.
 func (l layout) filter(p *pod, n *node) status {
 	crowded := l
 	for _, nominee := range l.nominees {
-		if nominee != p && nominee.Status.NominatedNodeName == n.Name && nominee.priority() >= p.priority() {
+		isKnown := nominee != p && nominee.Spec.SchedulerName == p.Spec.SchedulerName
+		if isKnown && nominee.Status.NominatedNodeName == n.Name && nominee.priority() >= p.priority() {
 			crowded = crowded.with(nominee, n)
 		}
 	}
@@ -174,16 +197,24 @@ func reachesVolumes(p *pod, n *node) bool {
 func hasKindOfGPUs(p *pod, n *node) bool { return p.gpus == 0 || (p.claim != nil) == (n.slice != nil) }
 
 func (l layout) hasResources(p *pod, n *node) bool {
-	cpus := int(n.Status.Allocatable.Cpu().Value()) - p.cpus
-	gpus := gpusIn(n.Status.Allocatable) - p.gpus
+	gpus := p.gpus
 	for _, other := range l.placed {
 		if other.on == n {
-			cpus -= other.cpus
-			gpus -= other.gpus
+			gpus += other.gpus
 		}
 	}
 	countsGPUs := p.gpus > 0 && p.claim == nil
-	return (p.cpus == 0 || cpus >= 0) && (!countsGPUs || gpus >= 0)
+	return p.fitBeside(l.used(n)) && (!countsGPUs || gpus <= n.links.Len())
+}
+
+func (l layout) used(n *node) requests {
+	used := l.kept[n]
+	for _, p := range l.placed {
+		if p.on == n {
+			used = used.plus(p.requests)
+		}
+	}
+	return used
 }
 
 func (l layout) keepsSpread(p *pod, n *node) bool {
@@ -219,12 +250,13 @@ func (l layout) meetsAffinity(p *pod, n *node) bool {
 }
 
 func (l layout) meetsAntiAffinity(p *pod, n *node) bool {
-	return !slices.ContainsFunc(l.placed, func(other placed) bool {
+	conflicts := func(other placed) bool {
 		repels := func(from, to *pod) bool {
 			return slices.ContainsFunc(from.antiAffinity, func(t term) bool {
 				return t.selects(to) && t.joins(other.on, n)
 			})
 		}
 		return repels(p, other.pod) || repels(other.pod, p)
-	})
+	}
+	return !slices.ContainsFunc(l.placed, conflicts) && !slices.ContainsFunc(l.owners, conflicts)
 }

@@ -55,11 +55,10 @@ func (k *keptIslands) usableBy(p *pod) []*bequest {
 		if b.from.workload != p.workload || time.Now().After(b.expires()) || !slices.Contains(w.nodes, n) {
 			return false
 		}
-		outranks := func(r reservation) bool {
-			return r.priority > p.priority() && r.node == n.Name && r.gpus&b.from.set != 0
-		}
-		room := w.stockRoom(append([]*pod{p, b.from}, b.takers...)...)
-		return room.fitsOn(p, n) && !slices.ContainsFunc(w.reservations, outranks)
+		higher := where(w.reservations, func(r reservation) bool { return r.priority > p.priority() })
+		overlaps := func(r reservation) bool { return r.node == n.Name && r.gpus&b.from.set != 0 }
+		room := w.stockRoom(append([]*pod{p, b.from}, b.takers...)...).less(w, higher)
+		return room.fitsOn(p, n) && !slices.ContainsFunc(higher, overlaps)
 	})
 }
 

@@ -1,8 +1,10 @@
 package search
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -27,6 +29,12 @@ func newInvariants(w *world) []invariant {
 		&steadyDeadlines{world: w},
 		&neededVictims{world: w},
 		&keptIslands{world: w},
+		&soundReservations{world: w},
+		&boundedStalls{world: w, stalls: map[owner]*stall{}},
+		&boundedRoom{world: w, gangs: map[*workload]*gangLife{}},
+		&steadyReservations{world: w},
+		&wholeGangs{world: w, looseAt: map[*workload]time.Time{}},
+		&promptGangs{world: w, hadVictims: map[*workload]bool{}},
 	}
 }
 
@@ -64,11 +72,47 @@ func (t *trace) countIf(occurred bool, s situation) {
 	}
 }
 
+// countOnce is for a situation that lasts through many checks of a story.
+func (t *trace) countOnce(occurred bool, s situation) { t.countIf(occurred && t.counts[s] == 0, s) }
+
 func (w *world) check() {
 	w.readReservations()
+	w.toleratedBefore = w.tolerated
+	w.tolerated = map[breach]time.Time{}
 	for _, i := range w.invariants {
 		i.check()
 	}
+}
+
+// breach is a state that a rule allows only for a while. The subject tells it from others of the same rule.
+type breach struct {
+	rule    string
+	subject any
+}
+
+// tolerate reports a violation once every check has found the breach for the limit, and the slack beyond it.
+func (w *world) tolerate(b breach, limit time.Duration, format string, args ...any) {
+	since, isKnown := w.toleratedBefore[b]
+	if !isKnown {
+		since = time.Now()
+		w.stayAwake()
+	}
+	w.tolerated[b] = since
+	if w.isOverdue(since.Add(limit)) {
+		w.violate(b.rule, "for %v, %s", time.Since(since).Round(time.Second), fmt.Sprintf(format, args...))
+	}
+}
+
+// isOverdue reports whether a time and the slack after it have passed. It keeps the extender planning in between.
+func (w *world) isOverdue(due time.Time) bool {
+	if !w.reached(due) {
+		return false
+	}
+	if w.reached(due.Add(slack)) {
+		return true
+	}
+	w.stayAwake()
+	return false
 }
 
 func (w *world) checkPodUpdate(old, next *corev1.Pod) {
@@ -77,7 +121,7 @@ func (w *world) checkPodUpdate(old, next *corev1.Pod) {
 		return
 	}
 	if next.ResourceVersion == strconv.Itoa(maxWrites) {
-		w.endRestless(p)
+		w.violate(comesToRest, "%v has been written %d times", p, maxWrites)
 	}
 	isBound := old.Spec.NodeName != next.Spec.NodeName
 	if isBound {
@@ -91,16 +135,6 @@ func (w *world) checkPodUpdate(old, next *corev1.Pod) {
 			i.deleted(p)
 		}
 	}
-}
-
-// endRestless ends a story in which a pod is written without end. A reservation that comes and goes with every plan is
-// a known cause, of which the promise says nothing.
-func (w *world) endRestless(p *pod) {
-	if w.reservationChanges > maxWrites/2 {
-		w.flapped = true
-		return
-	}
-	w.violate(comesToRest, "%v has been written %d times", p, maxWrites)
 }
 
 func (w *world) checkEvictions() {
@@ -124,10 +158,9 @@ func (w *world) checkDisruption(d disruption) {
 }
 
 func (w *world) readReservations() {
-	current := w.product.reservations()
+	current := w.currentReservations()
 	if !slices.Equal(current, w.reservations) {
 		w.logf("the reservations are %v", current)
-		w.reservationChanges++
 		w.stayAwake()
 	}
 	w.reservations = current

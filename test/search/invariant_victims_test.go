@@ -94,8 +94,7 @@ func (v *neededVictims) check() {
 		if c.doneAt.IsZero() {
 			c.doneAt = time.Now()
 		}
-		w.stayAwake()
-		if w.reached(c.doneAt.Add(slack)) {
+		if w.isOverdue(c.doneAt) {
 			w.violate("a pod starts once its victims have gone", "%v still waits, although %v left %s for it",
 				c.pod, c.victims, c.node.Name)
 		}
@@ -109,6 +108,9 @@ func (v *neededVictims) couldHaveNode(c *clearing) bool {
 	intruders := where(w.podsOn(c.node), func(other *pod) bool {
 		return other.boundAt.After(c.began) && other.priority() < p.priority() && other.gpus > 0
 	})
+	if p.awaitsFellows() {
+		return false
+	}
 	room := w.roomFor(p, intruders...)
 	if p.workload.Policy == require && c.node.links.LargestLinked(room.free[c.node]) < p.gpus {
 		return false

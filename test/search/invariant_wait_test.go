@@ -47,7 +47,7 @@ type wait struct {
 
 func (b *boundedWait) check() {
 	for _, p := range where(b.world.pods, (*pod).isPending) {
-		if p.workload.Policy == require && p.gpus > 1 {
+		if p.workload.Policy == require && b.gainsFromLinks(p) {
 			continue
 		}
 		if b.waits[p] == nil {
@@ -84,11 +84,7 @@ func (b *boundedWait) follow(p *pod, wait *wait) {
 	}
 	wait.limit = limit
 	due := latest(wait.began.Add(wait.limit), wait.fitsSince)
-	if !w.reached(due) {
-		return
-	}
-	w.stayAwake()
-	if !w.reached(due.Add(slack)) {
+	if !w.isOverdue(due) {
 		return
 	}
 	rule := "a pod starts within its limit"
@@ -99,13 +95,18 @@ func (b *boundedWait) follow(p *pod, wait *wait) {
 		p, wait.limit, time.Since(wait.began).Round(time.Second), time.Since(wait.fitsSince).Round(time.Second))
 }
 
+// gainsFromLinks reports whether the pod, or a member that starts with it, has several GPUs.
+func (b *boundedWait) gainsFromLinks(p *pod) bool {
+	return p.gpus > 1 || slices.ContainsFunc(b.world.startsWith(p), func(member *pod) bool { return member.gpus > 1 })
+}
+
 func (b *boundedWait) limitOf(p *pod) time.Duration {
 	load := p.workload
 	inGang := b.world.isInGang(p)
-	isLateMember := inGang && slices.ContainsFunc(load.pods, (*pod).isRunning)
+	isLateMember := inGang && load.hasStarted()
 	limit := defaultLimit
 	switch {
-	case load.Policy == prefer || p.gpus < 2:
+	case load.Policy == prefer || !b.gainsFromLinks(p):
 		return 0
 	case load.Kind.isService() || isLateMember:
 		return serviceLimit

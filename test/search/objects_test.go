@@ -30,13 +30,19 @@ const (
 	prefer           = "prefer"
 )
 
-const appLabel = "app"
+const (
+	appLabel = "app"
+	// limitedNamespace is the one that can have a ResourceQuota.
+	limitedNamespace = "team"
+	quotaResource    = corev1.DefaultResourceRequestsPrefix + gpuResource
+	gibibyte         = 1 << 30
+)
 
 func quantity(n int) resource.Quantity { return *resource.NewQuantity(int64(n), resource.DecimalSI) }
 
-func metaOf(name string) metav1.ObjectMeta {
+func metaOf(namespace, name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
-		Namespace: metav1.NamespaceDefault, Name: name, UID: types.UID(name),
+		Namespace: namespace, Name: name, UID: types.UID(name),
 		ResourceVersion: "1", CreationTimestamp: metav1.Now().Rfc3339Copy(),
 	}
 }
@@ -49,16 +55,20 @@ func podsOf(workload string) *metav1.LabelSelector {
 	return &metav1.LabelSelector{MatchLabels: map[string]string{appLabel: workload}}
 }
 
-func inZone(zone string) *corev1.NodeSelector {
+func nodesWith(label, value string) *corev1.NodeSelector {
 	return &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
 		MatchExpressions: []corev1.NodeSelectorRequirement{
-			{Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: []string{zone}},
+			{Key: label, Operator: corev1.NodeSelectorOpIn, Values: []string{value}},
 		},
 	}}}
 }
 
 func (n nodeSpec) object(gpus int) *corev1.Node {
-	has := corev1.ResourceList{corev1.ResourceCPU: quantity(16), corev1.ResourcePods: quantity(110)}
+	has := corev1.ResourceList{
+		corev1.ResourceCPU:    quantity(nodeCPUs),
+		corev1.ResourceMemory: quantity(nodeMemory * gibibyte),
+		corev1.ResourcePods:   quantity(110),
+	}
 	if !n.DRA {
 		has[gpuResource] = quantity(gpus)
 	}
@@ -69,11 +79,18 @@ func (n nodeSpec) object(gpus int) *corev1.Node {
 	}
 }
 
+func (w *workload) namespace() string {
+	if w.Limited {
+		return limitedNamespace
+	}
+	return metav1.NamespaceDefault
+}
+
 // podObject returns the workload's next pod, as its controller would make it.
-func (w *workload) podObject(index int) *corev1.Pod {
+func (w *workload) podObject(member memberSpec) *corev1.Pod {
 	w.made++
 	object := lab.Pod("", 0)
-	object.ObjectMeta = metaOf(fmt.Sprintf("%s-%d", w.Name, w.made))
+	object.ObjectMeta = metaOf(w.namespace(), fmt.Sprintf("%s-%d", w.Name, w.made))
 	object.Labels = map[string]string{appLabel: w.Name}
 	object.Annotations = map[string]string{}
 	object.Spec.Priority = &w.Priority
@@ -82,16 +99,20 @@ func (w *workload) podObject(index int) *corev1.Pod {
 	if w.Policy != "" {
 		object.Annotations[policyAnnotation] = w.Policy
 	}
-	w.addOwner(object, index)
-	w.addRequests(object)
-	w.addConstraints(object)
+	if member.GPUs == 0 {
+		object.Spec.SchedulerName = corev1.DefaultSchedulerName
+	}
+	w.addOwner(object, member.Index)
+	w.addRequests(object, member)
+	w.addAffinity(object, member)
+	w.addSpreadAndVolume(object)
 	return object
 }
 
 func (w *workload) addOwner(object *corev1.Pod, index int) {
 	revision := fmt.Sprint("r", w.revision)
 	switch w.Kind {
-	case barePod:
+	case barePod, stream:
 	case deployment:
 		replicaSet := w.Name + "-" + revision
 		object.OwnerReferences = controlledBy("apps/v1", "ReplicaSet", replicaSet, types.UID(replicaSet))
@@ -105,7 +126,7 @@ func (w *workload) addOwner(object *corev1.Pod, index int) {
 		object.Spec.Subdomain = w.Name
 	case declaredGang:
 		object.OwnerReferences = controlledBy("batch/v1", "Job", w.Name, types.UID(w.Name))
-		lab.InGang(w.Name, w.Replicas)(object)
+		lab.InGang(w.Name, w.Replicas+w.Absent)(object)
 	case inferredGang:
 		object.Spec.Subdomain = w.Name
 		fallthrough
@@ -119,43 +140,58 @@ func (w *workload) addOwner(object *corev1.Pod, index int) {
 	}
 }
 
-func (w *workload) addRequests(object *corev1.Pod) {
+func (w *workload) addRequests(object *corev1.Pod, member memberSpec) {
 	resources := &object.Spec.Containers[0].Resources
-	resources.Requests = corev1.ResourceList{corev1.ResourceCPU: quantity(w.CPUs)}
+	resources.Requests = corev1.ResourceList{
+		corev1.ResourceCPU:    quantity(member.CPUs),
+		corev1.ResourceMemory: quantity(member.Memory * gibibyte),
+	}
 	switch {
+	case member.GPUs == 0:
 	case w.Claim:
 		lab.FromTemplate("gpus")(object)
 		object.Status.ResourceClaimStatuses = []corev1.PodResourceClaimStatus{
 			{Name: "gpus", ResourceClaimName: new(claimName(object))},
 		}
-	case w.GPUs > 0:
-		resources.Requests[gpuResource] = quantity(w.GPUs)
-		resources.Limits = corev1.ResourceList{gpuResource: quantity(w.GPUs)}
+	default:
+		resources.Requests[gpuResource] = quantity(member.GPUs)
+		resources.Limits = corev1.ResourceList{gpuResource: quantity(member.GPUs)}
 	}
 }
 
-func (w *workload) addConstraints(object *corev1.Pod) {
-	switch {
-	case w.Zone != "":
-		object.Spec.Affinity = &corev1.Affinity{
-			NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: inZone(w.Zone)},
+func (w *workload) addAffinity(object *corev1.Pod, member memberSpec) {
+	var affinity corev1.Affinity
+	requireNodes := func(label, value string) {
+		affinity.NodeAffinity = &corev1.NodeAffinity{
+			RequiredDuringSchedulingIgnoredDuringExecution: nodesWith(label, value),
 		}
-	case w.Near != "":
+	}
+	if member.Node != "" {
+		requireNodes(corev1.LabelHostname, member.Node)
+	} else if member.Zone != "" {
+		requireNodes(corev1.LabelTopologyZone, member.Zone)
+	}
+	if w.Near != "" {
 		terms := []corev1.PodAffinityTerm{{TopologyKey: corev1.LabelTopologyZone, LabelSelector: podsOf(w.Near)}}
-		object.Spec.Affinity = &corev1.Affinity{
-			PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms},
-		}
-	case w.Avoids != "":
+		affinity.PodAffinity = &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}
+	}
+	if w.Avoids != "" {
 		terms := []corev1.PodAffinityTerm{{TopologyKey: corev1.LabelHostname, LabelSelector: podsOf(w.Avoids)}}
-		object.Spec.Affinity = &corev1.Affinity{
-			PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms},
-		}
-	case w.SpreadOver != "":
+		affinity.PodAntiAffinity = &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}
+	}
+	if affinity != (corev1.Affinity{}) {
+		object.Spec.Affinity = &affinity
+	}
+}
+
+func (w *workload) addSpreadAndVolume(object *corev1.Pod) {
+	if w.SpreadOver != "" {
 		object.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
 			MaxSkew: 1, TopologyKey: w.SpreadOver, LabelSelector: podsOf(w.Name),
 			WhenUnsatisfiable: corev1.DoNotSchedule,
 		}}
-	case w.VolumeZone != "":
+	}
+	if w.VolumeZone != "" {
 		lab.WithClaim(w.Name)(object)
 	}
 }
@@ -165,7 +201,7 @@ func claimName(object *corev1.Pod) string { return string(object.UID) + "-gpus" 
 // claimObject returns the ResourceClaim that is made for a pod from its template.
 func claimObject(object *corev1.Pod, gpus int) *resourcev1.ResourceClaim {
 	claim := lab.Claim("", gpus)
-	claim.ObjectMeta = metaOf(claimName(object))
+	claim.ObjectMeta = metaOf(object.Namespace, claimName(object))
 	claim.OwnerReferences = controlledBy("v1", "Pod", object.Name, object.UID)
 	return claim
 }
@@ -174,14 +210,14 @@ func claimObject(object *corev1.Pod, gpus int) *resourcev1.ResourceClaim {
 func (w *workload) volumeObjects() (*corev1.PersistentVolume, *corev1.PersistentVolumeClaim) {
 	volume := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: w.Name}}
 	volume.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}
-	volume.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: inZone(w.VolumeZone)}
-	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metaOf(w.Name)}
+	volume.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: nodesWith(corev1.LabelTopologyZone, w.VolumeZone)}
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metaOf(w.namespace(), w.Name)}
 	claim.Spec.VolumeName = volume.Name
 	return volume, claim
 }
 
 func (w *workload) budgetObject(allowed int) *policyv1.PodDisruptionBudget {
-	budget := &policyv1.PodDisruptionBudget{ObjectMeta: metaOf(w.Name)}
+	budget := &policyv1.PodDisruptionBudget{ObjectMeta: metaOf(w.namespace(), w.Name)}
 	budget.Spec.Selector = podsOf(w.Name)
 	budget.Spec.MaxUnavailable = new(intstr.Parse(w.Budget))
 	budget.Status.DisruptionsAllowed = int32(allowed)
@@ -189,7 +225,10 @@ func (w *workload) budgetObject(allowed int) *policyv1.PodDisruptionBudget {
 }
 
 func (w *workload) jobObject() *batchv1.Job {
-	job := &batchv1.Job{TypeMeta: metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"}, ObjectMeta: metaOf(w.Name)}
+	job := &batchv1.Job{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"},
+		ObjectMeta: metaOf(w.namespace(), w.Name),
+	}
 	job.Spec.Parallelism = new(int32(w.Replicas))
 	job.Spec.Completions = job.Spec.Parallelism
 	job.Status.Succeeded = int32(len(w.succeeded))

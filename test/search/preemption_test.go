@@ -44,7 +44,8 @@ func (a *attempt) preempt() (nominated string) {
 		a.disrupt(victim, corev1.PodReasonPreemptionByScheduler, "preempted for "+p.String())
 	}
 	for _, other := range a.layout().nominees {
-		if other.Status.NominatedNodeName == chosen.node.Name && other.priority() < p.priority() {
+		isKnown := other.Spec.SchedulerName == p.Spec.SchedulerName
+		if isKnown && other.Status.NominatedNodeName == chosen.node.Name && other.priority() < p.priority() {
 			update(a.cluster, &other.Pod, func(object *corev1.Pod) { object.Status.NominatedNodeName = "" })
 		}
 	}

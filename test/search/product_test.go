@@ -92,15 +92,31 @@ func (p *product) reservations() (all []reservation) {
 	s := p.cache.Snapshot()
 	for _, n := range s.Nodes {
 		for _, r := range n.DisjointReservations() {
-			read := reservation{
-				owner: string(r.Owner.ID), priority: r.Owner.Priority,
-				node: n.Name, gpus: r.GPUs, reason: string(r.Reason),
-			}
-			if r.Reason == snapshot.ReasonReplacement {
-				read.workload, _, _ = strings.Cut(r.Owner.Name, "-")
-			}
-			all = append(all, read)
+			all = append(all, reservation{
+				owner: string(r.Owner.ID), workload: workloadOf(r.Owner), priority: r.Owner.Priority,
+				node: n.Name, gpus: r.GPUs, reason: reasons[r.Reason],
+				ready: r.Ready, blocksEquals: r.BlocksSamePriority,
+			})
 		}
 	}
 	return all
+}
+
+var reasons = map[snapshot.ReservationReason]reason{
+	snapshot.ReasonQueue:       forQueue,
+	snapshot.ReasonFallback:    forFallback,
+	snapshot.ReasonPreemption:  forPreemption,
+	snapshot.ReasonReplacement: forReplacement,
+	snapshot.ReasonMove:        forMove,
+}
+
+// workloadOf returns the name of the workload that an owner is of, or stands in for. The names of a story's pods and
+// gangs begin with it.
+func workloadOf(owner *snapshot.Pod) string {
+	name := owner.Name
+	if owner.Gang != nil {
+		name = strings.Split(string(owner.Gang.ID), "/")[2] // after the namespace and the kind
+	}
+	workload, _, _ := strings.Cut(name, "-")
+	return workload
 }

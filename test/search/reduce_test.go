@@ -42,13 +42,18 @@ func simplifications(s story) (edits []func(*story)) {
 			})
 		}
 	}
-	return append(edits, removeDRA)
+	return append(edits, removeDRA, func(s *story) { s.Quota = 0 }, func(s *story) { s.Overtime = 0 })
 }
 
 var workloadSimplifications = []func(*workloadSpec){
 	func(w *workloadSpec) { w.Replicas = max(w.Replicas-1, 1) },
 	func(w *workloadSpec) { w.CPUs = 0 },
+	func(w *workloadSpec) { w.Memory = 0 },
 	func(w *workloadSpec) { w.Priority = 0 },
+	func(w *workloadSpec) { w.Limited = false },
+	func(w *workloadSpec) { w.Odd = nil },
+	func(w *workloadSpec) { w.Absent = 0 },
+	func(w *workloadSpec) { w.OthersAfter = 0 },
 	func(w *workloadSpec) { w.Policy = "" },
 	func(w *workloadSpec) { w.Stops = 0 },
 	func(w *workloadSpec) { w.Lag = 0 },

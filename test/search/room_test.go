@@ -1,25 +1,11 @@
 package search
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
-
-// reservation is GPUs that the extender keeps for a pod.
-type reservation struct {
-	// owner is a pod's UID. workload is set if the GPUs are for any pod of that one.
-	owner, workload string
-	priority        int32
-	node, reason    string
-	gpus            topology.Set
-}
-
-func (r reservation) String() string {
-	return fmt.Sprintf("(%s %v for %s: %s)", r.node, r.gpus, r.owner, r.reason)
-}
 
 // room answers where a pod could start if links did not matter.
 type room struct {
@@ -39,15 +25,32 @@ func (w *world) stockRoom(ignored ...*pod) room {
 	return r
 }
 
+// stockRoomOnly is [world.stockRoom] with only the pods that meet the condition, and no nominees.
+func (w *world) stockRoomOnly(stays func(*pod) bool) room {
+	r := w.stockRoom(where(w.pods, func(p *pod) bool { return !stays(p) })...)
+	r.nominees = nil
+	return r
+}
+
 // roomFor is [world.stockRoom] less the reservations that may keep the pod out. Those are of the same or a higher
 // priority, and for neither the pod nor its gang.
 func (w *world) roomFor(p *pod, ignored ...*pod) room {
-	r := w.stockRoom(ignored...)
 	own := w.startsWith(p)
-	for _, reserved := range w.reservations {
-		isOwn := reserved.workload == p.workload.Name || slices.Contains(own, w.podByUID(reserved.owner))
-		if !isOwn && reserved.priority >= p.priority() {
-			r.free[w.node(reserved.node)] &^= reserved.gpus
+	return w.stockRoom(ignored...).less(w, where(w.reservations, func(r reservation) bool {
+		isOwn := slices.Contains(own, r.pod) || (r.pod == nil && r.workload == p.workload.Name)
+		return !isOwn && r.priority >= p.priority()
+	}))
+}
+
+// less takes the GPUs, CPUs and memory of the reservations out of the room, and what their owners repel.
+func (r room) less(w *world, reservations []reservation) room {
+	r.kept = map[*node]requests{}
+	for _, reserved := range reservations {
+		n := w.node(reserved.node)
+		r.free[n] &^= reserved.gpus
+		r.kept[n] = r.kept[n].plus(w.requestsOf(reserved))
+		if n != nil && reserved.pod != nil {
+			r.owners = append(r.owners, placed{reserved.pod, n})
 		}
 	}
 	return r
@@ -59,8 +62,12 @@ func (r room) fitsOn(p *pod, n *node) bool {
 
 // take returns the room that is left once the pod has any of the node's free GPUs.
 func (r room) take(p *pod, n *node) room {
+	return r.takeSet(p, n, topology.SetOf(r.free[n].Indexes()[:p.gpus]...))
+}
+
+func (r room) takeSet(p *pod, n *node, gpus topology.Set) room {
 	left := room{layout: r.with(p, n), free: maps.Clone(r.free)}
-	left.free[n] = topology.SetOf(r.free[n].Indexes()[p.gpus:]...)
+	left.free[n] &^= gpus
 	return left
 }
 
@@ -74,28 +81,43 @@ func (r room) fits(pods []*pod) bool {
 	})
 }
 
-// couldStart reports whether the pod, with its gang, fits by count on GPUs that are not reserved for others.
-func (w *world) couldStart(p *pod) bool { return w.roomFor(p).fits(w.startsWith(p)) }
-
-// startsWith returns the pending pods that have to start together with the pod, itself included.
-func (w *world) startsWith(p *pod) []*pod {
-	if !w.isInGang(p) {
-		return []*pod{p}
+// fitsLinked reports whether there is a way to place all of the pods, each on a linked set.
+func (r room) fitsLinked(pods []*pod) bool {
+	if len(pods) == 0 {
+		return true
 	}
-	return where(p.workload.pods, (*pod).isPending)
+	p := pods[0]
+	return r.fits(pods) && slices.ContainsFunc(r.nodes, func(n *node) bool {
+		return r.fitsOn(p, n) && slices.ContainsFunc(n.linkedSetsOf(p.gpus), func(gpus topology.Set) bool {
+			return r.free[n].Contains(gpus) && r.takeSet(p, n, gpus).fitsLinked(pods[1:])
+		})
+	})
 }
 
-// isInGang is false for an inferred gang that would not fit even after every pod that ends has ended,
-// and every cordon is lifted.
-func (w *world) isInGang(p *pod) bool {
-	if p.workload.Kind != inferredGang {
-		return p.workload.Kind == declaredGang
+// suits reports whether all of the pods, which are of one workload, fit in a way that their policy accepts.
+func (r room) suits(pods []*pod) bool {
+	if pods[0].workload.Policy == require {
+		return r.fitsLinked(pods)
 	}
-	ending := where(w.pods, func(other *pod) bool { return !other.workload.Kind.isService() || other.isTerminating() })
-	later := w.stockRoom(ending...)
-	later.nominees = nil
-	later.ignoresCordons = true
-	// Pods of another workload that meet its affinity may be among those that end, or may be yet to come.
-	later.ignoresAffinity = p.workload.Near != p.workload.Name
-	return later.fits(p.workload.active())
+	return r.fits(pods)
+}
+
+// linkedSetsOf returns all of the node's linked sets of a size. A single GPU counts as one.
+func (n *node) linkedSetsOf(size int) []topology.Set {
+	sets, known := n.linkedSets[size]
+	if known {
+		return sets
+	}
+	for gpus := topology.Set(1); gpus <= n.links.All(); gpus++ {
+		if gpus.Len() == size && (size == 1 || n.links.Quality(gpus) == topology.Linked) {
+			sets = append(sets, gpus)
+		}
+	}
+	n.linkedSets[size] = sets
+	return sets
+}
+
+// couldStart reports whether the pod, with its gang, fits by count on GPUs that are not reserved for others.
+func (w *world) couldStart(p *pod) bool {
+	return !p.awaitsFellows() && w.roomFor(p).fits(w.startsWith(p))
 }

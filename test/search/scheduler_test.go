@@ -113,6 +113,7 @@ func (a *attempt) bindTo(n *node) error {
 		a.bind(p, n, nil)
 		return nil
 	}
+	a.atLastBind = a.currentReservations()
 	if p.claim != nil {
 		err := a.allocate(n)
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"flag"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"runtime/debug"
 	"testing"
 
@@ -17,15 +18,17 @@ import (
 )
 
 // defaultSeeds are enough to bring every situation about.
-const defaultSeeds = 160
+const defaultSeeds = 400
 
 var (
-	seeds   = flag.String("seeds", fmt.Sprint("1-", defaultSeeds), "the stories to play: one `seed`, or FIRST-LAST")
-	verbose = flag.Bool("story", false, "print each story and its trace in full")
-	reduces = flag.Bool("reduce", true, "reduce the first story that breaks each rule, and print its trace")
+	seeds     = flag.String("seeds", fmt.Sprint("1-", defaultSeeds), "the stories to play: one `seed`, or FIRST-LAST")
+	verbose   = flag.Bool("story", false, "print each story and its trace in full")
+	reduces   = flag.Bool("reduce", true, "reduce the first story that breaks each rule, and print its trace")
+	onlyRules = regexp.MustCompile("")
 )
 
 func TestMain(m *testing.M) {
+	flag.TextVar(onlyRules, "rules", onlyRules, "check only the rules that match this `pattern`")
 	log.SetLogger(logr.FromSlogHandler(toDefaultLogger{slog.DiscardHandler}))
 	debug.SetGCPercent(400) // the heap is small, and plans make much garbage
 	m.Run()
@@ -44,9 +47,6 @@ func TestThePromiseHolds(t *testing.T) {
 			}
 			if *verbose {
 				t.Logf("\n%v\n\n%v", s, outcome)
-			}
-			if outcome.flapped {
-				t.Skipf("seed %d is cut short, since its reservations come and go without end", seed)
 			}
 			v := outcome.violation
 			if v == nil {

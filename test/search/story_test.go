@@ -13,9 +13,16 @@ type story struct {
 	Nodes     []nodeSpec
 	Workloads []workloadSpec
 	Actions   []action
+	// Quota limits the GPUs that the pods of [limitedNamespace] may request. Zero is for no ResourceQuota.
+	Quota int
+	// Overtime lets the story go on beyond the usual [horizon].
+	Overtime time.Duration
 }
 
-// nodeSpec describes a node of 16 CPUs.
+// Every node has so many CPUs, and so many GiB of memory.
+const nodeCPUs, nodeMemory = 16, 64
+
+// nodeSpec describes a node.
 type nodeSpec struct {
 	Name, Preset, Zone string
 	// DRA is true if a DRA driver serves its GPUs, and not the device plugin.
@@ -26,6 +33,8 @@ type workloadKind string
 
 const (
 	barePod workloadKind = "pod"
+	// stream is bare pods that come one after another.
+	stream workloadKind = "stream"
 	// sweep is an Indexed Job whose pods show no sign of talking to each other.
 	sweep workloadKind = "sweep"
 	// declaredGang is a Job whose pods state the size of their gang.
@@ -39,14 +48,19 @@ const (
 func (k workloadKind) isService() bool { return k == deployment || k == statefulSet }
 func (k workloadKind) isGang() bool    { return k == declaredGang || k == inferredGang }
 
-// workloadSpec describes pods that all ask for the same. The zero value of a field asks for nothing.
+// workloadSpec describes pods that all ask for the same, but for an odd member. The zero value of a field asks for
+// nothing.
 type workloadSpec struct {
 	Name       string
 	Kind       workloadKind
 	At         time.Duration
 	Replicas   int
 	GPUs, CPUs int
-	Priority   int32
+	// Memory is in GiB.
+	Memory   int
+	Priority int32
+	// Limited is true if the pods are in [limitedNamespace].
+	Limited bool
 	// Policy is empty for auto.
 	Policy string
 	// Runs is how long a pod works. A gang works only while it is whole, and a service never ends.
@@ -55,6 +69,15 @@ type workloadSpec struct {
 	Stops time.Duration
 	// Lag is how long the controller takes to replace a pod.
 	Lag time.Duration
+	// Every is the time between two pods of a stream.
+	Every time.Duration
+
+	// Odd is the member of a declared gang that differs from the others.
+	Odd *memberSpec
+	// Absent is how many members a declared gang claims to have beyond its replicas. Those never come.
+	Absent int
+	// OthersAfter is how long after a declared gang's first member the others are created.
+	OthersAfter time.Duration
 
 	// Claim is true if the pods ask for their GPUs through ResourceClaims.
 	Claim bool
@@ -74,12 +97,31 @@ type workloadSpec struct {
 	Deadline time.Duration
 }
 
+// memberSpec describes the pod of one index. One without GPUs is the default scheduler's to place.
+type memberSpec struct {
+	Index, GPUs, CPUs, Memory int
+	// Node and Zone are required by node affinity.
+	Node, Zone string
+}
+
+func (m *memberSpec) String() string { return "{" + setFields(*m) + "}" }
+
+// member returns what the workload's pod of an index asks for.
+func (w workloadSpec) member(index int) memberSpec {
+	if w.Odd != nil && w.Odd.Index == index {
+		return *w.Odd
+	}
+	return memberSpec{Index: index, GPUs: w.GPUs, CPUs: w.CPUs, Memory: w.Memory, Zone: w.Zone}
+}
+
 type verb string
 
 const (
-	rollOut         verb = "roll out"
-	scaleUp         verb = "scale up"
-	deletePod       verb = "delete a pod of"
+	rollOut   verb = "roll out"
+	scaleUp   verb = "scale up"
+	deletePod verb = "delete a pod of"
+	// relabel makes a running pod the one member of a new, large gang.
+	relabel         verb = "relabel a pod of"
 	drain           verb = "drain"
 	loseNode        verb = "lose"
 	restartExtender verb = "restart the extender"
@@ -93,11 +135,14 @@ type action struct {
 }
 
 func (s story) clone() story {
-	return story{slices.Clone(s.Nodes), slices.Clone(s.Workloads), slices.Clone(s.Actions)}
+	s.Nodes = slices.Clone(s.Nodes)
+	s.Workloads = slices.Clone(s.Workloads)
+	s.Actions = slices.Clone(s.Actions)
+	return s
 }
 
 func (s story) String() string {
-	var lines []string
+	lines := []string{"story " + setFields(story{Quota: s.Quota, Overtime: s.Overtime})}
 	for _, n := range s.Nodes {
 		lines = append(lines, "node "+setFields(n))
 	}

@@ -12,8 +12,6 @@ type trace struct {
 	began time.Time
 	// counts says how often each situation came about.
 	counts map[situation]int
-	// flapped is true if the story was cut short, because its reservations came and went without end.
-	flapped bool
 
 	mu    sync.Mutex
 	lines []string
@@ -32,6 +30,9 @@ func (t *trace) logf(format string, args ...any) {
 }
 
 func (t *trace) violate(rule, format string, args ...any) {
+	if !onlyRules.MatchString(rule) && rule != comesToRest {
+		return
+	}
 	detail := fmt.Sprintf(format, args...)
 	t.logf("VIOLATION: %s", detail)
 	t.mu.Lock()

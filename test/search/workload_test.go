@@ -22,6 +22,8 @@ type workload struct {
 	revision  int
 	lostPodAt time.Time
 	budget    *policyv1.PodDisruptionBudget
+	// wasRefused is true once the quota has refused one of its pods.
+	wasRefused bool
 }
 
 // reconcile does what the workload's controller and the disruption controller would do now.
@@ -34,6 +36,10 @@ func (w *world) reconcile(load *workload) {
 	case barePod:
 		if load.made == 0 {
 			w.create(load, 0)
+		}
+	case stream:
+		if load.made < load.Replicas && w.reached(w.began.Add(load.At+time.Duration(load.made)*load.Every)) {
+			w.create(load, load.made)
 		}
 	default:
 		w.createMissing(load, load.active())
@@ -50,6 +56,9 @@ func (w *world) reconcile(load *workload) {
 func (w *workload) active() []*pod {
 	return where(w.pods, func(p *pod) bool { return !p.isTerminating() })
 }
+
+// hasPodsToCome reports whether the workload has yet to create some of its first pods.
+func (w *workload) hasPodsToCome() bool { return w.made < w.Replicas }
 
 func (w *workload) allowedDisruptions() int {
 	maxUnavailable, err := strconv.Atoi(w.Budget)
@@ -77,7 +86,7 @@ func (w *world) reconcileDeployment(load *workload) {
 	for w.reached(load.lostPodAt.Add(load.Lag)) {
 		active := load.active()
 		updated := len(active) - len(where(active, (*pod).isOutdated))
-		if len(active) >= most || updated >= load.Replicas {
+		if len(active) >= most || updated >= load.Replicas || !w.admits(load, load.GPUs) {
 			return
 		}
 		w.create(load, 0)
@@ -97,17 +106,28 @@ func (w *world) reconcileStatefulSet(load *workload) {
 func (w *world) createMissing(load *workload, existing []*pod) {
 	for index := range load.Replicas {
 		exists := slices.ContainsFunc(existing, func(p *pod) bool { return p.index == index })
-		if !exists && !slices.Contains(load.succeeded, index) && w.reached(load.lostPodAt.Add(load.Lag)) {
+		if exists || slices.Contains(load.succeeded, index) {
+			continue
+		}
+		isDue := index == 0 || w.reached(w.began.Add(load.At+load.OthersAfter))
+		if isDue && w.reached(load.lostPodAt.Add(load.Lag)) {
 			w.create(load, index)
 		}
 	}
 }
 
+// create makes the workload's pod of an index, unless the quota refuses it.
 func (c *cluster) create(load *workload, index int) {
-	p := &pod{Pod: load.podObject(index), workload: load, index: index, revision: load.revision, created: time.Now()}
-	if load.Claim {
-		p.claim = claimObject(p.Pod, load.GPUs)
+	member := load.member(index)
+	if !c.admits(load, member.GPUs) {
+		return
 	}
+	p := &pod{Pod: load.podObject(member), workload: load, index: index, revision: load.revision, created: time.Now()}
+	if load.Claim && member.GPUs > 0 {
+		p.claim = claimObject(p.Pod, member.GPUs)
+	}
+	c.charge(load, gpusIn(p.Spec.Containers[0].Resources.Requests))
+	c.made[p.String()] = p
 	p.podInfo = c.readPod(p)
 	c.pods = append(c.pods, p)
 	load.pods = append(load.pods, p)

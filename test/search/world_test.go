@@ -37,8 +37,13 @@ type world struct {
 
 	invariants []invariant
 	// reservations are the extender's, as of the last check.
-	reservations       []reservation
-	reservationChanges int
+	reservations []reservation
+	// atLastBind are the reservations that the extender had when it was last asked to bind a pod.
+	atLastBind []reservation
+	// changedAt is when anything last happened that can bear on a plan, and nodesChangedAt when it did to a node.
+	changedAt, nodesChangedAt time.Time
+	// tolerated says since when each breach has lasted, and toleratedBefore does so as of the check before.
+	tolerated, toleratedBefore map[breach]time.Time
 }
 
 // play runs a story on a simulated clock, until its end or its first violation.
@@ -49,11 +54,15 @@ func play(t *testing.T, s story) *trace {
 
 	synctest.Test(t, func(t *testing.T) {
 		outcome.began = time.Now()
-		w := &world{t: t, story: s, cluster: &cluster{trace: outcome}, queue: schedulingQueue{}}
+		w := &world{t: t, story: s, cluster: &cluster{trace: outcome, made: map[string]*pod{}}}
+		w.queue = schedulingQueue{}
 		w.server = &apiServer{cluster: w.cluster, called: make(chan struct{}, 1)}
 		w.invariants = newInvariants(w)
 		for _, spec := range s.Nodes {
 			w.addNode(spec)
+		}
+		if s.Quota > 0 {
+			w.quota = quotaObject(s.Quota)
 		}
 		if s.usesDRA() {
 			w.others = append(w.others, lab.Class(gpuDriver, gpuDriver, "gpu"))
@@ -79,6 +88,7 @@ func (w *world) restartProduct() {
 	w.deliverEvents()
 	w.product.stop()
 	w.startProduct()
+	w.changedAt = time.Now()
 	for _, i := range w.invariants {
 		i.restarted()
 	}
@@ -86,7 +96,7 @@ func (w *world) restartProduct() {
 
 func (w *world) run() {
 	for range maxSteps {
-		if w.violation != nil || w.flapped || w.isOver() {
+		if w.violation != nil || w.isOver() {
 			return
 		}
 		if w.step() {
@@ -125,8 +135,10 @@ func (w *world) stayAwake() { w.busyAt = time.Now() }
 
 func (w *world) isOver() bool {
 	allDone := len(w.story.Actions) == 0 && len(w.workloads) == len(w.story.Workloads)
+	allExist := !slices.ContainsFunc(w.workloads, (*workload).hasPodsToCome)
 	allRun := !slices.ContainsFunc(w.pods, func(p *pod) bool { return !p.isRunning() })
-	return w.reached(w.began.Add(horizon)) || (allDone && allRun && time.Since(w.busyAt) > time.Minute)
+	isSettled := allDone && allExist && allRun && len(w.reservations) == 0
+	return w.reached(w.began.Add(horizon+w.story.Overtime)) || (isSettled && time.Since(w.busyAt) > time.Minute)
 }
 
 // step lets each part act once. It reports whether any has done something.
@@ -158,6 +170,7 @@ func (w *world) deliverEvents() bool {
 		lab.Must(w.t, w.product.informers.deliver(e))
 		w.queue.see(e)
 		w.stayAwake()
+		w.noteChange(e)
 
 		old, _ := e.old.(*corev1.Pod)
 		next, _ := e.next.(*corev1.Pod)
@@ -166,4 +179,19 @@ func (w *world) deliverEvents() bool {
 		}
 	}
 	return len(events) > 0
+}
+
+// noteChange keeps the times of the last changes. What the extender and kube-scheduler tell a pending pod is none.
+func (w *world) noteChange(e event) {
+	switch object := e.object().(type) {
+	case *corev1.Node:
+		w.nodesChangedAt = time.Now()
+	case *corev1.Pod:
+		if e.old != nil && e.next != nil && object.Spec.NodeName == "" {
+			return
+		}
+	default:
+		return
+	}
+	w.changedAt = time.Now()
 }
