@@ -69,7 +69,7 @@ func ClaimOf(object *resourcev1.ResourceClaim) *Claim {
 
 func isTrue(flag *bool) bool { return flag != nil && *flag }
 
-// demand is the content of a [placement.Demand].
+// demand is the content of a [snapshot.DeviceSelector].
 type demand struct {
 	Class       string                          `json:"class"`
 	Selectors   []resourcev1.DeviceSelector     `json:"selectors,omitempty"`

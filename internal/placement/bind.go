@@ -54,7 +54,8 @@ func (c *Cycle) Bind(node string) (*Binding, error) {
 // No plan has then offered the node to the waiters.
 func (c *Cycle) isStale(n *snapshot.Node) bool {
 	tooFew := n.Allocatable != nil && n.Allocatable[names.GPUResource] < int64(c.Pod.GPUs)
-	return n.Allocator != nil && (tooFew || c.Pod.Unmet != nil && c.Pod.Unmet(n) != "")
+	ruledOut := c.Pod.Unmet != nil && c.Pod.Unmet(n) != ""
+	return n.Allocator != nil && (tooFew || ruledOut)
 }
 
 func (c *Cycle) checkAsOffered(n *snapshot.Node, attempt *snapshot.Attempt) error {

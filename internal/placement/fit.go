@@ -96,7 +96,8 @@ func Fit(d snapshot.Devices, r snapshot.Request) Verdict {
 		return verdict
 	}
 	const held = "held for pods ahead of it in the queue"
-	switch d.Free |= d.ReservedForOthers; {
+	d.Free |= d.ReservedForOthers
+	switch {
 	case fitFree(d, r).Tier == Refused:
 	case verdict.Unlinked:
 		verdict.Reason += "; some are " + held
@@ -195,13 +196,15 @@ func refuseUnlinked(d snapshot.Devices, r snapshot.Request, policy names.Policy)
 
 // room counts how many such pods the node could take one after another, none of a worse quality than the first.
 func room(d snapshot.Devices, r snapshot.Request, first allocator.Choice) int {
-	pods, free := 1, d.Free&^first.GPUs
+	pods := 1
+	free := d.Free &^ first.GPUs
 	for !r.Alone && d.Own == 0 {
 		next, err := Choose(d, free, r)
 		if err != nil || next.Quality < first.Quality {
 			break
 		}
-		pods, free = pods+1, free&^next.GPUs
+		pods++
+		free &^= next.GPUs
 	}
 	return pods
 }

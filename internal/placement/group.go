@@ -136,13 +136,15 @@ func (g group) scores(nodes []*snapshot.Node, verdicts []*Verdict) []*groupScore
 		room      int32
 		hasMember bool
 	}
-	scores, known := make([]*groupScore, len(nodes)), map[kind]*groupScore{}
+	scores := make([]*groupScore, len(nodes))
+	known := map[kind]*groupScore{}
 	for i, v := range verdicts {
 		if v.Tier != best {
 			continue
 		}
 		k := kind{nodes[i].LocationHandle, int32(v.Room), g.nodes[nodes[i].Name]}
-		if scores[i] = known[k]; scores[i] == nil {
+		scores[i] = known[k]
+		if scores[i] == nil {
 			scores[i] = g.score(nodes[i], v.Room, roomIn)
 			known[k] = scores[i]
 		}
@@ -151,10 +153,11 @@ func (g group) scores(nodes []*snapshot.Node, verdicts []*Verdict) []*groupScore
 }
 
 // score starts with the distance to the nearest member. Then comes how many waiting members could follow, from the
-// widest area down to the node. For the first member, whose fellows may not all exist yet, the most room in its
+// widest domain down to the node. For the first member, whose fellows may not all exist yet, the most room in its
 // domain or under its leaf then decides.
 func (g group) score(n *snapshot.Node, onNode int, roomIn map[snapshot.Location]int) *groupScore {
-	score, room := &groupScore{int32(g.distance(n))}, onNode
+	score := &groupScore{int32(g.distance(n))}
+	room := onNode
 	for level := range snapshot.DomainLevels + 1 {
 		if level > 0 {
 			room = max(room, roomIn[n.Location.At(level-1)])
@@ -162,8 +165,10 @@ func (g group) score(n *snapshot.Node, onNode int, roomIn map[snapshot.Location]
 		score[1+snapshot.DomainLevels-level] = -int32(min(room, g.waiting))
 	}
 	if len(g.nodes) == 0 {
-		inDomain, underLeaf := max(roomIn[n.Location.At(0)], 0), roomIn[n.Location.At(1)]
-		copy(score[2+snapshot.DomainLevels:], []int32{-int32(max(inDomain, underLeaf, onNode)), -int32(inDomain), -int32(onNode)})
+		inDomain := max(roomIn[n.Location.At(0)], 0)
+		underLeaf := roomIn[n.Location.At(1)]
+		most := max(inDomain, underLeaf, onNode)
+		copy(score[2+snapshot.DomainLevels:], []int32{-int32(most), -int32(inDomain), -int32(onNode)})
 	}
 	return score
 }

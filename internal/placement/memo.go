@@ -30,7 +30,8 @@ type Memo struct {
 func (m *Memo) borrow(request memoKey) (table verdictTable, giveBack func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if table = m.tables[request]; table == nil || len(table) > maxMemoDevices {
+	table = m.tables[request]
+	if table == nil || len(table) > maxMemoDevices {
 		table = verdictTable{}
 	}
 	delete(m.tables, request)

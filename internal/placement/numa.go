@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"math/bits"
@@ -49,7 +50,8 @@ func Choose(d snapshot.Devices, free topology.Set, r snapshot.Request) (allocato
 		if err != nil {
 			return allocator.Choice{}, err
 		}
-		reusable, taken = reusable|choice.GPUs&^taken, choice.GPUs
+		reusable |= choice.GPUs &^ taken
+		taken = choice.GPUs
 		if !c.PassesOn {
 			reusable &^= topology.SetOf(reusable.Indexes()[:c.GPUs]...)
 		}
@@ -74,7 +76,9 @@ func pool(d snapshot.Devices, usable, must topology.Set, size int) (topology.Set
 	if len(nodes) == 0 || len(nodes) > maxNUMANodes {
 		return t.All(), nil
 	}
-	best, bestWidth, idealWidth := t.All(), len(nodes)+1, len(nodes)
+	best := t.All()
+	bestWidth := len(nodes) + 1
+	idealWidth := len(nodes)
 	for mask := uint(1); mask < 1<<len(nodes); mask++ {
 		var gpus topology.Set
 		for k := range topology.Set(mask).All() {
@@ -85,11 +89,14 @@ func pool(d snapshot.Devices, usable, must topology.Set, size int) (topology.Set
 			idealWidth = min(idealWidth, width)
 		}
 		if width < bestWidth && gpus.Contains(must) && (gpus&usable).Len() >= size {
-			best, bestWidth = gpus, width
+			best = gpus
+			bestWidth = width
 		}
 	}
-	policy := d.NUMA.Policy
-	if policy == names.NUMARestricted && bestWidth > idealWidth || policy == names.NUMASingleNode && bestWidth > 1 {
+	switch {
+	case d.NUMA.Policy == names.NUMARestricted && bestWidth > idealWidth:
+		return 0, errMisaligned
+	case d.NUMA.Policy == names.NUMASingleNode && bestWidth > 1:
 		return 0, errMisaligned
 	}
 	return best, nil
@@ -121,16 +128,19 @@ func numaNodes(t *topology.Topology, gpus topology.Set) (nodes []topology.Set) {
 func chooseInGroup(d snapshot.Devices, whole allocator.Request) (best allocator.Choice, err error) {
 	err = &allocator.ShortageError{Size: whole.Size}
 	for _, group := range d.Groups.Sets() {
-		within, graded := whole, whole
+		within := whole
 		within.Free &= group
 		choice, short := d.Allocator.Choose(within)
 		if short != nil || !group.Contains(choice.GPUs) {
 			continue
 		}
+		graded := whole
 		graded.MustInclude = choice.GPUs // the loss is the whole node's
 		choice, _ = d.Allocator.Choose(graded)
-		if err != nil || choice.Quality > best.Quality || choice.Quality == best.Quality && choice.Loss < best.Loss {
-			best, err = choice, nil
+		better := cmp.Or(cmp.Compare(choice.Quality, best.Quality), cmp.Compare(best.Loss, choice.Loss)) > 0
+		if err != nil || better {
+			best = choice
+			err = nil
 		}
 	}
 	return best, err

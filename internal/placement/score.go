@@ -36,7 +36,8 @@ func (c cost) compare(other cost) int {
 }
 
 func (c *Cycle) cost(v *Verdict) cost {
-	weight, loss := c.Snapshot.LossWeight, v.Choice.Loss
+	weight := c.Snapshot.LossWeight
+	loss := v.Choice.Loss
 	switch {
 	case c.Pod.SkipBinPacking:
 		return cost{}
@@ -155,7 +156,7 @@ func (c *Cycle) best(nodes []*snapshot.Node, verdicts []*Verdict, g group) int {
 		case best < 0 || v.Tier > verdicts[best].Tier:
 			best = i
 		case v.Tier == verdicts[best].Tier:
-			if order := costOf(i).compare(costOf(best)); order < 0 || order == 0 && nodes[i].Name < nodes[best].Name {
+			if cmp.Or(costOf(i).compare(costOf(best)), cmp.Compare(nodes[i].Name, nodes[best].Name)) < 0 {
 				best = i
 			}
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
-// TakeOver returns the pod's own reservation on the first set that a [Snapshot.Handover] will free for it, if any.
+// TakeOver returns the pod's own reservation on the first set that a [snapshot.Snapshot.Handover] will free for it, if any.
 // A set is passed over once its pod is overdue, if this pod could not start there, or if an earlier waiter has it.
 func (c *Cycle) TakeOver() (first snapshot.Reservation) {
 	if c.Pod.Workload == "" {

@@ -35,17 +35,19 @@ func (c SetCounter) Count(n *snapshot.Node) (sets int) {
 			sets++
 		}
 	}
-	devices, key := n.Devices, n.DevicesHandle
-	for _, hold := range n.DisjointReservations() {
-		if hold.BlocksSamePriority && !c.subtracted(hold.Owner) {
-			devices.Free &^= hold.GPUs
+	devices := n.Devices
+	key := n.DevicesHandle
+	for _, reservation := range n.DisjointReservations() {
+		if reservation.BlocksSamePriority && !c.subtracted(reservation.Owner) {
+			devices.Free &^= reservation.GPUs
 			key = unique.Make(devices)
 		}
 	}
 	free, known := c.free[key]
 	if !known {
 		for verdict := Fit(devices, c.request); verdict.Fits(); verdict = Fit(devices, c.request) {
-			free, devices.Free = free+1, devices.Free&^verdict.Choice.GPUs
+			free++
+			devices.Free &^= verdict.Choice.GPUs
 		}
 		c.free[key] = free
 	}

@@ -22,7 +22,7 @@ type WaitPolicy struct {
 	Settings *snapshot.Settings
 	// Pod has the time since which it, or its gang, has found no node.
 	Pod *snapshot.Pod
-	// CouldStartSince is as [Wait.Since].
+	// CouldStartSince is as [snapshot.Wait.Since].
 	CouldStartSince time.Time
 	// LateMember is true if the pod's gang has started.
 	LateMember bool

@@ -29,7 +29,7 @@ func (s Strategy) IsBaseline() bool { return s == Stock || s == Packed }
 // Options say how pods are placed.
 type Options struct {
 	Strategy Strategy
-	// MaxWait is the chart's defaultMaxWait. If it is not set, the limit is [placement.DefaultMaxWait].
+	// MaxWait is the chart's defaultMaxWait. If it is not set, the limit is [snapshot.DefaultMaxWait].
 	MaxWait names.MaxWait
 	// HoldAfter and HoldLimit are as in [placement.Settings].
 	HoldAfter names.Delay

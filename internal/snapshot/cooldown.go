@@ -20,7 +20,7 @@ const (
 // CooldownKey names a workload, a waiter or a gang.
 type CooldownKey string
 
-// refused ends the key of a short rest, which stands apart from the workload's count of plans.
+// refused ends the key of a short cooldown, which stands apart from the workload's count of plans.
 const refused CooldownKey = "/refused"
 
 // Cooldown keeps a workload from being moved again and again, and a waiter from having that done for it.
@@ -28,6 +28,10 @@ type Cooldown struct {
 	// Plans counts those that it has been in. They are forgotten at Until.
 	Plans int       `json:"plans"`
 	Until time.Time `json:"until"`
+}
+
+func (c Cooldown) blocks(now time.Time) bool {
+	return c.Plans >= mostPlans && now.Before(c.Until)
 }
 
 // WorkloadKey names what the pod is a replica of.
@@ -43,23 +47,23 @@ func (s *Snapshot) WaiterKey(pod *Pod) CooldownKey {
 	return CooldownKey(pod.ID)
 }
 
-// InCooldown reports whether it may be in no further plan now.
+// InCooldown reports whether the workload or waiter may be in no further plan now.
 func (s *Snapshot) InCooldown(key CooldownKey) bool {
-	rests := func(rest Cooldown) bool { return rest.Plans >= mostPlans && s.Now.Before(rest.Until) }
-	return len(s.Moves.Cooldowns) > 0 && (rests(s.Moves.Cooldowns[key]) || rests(s.Moves.Cooldowns[key+refused]))
+	cooldowns := s.Moves.Cooldowns
+	return len(cooldowns) > 0 && (cooldowns[key].blocks(s.Now) || cooldowns[key+refused].blocks(s.Now))
 }
 
-// Full reports whether the record has no room for the rests of another plan.
+// Full reports whether the record has no room for the cooldowns of another plan.
 func (r MoveRecord) Full(now time.Time) bool {
 	return len(r.Cooldowns) >= mostCooldowns && len(r.pruned(now).Cooldowns) >= mostCooldowns
 }
 
-// pruned returns a copy without the rests that are over.
+// pruned returns a copy without the cooldowns that are over.
 func (r MoveRecord) pruned(now time.Time) MoveRecord {
-	rests := map[CooldownKey]Cooldown{}
-	maps.Copy(rests, r.Cooldowns)
-	maps.DeleteFunc(rests, func(_ CooldownKey, rest Cooldown) bool { return !now.Before(rest.Until) })
-	r.Cooldowns = rests
+	cooldowns := map[CooldownKey]Cooldown{}
+	maps.Copy(cooldowns, r.Cooldowns)
+	maps.DeleteFunc(cooldowns, func(_ CooldownKey, cooldown Cooldown) bool { return !now.Before(cooldown.Until) })
+	r.Cooldowns = cooldowns
 	return r
 }
 
@@ -70,21 +74,24 @@ func (r MoveRecord) Refused(workload CooldownKey, now time.Time) MoveRecord {
 	return r
 }
 
-// With returns the record with the next state of its plan. One that has ended has its workloads rest.
+// With returns the record with the next state of its plan. One that has ended starts its workloads' cooldowns.
 func (r MoveRecord) With(plan MovePlan) MoveRecord {
+	r.Plan = &plan
 	// A pod that has got its links has no cause to be moved for them again.
-	if r.Plan = &plan; plan.UnderWay() || len(plan.Moves) == 0 || plan.Reason == ForLinks && plan.Failure == "" {
+	gotLinks := plan.Reason == ForLinks && plan.Failure == ""
+	if plan.UnderWay() || len(plan.Moves) == 0 || gotLinks {
 		return r
 	}
 	r = r.pruned(plan.Ended)
 	counted := map[CooldownKey]bool{}
 	for _, move := range plan.Moves {
-		rest := Cooldown{r.Cooldowns[move.Workload].Plans + 1, plan.Ended.Add(workloadCooldown)}
+		cooldown := Cooldown{r.Cooldowns[move.Workload].Plans + 1, plan.Ended.Add(workloadCooldown)}
 		if plan.Failure != "" {
-			rest.Plans = mostPlans
+			cooldown.Plans = mostPlans
 		}
 		if !counted[move.Workload] {
-			r.Cooldowns[move.Workload], counted[move.Workload] = rest, true
+			r.Cooldowns[move.Workload] = cooldown
+			counted[move.Workload] = true
 		}
 	}
 	if plan.Waiter != "" {

@@ -17,7 +17,7 @@ const (
 const RenewClaim = "create the pod and the claim again"
 
 // DeviceSelector is the class, selectors, tolerations and constraints of a pod's ResourceClaims, in a form that only
-// [Node.Offer] reads. It is empty for a pod that asks for the extended resource alone.
+// [Node.MatchingDevices] reads. It is empty for a pod that asks for the extended resource alone.
 type DeviceSelector string
 
 // MatchingDevices is what a node's DRA driver has for a demand, whether that is free or not.
@@ -93,10 +93,14 @@ func (n *Node) For(r Request) Devices {
 	case !n.CanServe(has):
 		d.Fault = UnusableClaim
 	default:
-		d.Own, d.Unmatched = has.GPUs, has.Count > has.GPUs.Len()
-		d.Free, offer.GPUs = d.Free|d.Own, offer.GPUs|d.Own
+		d.Own = has.GPUs
+		d.Unmatched = has.Count > has.GPUs.Len()
+		d.Free |= d.Own
+		offer.GPUs |= d.Own
 	}
-	d.Healthy, d.Free, d.Groups = usable&offer.GPUs, d.Free&offer.GPUs, offer.Groups
+	d.Healthy = usable & offer.GPUs
+	d.Free &= offer.GPUs
+	d.Groups = offer.Groups
 	return d
 }
 

@@ -17,18 +17,19 @@ type Location struct {
 	Switches [MaxLevels]string
 }
 
-// A group can share a node, or an area: a domain, or what is below a switch of some level.
+// DomainLevels counts the levels of topology domains: the NVLink domain, and then each level of switches.
 const DomainLevels = 1 + MaxLevels
 
-// At identifies the nth area around a location. It is zero if that is unknown. A switch is known by
-// its own name and those above it, since names need only differ below one parent.
-func (l Location) At(n int) (At Location) {
-	if n == 0 {
-		At.Domain = l.Domain
-	} else if l.Switches[n-1] != "" {
-		copy(At.Switches[n-1:], l.Switches[n-1:])
+// At identifies the topology domain of one level around a location. It is zero if that is unknown. A switch is known
+// by its own name and those above it, since names need only differ below one parent.
+func (l Location) At(level int) Location {
+	var domain Location
+	if level == 0 {
+		domain.Domain = l.Domain
+	} else if l.Switches[level-1] != "" {
+		copy(domain.Switches[level-1:], l.Switches[level-1:])
 	}
-	return At
+	return domain
 }
 
 // TopologyDomain is an NVLink domain, or what is below one switch. The zero value is the whole cluster.
@@ -37,16 +38,17 @@ type TopologyDomain struct {
 	location Location
 }
 
-// DomainOf returns the area of a kind that the node is in. That is false if it is in none, or the kind is unknown.
+// DomainOf returns the domain of a kind that the node is in. That is false if it is in none, or the kind is unknown.
 func (s *Snapshot) DomainOf(n *Node, within string) (TopologyDomain, bool) {
 	level := 1 + slices.Index(s.Levels, within)
-	if level == 0 && within != names.WithinDomain || n.Location.At(level) == (Location{}) {
+	unknownKind := level == 0 && within != names.WithinDomain
+	if unknownKind || n.Location.At(level) == (Location{}) {
 		return TopologyDomain{}, within == ""
 	}
 	return TopologyDomain{level, n.Location.At(level)}, true
 }
 
-// Contains reports whether the node is in the area.
-func (a TopologyDomain) Contains(n *Node) bool {
-	return a == TopologyDomain{} || n.Location.At(a.level) == a.location
+// Contains reports whether the node is in the domain.
+func (d TopologyDomain) Contains(n *Node) bool {
+	return d == TopologyDomain{} || n.Location.At(d.level) == d.location
 }

@@ -138,7 +138,8 @@ func NewNode(n Node) *Node {
 	slices.SortFunc(n.Nominees, func(a, b *Pending) int {
 		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.ID, b.ID))
 	})
-	n.DevicesHandle, n.LocationHandle = unique.Make(n.Devices), unique.Make(n.Location)
+	n.DevicesHandle = unique.Make(n.Devices)
+	n.LocationHandle = unique.Make(n.Location)
 	n.HasBinds = slices.ContainsFunc(n.Holders, func(h Holder) bool { return h.Basis == Assumed })
 	n.HasGroups = slices.ContainsFunc(n.Holders, func(h Holder) bool { return h.Group != "" })
 	n.serviceDevices = n.DevicesHandle

@@ -29,13 +29,13 @@ type Request struct {
 	Allocated       Allocation
 	UnmanagedClaims UnmanagedClaims
 
-	// The rest depends on the cluster, and is filled in by [Snapshot.Cycle].
+	// The rest depends on the cluster, and is filled in by a scheduling cycle.
 
 	// FallenBack is true if an auto pod takes the best GPUs that are free. A pod that has it set keeps it.
 	FallenBack bool
-	// Replaces is true if a pod of its workload is leaving a linked set that it can have. See [Cycle.TakeOver].
+	// Replaces is true if a pod of its workload is leaving a linked set that it can have.
 	Replaces bool
-	// Linkable is true if [Devices.CouldLink] holds for some node that the pod may run on.
+	// Linkable is true if some node that the pod may run on could link its GPUs.
 	Linkable      bool
 	DefaultPolicy names.Policy
 }
@@ -87,7 +87,8 @@ func (c Containers) List() (list []Container) {
 // Distinct drops the init containers that cannot change what the kubelet does: those that ask for as many GPUs as an
 // earlier one that passed on the very same GPUs. A pod can have thousands.
 func Distinct(containers []Container) (distinct []Container) {
-	reusable, seen := 0, map[int]bool{}
+	reusable := 0
+	seen := map[int]bool{}
 	for _, c := range containers {
 		switch {
 		case !c.PassesOn:

@@ -92,7 +92,8 @@ func (s Snapshot) WithNodes(changed map[string]*Node) Snapshot {
 			all[node.Name] = node
 		}
 	}
-	s.Nodes, s.index = nil, make(map[string]int, len(all))
+	s.Nodes = nil
+	s.index = make(map[string]int, len(all))
 	// The keys are cut from one string. Each call compares all of them, which is slow if they lie apart.
 	sorted := slices.Sorted(maps.Keys(all))
 	keys := strings.Join(sorted, "")

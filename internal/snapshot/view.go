@@ -103,7 +103,7 @@ func (s *Snapshot) Stays(pod *Pod, view View) bool {
 	return true
 }
 
-// MayStay is [Snapshot.stays] for a pod that can be on any node. Nobody knows which pods will end first, so those that
+// MayStay is [Snapshot.Stays] for a pod that can be on any node. Nobody knows which pods will end first, so those that
 // are not terminating count in a distant view too.
 func (s *Snapshot) MayStay(pod *Pod, view View) bool {
 	view.horizon = min(view.horizon, afterTermination)

@@ -31,10 +31,10 @@ func unoffered(n *snapshot.Node, r *snapshot.Request) string {
 
 // unmetByUnmanaged says why the claims that kube-scheduler allocates by itself rule the node out.
 func (f *Filter) unmetByUnmanaged(n *snapshot.Node) string {
-	switch alone := &f.Pod.UnmanagedClaims; {
-	case alone.GPUs == 0:
+	switch claims := &f.Pod.UnmanagedClaims; {
+	case claims.GPUs == 0:
 		return ""
-	case alone.Has.IsOff(n):
+	case claims.Has.IsOff(n):
 		return snapshot.AllocatedElsewhere
 	}
 	return f.UnsafeForUnmanaged(n)
@@ -44,17 +44,18 @@ const SinceUnmanaged = "since kube-scheduler chooses the GPUs of one of the pod'
 
 // UnsafeForUnmanaged says why kube-scheduler's choice could do harm on the node even if that were empty.
 func (f *Filter) UnsafeForUnmanaged(n *snapshot.Node) string {
-	alone, request := f.Pod.UnmanagedClaims, f.Pod.Request
+	claims := f.Pod.UnmanagedClaims
+	request := f.Pod.Request
 	request.DefaultPolicy = f.Snapshot.Policy
 	switch policy, _ := request.PolicyOn(n.Policy); {
-	case alone.GPUs > 0 && !n.DRA && n.Allocatable[names.GPUResource] > 0:
+	case claims.GPUs > 0 && !n.DRA && n.Allocatable[names.GPUResource] > 0:
 		return snapshot.NoDriver
-	case alone.MaySplit && policy == names.Require && !n.AllLinked:
+	case claims.MaySplit && policy == names.Require && !n.AllLinked:
 		return "policy require cannot be assured, " + SinceUnmanaged +
 			" (to run anyway, set the pod's annotation " + names.PolicyAnnotation + "=auto)"
-	case alone.Has.Node == n.Name && n.DRA && !n.CanServe(alone.Has):
+	case claims.Has.Node == n.Name && n.DRA && !n.CanServe(claims.Has):
 		return snapshot.UnusableClaim
-	case alone.Takes && n.Unsound != 0:
+	case claims.Takes && n.Unsound != 0:
 		return "the node has a free GPU that is out of service and could be allocated, " + SinceUnmanaged +
 			" (an admin can give that GPU a device taint)"
 	}

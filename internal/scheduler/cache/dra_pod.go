@@ -15,7 +15,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
-// trimmed keeps of a pod what [gpupod.ReadAsking] needs, for reading it again when its claims change.
+// trimmed keeps of a pod what [gpupod.ReadWithRequest] needs, for reading it again when its claims change.
 func trimmed(object *corev1.Pod) *corev1.Pod {
 	kept := &corev1.Pod{ObjectMeta: object.ObjectMeta, Spec: object.Spec, Status: object.Status}
 	kept.ManagedFields = slices.DeleteFunc(slices.Clone(kept.ManagedFields), func(e metav1.ManagedFieldsEntry) bool {
