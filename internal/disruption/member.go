@@ -10,11 +10,9 @@ import (
 // kube-scheduler does not try a pod again because its gang is now complete, and takes no victim for a pod that fits
 // beside fellows that are not bound yet. So the extender evicts for the members of a gang, where it can.
 
-// EvictsForMember reports whether the extender may evict for a member of a gang on the node. kube-scheduler asks about
-// a pod only if its volumes are bound, or can be.
+// EvictsForMember reports whether the extender may evict for a member of a gang on the node.
 func EvictsForMember(s *snapshot.Snapshot, pod *snapshot.Pending, n *snapshot.Node) bool {
-	hasVolumes := s.HasItsVolumes(pod.Pod) || pod.Attempt != nil
-	return MayEvictFor(pod) && hasVolumes && (s.EvictFor != names.EvictForNone || n.DRA)
+	return MayEvictFor(pod) && s.CanHaveVolumes(pod) && (s.EvictFor != names.EvictForNone || n.DRA)
 }
 
 // MemberSearch finds the victims for one member of a gang that is being tried out.
@@ -40,12 +38,16 @@ func (m MemberSearch) Within(n *snapshot.Node, gpus topology.Set) (Choice, bool)
 	if !c.Filter(n, snapshot.Empty).OK() {
 		return Choice{}, false
 	}
-	if gpus != 0 && n.NUMA.Policy == "" {
-		rest := snapshot.Reservation{Owner: &snapshot.Pod{}, Reason: snapshot.ReasonMove, GPUs: n.Healthy &^ gpus}
-		narrowed := n.WithReservations(rest)
-		return m.on(n, narrowed)
+	return m.on(n, narrowTo(n, gpus))
+}
+
+// narrowTo returns a copy of the node on which no other GPUs are open. Under a Topology Manager, the kubelet has the say.
+func narrowTo(n *snapshot.Node, gpus topology.Set) *snapshot.Node {
+	if gpus == 0 || n.NUMA.Policy != "" {
+		return n
 	}
-	return m.on(n, n)
+	rest := snapshot.Reservation{Owner: &snapshot.Pod{}, Reason: snapshot.ReasonMove, GPUs: n.Healthy &^ gpus}
+	return n.WithReservations(rest)
 }
 
 // on searches among the GPUs that are open on the narrowed copy of the node.

@@ -38,6 +38,40 @@ func (c Cost) Compare(other Cost) int {
 		c.GPUs-other.GPUs, c.pods-other.pods)
 }
 
+// NoVictims is the lowest cost.
+var NoVictims = Cost{priority: math.MinInt32}
+
+// Plus returns the cost of two choices together.
+func (c Cost) Plus(other Cost) Cost {
+	return Cost{
+		Violations: c.Violations + other.Violations,
+		priority:   max(c.priority, other.priority),
+		unlinked:   c.unlinked || other.unlinked,
+		GPUs:       c.GPUs + other.GPUs,
+		pods:       c.pods + other.pods,
+	}
+}
+
+// CostOf returns that of victims on any nodes.
+func CostOf(s *snapshot.Snapshot, victims ...snapshot.Holder) Cost {
+	cost := NoVictims
+	cost.pods = len(victims)
+	spent := map[snapshot.BudgetID]int{}
+	for i, victim := range victims {
+		cost.GPUs += stoppedGPUs(s, victim, victims[:i])
+		cost.priority = max(cost.priority, victim.Priority)
+		violates := false
+		for _, budget := range victim.Budgets {
+			spent[budget]++
+			violates = violates || spent[budget] > s.Budgets[budget]
+		}
+		if violates {
+			cost.Violations++
+		}
+	}
+	return cost
+}
+
 // search finds who is in a pod's way on one node.
 type search struct {
 	cycle *placement.Cycle
@@ -115,26 +149,14 @@ func (s *search) verdictWithout(victims []snapshot.Holder) *placement.Verdict {
 }
 
 func (s *search) cost(victims ...snapshot.Holder) Cost {
-	h := Cost{priority: math.MinInt32, pods: len(victims)}
 	if s.fewest {
-		return h
+		return Cost{priority: NoVictims.priority, pods: len(victims)}
 	}
-	spent := map[snapshot.BudgetID]int{}
-	for i, victim := range victims {
-		h.GPUs += stoppedGPUs(s.cycle.Snapshot, victim, victims[:i])
-		if !s.moving {
-			h.priority = max(h.priority, victim.Priority)
-		}
-		violates := false
-		for _, budget := range victim.Budgets {
-			spent[budget]++
-			violates = violates || spent[budget] > s.cycle.Snapshot.Budgets[budget]
-		}
-		if violates {
-			h.Violations++
-		}
+	cost := CostOf(s.cycle.Snapshot, victims...)
+	if s.moving {
+		cost.priority = NoVictims.priority
 	}
-	return h
+	return cost
 }
 
 // stoppedGPUs counts the GPUs of the work that stops with a victim, beyond what stops with the earlier ones.

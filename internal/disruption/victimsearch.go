@@ -135,6 +135,7 @@ func (v VictimSearch) couldStart(withoutLinks *placement.Cycle) bool {
 
 // on returns the cheapest victims on one node after whose end the goal's pod fits.
 func (v VictimSearch) on(goal *placement.Cycle, n *snapshot.Node) (Choice, bool) {
+	n = narrowTo(n, v.Cycle.MemberSet()) // the plan has chosen it with regard to the whole gang
 	s, mayBreakBudgets, ok := v.searchOn(goal, n)
 	if !ok {
 		return Choice{}, false

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // These give no figure, so that they do not change while the pod waits.
@@ -38,6 +39,14 @@ func (c *Cycle) join(gang *snapshot.Gang) {
 
 // IsMember reports whether the pod starts with a gang.
 func (c *Cycle) IsMember() bool { return c.member != nil }
+
+// MemberSet returns the GPUs that are reserved for a member of a gang. It is empty for any other pod.
+func (c *Cycle) MemberSet() topology.Set {
+	if c.member == nil {
+		return 0
+	}
+	return c.member.reservation.GPUs
+}
 
 // MayTakeVictimsOn reports whether the pod may have victims on the node. A member of a gang may have them only on the
 // set that a plan has reserved for that, since only a plan knows that the whole gang then fits.

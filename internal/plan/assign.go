@@ -1,10 +1,12 @@
 package plan
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 	"time"
 
+	"github.com/gpu-islands/gpu-islands/internal/disruption"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -24,7 +26,9 @@ type set struct {
 	linked bool
 	// leaving are the pods that have to be gone first.
 	leaving []snapshot.Holder
-	// cost chooses among domains. It is 0 for a set that could not be better.
+	// harm is the cost of the victims among them, if there are any.
+	harm *disruption.Cost
+	// cost chooses among domains with the same harm. It is 0 for a set that could not be better.
 	cost float64
 	// idles is what a filling reservation on it counts towards the limit on idle GPUs.
 	idles int
@@ -37,17 +41,26 @@ type set struct {
 }
 
 func (s set) reservation(e *entry, n *snapshot.Node) snapshot.Reservation {
-	return snapshot.Reservation{
+	r := snapshot.Reservation{
 		Owner: s.member.pod, Key: e.key, Reason: s.reason, Node: n.Name, GPUs: s.gpus,
 		Ready: s.ready, NeedsVictims: s.needsVictims(), BlocksSamePriority: s.blocksEquals, Until: s.until,
 	}
+	// A gang's first member can be bound before the next plan, and no older equal may then take another's set.
+	if s.ready && e.gang != nil {
+		r.Key.Committed = true
+	}
+	return r
 }
 
-// needsVictims reports whether pods have yet to be preempted or evicted for the set.
-func (s set) needsVictims() bool {
-	stays := func(h snapshot.Holder) bool { return !h.Terminating }
-	return s.reason == snapshot.ReasonPreemption && slices.ContainsFunc(s.leaving, stays)
+// victims returns the pods that have yet to be preempted or evicted for the set.
+func (s set) victims() []snapshot.Holder {
+	if s.reason != snapshot.ReasonPreemption {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(s.leaving), func(h snapshot.Holder) bool { return h.Terminating })
 }
+
+func (s set) needsVictims() bool { return len(s.victims()) > 0 }
 
 // assignment is a set for each of some members, in one domain.
 type assignment struct {
@@ -63,6 +76,26 @@ func (a assignment) cost() (sum float64) {
 		sum += s.cost
 	}
 	return sum
+}
+
+func (a assignment) harm() disruption.Cost {
+	sum := disruption.NoVictims
+	for _, s := range a.sets {
+		if s.harm != nil {
+			sum = sum.Plus(*s.harm)
+		}
+	}
+	return sum
+}
+
+// compare orders assignments, the best first.
+func (a assignment) compare(other assignment) int {
+	return cmp.Or(other.found-a.found, a.harm().Compare(other.harm()), cmp.Compare(a.cost(), other.cost()))
+}
+
+// isIdeal reports whether no other domain could have a better assignment.
+func (a assignment) isIdeal() bool {
+	return a.complete && a.cost() == 0 && a.harm() == disruption.NoVictims
 }
 
 // finder yields the sets that a member could have, the best first, given those of the members before it.
@@ -105,10 +138,10 @@ func (c *cluster) assign(s search) (best assignment) {
 	}
 	for _, d := range c.domainsFor(s) {
 		a := c.assignIn(d, s)
-		if a.found > best.found || (a.found == best.found && a.cost() < best.cost()) {
+		if a.compare(best) < 0 {
 			best = a
 		}
-		if a.complete && (a.cost() == 0 || d.hasPrevious(c, s.members)) {
+		if a.isIdeal() || (a.complete && d.hasPrevious(c, s.members)) {
 			break
 		}
 	}
@@ -130,6 +163,9 @@ func (c *cluster) assignIn(d *domain, s search) assignment {
 	most := a.found
 	for range mostOrders {
 		stuck := order[a.found]
+		if stuck.pod.RequiredAffinityTerms != nil {
+			break // it cannot go ahead of the pods that it needs
+		}
 		isFirst := !slices.ContainsFunc(order[:a.found], func(m *member) bool { return m.shape != stuck.shape })
 		if isFirst {
 			return assignment{found: most} // even by themselves, the members like it lack room
@@ -146,14 +182,20 @@ func (c *cluster) assignIn(d *domain, s search) assignment {
 	return a
 }
 
-// startingOrder puts the members last that need other pods beside them, and those first that had a set.
+// startingOrder puts the members last that need other pods beside them. Those go first that have had victims, so that
+// no fellow takes what these leave, and then those that had a set.
 func startingOrder(members []*member) []*member {
-	rank := func(m *member) (rank int) {
-		if m.pod.RequiredAffinityTerms != nil {
-			rank += 2
+	rank := func(m *member) int {
+		const needsOthers = 3
+		rank := 2
+		switch {
+		case m.waiter != nil && m.waiter.Nomination.Node != "":
+			rank = 0
+		case m.previous.Exists():
+			rank = 1
 		}
-		if !m.previous.Exists() {
-			rank++
+		if m.pod.RequiredAffinityTerms != nil {
+			rank += needsOthers
 		}
 		return rank
 	}
@@ -214,9 +256,7 @@ func (c *cluster) assignInOrder(d *domain, s search, order []*member, retries in
 func (c *cluster) occupy(e *entry, s set) {
 	n := c.Nodes[s.node]
 	if len(s.leaving) > 0 {
-		n = n.Without(func(h snapshot.Holder) bool {
-			return slices.ContainsFunc(s.leaving, func(other snapshot.Holder) bool { return other.Pod == h.Pod })
-		})
+		n = n.Without(isAmong(s.leaving))
 	}
 	s.reason = snapshot.ReasonQueue
 	s.ready = true
@@ -232,4 +272,11 @@ func holdersOf(n *snapshot.Node, gpus topology.Set) (holders []snapshot.Holder) 
 		}
 	}
 	return holders
+}
+
+// isAmong returns a test for the given pods.
+func isAmong(pods []snapshot.Holder) func(snapshot.Holder) bool {
+	return func(h snapshot.Holder) bool {
+		return slices.ContainsFunc(pods, func(other snapshot.Holder) bool { return other.Pod == h.Pod })
+	}
 }

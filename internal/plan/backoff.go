@@ -52,7 +52,7 @@ func (p *planner) hasExpired(pod *snapshot.Pending, r snapshot.Reservation) bool
 		allowed += time.Duration(gang.Size) * timePerMember
 	}
 	wasTried := pod.Attempt != nil && pod.Attempt.At.After(since)
-	if !wasTried && p.Now.Sub(p.LastAttempt) < busyFor {
+	if !wasTried && p.CanHaveVolumes(pod) && p.Now.Sub(p.LastAttempt) < busyFor {
 		allowed = max(allowed, longestReady)
 	}
 	return p.Now.Sub(since) >= allowed

@@ -18,8 +18,8 @@ const (
 	fallenBack
 	// anyGPUs takes the best GPUs that there are, whatever the policy.
 	anyGPUs
-	// unreserved is fallenBack, and keeps off all that is reserved, as a pod of a lower priority has to.
-	unreserved
+	// asLowerPriority is fallenBack, and keeps off all that is reserved, as a pod of a lower priority has to.
+	asLowerPriority
 )
 
 // equivalenceClass is the pods that fit the same nodes in the same way. Thousands wait, of few classes.
@@ -82,7 +82,7 @@ func (c *cluster) newClass(key classKey, member *snapshot.Pod) *equivalenceClass
 	if key.mode == anyGPUs {
 		pod.Policy = names.Prefer
 	}
-	if key.mode == unreserved {
+	if key.mode == asLowerPriority {
 		pod.Priority--
 	}
 	class := &equivalenceClass{cluster: c, cycle: placement.NewCycle(&c.Snapshot, pod), followed: len(c.Changed())}

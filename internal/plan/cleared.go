@@ -1,15 +1,13 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gpu-islands/gpu-islands/internal/disruption"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
-
-// violationCost makes any number of GPUs cheaper than one broken budget.
-const violationCost = 1e9
 
 // nominatedSet returns the set that a single pod's victims are leaving, if it has any.
 func (p *planner) nominatedSet(e *entry) assignment {
@@ -34,8 +32,8 @@ func (p *planner) clearedSets(e *entry, free options) assignment {
 	cannotPreempt := func(m *member) bool {
 		return !m.pod.Preempts || disruption.AwaitsPredecessor(p.classOf(e, m, patient).cycle)
 	}
-	goesOn := slices.ContainsFunc(e.members, func(m *member) bool { return m.previous.Reason == snapshot.ReasonPreemption })
-	mayBegin := e.key.Priority > p.LowestPriority && !p.gangTakesVictims
+	goesOn := e.wasPreempting()
+	mayBegin := e.key.Priority > p.LowestPriority && !p.gangHasBegun && !p.exceedsQuota(e)
 	if p.Budgets == nil || !(goesOn || mayBegin) || slices.ContainsFunc(e.members, cannotPreempt) {
 		return assignment{}
 	}
@@ -59,7 +57,7 @@ func (p *planner) clearedSets(e *entry, free options) assignment {
 	if !found.complete && !couldStart && !p.assignCleared(e, &victimFinder{mode: anyGPUs, takesNew: true}).complete {
 		found = p.assignCleared(e, &victimFinder{mode: fallenBack, takesNew: true, asScheduler: true})
 	}
-	return p.asReservations(e, found)
+	return p.asReservations(e, p.reprieve(e, found))
 }
 
 func (a assignment) isFree() bool {
@@ -67,16 +65,10 @@ func (a assignment) isFree() bool {
 }
 
 // asReservations keeps the free sets from being taken until all are free. It leaves them ready if the members that
-// exist need no others, and also if only kube-scheduler can take the victims: that counts only members which are bound.
+// exist need no others, or if a member gets no victims before its fellows are bound.
 func (p *planner) asReservations(e *entry, a assignment) assignment {
 	waits := func(s set) bool { return !s.ready && s.member.waiter != nil }
-	needsScheduler := func(s set) bool {
-		if !waits(s) || !s.needsVictims() {
-			return false
-		}
-		return s.cost >= violationCost || !disruption.EvictsForMember(&p.Snapshot, s.member.waiter, p.Nodes[s.node])
-	}
-	if e.startsOneByOne() || !slices.ContainsFunc(a.sets, waits) || slices.ContainsFunc(a.sets, needsScheduler) {
+	if e.startsOneByOne() || !slices.ContainsFunc(a.sets, waits) || slices.ContainsFunc(a.sets, p.needsFellowsBound) {
 		return a
 	}
 	for i := range a.sets {
@@ -84,6 +76,36 @@ func (p *planner) asReservations(e *entry, a assignment) assignment {
 		a.sets[i].reason = snapshot.ReasonPreemption
 	}
 	return a
+}
+
+// needsFellowsBound reports whether only kube-scheduler can take the set's victims, and sees no need to. It counts only
+// the members that are bound.
+func (p *planner) needsFellowsBound(s set) bool {
+	if s.member.waiter == nil || !s.needsVictims() {
+		return false
+	}
+	n := p.Nodes[s.node]
+	extenderEvicts := s.harm.Violations == 0 && disruption.EvictsForMember(&p.Snapshot, s.member.waiter, n)
+	return !extenderEvicts && s.class.cycle.Filter(n, snapshot.AfterTermination.UnderStock()).OK()
+}
+
+// shareVictims has a set wait for a fellow's victims, if it is free only once those have gone.
+func (p *planner) shareVictims(sets []set) {
+	for i := range sets {
+		s := &sets[i]
+		if !s.ready || (p.Nodes[s.node].Free.Contains(s.gpus) && s.class.admits(s.node)) {
+			continue
+		}
+		s.harm = nil
+		for _, fellow := range sets[:i] {
+			if fellow.node == s.node && !fellow.ready {
+				s.leaving = slices.Concat(s.leaving, fellow.leaving)
+				s.harm = cmp.Or(s.harm, fellow.harm)
+				s.ready = false
+				s.reason = snapshot.ReasonPreemption
+			}
+		}
+	}
 }
 
 // fitsUnderStock reports whether only reservations that stock Kubernetes does not have keep the gang from starting.
@@ -115,5 +137,7 @@ func (p *planner) assignCleared(e *entry, f *victimFinder) assignment {
 			s.failure.sets = preemptibleSets
 		}
 	}
-	return p.assign(s)
+	found := p.assign(s)
+	p.shareVictims(found.sets)
+	return found
 }

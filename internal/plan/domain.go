@@ -33,7 +33,7 @@ func (d *domain) hasPrevious(c *cluster, members []*member) bool {
 }
 
 // domainKindOf returns the zero value if the entry may spread over the whole cluster. A required affinity of all
-// members to the first one ties a gang to a domain as group-within does.
+// members to one of them ties a gang to a domain as group-within does.
 func (c *cluster) domainKindOf(e *entry) domainKind {
 	if e.gang == nil {
 		return domainKind{}
@@ -41,12 +41,18 @@ func (c *cluster) domainKindOf(e *entry) domainKind {
 	if e.gang.Within != "" {
 		return domainKind{within: e.gang.Within}
 	}
-	first := e.members[0].pod
-	isFree := func(m *member) bool { return !c.Needs(m.pod, first) }
-	if e.startsOneByOne() || slices.ContainsFunc(e.members, isFree) {
+	hasAffinity := func(m *member) bool { return m.pod.RequiredAffinityTerms != nil }
+	follower := slices.IndexFunc(e.members, hasAffinity)
+	if follower < 0 || e.startsOneByOne() {
 		return domainKind{}
 	}
-	return domainKind{topologyKey: first.RequiredAffinityTerms[0].TopologyKey}
+	leader := max(slices.IndexFunc(e.members, func(m *member) bool { return !hasAffinity(m) }), 0)
+	for i, m := range e.members {
+		if (i != leader || hasAffinity(m)) && !c.Needs(m.pod, e.members[leader].pod) {
+			return domainKind{}
+		}
+	}
+	return domainKind{topologyKey: e.members[follower].pod.RequiredAffinityTerms[0].TopologyKey}
 }
 
 // domainsOf lists those of a kind, in the order of their first nodes.

@@ -10,26 +10,28 @@ import (
 // entry is the pods that start together, with one position in the queue. A single pod is a gang of one.
 type entry struct {
 	key snapshot.QueueKey
-	// members has those that wait, the largest first, and then those that do not exist yet.
+	// members has those that wait, the largest first, and then those to come.
 	members []*member
 	// gang is nil for a single pod.
 	gang *gang
-	// idle is true if nothing may be reserved for it now.
-	idle bool
-	wait snapshot.Wait
+	// sitsOut is true if nothing may be reserved for it now.
+	sitsOut bool
+	wait    snapshot.Wait
 	// mode is how its members are placed, once its wait is decided.
 	mode mode
 }
 
 // member is a pod that needs a set.
 type member struct {
-	// waiter is nil if the pod only stands for members that do not exist yet. It is then listed once for each.
+	// waiter is nil if the pod only stands for members that have not been tried yet. It is then listed once for each.
 	waiter *snapshot.Pending
-	pod    *snapshot.Pod
-	shape  snapshot.ShapeID
+	// isAbsent is true if those do not even exist.
+	isAbsent bool
+	pod      *snapshot.Pod
+	shape    snapshot.ShapeID
 	// previous is the last plan's reservation for it.
 	previous snapshot.Reservation
-	// The rest is this plan's.
+	// queued, reservation and fallbackSet are what this plan has for it.
 	queued                   snapshot.Queued
 	reservation, fallbackSet snapshot.Reservation
 }
@@ -46,7 +48,12 @@ func (m *member) note(r snapshot.Reservation) {
 // startsOneByOne reports whether each member takes a set as it gets one, which is so once a gang has started.
 func (e *entry) startsOneByOne() bool { return e.gang != nil && e.gang.Placed != nil }
 
-// waiting returns the members that exist.
+// wasPreempting reports whether the last plan had victims for the entry.
+func (e *entry) wasPreempting() bool {
+	return slices.ContainsFunc(e.members, func(m *member) bool { return m.previous.Reason == snapshot.ReasonPreemption })
+}
+
+// waiting returns the members that are waiters.
 func (e *entry) waiting() []*member {
 	return e.members[:sort.Search(len(e.members), func(i int) bool { return e.members[i].waiter == nil })]
 }
@@ -81,7 +88,7 @@ func (p *planner) lineUp() (entries []*entry) {
 	for _, e := range entries {
 		for _, m := range e.waiting() {
 			p.rivals.add(m)
-			p.rivals.set(m, !e.idle && !m.previous.Ready)
+			p.rivals.set(m, !e.sitsOut && !m.previous.Ready)
 		}
 	}
 	return entries

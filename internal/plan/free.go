@@ -144,7 +144,8 @@ func (c *cluster) findFree(e *entry, mode mode, near *nearness) finder {
 				return
 			}
 			kept, tier := class.freeSetOn(m, earlier.domain, m.lastNode(), m.previous.GPUs)
-			isConfirmed := e.gang != nil && m.previous.Ready && tier != placement.Refused
+			wasPrepared := m.previous.Ready || m.previous.Reason == snapshot.ReasonPreemption
+			isConfirmed := e.gang != nil && wasPrepared && tier != placement.Refused
 			if (tier == best.verdict.Tier || isConfirmed) && !yield(kept) {
 				return
 			}
@@ -183,7 +184,7 @@ func (p *planner) assignFree(e *entry, mode mode) assignment {
 	}
 	near.surveys = mostSurveys
 	s.failure = failureKey{}
-	if nearer := p.assign(s); nearer.found >= found.found && nearer.cost() <= found.cost() {
+	if nearer := p.assign(s); nearer.compare(found) <= 0 {
 		return nearer
 	}
 	return found

@@ -70,7 +70,7 @@ func (p *planner) gangEntries(known *snapshot.Gang, waiters []*member) (entries 
 	}
 	for _, m := range waiters {
 		single := singleEntry(m)
-		single.idle = known.Placed == nil && !individually // it starts after its gang
+		single.sitsOut = known.Placed == nil && !individually // it starts after its gang
 		entries = append(entries, single)
 	}
 	return entries
@@ -112,7 +112,7 @@ func (p *planner) gangEntry(known *snapshot.Gang, waiters []*member, absent int)
 	for _, m := range waiters {
 		m.queued.Planned = true
 	}
-	e.idle = !g.status.Possible()
+	e.sitsOut = !g.status.Possible() || len(e.members) == 0
 	return e, false
 }
 
@@ -147,6 +147,9 @@ func (p *planner) judge(e *entry) (staysWhole bool) {
 		}
 	}
 	g.noSet = found.noSet
+	if g.Placed != nil && !found.holds { // room for the rest would be in vain
+		e.members = e.waiting()
+	}
 	if g.Placed == nil {
 		g.status.TooLarge = !found.holds
 		g.status.Unlinkable = found.holds && !found.starts
@@ -168,7 +171,8 @@ func gangKey(known *snapshot.Gang, waiters []*member) (key snapshot.QueueKey) {
 	} else {
 		key = waiters[0].pod.QueueKey()
 	}
-	key.Committed = known.MayStart()
+	isNewcomer := func(m *member) bool { return !known.IsCommittedTo(m.pod) }
+	key.Committed = known.MayStart() && !slices.ContainsFunc(waiters, isNewcomer)
 	for _, m := range waiters {
 		key.Priority = min(key.Priority, m.pod.Priority)
 		key.WaitingSince = earliest(key.WaitingSince, m.pod.WaitingSince)
@@ -177,7 +181,7 @@ func gangKey(known *snapshot.Gang, waiters []*member) (key snapshot.QueueKey) {
 	return key
 }
 
-// membersOf returns the waiters, and a stand-in for each missing member, which is taken to be like the youngest.
+// membersOf returns the waiters, and a stand-in for each missing member.
 func (p *planner) membersOf(known *snapshot.Gang, waiters []*member, missing int) []*member {
 	members := append(make([]*member, 0, len(waiters)+missing), waiters...)
 	slices.SortStableFunc(members, func(a, b *member) int { return b.pod.GPUs - a.pod.GPUs })
@@ -189,34 +193,51 @@ func (p *planner) membersOf(known *snapshot.Gang, waiters []*member, missing int
 			room = room[1:]
 		}
 	}
-	if missing == 0 {
-		return members
-	}
-	var pod snapshot.Pod
-	if len(waiters) > 0 {
-		pod = *waiters[len(waiters)-1].pod
-	} else {
-		pod = *known.Placed[0].Pod
-	}
-	pod.ID = snapshot.PodID(known.ID)
-	pod.Name = "(a member to come)"
-	pod.PVCs = nil
-	standIn := &member{pod: &pod, shape: p.shapeOf(&pod)}
-	for _, r := range room[:min(len(room), missing)] {
-		members = append(members, &member{pod: standIn.pod, shape: standIn.shape, previous: r})
-	}
-	for len(members) < len(waiters)+missing {
-		members = append(members, standIn)
+	for i, m := range p.standIns(known, waiters, missing) {
+		if i < len(room) {
+			m = new(*m)
+			m.previous = room[i]
+		}
+		members = append(members, m)
 	}
 	return members
 }
 
-// freeWorkers lets the members to come go where their leader may not. It reports whether there are any.
+// standIns returns one for each missing member. A member that does not exist yet is taken to be like the youngest.
+func (p *planner) standIns(known *snapshot.Gang, waiters []*member, missing int) (standIns []*member) {
+	standInFor := func(pod snapshot.Pod) *member {
+		pod.ID = snapshot.PodID(known.ID)
+		pod.Name = "(a member to come)"
+		pod.PVCs = nil
+		return &member{pod: &pod, shape: p.shapeOf(&pod)}
+	}
+	byShape := map[snapshot.ShapeID]*member{}
+	for _, pod := range known.Untried[:min(len(known.Untried), missing)] {
+		if byShape[pod.Shape] == nil {
+			byShape[pod.Shape] = standInFor(*pod)
+		}
+		standIns = append(standIns, byShape[pod.Shape])
+	}
+	if len(standIns) == missing {
+		return standIns
+	}
+	var absent *member
+	if len(waiters) > 0 {
+		absent = standInFor(*waiters[len(waiters)-1].pod)
+	} else {
+		absent = standInFor(*known.Placed[0].Pod)
+	}
+	absent.isAbsent = true
+	return append(standIns, slices.Repeat([]*member{absent}, missing-len(standIns))...)
+}
+
+// freeWorkers lets the members that do not exist yet go where their leader may not. It reports whether there are any.
 func (p *planner) freeWorkers(e *entry) bool {
-	missing := e.members[len(e.waiting()):]
-	if len(missing) == 0 || !missing[0].pod.Leader {
+	first := slices.IndexFunc(e.members, func(m *member) bool { return m.isAbsent })
+	if first < 0 || !e.members[first].pod.Leader {
 		return false
 	}
+	missing := e.members[first:]
 	standIn := missing[0].pod
 	standIn.Unmet = nil
 	standIn.Hosts = nil

@@ -6,8 +6,12 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
-// firstStall is how long a reservation may go without gaining a GPU, while more than the limit stand idle.
-const firstStall = time.Hour
+const (
+	// firstStall is how long a reservation may go without gaining a GPU, while more than the limit stand idle.
+	firstStall = time.Hour
+	// A stall's time stands still while the entry has no filling reservation, and is forgotten after longestBreak.
+	longestBreak = time.Hour
+)
 
 // idleGPUs keeps filling reservations within holdLimit. The first entry that wants any gets them, whatever their size,
 // for as long as they make progress.
@@ -65,8 +69,13 @@ func (p *planner) forgetProgress(e *entry) {
 	if !p.isStalled(e) {
 		stall.BackoffUntil = time.Time{}
 	}
-	stall.Free = 0
-	stall.Since = time.Time{}
+	switch {
+	case stall.Since.IsZero():
+	case stall.Missed.IsZero():
+		stall.Missed = p.Now.UTC()
+	case p.Now.Sub(stall.Missed) >= longestBreak:
+		stall = snapshot.Stall{Lapses: stall.Lapses}
+	}
 	setStall(e, stall)
 }
 
@@ -89,16 +98,20 @@ func (p *planner) followProgress(e *entry, a assignment) assignment {
 		idle += (closed &^ reservedInOrder(n)).Len()
 	}
 	stall := stallOf(e)
+	if !stall.Missed.IsZero() {
+		stall.Since = stall.Since.Add(p.Now.Sub(stall.Missed))
+		stall.Missed = time.Time{}
+	}
 	if stall.Since.IsZero() || free > stall.Free {
 		stall = snapshot.Stall{Free: free, Since: p.Now.UTC(), Lapses: stall.Lapses}
 	}
 	const mostDoublings = 16 // more would overflow
 	stalled := p.Now.Sub(stall.Since)
-	if idle > 0 && p.idle.now+idle > p.idle.limit && stalled >= firstStall<<min(stall.Lapses, mostDoublings) {
+	if idle > 0 && p.idleGPUs.now+idle > p.idleGPUs.limit && stalled >= firstStall<<min(stall.Lapses, mostDoublings) {
 		setStall(e, snapshot.Stall{Lapses: stall.Lapses + 1, BackoffUntil: p.Now.Add(stalled).UTC()})
 		return assignment{}
 	}
 	setStall(e, stall)
-	p.idle.charge(e, a, idle)
+	p.idleGPUs.charge(e, a, idle)
 	return a
 }

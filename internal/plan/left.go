@@ -42,7 +42,7 @@ func (p *planner) setsBeingLeft(e *entry) assignment {
 		a.sets[i].ready = false
 		a.sets[i].until = last
 	}
-	return a
+	return p.withinQuota(e, a)
 }
 
 // setBeingLeft returns the set that a predecessor or a move is freeing for the member, if there is one.

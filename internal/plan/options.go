@@ -20,22 +20,21 @@ func (o options) gainsByFallingBack() bool { return len(o.unlinked.sets) > len(o
 
 // optionsOf tries the entry on the cluster, and reserves nothing.
 func (p *planner) optionsOf(e *entry) (o options) {
-	if e.idle {
+	if e.sitsOut {
 		return o
 	}
 	switch first := e.members[0]; {
 	case e.gang != nil:
-		p.keepWithinQuota(e)
 	case p.PlacesFor(first.pod) != nil: // a move has reserved its place
-		e.idle = true
+		e.sitsOut = true
 	case !first.waiter.Waits():
 		o.cleared = p.nominatedSet(e)
-		e.idle = true
+		e.sitsOut = true
 	}
 	for _, m := range e.waiting() {
-		p.rivals.set(m, !e.idle)
+		p.rivals.set(m, !e.sitsOut)
 	}
-	if e.idle || len(e.members) == 0 {
+	if e.sitsOut {
 		return o
 	}
 	o.linked = p.assignFree(e, patient)
@@ -66,13 +65,16 @@ func (p *planner) takeBest(e *entry, o options) {
 	}
 	if !best.complete && o.cleared.complete {
 		best = o.cleared
-		p.gangTakesVictims = p.gangTakesVictims || (e.gang != nil && slices.ContainsFunc(best.sets, set.needsVictims))
 	}
+	if e.gang == nil {
+		p.reserve(e, best)
+		return
+	}
+	best = p.withinQuota(e, best)
 	p.reserve(e, best)
-	if e.gang != nil {
-		p.chargeQuota(best)
-		p.admit(e, best)
-	}
+	p.spent.add(best.sets...)
+	p.gangHasBegun = p.gangHasBegun || (!e.wasPreempting() && slices.ContainsFunc(best.sets, set.needsVictims))
+	p.admit(e, best)
 }
 
 // admit lets a gang's members be bound once kube-scheduler has accepted each on the node of its ready reservation.

@@ -66,11 +66,14 @@ type planner struct {
 	entryClasses map[entryKey]*entryClass
 	views        map[viewKey]*cluster
 	rivals       rivals
-	idle         idleGPUs
+	idleGPUs     idleGPUs
 	// quotas has those that room for members to come has drawn on.
 	quotas map[string][]snapshot.Quota
-	// gangTakesVictims is true once a gang has been given victims. A second could count on the same budgets.
-	gangTakesVictims bool
+	// spent has the budgets on which gangs' victims draw.
+	spent spentBudgets
+	// gangHasBegun is true once a gang has been given its first victims. That takes a search of all nodes, so the next
+	// gang begins in the next plan.
+	gangHasBegun bool
 }
 
 func newPlanner(s *snapshot.Snapshot) *planner {
@@ -78,6 +81,7 @@ func newPlanner(s *snapshot.Snapshot) *planner {
 		previous:     map[snapshot.PodID][]snapshot.Reservation{},
 		entryClasses: map[entryKey]*entryClass{},
 		views:        map[viewKey]*cluster{},
+		spent:        spentBudgets{},
 		quotas:       map[string][]snapshot.Quota{},
 	}
 	p.Changes.Pods = map[snapshot.PodID]snapshot.Queued{}
@@ -101,7 +105,7 @@ func newPlanner(s *snapshot.Snapshot) *planner {
 		return n.WithoutReservations(snapshot.Reservation.IsPlanned)
 	})
 	p.replaced = replaced
-	p.idle.limit = managed * s.HoldLimit / 100
+	p.idleGPUs.limit = managed * s.HoldLimit / 100
 	p.rivals = newRivals(p.cluster)
 	return p
 }
@@ -133,7 +137,7 @@ func (p *planner) since(m *member, r snapshot.Reservation) time.Time {
 	switch {
 	case r.Reason == snapshot.ReasonFallback:
 		return time.Time{}
-	case old.Node != r.Node || old.Ready != r.Ready:
+	case old.Node != r.Node || old.Ready != r.Ready || old.NeedsVictims != r.NeedsVictims:
 	case r.Ready && p.readyTimeRuns(r.Node) && old.Owner.ID == r.Owner.ID:
 		return old.Since
 	case !r.Ready && old.GPUs == r.GPUs:

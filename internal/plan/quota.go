@@ -2,38 +2,61 @@ package plan
 
 import "github.com/gpu-islands/gpu-islands/internal/snapshot"
 
-// keepWithinQuota drops the members to come that the namespace's quotas would not let anybody create.
-func (p *planner) keepWithinQuota(e *entry) {
-	waiting := len(e.waiting())
-	missing := len(e.members) - waiting
-	if missing == 0 {
-		return
+// admittedByQuota returns for how many of the entry's members that do not exist the namespace's quotas have room.
+func (p *planner) admittedByQuota(e *entry) (admitted, absent int) {
+	last := e.members[len(e.members)-1]
+	for _, m := range e.members {
+		if m.isAbsent {
+			absent++
+		}
 	}
-	standIn := e.members[waiting].pod
-	for _, quota := range p.quotasOf(standIn.Namespace) {
-		missing = quota.Admits(standIn, missing)
+	admitted = absent
+	if absent > 0 {
+		for _, quota := range p.quotasOf(last.pod.Namespace) {
+			admitted = quota.Admits(last.pod, admitted)
+		}
 	}
-	e.members = e.members[:waiting+missing]
+	return admitted, absent
 }
 
-// chargeQuota counts the room that an assignment has for members to come against the namespace's quotas.
-func (p *planner) chargeQuota(a assignment) {
+// exceedsQuota reports whether the quotas would not let anybody create all of the entry's members.
+func (p *planner) exceedsQuota(e *entry) bool {
+	admitted, absent := p.admittedByQuota(e)
+	return admitted < absent
+}
+
+// withinQuota drops the sets of the members that nobody could create, and counts the others against the quotas.
+func (p *planner) withinQuota(e *entry, a assignment) assignment {
+	if len(a.sets) == 0 {
+		return a
+	}
+	admitted, _ := p.admittedByQuota(e)
 	var standIn *snapshot.Pod
+	var kept []set
 	count := 0
 	for _, s := range a.sets {
-		if s.member.waiter == nil {
+		if s.member.isAbsent {
+			if count == admitted {
+				continue
+			}
 			standIn = s.member.pod
 			count++
 		}
+		kept = append(kept, s)
 	}
-	if count == 0 {
-		return
+	if count > 0 {
+		p.chargeQuota(standIn, count)
 	}
+	a.sets = kept
+	return a
+}
+
+func (p *planner) chargeQuota(pod *snapshot.Pod, count int) {
 	var left []snapshot.Quota
-	for _, quota := range p.quotasOf(standIn.Namespace) {
-		left = append(left, quota.Less(standIn, count))
+	for _, quota := range p.quotasOf(pod.Namespace) {
+		left = append(left, quota.Less(pod, count))
 	}
-	p.quotas[standIn.Namespace] = left
+	p.quotas[pod.Namespace] = left
 }
 
 func (p *planner) quotasOf(namespace string) []snapshot.Quota {

@@ -115,6 +115,8 @@ func heldText(r snapshot.Reservation) string {
 	switch {
 	case r.GPUs == 0:
 		return fmt.Sprintf(" Room on %s is held for it.", r.Node)
+	case r.NeedsVictims:
+		return fmt.Sprintf(" GPUs %s of %s are held for it, and pods of lower priority have to leave them.", r.GPUs, r.Node)
 	case !r.BlocksSamePriority:
 		return fmt.Sprintf(" GPUs %s of %s are held for it as they come free, against pods of lower priority.", r.GPUs, r.Node)
 	}
@@ -138,6 +140,8 @@ func (g *GangStatus) text() string {
 		return " It does not start while a pod of its gang that asks for no GPUs has no node."
 	case g.Started:
 		return " Its gang has started."
+	case g.Size == 1:
+		return " It is the only pod of its gang that asks for GPUs."
 	}
 	return fmt.Sprintf(" It starts when its whole gang of %d pods can%s.", g.Size, within)
 }

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/gpu-islands/gpu-islands/internal/disruption"
@@ -32,14 +33,23 @@ func (f *victimFinder) find(m *member, earlier *assignment) iter.Seq[set] {
 				return
 			}
 		}
-		if !f.takesNew || (stands && previous.needsVictims() && !yield(previous)) {
+		// offer yields a set, unless it would break a budget that nobody breaks.
+		offer := func(s set) (goOn bool) {
+			if f.keepsBudgets(earlier, s) {
+				return yield(s)
+			}
+			s.harm = new(*s.harm)
+			s.harm.Violations++
+			schedulerPreempts := f.asScheduler && !f.Nodes[s.node].DRA
+			return !schedulerPreempts || yield(s)
+		}
+		if !f.takesNew || (stands && previous.needsVictims() && !offer(previous)) {
 			return
 		}
 		for i, choice := range f.rankingOf(class, m).among(class.hosts, earlier.domain.nodes()) {
-			s := f.setOf(class, m, i, choice)
-			// A fellow on another node may have changed what the filter says, or spent a budget.
+			// A fellow on another node may have changed what the filter says.
 			passes := class.cycle.Filter(f.Nodes[i], snapshot.AfterTermination.Without(choice.Victims...)).OK()
-			if passes && (f.asScheduler || f.keepsBudgets(earlier, s)) && !yield(s) {
+			if passes && !offer(f.setOf(class, m, i, choice)) {
 				return
 			}
 		}
@@ -85,8 +95,7 @@ func (f *victimFinder) rankingOf(class *equivalenceClass, m *member) *ranking[di
 func (f *victimFinder) setOf(class *equivalenceClass, m *member, node int, choice disruption.Choice) set {
 	s := set{
 		member: m, class: class, node: node, gpus: choice.GPUs, linked: choice.Linked, leaving: choice.Victims,
-		cost:   violationCost*float64(choice.Cost.Violations) + float64(choice.Cost.GPUs),
-		reason: snapshot.ReasonPreemption, blocksEquals: true,
+		harm: &choice.Cost, reason: snapshot.ReasonPreemption, blocksEquals: true,
 	}
 	for _, h := range holdersOf(f.Nodes[node], s.gpus) {
 		if h.Terminating {
@@ -96,23 +105,35 @@ func (f *victimFinder) setOf(class *equivalenceClass, m *member, node int, choic
 	return s
 }
 
-// keepsBudgets reports whether the budgets let the set's victims go, beside those of the earlier members.
+// keepsBudgets reports whether the budgets let the set's victims go, beside those of earlier members and entries.
 func (f *victimFinder) keepsBudgets(earlier *assignment, next set) bool {
 	if !slices.ContainsFunc(next.leaving, func(h snapshot.Holder) bool { return h.Budgets != nil }) {
 		return true
 	}
-	spent := map[snapshot.BudgetID]int{}
-	for _, s := range append(slices.Clip(earlier.sets), next) {
-		for _, h := range s.leaving {
-			for _, budget := range h.Budgets {
-				if !h.Terminating {
-					spent[budget]++
-				}
-				if spent[budget] > f.Budgets[budget] {
-					return false
-				}
+	spent := maps.Clone(f.spent)
+	spent.add(earlier.sets...)
+	spent.add(next)
+	for _, h := range next.leaving {
+		for _, budget := range h.Budgets {
+			if !h.Terminating && len(spent[budget]) > f.Budgets[budget] {
+				return false
 			}
 		}
 	}
 	return true
+}
+
+// spentBudgets has the victims that are going to count against each disruption budget.
+type spentBudgets map[snapshot.BudgetID][]snapshot.PodID
+
+func (b spentBudgets) add(sets ...set) {
+	for _, s := range sets {
+		for _, h := range s.victims() {
+			for _, budget := range h.Budgets {
+				if !slices.Contains(b[budget], h.ID) {
+					b[budget] = append(slices.Clip(b[budget]), h.ID)
+				}
+			}
+		}
+	}
 }

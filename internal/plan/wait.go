@@ -11,7 +11,7 @@ import (
 
 // decideWait decides how long an entry waits for links. A gang falls back whole, as soon as one of its members would.
 func (p *planner) decideWait(e *entry, o options) {
-	if e.idle {
+	if e.sitsOut {
 		return
 	}
 	var policies []placement.WaitPolicy

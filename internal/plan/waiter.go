@@ -53,7 +53,7 @@ func (p *planner) conclude(e *entry) {
 			p.Changes.Pods[pod.ID] = w.Queued
 		}
 	}
-	if waiters := p.Queue[first:]; len(waiters) > 0 && (e.gang == nil || !e.idle) {
+	if waiters := p.Queue[first:]; len(waiters) > 0 && (e.gang == nil || !e.sitsOut) {
 		p.Demand = append(p.Demand, p.demandOf(e, waiters))
 	}
 }
@@ -73,10 +73,10 @@ func (p *planner) waiterOf(e *entry, m *member) Waiter {
 		w.Gang = &e.gang.status
 		w.Confirmed = m.reservation.Ready && p.isConfirmed(m.waiter, m.reservation)
 	}
-	if e.idle || m.reservation.Ready {
+	if e.sitsOut || m.reservation.Ready {
 		return w
 	}
-	if !m.reservation.Exists() && !w.Hopeless {
+	if m.reservation.Reason != snapshot.ReasonPreemption && !w.Hopeless {
 		w.Short = p.shortOf(e, m)
 	}
 	w.Outdated = p.fitsWhereRefused(e, m) || p.seekVictims(e, m) || p.needsVictimsNow(e, m)
@@ -142,10 +142,8 @@ func (p *planner) demandOf(e *entry, waiters []Waiter) disruption.Demand {
 	for _, w := range waiters {
 		pod := w.Pending
 		d.Pods = append(d.Pods, pod)
-		// kube-scheduler asks the extender only about a pod whose claims are bound, or can be.
-		hasVolumes := p.HasItsVolumes(pod.Pod) || pod.Attempt != nil || pod.Inherited
 		isServed := w.Reservation.Ready || w.Reservation.Reason == snapshot.ReasonPreemption || p.Clearing(pod.Nomination)
-		if w.Hopeless || isServed || len(w.Expired) > 0 || !hasVolumes {
+		if w.Hopeless || isServed || len(w.Expired) > 0 || !p.CanHaveVolumes(pod) {
 			d.LacksOnlyGPUs = false
 		}
 	}

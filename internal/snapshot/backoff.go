@@ -33,6 +33,8 @@ type Stall struct {
 	// Free is the most of their GPUs that have been free, and Since is when that last rose. It is zero without any.
 	Free  int       `json:"free,omitempty"`
 	Since time.Time `json:"since,omitzero"`
+	// Missed is since when there has been none, while they may still come back.
+	Missed time.Time `json:"missed,omitzero"`
 	// Lapses counts the times that they were given up for want of progress. There are none again before BackoffUntil.
 	Lapses       int       `json:"lapses,omitempty"`
 	BackoffUntil time.Time `json:"backoffUntil,omitzero"`

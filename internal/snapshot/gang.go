@@ -51,6 +51,10 @@ type Gang struct {
 	// Waiting counts the members with GPUs that have found no node. Gone counts the members that have ended or were
 	// deleted since the gang started.
 	Waiting, Gone int
+	// Untried has the members with GPUs that kube-scheduler has yet to try, the largest first.
+	Untried []*Pod
+	// Largest is the most GPUs of a member that has had a node, or was there before the first had.
+	Largest int
 	// Others counts the members without GPUs, and OthersPending those of them that could have a node and have none.
 	Others, OthersPending int
 	Decision
@@ -61,6 +65,10 @@ const RoomTime = 10 * time.Minute
 
 // MayStart reports whether the gang's members may be bound.
 func (g *Gang) MayStart() bool { return g.Placed != nil || !g.Admitted.IsZero() }
+
+// IsCommittedTo reports whether the pod goes ahead of its equals for the gang's sake. A late member that is larger than
+// all before it does not, or a gang of small pods would buy any pod a place.
+func (g *Gang) IsCommittedTo(pod *Pod) bool { return g.MayStart() && pod.GPUs <= g.Largest }
 
 // IsGathered reports whether each of the gang's members has a node, or has been tried and found none.
 func (g *Gang) IsGathered() bool { return len(g.Placed)+g.Others+g.Waiting >= g.Size }

@@ -18,7 +18,8 @@ type Pending struct {
 	// Reported is what its status says of the queue.
 	Reported Report
 
-	// Attempt is nil until kube-scheduler has asked this extender about the pod.
+	// Asked is true once kube-scheduler has called filter or preempt for the pod. Attempt is the last call of filter.
+	Asked   bool
 	Attempt *Attempt
 	// Inherited is true if an earlier extender refused the pod, for reasons that this one does not know.
 	Inherited bool
@@ -33,7 +34,7 @@ type Pending struct {
 	VictimsFor VictimsFor
 	// VictimsWithheld is true if kube-scheduler was last given no victims because the pod needed none.
 	VictimsWithheld bool
-	// Rounds counts the times that victims have gone for it. Immune are those that the API server kept.
+	// Rounds counts the times that victims have gone for it. EvictionDenied are those that the API server kept.
 	Rounds         int
 	EvictionDenied []PodID
 	// EvictionFailed is when a round last came to nothing for another reason.

@@ -58,6 +58,6 @@ func (s *Snapshot) QueueKeyOf(pod *Pod) QueueKey {
 		return key
 	}
 	key = cmp.Or(gang.Key, key)
-	key.Committed = key.Committed || gang.MayStart()
+	key.Committed = key.Committed || gang.IsCommittedTo(pod)
 	return key
 }

@@ -43,7 +43,7 @@ type DrainRecord struct {
 	Victims bool `json:"victims,omitempty"`
 }
 
-// Queued returns the record's part of that.
+// Queued returns what the record has kept of a [Queued].
 func (r Record) Queued() Queued {
 	return Queued{Expired: r.Expired, Stall: r.Stall, Wait: Wait{Since: r.CouldStartSince}}
 }

@@ -49,6 +49,11 @@ func (s *Snapshot) HasItsVolumes(pod *Pod) bool {
 	})
 }
 
+// CanHaveVolumes reports whether the pod's claims are bound, or can be. kube-scheduler asks the extender about no other.
+func (s *Snapshot) CanHaveVolumes(pod *Pending) bool {
+	return pod.Asked || pod.Inherited || s.HasItsVolumes(pod.Pod)
+}
+
 // LacksPVC reports whether one of the pod's PersistentVolumeClaims does not exist.
 func (s *Snapshot) LacksPVC(pod *Pod) bool {
 	return slices.ContainsFunc(pod.PVCs, func(claim PVCKey) bool {

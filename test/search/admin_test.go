@@ -1,6 +1,7 @@
 package search
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -9,6 +10,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 	"github.com/gpu-islands/gpu-islands/test/lab"
@@ -102,7 +104,11 @@ func (w *world) relabel(load *workload) {
 		return
 	}
 	group := load.Name + "-edit" + p.ResourceVersion
-	update(w.cluster, &p.Pod, lab.InGang(group, relabelledSize))
+	update(w.cluster, &p.Pod, func(object *corev1.Pod) {
+		lab.InGang(group, relabelledSize)(object)
+		fields := fmt.Sprintf(`{"f:metadata":{"f:labels":{"f:%s":{}}}}`, names.GroupLabel)
+		object.ManagedFields = []metav1.ManagedFieldsEntry{{Time: new(metav1.Now()), FieldsV1: metav1.NewFieldsV1(fields)}}
+	})
 	w.countIf(w.free(p.node) != 0, relabelledBesideFree)
 }
 

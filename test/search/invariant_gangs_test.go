@@ -73,6 +73,14 @@ func (g *wholeGangs) disrupted(d disruption) {
 		g.commit("a gang starts whole after its victims", load, d.victims)
 		g.world.counts[gangTookVictims]++
 	}
+	// kube-scheduler breaks a budget for a member only once it sees the fellows on the same node bound.
+	isFellow := func(p *pod) bool { return p.workload == load }
+	needsScheduler := d.proposed != nil && len(beyondBudget(d.victims)) > 0
+	if needsScheduler && slices.ContainsFunc(g.world.podsOn(d.victims[0].node), isFellow) {
+		for _, c := range where(g.commitments, func(c *commitment) bool { return c.gang == load }) {
+			c.victims = append(c.victims, d.victims...)
+		}
+	}
 }
 
 // commit adds the victims to the gang's open commitment of the same rule, or to a new one.

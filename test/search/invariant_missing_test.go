@@ -81,3 +81,12 @@ func (b *boundedRoom) follow(load *workload, room []reservation) {
 			"%s has had %v, and it started %v ago", load.Name, room, time.Since(life.startedAt).Round(time.Second))
 	}
 }
+
+// restarted lets the room run from the start of the oldest member that is left, which is all that a new extender sees.
+func (b *boundedRoom) restarted() {
+	for load, life := range b.gangs {
+		if running := load.workers((*pod).isRunning); len(running) > 0 {
+			life.startedAt = slices.MinFunc(running, func(a, b *pod) int { return a.boundAt.Compare(b.boundAt) }).boundAt
+		}
+	}
+}

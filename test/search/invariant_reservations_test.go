@@ -51,7 +51,7 @@ func (s *soundReservations) checkTarget(r reservation, n *node) {
 	w := s.world
 	for _, p := range where(w.podsOn(n), (*pod).staysForGood) {
 		if r.waitsFor(p) {
-			w.tolerate(breach{"no reservation waits for a service pod", r}, 0, "%v has waited for %v", r, p)
+			w.tolerate(breach{"no reservation waits for a service pod", r}, s.timeForVictims(r, n), "%v has waited for %v", r, p)
 		}
 	}
 	if r.pod == nil {
@@ -63,6 +63,21 @@ func (s *soundReservations) checkTarget(r reservation, n *node) {
 		w.tolerate(breach{"no reservation aims at a node that is ruled out", r}, 0,
 			"%v has aimed at a node that its pod cannot use even after all pods that end", r)
 	}
+}
+
+// timeForVictims returns how long the pods on reserved GPUs may go on running. Nobody takes victims for a member before
+// it exists, and only kube-scheduler breaks a budget, when it next tries the pod.
+func (s *soundReservations) timeForVictims(r reservation, n *node) time.Duration {
+	hasBudget := func(p *pod) bool { return p.workload.Budget != "" }
+	switch {
+	case r.reason != forPreemption:
+		return 0
+	case r.pod == nil:
+		return roomLimit + readyLimit
+	case slices.ContainsFunc(s.world.podsOn(n), hasBudget):
+		return readyLimit
+	}
+	return 0
 }
 
 // bound checks that the pod leaves the CPUs and the memory that the owners of the node's reservations need.

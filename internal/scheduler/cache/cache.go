@@ -1,5 +1,5 @@
 // Package cache turns Kubernetes objects into snapshots. It adds the binds in flight and the table of reservations,
-// and stores what others note of pending pods, so that one lock covers all that a snapshot shows. It decides nothing.
+// and stores what others note of pending pods, so that one lock covers all that a snapshot shows. It chooses no GPUs.
 package cache
 
 import (

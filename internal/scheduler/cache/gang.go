@@ -79,11 +79,14 @@ func (c *Cache) setMember(pod *snapshot.Pod, node string) {
 	}
 	g := c.editGang(*pod.Gang)
 	if node != "" && pod.GPUs > 0 {
-		started := time.Now()
-		if old == nil {
-			started = pod.Started // it was bound before this extender's time
+		started := pod.Started // it was bound before this extender's time
+		if before, known := g.members[pod.ID]; known && before.Node == "" {
+			started = time.Now()
 		}
-		g.noteStart(started)
+		g.noteStart(started, c.schedulers[pod.Scheduler])
+	}
+	if node != "" || g.Started.IsZero() || !pod.Started.After(g.Started) {
+		g.Largest = max(g.Largest, pod.GPUs)
 	}
 	// The latest word counts, so that a wrong annotation can be corrected.
 	if pod.GPUs > 0 {
@@ -96,11 +99,13 @@ func (c *Cache) setMember(pod *snapshot.Pod, node string) {
 }
 
 // noteStart takes in when a member got its node. The room for members to come runs from the earliest such time.
-func (g *gangParts) noteStart(at time.Time) {
+// Another scheduler's gang gets none.
+func (g *gangParts) noteStart(at time.Time, isOurs bool) {
 	if g.Started.IsZero() || at.Before(g.Started) {
 		g.Started = at
 	}
-	if until := at.Add(snapshot.RoomTime); g.RoomUntil.IsZero() || until.Before(g.RoomUntil) {
+	until := at.Add(snapshot.RoomTime)
+	if isOurs && (g.RoomUntil.IsZero() || until.Before(g.RoomUntil)) {
 		g.RoomUntil = until
 	}
 }
@@ -135,7 +140,7 @@ func (c *Cache) buildGangs() {
 	for id := range c.staleGangs {
 		g := c.gangs[id]
 		old := cmp.Or(c.last.Gangs[id], &snapshot.Gang{})
-		next := g.build()
+		next := g.build(&c.last)
 		c.last.Gangs[id] = next
 		c.staleFirst = c.staleFirst || next.Key != old.Key || next.MayStart() != old.MayStart()
 		if len(g.members) > 0 || time.Since(g.SizeRead) <= time.Minute {
@@ -151,14 +156,13 @@ func (c *Cache) buildGangs() {
 }
 
 // build sums the members up. A gang that has been whole, and has no member left on a node, begins anew.
-func (g *gangParts) build() *snapshot.Gang {
+func (g *gangParts) build(s *snapshot.Snapshot) *snapshot.Gang {
 	gang := g.Gang
 	for _, member := range g.members {
 		switch {
 		case member.GPUs == 0:
 			gang.Others++
-			// One that is gated, or needs other pods beside it, may be waiting for the workers.
-			if member.Node == "" && !member.Gated && member.RequiredAffinityTerms == nil {
+			if member.Node == "" && !member.Gated && !g.needsWorkers(s, member.Pod) {
 				gang.OthersPending++
 			}
 		case member.Node != "":
@@ -168,8 +172,11 @@ func (g *gangParts) build() *snapshot.Gang {
 			}
 		case !member.WaitingSince.IsZero():
 			gang.Waiting++
+		default:
+			gang.Untried = append(gang.Untried, member.Pod)
 		}
 	}
+	slices.SortFunc(gang.Untried, func(a, b *snapshot.Pod) int { return cmp.Or(b.GPUs-a.GPUs, cmp.Compare(a.ID, b.ID)) })
 	slices.SortFunc(gang.Placed, func(a, b snapshot.Member) int { return cmp.Compare(a.ID, b.ID) })
 	g.wasWhole = g.wasWhole || (gang.Size > 0 && len(gang.Placed)+gang.Others >= gang.Size)
 	if gang.Placed == nil {
@@ -183,6 +190,19 @@ func (g *gangParts) build() *snapshot.Gang {
 	}
 	gang.Gone = g.most - len(g.members)
 	return &gang
+}
+
+// needsWorkers reports whether a member without GPUs can get a node only after one with GPUs has.
+func (g *gangParts) needsWorkers(s *snapshot.Snapshot, pod *snapshot.Pod) bool {
+	if pod.RequiredAffinityTerms == nil || s.Needs(pod, pod) {
+		return false
+	}
+	for _, member := range g.members {
+		if member.GPUs > 0 && s.Needs(pod, member.Pod) {
+			return true
+		}
+	}
+	return false
 }
 
 // applyGangs takes over a plan's decisions. It has none for a gang that needs nothing.

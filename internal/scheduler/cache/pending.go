@@ -99,6 +99,7 @@ func (c *Cache) UpdateAsked(pod *snapshot.Pod, edit func(*snapshot.Pending)) {
 	}
 	c.update(pod, func(p *snapshot.Pending) {
 		waited := !p.WaitingSince.IsZero()
+		p.Asked = true
 		edit(p)
 		if !waited && !p.WaitingSince.IsZero() {
 			c.noteUnplanned(p.Pod)
