@@ -1,6 +1,8 @@
 package disruption
 
 import (
+	"slices"
+
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
@@ -26,7 +28,8 @@ type MemberSearch struct {
 
 // On returns the cheapest victims on the node. It returns false if there are none that anybody would remove.
 func (m MemberSearch) On(n *snapshot.Node) (Choice, bool) {
-	if !n.HasPodBelow(m.Cycle.Pod.Priority) {
+	isLeaving := func(h snapshot.Holder) bool { return h.Terminating }
+	if !n.HasPodBelow(m.Cycle.Pod.Priority) && !slices.ContainsFunc(n.Holders, isLeaving) {
 		return Choice{}, false
 	}
 	return m.Within(n, 0)

@@ -54,7 +54,7 @@ func (c *Cycle) MayTakeVictimsOn(n *snapshot.Node) bool {
 	if c.member == nil {
 		return c.PreFilter(n) == nil
 	}
-	return c.member.reservation.Reason == snapshot.ReasonPreemption && c.member.reservation.Node == n.Name
+	return c.member.reservation.NeedsVictims && c.member.reservation.Node == n.Name
 }
 
 // PreFilter returns the refusal of a node that the pod's gang, a move or a claim does not let it have now.

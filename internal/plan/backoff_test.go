@@ -131,3 +131,18 @@ func TestALostTurnIsForgotten(t *testing.T) {
 		}
 	})
 }
+
+func TestABusySchedulerDoesNotLengthenTheTurnOfAPodWithoutItsVolume(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := fixture.New(t, "node")
+		c.Wait(fixture.Pod("pod", 8, lab.WithClaim("absent")))
+		for range 30 {
+			c.Ask(fixture.Pod("other", 16), "node")
+			c.Plan()
+			time.Sleep(time.Second)
+		}
+		if w := c.Plan().Queue[0]; len(w.Expired) == 0 {
+			t.Errorf("it still has %+v", w.Reservation)
+		}
+	})
+}

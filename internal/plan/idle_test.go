@@ -183,3 +183,34 @@ func TestAPodThatLacksCPUsIsToldSo(t *testing.T) {
 		}
 	})
 }
+
+func TestFreeGPUsAreReservedWhileGPUPodsThatEndHaveTheCPUs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := fixture.New(t)
+		c.AddNode(fixture.Node("node"), fixture.Topology(t, "node", "hgx-h100"))
+		c.Add(on("0", fixture.StartedAgo(0), lab.WithCPUs(6)))
+		c.Wait(fixture.Pod("pod", 4, fixture.Priority(1), neverPreempts, lab.WithCPUs(12)))
+		if text := c.Plan().Reports()["pod"].Text; !strings.Contains(text, "too little cpu") {
+			t.Errorf("the pod is told: %s", text)
+		}
+		if c.Ask(fixture.Pod("later", 1, lab.WithCPUs(4)), "node")[0].Fits() {
+			t.Error("a later pod takes the CPUs")
+		}
+	})
+}
+
+func TestAStallsTimeOnlyStandsStillWithoutAReservation(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := stalledOn(t, 10)
+		c.Plan()
+		time.Sleep(50 * time.Minute)
+		visitor := on("7", fixture.Priority(2), service)
+		c.Add(visitor)
+		timeUntil(c, false)
+		time.Sleep(20 * time.Minute)
+		c.Remove(visitor)
+		if left := timeUntil(c, false); left != 10*time.Minute {
+			t.Errorf("the reservation lapses after another %v", left)
+		}
+	})
+}

@@ -198,3 +198,48 @@ func TestTheNextExtenderFindsTheRoomOfAnInferredGang(t *testing.T) {
 		schedule(t, c, []*corev1.Pod{fixture.Pod("other", 4)}, "waits")
 	})
 }
+
+func gpuQuota(hard, used string) *corev1.ResourceQuota {
+	const gpus = "requests." + names.GPUResource
+	quota := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "gpus"}}
+	quota.Spec.Hard = corev1.ResourceList{gpus: resource.MustParse(hard)}
+	quota.Status.Used = corev1.ResourceList{gpus: resource.MustParse(used)}
+	return quota
+}
+
+func TestAGangThatIsNotOursOrCannotFitGetsNoRoom(t *testing.T) {
+	for name, test := range map[string]struct {
+		size      int
+		scheduler string
+		want      int
+	}{
+		"ours":              {3, names.Project, 2},
+		"too large":         {200, names.Project, 0},
+		"another scheduler": {3, "volcano", 0},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			c := fixture.New(t, "node")
+			c.Add(on("0", fixture.StartedAgo(0), lab.InGang("g", test.size), lab.Through(test.scheduler)))
+			if reserved := reservedGPUs(c); reserved != test.want {
+				t.Errorf("%s: %d GPUs are reserved, want %d", name, reserved, test.want)
+			}
+		})
+	}
+}
+
+func TestAGangOfSmallPodsBuysALargeOneNoPlace(t *testing.T) {
+	for gpus, want := range map[int]string{1: "late", 8: "older"} {
+		synctest.Test(t, func(t *testing.T) {
+			c := fixture.New(t, "node")
+			members := mixedGang([]int{1, 1})
+			schedule(t, c, members, "node 0, node 1")
+			c.Remove(members[1])
+			c.Wait(fixture.Pod("older", 8))
+			time.Sleep(time.Minute)
+			c.Wait(fixture.Pod("late", gpus, lab.InGang("g", 2), fixture.StartedAgo(0)))
+			if first := c.Plan().Queue[0].Pending.Name; first != want {
+				t.Errorf("beside a late member of %d GPUs, %s is first", gpus, first)
+			}
+		})
+	}
+}

@@ -169,3 +169,42 @@ func TestAGangWhoseVictimsNobodyTakesGivesItsSetsUp(t *testing.T) {
 		}
 	})
 }
+
+func TestWorkersThatNeedTheirLeaderStartWhereAllFit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		members := gang(3)
+		fixture.App("leader")(members[0])
+		inLeafOf("leader")(members[1])
+		inLeafOf("leader")(members[2])
+		schedule(t, fixture.New(t, "a1", "b1", "b2"), members, "b1 0-3, b1 4-7, b2 0-3")
+	})
+}
+
+func TestAMemberThatHasNotBeenTriedCountsWithItsOwnSize(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := fixture.New(t, "a", "b")
+		c.Add(at("a0"), at("b0"))
+		members := mixedGang([]int{2, 8})
+		c.Add(members[1])
+		schedule(t, c, members[:1], "waits")
+	})
+}
+
+func TestAFullQuotaMakesAGangNoSmaller(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := fixture.New(t, "a", "b")
+		c.Add(at("a01234567"))
+		c.SetQuota(gpuQuota("4", "4"))
+		schedule(t, c, gang(4)[:1], "waits")
+	})
+}
+
+func TestAHeadIsAwaitedUnlessItNeedsTheWorkers(t *testing.T) {
+	for needed, want := range map[string]string{"cache": "waits, waits", "worker": "node 0-3, node 4-7"} {
+		synctest.Test(t, func(t *testing.T) {
+			c := fixture.New(t, "node")
+			c.Add(fixture.Pod("head", 0, lab.InGang("g", 3), inLeafOf(needed)))
+			schedule(t, c, gang(3, fixture.App("worker"))[1:], want)
+		})
+	}
+}

@@ -201,6 +201,14 @@ func TestKnownStories(t *testing.T) {
 				},
 			},
 		},
+		"a member's replacement takes no victim while it leaves": {
+			Nodes: twoNodes[:1],
+			Workloads: []workloadSpec{
+				{Name: "service", Kind: deployment, Replicas: 1, GPUs: 4, Budget: "0"},
+				{Name: "gang", Kind: inferredGang, At: m, Replicas: 2, GPUs: 2, Priority: 20, Runs: h, Stops: 25 * s},
+			},
+			Actions: []action{{10 * m, deletePod, "gang"}},
+		},
 		"a gang reserves nothing behind a service pod": {
 			Nodes: twoNodes,
 			Workloads: []workloadSpec{
