@@ -170,40 +170,32 @@ func TestDefragShowsAndThenMakesItsMoves(t *testing.T) {
 }
 
 // The victim cannot end, and the quota keeps its replacement from coming. So the plan stays under way.
-func TestAPlanEndsWithItsWaiterOrItsExtender(t *testing.T) {
-	for failure, end := range map[string]func(*site, client.Object){
-		"no longer waits": func(s *site, waiter client.Object) { s.remove(waiter) },
-		"has stopped": func(s *site, _ client.Object) {
-			extender.Kill()
-			s.restartExtender()
-		},
-	} {
-		t.Run(failure, func(t *testing.T) {
-			s := newSite(t, "two-islands", "two-islands")
-			replicas := s.scatterEmbedders("maxUnavailable: 1", "maxUnavailable: 4")
-			finalizers := func(list string) {
-				patch := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":`+list+"}}"))
-				for _, pod := range replicas {
-					must(t, client.IgnoreNotFound(cluster.Client.Patch(t.Context(), &pod, patch)))
-				}
-			}
-			finalizers(`["lab.invalid/keep"]`)
-			defer finalizers("null")
-			waiter, other := lab.Pod("train", 4, lab.Plain), newSite(t)
-			s.kubectl("create", "quota", "none", "--hard=pods=0")
-			other.create(waiter)
-			s.wantRecord(`"reason":"waiter"`)
-			other.islands("the extender is moving", "explain", "train")
-			s.islands("(moving here)", "show", "-o=json")
-
-			end(other, waiter)
-			if s.wantRecord(failure); failure == "has stopped" {
-				_, err := cluster.AwaitEvent(t.Context(), waiter, names.ReasonMoveFailed, failure)
-				must(t, err)
-			}
-			s.islands(`"couldStartLinked": { "2": 4,`, "show", "-o=json")
-			s.islands("its workload rests after earlier moves", "defrag", "--gpus=4")
-			s.wantMoved(replicas, 1)
-		})
+func TestAPlanOutlastsItsExtenderAndEndsWithItsWaiter(t *testing.T) {
+	s := newSite(t, "two-islands", "two-islands")
+	replicas := s.scatterEmbedders("maxUnavailable: 1", "maxUnavailable: 4")
+	finalizers := func(list string) {
+		patch := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":`+list+"}}"))
+		for _, pod := range replicas {
+			must(t, client.IgnoreNotFound(cluster.Client.Patch(t.Context(), &pod, patch)))
+		}
 	}
+	finalizers(`["lab.invalid/keep"]`)
+	defer finalizers("null")
+	waiter, other := lab.Pod("train", 4, lab.Plain), newSite(t)
+	s.kubectl("create", "quota", "none", "--hard=pods=0")
+	other.create(waiter)
+	_, err := cluster.AwaitEvent(t.Context(), waiter, names.ReasonMoving)
+	must(t, err)
+	s.wantRecord(`"reason":"waiter"`)
+
+	extender.Kill()
+	s.restartExtender()
+	other.islands("the extender is moving", "explain", "train")
+	s.islands("(moving here)", "show", "-o=json")
+
+	other.remove(waiter)
+	s.wantRecord("no longer waits")
+	s.islands(`"couldStartLinked": { "2": 4,`, "show", "-o=json")
+	s.islands("its workload rests after earlier moves", "defrag", "--gpus=4")
+	s.wantMoved(replicas, 1)
 }

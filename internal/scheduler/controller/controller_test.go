@@ -33,6 +33,8 @@ type rig struct {
 	fixture.Cluster
 	t   *testing.T
 	api client.Client
+	// events has room for all that a test records.
+	events chan string
 	// latency is how long each action takes.
 	latency time.Duration
 
@@ -44,7 +46,7 @@ type rig struct {
 
 func withRig(t *testing.T, refusals map[string]error, pods []*corev1.Pod, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{Cluster: fixture.New(t, "node"), t: t, refusals: refusals}
+		r := &rig{Cluster: fixture.New(t, "node"), t: t, refusals: refusals, events: make(chan string, 1000)}
 		builder := fixture.Client().WithInterceptorFuncs(
 			interceptor.Funcs{Patch: r.wake, SubResourceCreate: r.evict},
 		)
@@ -53,7 +55,7 @@ func withRig(t *testing.T, refusals map[string]error, pods []*corev1.Pod, test f
 			builder.WithObjects(pod.DeepCopy())
 		}
 		r.api = builder.Build()
-		api := daemon.API{Client: r.api, Events: &record.FakeRecorder{}}
+		api := daemon.API{Client: r.api, Events: &record.FakeRecorder{Events: r.events}}
 		c, err := New(&rest.Config{}, r.Cache, api, prometheus.NewRegistry())
 		lab.Must(t, err)
 		ctx, stop := context.WithCancel(t.Context())

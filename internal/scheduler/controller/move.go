@@ -36,8 +36,9 @@ type moveWorker struct {
 	*Controller
 	moves, plans *prometheus.CounterVec
 
-	// began is that of the last plan of this extender's own.
+	// began is that of the last plan that this extender made or took over. tookOver is zero if it made it.
 	began    time.Time
+	tookOver time.Time
 	nextSeek time.Time
 	// written is the record as the ConfigMap last took it, at writtenAt.
 	written   string
@@ -73,6 +74,8 @@ func (m *moveWorker) move(ctx context.Context, _ wholeCluster) (reconcile.Result
 	case !known || m.cache.Ready() != nil || s.Standby:
 		m.began, m.written = time.Time{}, ""
 		return reconcile.Result{}, nil
+	case s.Moves.Plan.UnderWay() && !s.Moves.Plan.Began.Equal(m.began):
+		m.takeOver(s)
 	case s.Moves.Plan.UnderWay():
 		m.follow(s)
 	case s.Budgets != nil && !s.Now.Before(m.nextSeek):
@@ -90,8 +93,9 @@ func (m *moveWorker) move(ctx context.Context, _ wholeCluster) (reconcile.Result
 
 func (m *moveWorker) follow(s *snapshot.Snapshot) {
 	next := disruption.Follow(s)
-	if next.UnderWay() && !next.Began.Equal(m.began) {
-		next.Ended, next.Failure = s.Now, "the extender that made the plan has stopped"
+	if next.Failure != "" && m.isCatchingUp(s) {
+		next.Ended = time.Time{}
+		next.Failure = s.Moves.Plan.Failure
 	}
 	if !reflect.DeepEqual(&next, s.Moves.Plan) {
 		m.advance(next)
@@ -130,6 +134,7 @@ func (m *moveWorker) seek(ctx context.Context, published *cache.PublishedMoves) 
 		return nil
 	}
 	m.began = time.Now().UTC()
+	m.tookOver = time.Time{}
 	if found.Began = m.began; len(found.Moves) == 0 {
 		found.Ended = m.began
 	}

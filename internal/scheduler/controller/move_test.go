@@ -12,6 +12,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -87,4 +88,92 @@ func TestARequestMovesOnlyThePodsThatWereShown(t *testing.T) {
 	if got := answer(c.Snapshot(), request); got.Moves != nil || got.Failure == "" {
 		t.Errorf("got %+v", got)
 	}
+}
+
+// inherit gives the rig the moves of an earlier extender, which stopped long ago. It had evicted the pods with these
+// indexes in [twoToMove].
+func (r *rig) inherit(evicted ...int) {
+	earlier := fixture.New(r.t, "node")
+	pods := twoToMove()
+	earlier.Add(pods...)
+	inherited := earlier.Moves()
+	inherited.Began = time.Now().Add(-10 * time.Minute)
+	for i := range inherited.Moves {
+		inherited.Moves[i].Neighbours = nil // they are not stored
+	}
+	for _, i := range evicted {
+		fixture.Terminating(pods[i])
+	}
+	r.Add(pods...)
+	r.SetMoves(snapshot.MoveRecord{Plan: inherited})
+}
+
+func TestASuccessorKeepsThePlacesOfThePodsThatWereEvicted(t *testing.T) {
+	for name, test := range map[string]struct {
+		evicted      []int
+		places, sets int
+		failure      string
+	}{
+		"all":  {evicted: []int{0, 1}, places: 2, sets: 1},
+		"some": {evicted: []int{0}, places: 1, failure: stoppedFailure},
+		"none": {failure: stoppedFailure},
+	} {
+		withRig(t, nil, nil, func(r *rig) {
+			r.inherit(test.evicted...)
+			time.Sleep(time.Second)
+			got := r.Snapshot().Moves.Plan
+			sets := 0
+			if got.UnderWay() {
+				sets = len(got.Sets)
+			}
+			if len(got.Reservations()) != test.places || sets != test.sets || got.Failure != test.failure {
+				t.Errorf("%s: got %+v", name, got)
+			}
+			told := ""
+			if len(r.events) > 0 {
+				told = <-r.events
+			}
+			if strings.Contains(told, names.ReasonMoveFailed) != (test.failure != "") {
+				t.Errorf("%s: the waiter is told %q", name, told)
+			}
+			if evictions := r.evictions(); evictions != "" {
+				t.Errorf("%s: it did %q", name, evictions)
+			}
+		})
+	}
+}
+
+func TestASuccessorGivesAReplacementThatHasWaitedOneMoreTurn(t *testing.T) {
+	withRig(t, nil, nil, func(r *rig) {
+		r.inherit(0, 1)
+		r.Remove(twoToMove()[:2]...)
+		stale := *r.Snapshot().Moves.Plan
+		stale.Left = stale.Began
+		r.SetMoves(snapshot.MoveRecord{Plan: &stale})
+		r.Add(fixture.Pod("a-again", 1, fixture.Replica("a"), fixture.WaitingSince(stale.Began)))
+
+		time.Sleep(snapshot.ReadyTime - time.Second)
+		if got := r.Snapshot().Moves.Plan; !got.UnderWay() || got.Failure != "" {
+			t.Errorf("within the turn, got %+v", got)
+		}
+		time.Sleep(3 * time.Second)
+		if got := r.Snapshot().Moves.Plan; got.UnderWay() || got.Failure == "" {
+			t.Errorf("after the turn, got %+v", got)
+		}
+	})
+}
+
+// Under a Topology Manager, a replacement can be on any GPUs of its node.
+func TestASuccessorTakesNoOlderReplicaForTheReplacement(t *testing.T) {
+	withRig(t, nil, nil, func(r *rig) {
+		r.inherit(0, 1)
+		managed := fixture.Topology(t, "node", "two-islands")
+		managed.Status.TopologyManager = &v1alpha1.TopologyManager{Policy: "best-effort"}
+		r.AddNode(fixture.Node("node"), managed)
+		r.Add(fixture.Holder("fixed", "node", []int{4}, fixture.Replica("a"), fixture.StartedAgo(time.Hour)))
+		time.Sleep(3 * time.Second)
+		if got := r.Snapshot().Moves.Plan; len(got.Reservations()) != 2 {
+			t.Errorf("got %+v", got)
+		}
+	})
 }
