@@ -5,7 +5,9 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/disruption"
@@ -29,6 +31,7 @@ func (e *Extender) preempt(ctx context.Context, args preemptionArgs) (preemption
 	if pod, err := e.read(ctx, args.Pod); err != nil {
 		proposals = nil
 	} else if pod != nil && pod.GPUs > 0 {
+		e.awaitMember(ctx, pod)
 		proposals = e.correct(pod, proposals)
 	} else if pod != nil {
 		s := e.cache.Snapshot()
@@ -44,6 +47,19 @@ func (e *Extender) preempt(ctx context.Context, args preemptionArgs) (preemption
 		result.NodeNameToMetaVictims[node] = victims
 	}
 	return result, nil
+}
+
+// awaitMember gives the watch a moment to show a member of a gang. Until it has, the gang does not count as gathered.
+func (e *Extender) awaitMember(ctx context.Context, pod *snapshot.Pod) {
+	if pod.Gang == nil {
+		return
+	}
+	isShown := func(context.Context) (bool, error) {
+		pending := e.cache.Pending(pod.ID)
+		return pending != nil && !pending.Unseen, nil
+	}
+	const interval, limit = 5 * time.Millisecond, time.Second
+	_ = wait.PollUntilContextTimeout(ctx, interval, limit, true, isShown) // the pod may have been deleted
 }
 
 func (e *Extender) correct(pod *snapshot.Pod, proposals map[string]disruption.Preemption) map[string]disruption.Preemption {
