@@ -76,10 +76,7 @@ func isInBackoff(s *snapshot.Snapshot, pod *snapshot.Pod) bool {
 func correcting(c *placement.Cycle, n *snapshot.Node, proposed Preemption) search {
 	isProposed := func(h snapshot.Holder) bool { return slices.Contains(proposed.Victims, h.ID) }
 	// The plan may have chosen other marked pods for a member of a gang than kube-scheduler has.
-	reserved := snapshot.ReservationOf(c.Pod.ID, []*snapshot.Node{n})
-	isPlanned := func(h snapshot.Holder) bool {
-		return reserved.NeedsVictims && h.GPUs&reserved.GPUs != 0 && h.Priority < c.Pod.Priority
-	}
+	isPlanned := func(h snapshot.Holder) bool { return h.GPUs&c.MemberSet() != 0 && h.Priority < c.Pod.Priority }
 	s := evicting(c, n, func(h snapshot.Holder) bool { return isProposed(h) || isPlanned(h) || evictable(c, h) })
 	theirs := slices.DeleteFunc(slices.Clone(s.candidates), func(h snapshot.Holder) bool { return !isProposed(h) })
 	slices.SortStableFunc(theirs, byFallingPriority)
