@@ -85,12 +85,15 @@ func (p *planner) lineUp() (entries []*entry) {
 		entries = append(entries, p.gangEntries(known, byGang[id])...)
 	}
 	slices.SortFunc(entries, func(a, b *entry) int { return a.key.Compare(b.key) })
+	members := 0
 	for _, e := range entries {
+		members += len(e.members)
 		for _, m := range e.waiting() {
 			p.rivals.add(m)
 			p.rivals.set(m, !e.sitsOut && !m.previous.Ready)
 		}
 	}
+	p.Changes.Reservations = make([]snapshot.Reservation, 0, min(members, p.capacity))
 	return entries
 }
 

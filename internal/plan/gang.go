@@ -193,18 +193,18 @@ func (p *planner) membersOf(known *snapshot.Gang, waiters []*member, missing int
 			room = room[1:]
 		}
 	}
-	for i, m := range p.standIns(known, waiters, missing) {
-		if i < len(room) {
-			m = new(*m)
-			m.previous = room[i]
-		}
-		members = append(members, m)
+	members = p.appendStandIns(members, known, waiters, missing)
+	for i, r := range room[:min(len(room), missing)] {
+		standIn := *members[len(waiters)+i]
+		standIn.previous = r
+		members[len(waiters)+i] = &standIn
 	}
 	return members
 }
 
-// standIns returns one for each missing member. A member that does not exist yet is taken to be like the youngest.
-func (p *planner) standIns(known *snapshot.Gang, waiters []*member, missing int) (standIns []*member) {
+// appendStandIns adds one for each missing member. A member that does not exist yet is taken to be like the youngest.
+func (p *planner) appendStandIns(members []*member, known *snapshot.Gang, waiters []*member, missing int) []*member {
+	total := len(members) + missing
 	standInFor := func(pod snapshot.Pod) *member {
 		pod.ID = snapshot.PodID(known.ID)
 		pod.Name = "(a member to come)"
@@ -216,10 +216,10 @@ func (p *planner) standIns(known *snapshot.Gang, waiters []*member, missing int)
 		if byShape[pod.Shape] == nil {
 			byShape[pod.Shape] = standInFor(*pod)
 		}
-		standIns = append(standIns, byShape[pod.Shape])
+		members = append(members, byShape[pod.Shape])
 	}
-	if len(standIns) == missing {
-		return standIns
+	if len(members) == total {
+		return members
 	}
 	var absent *member
 	if len(waiters) > 0 {
@@ -228,7 +228,10 @@ func (p *planner) standIns(known *snapshot.Gang, waiters []*member, missing int)
 		absent = standInFor(*known.Placed[0].Pod)
 	}
 	absent.isAbsent = true
-	return append(standIns, slices.Repeat([]*member{absent}, missing-len(standIns))...)
+	for len(members) < total {
+		members = append(members, absent)
+	}
+	return members
 }
 
 // freeWorkers lets the members that do not exist yet go where their leader may not. It reports whether there are any.

@@ -3,7 +3,6 @@
 package plan
 
 import (
-	"slices"
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/disruption"
@@ -112,7 +111,6 @@ func newPlanner(s *snapshot.Snapshot) *planner {
 
 // reserve adds an assignment's sets to the plan, and so keeps them from the entries that follow.
 func (p *planner) reserve(e *entry, a assignment) {
-	p.Changes.Reservations = slices.Grow(p.Changes.Reservations, len(a.sets))
 	onNode := len(p.Changes.Reservations)
 	for i, s := range a.sets {
 		r := s.reservation(e, p.Nodes[s.node])
