@@ -56,17 +56,21 @@ func narrowTo(n *snapshot.Node, gpus topology.Set) *snapshot.Node {
 // on searches among the GPUs that are open on the narrowed copy of the node.
 func (m MemberSearch) on(n, narrowed *snapshot.Node) (Choice, bool) {
 	c := m.Cycle
-	lacksOnlyLinks := c.Filter(n, snapshot.AfterTermination).OK() && !c.LacksClaimable(n)
-	evicts := EvictsForMember(c.Snapshot, m.Pod, n)
 	goals := []*placement.Cycle{c.WithPolicy(names.Require), c}
-	if lacksOnlyLinks && !(evicts && c.Snapshot.EvictFor.Covers(c.Policy(n))) {
+	// kube-scheduler takes no victim where the pod fits by count. The extender does if the GPUs are reserved for others,
+	// or if the policy may have victims for links.
+	fitsByCount := c.Filter(n, snapshot.AfterTermination).OK() && !c.LacksClaimable(n)
+	lacksOnlyLinks := c.DevicesAfterTermination(n).Free.Len() >= c.Pod.GPUs
+	evicts := EvictsForMember(c.Snapshot, m.Pod, n)
+	evictsAnyway := evicts && (!lacksOnlyLinks || c.Snapshot.EvictFor.Covers(c.Policy(n)))
+	if fitsByCount && !evictsAnyway {
 		return cheapest(goals, narrowed, func(snapshot.Holder) bool { return false })
 	}
 	found, ok := cheapest(goals, narrowed, evictableFor(c, m.Pod.EvictionDenied))
 	if ok && found.Cost.Violations == 0 {
 		return found, evicts || !n.DRA || len(found.Victims) == 0
 	}
-	if !m.AsScheduler || n.DRA || lacksOnlyLinks {
+	if !m.AsScheduler || n.DRA || fitsByCount {
 		return Choice{}, false
 	}
 	found, ok = cheapest(goals, narrowed, func(h snapshot.Holder) bool {

@@ -172,7 +172,12 @@ func (v VictimSearch) searchOn(goal *placement.Cycle, n *snapshot.Node) (s searc
 		return makingRoom(goal, n, mayGo), false, !v.InBackoff() && !c.Snapshot.LacksPVC(c.Pod)
 	case evictsForLinks && v.Pod.Attempt.Refused() && v.Pod.Attempt.WasFeasible(n):
 		hasGPUs := func(h snapshot.Holder) bool { return h.Request.GPUs > 0 && mayGo(h) }
-		return evicting(goal, n, hasGPUs), false, n.Allocator != nil
+		s = evicting(goal, n, hasGPUs)
+		// Since the attempt, another pod may have taken the CPUs or the memory.
+		s.accepts = func(victims []snapshot.Holder) bool {
+			return c.Filter(n, snapshot.AfterTermination.Without(victims...)).OK()
+		}
+		return s, false, n.Allocator != nil
 	}
 	return s, false, false
 }

@@ -161,7 +161,7 @@ func TestRepeatedInitContainersChangeNothing(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 300 {
 		n, all := node("hgx-h100", random.Perm(8)[:random.IntN(4)]...), snapshot.Request{GPUs: 4}
-		n.NUMA = snapshot.Alignment{names.NUMABestEffort, names.ScopeContainer}
+		n.NUMA = snapshot.Alignment{Policy: names.NUMABestEffort, Scope: names.ScopeContainer}
 		if random.IntN(2) == 0 {
 			n.NUMA.Policy = names.NUMARestricted
 		}
@@ -182,9 +182,9 @@ func TestRepeatedInitContainersChangeNothing(t *testing.T) {
 
 // The end-to-end tests check this model against a real kubelet.
 func TestAlignment(t *testing.T) {
-	bestEffort := snapshot.Alignment{names.NUMABestEffort, names.ScopeContainer}
-	podScope := snapshot.Alignment{names.NUMABestEffort, names.ScopePod}
-	restricted := snapshot.Alignment{names.NUMARestricted, names.ScopeContainer}
+	bestEffort := snapshot.Alignment{Policy: names.NUMABestEffort, Scope: names.ScopeContainer}
+	podScope := snapshot.Alignment{Policy: names.NUMABestEffort, Scope: names.ScopePod}
+	restricted := snapshot.Alignment{Policy: names.NUMARestricted, Scope: names.ScopeContainer}
 	initThenFour := []snapshot.Container{{GPUs: 1, PassesOn: true}, {GPUs: 4}}
 	for name, test := range map[string]struct {
 		numa       snapshot.Alignment

@@ -176,7 +176,8 @@ func gangKey(known *snapshot.Gang, waiters []*member) (key snapshot.QueueKey) {
 	for _, m := range waiters {
 		key.Priority = min(key.Priority, m.pod.Priority)
 		key.WaitingSince = earliest(key.WaitingSince, m.pod.WaitingSince)
-		key.Committed = key.Committed || m.previous.Reason == snapshot.ReasonPreemption
+		hadVictims := m.waiter.VictimsFor != "" && m.previous.Reason == snapshot.ReasonPreemption
+		key.Committed = key.Committed || hadVictims
 	}
 	return key
 }

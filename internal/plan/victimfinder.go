@@ -8,6 +8,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/disruption"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // victimFinder finds sets for a gang that may have victims.
@@ -33,27 +34,39 @@ func (f *victimFinder) find(m *member, earlier *assignment) iter.Seq[set] {
 				return
 			}
 		}
-		// offer yields a set, unless it would break a budget that nobody breaks.
-		offer := func(s set) (goOn bool) {
-			if f.keepsBudgets(earlier, s) {
-				return yield(s)
-			}
-			s.harm = new(*s.harm)
-			s.harm.Violations++
-			schedulerPreempts := f.asScheduler && !f.Nodes[s.node].DRA
-			return !schedulerPreempts || yield(s)
-		}
-		if !f.takesNew || (stands && previous.needsVictims() && !offer(previous)) {
+		if !f.takesNew || (stands && previous.needsVictims() && !yield(previous)) {
 			return
 		}
 		for i, choice := range f.rankingOf(class, m).among(class.hosts, earlier.domain.nodes()) {
-			// A fellow on another node may have changed what the filter says.
-			passes := class.cycle.Filter(f.Nodes[i], snapshot.AfterTermination.Without(choice.Victims...)).OK()
-			if passes && !offer(f.setOf(class, m, i, choice)) {
+			// A fellow on another node may have spent a budget, or changed what the filter says.
+			ok := true
+			if slices.ContainsFunc(choice.Victims, func(h snapshot.Holder) bool { return h.Budgets != nil }) {
+				choice, ok = f.choiceAfter(earlier, class, m, i, 0)
+			}
+			passes := ok && class.cycle.Filter(f.Nodes[i], snapshot.AfterTermination.Without(choice.Victims...)).OK()
+			if passes && !yield(f.setOf(class, m, i, choice)) {
 				return
 			}
 		}
 	}
+}
+
+// choiceAfter searches a node with what the budgets have left after the victims of earlier members and entries.
+// If the GPUs are not empty, they are the set to clear.
+func (f *victimFinder) choiceAfter(
+	earlier *assignment, class *equivalenceClass, m *member, node int, gpus topology.Set,
+) (disruption.Choice, bool) {
+	budgets := f.Budgets
+	defer func() { f.Budgets = budgets }()
+	spent := maps.Clone(f.spent)
+	spent.add(earlier.sets...)
+	if len(spent) > 0 {
+		f.Budgets = maps.Clone(budgets)
+	}
+	for budget, victims := range spent {
+		f.Budgets[budget] -= len(victims)
+	}
+	return f.searchOf(class, m).Within(f.Nodes[node], gpus)
 }
 
 // previousSet returns what is left to clear on the node where the last plan had victims for the member.
@@ -62,7 +75,7 @@ func (f *victimFinder) previousSet(class *equivalenceClass, m *member, earlier *
 	if !known || m.previous.Reason != snapshot.ReasonPreemption || !allows(earlier.domain.nodes(), i) {
 		return set{}, false
 	}
-	choice, ok := f.searchOf(class, m).Within(f.Nodes[i], m.previous.GPUs)
+	choice, ok := f.choiceAfter(earlier, class, m, i, m.previous.GPUs)
 	s := f.setOf(class, m, i, choice)
 	s.ready = len(s.leaving) == 0 && class.admits(i)
 	return s, ok && !class.backoff.covers(f.Nodes[i])
@@ -105,32 +118,14 @@ func (f *victimFinder) setOf(class *equivalenceClass, m *member, node int, choic
 	return s
 }
 
-// keepsBudgets reports whether the budgets let the set's victims go, beside those of earlier members and entries.
-func (f *victimFinder) keepsBudgets(earlier *assignment, next set) bool {
-	if !slices.ContainsFunc(next.leaving, func(h snapshot.Holder) bool { return h.Budgets != nil }) {
-		return true
-	}
-	spent := maps.Clone(f.spent)
-	spent.add(earlier.sets...)
-	spent.add(next)
-	for _, h := range next.leaving {
-		for _, budget := range h.Budgets {
-			if !h.Terminating && len(spent[budget]) > f.Budgets[budget] {
-				return false
-			}
-		}
-	}
-	return true
-}
-
 // spentBudgets has the victims that are going to count against each disruption budget.
 type spentBudgets map[snapshot.BudgetID][]snapshot.PodID
 
 func (b spentBudgets) add(sets ...set) {
-	for _, s := range sets {
-		for _, h := range s.victims() {
+	for i := range sets {
+		for _, h := range sets[i].leaving {
 			for _, budget := range h.Budgets {
-				if !slices.Contains(b[budget], h.ID) {
+				if !h.Terminating && !slices.Contains(b[budget], h.ID) {
 					b[budget] = append(slices.Clip(b[budget]), h.ID)
 				}
 			}

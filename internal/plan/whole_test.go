@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -60,6 +61,7 @@ func TestNoMemberStartsUntilTheVictimsOfAllHaveGone(t *testing.T) {
 		if d == nil || d.For.Name != "g1" || fixture.NamesOf(d.Victims) != "a0" {
 			t.Fatalf("the disruption is %+v", d)
 		}
+		c.Update(d.For.ID, func(p *snapshot.Pending) { p.VictimsFor = d.VictimsFor() })
 		fixture.Terminating(victim)
 		c.Add(victim)
 		schedule(t, c, members, "waits, waits")

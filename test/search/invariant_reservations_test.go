@@ -60,7 +60,7 @@ func (s *soundReservations) checkTarget(r reservation, n *node) {
 	forGood := w.stockRoomOnly((*pod).staysForGood).without(r.pod)
 	isAllowed := matchesNodeAffinity(r.pod, n) && reachesVolumes(r.pod, n) && forGood.meetsAntiAffinity(r.pod, n)
 	if !isAllowed || !r.pod.fitBeside(forGood.used(n)) {
-		w.tolerate(breach{"no reservation aims at a node that is ruled out", r}, 0,
+		w.tolerate(breach{"no reservation aims at a node that is ruled out", r}, s.timeForVictims(r, n),
 			"%v has aimed at a node that its pod cannot use even after all pods that end", r)
 	}
 }

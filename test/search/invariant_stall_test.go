@@ -30,6 +30,8 @@ type stall struct {
 	allowed time.Duration
 	// began is zero while the owner has no filling reservation.
 	began, gainedAt time.Time
+	// earlier is how long its reservations have lasted before breaks of less than an hour.
+	earlier time.Duration
 	// missedAt is when its reservations were first missed. They may come back at once, as after a restart.
 	missedAt time.Time
 	// idle counts the reserved GPUs that are free, and awaited are the pods on the others.
@@ -76,6 +78,9 @@ func (b *boundedStalls) follow(s *stall, own []reservation) {
 	w := b.world
 	idle := w.idleIn(own)
 	if s.began.IsZero() {
+		if time.Since(s.missedAt) > firstStall+slack {
+			s.earlier = 0
+		}
 		s.began = time.Now()
 		s.gainedAt = s.began
 		w.countIf(s.allowed > firstStall, reservedAgain)
@@ -102,7 +107,9 @@ func (b *boundedStalls) miss(s *stall) {
 	}
 	stalledFor := s.missedAt.Sub(s.gainedAt)
 	w.countIf((stalledFor-s.allowed).Abs() < slack, lapsed)
-	if s.missedAt.Sub(s.began) > s.allowed-slack {
+	s.earlier += s.missedAt.Sub(s.began)
+	if s.earlier > s.allowed-slack {
+		s.earlier = 0
 		s.allowed = 2 * max(s.allowed, stalledFor)
 	}
 	s.began = time.Time{}

@@ -209,6 +209,14 @@ func TestKnownStories(t *testing.T) {
 			},
 			Actions: []action{{10 * m, deletePod, "gang"}},
 		},
+		"a gang's second member spares a budget that the first has spent": {
+			Nodes: twoNodes[:1],
+			Workloads: []workloadSpec{
+				{Name: "plain", Kind: deployment, Replicas: 2, GPUs: 2},
+				{Name: "guarded", Kind: statefulSet, At: m, Replicas: 2, GPUs: 2, Budget: "1"},
+				{Name: "gang", Kind: declaredGang, At: 2 * m, Replicas: 2, GPUs: 2, Priority: 30, Runs: h},
+			},
+		},
 		"a gang reserves nothing behind a service pod": {
 			Nodes: twoNodes,
 			Workloads: []workloadSpec{
