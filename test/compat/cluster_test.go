@@ -49,7 +49,8 @@ func (r release) await(t *testing.T, list string, facts func(*testing.T) []strin
 	must(t, lab.Until(t.Context(), func() error { return r.lost(t, list, facts(t)) }))
 }
 
-func startScene(t *testing.T) *scene {
+// startCluster returns one that lasts until the end of the test. If that fails, the logs stay.
+func startCluster(t *testing.T) *lab.Cluster {
 	dir, err := os.MkdirTemp("", "gpu-islands-compat-") //nolint:usetesting // t.TempDir is too long for a socket
 	must(t, err)
 	t.Cleanup(func() {
@@ -59,10 +60,16 @@ func startScene(t *testing.T) *scene {
 			must(t, os.RemoveAll(dir))
 		}
 	})
-	s := &scene{matrix: filepath.Join(dir, "worn.txt")}
-	s.Cluster, err = lab.Start(t.Context(), programs, dir, lab.Options{})
+	cluster, err := lab.Start(t.Context(), programs, dir, lab.Options{})
 	must(t, err)
-	t.Cleanup(s.Stop)
+	t.Cleanup(cluster.Stop)
+	return cluster
+}
+
+func startScene(t *testing.T) *scene {
+	s := &scene{Cluster: startCluster(t)}
+	s.matrix = filepath.Join(s.Dir, "worn.txt")
+	var err error
 	s.extender, err = s.StartProject(t.Context())
 	must(t, err)
 	flag, err := s.RegisterWebhook(t.Context())

@@ -18,9 +18,9 @@ import (
 )
 
 var (
-	// programs are this checkout's or, while recording, the release's.
-	programs lab.Programs
-	releases []release
+	// programs are this checkout's or, while recording, the release's. checkout's are always this checkout's.
+	programs, checkout lab.Programs
+	releases           []release
 	// recordFrom is the checkout of a release whose samples are to be written.
 	recordFrom = os.Getenv("RECORD_RELEASE")
 )
@@ -41,13 +41,14 @@ func runTests(m *testing.M) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	if programs, err = lab.Prepare(ctx, dir, lab.Tools...); err != nil {
+	if checkout, err = lab.Prepare(ctx, dir, lab.Tools...); err != nil {
 		return err
 	}
+	programs = checkout
 	if recordFrom != "" {
 		err = prepareRecording(ctx)
 	} else {
-		err = findReleases()
+		releases, err = releasesWith("api.txt")
 	}
 	if err != nil {
 		return err
@@ -58,15 +59,16 @@ func runTests(m *testing.M) error {
 	return programs.Races()
 }
 
-func findReleases() error {
-	lists, _ := filepath.Glob("testdata/*/api.txt") // the pattern is well formed
-	for _, list := range lists {
-		releases = append(releases, release(filepath.Base(filepath.Dir(list))))
+// releasesWith returns those that have a sample of this name.
+func releasesWith(sample string) (found []release, _ error) {
+	files, _ := filepath.Glob(release("*").path(sample)) // the pattern is well formed
+	for _, file := range files {
+		found = append(found, release(filepath.Base(filepath.Dir(file))))
 	}
-	if len(releases) == 0 {
-		return errors.New("testdata has no release")
+	if len(found) == 0 {
+		return nil, fmt.Errorf("no release in testdata has %s", sample)
 	}
-	return nil
+	return found, nil
 }
 
 func prepareRecording(ctx context.Context) error {
@@ -76,6 +78,7 @@ func prepareRecording(ctx context.Context) error {
 	}
 	releases = []release{release(strings.TrimSpace(commit))}
 	programs.Root = recordFrom
+	programs.Commands = checkout.Command("release")
 	return errors.Join(os.MkdirAll(releases[0].path(""), 0o750), programs.Build(ctx))
 }
 
