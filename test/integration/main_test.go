@@ -95,6 +95,16 @@ func addNode(t *testing.T, topologyFile string, flags ...string) *lab.Node {
 	return node
 }
 
+// addLabelledNode is addNode for a node that has labels from its start.
+func addLabelledNode(t *testing.T, topologyFile string, labels map[string]string) *lab.Node {
+	t.Helper()
+	node, err := cluster.AddNode(t.Context(), unique("node"), labels, "--topology-file="+topologyFile)
+	must(t, err)
+	t.Cleanup(node.Plugin.Kill)
+	awaitVerdict(t, extender, lab.Pod("probe", 65), node.Name, "too few GPUs")
+	return node
+}
+
 // addOtherNode adds a node of 8 GPUs that another plugin serves.
 func addOtherNode(t *testing.T) *standin.Kubelet {
 	t.Helper()
