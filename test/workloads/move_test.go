@@ -189,7 +189,7 @@ func TestAPlanOutlastsItsExtenderAndEndsWithItsWaiter(t *testing.T) {
 	s.wantRecord(`"reason":"waiter"`)
 
 	extender.Kill()
-	s.restartExtender()
+	other.restartExtender()
 	other.islands("the extender is moving", "explain", "train")
 	s.islands("(moving here)", "show", "-o=json")
 
