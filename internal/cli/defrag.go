@@ -91,7 +91,8 @@ func (a *app) applyDefrag(cmd *cobra.Command, api client.Client, doc *defragDoc,
 	if err != nil {
 		return err
 	}
-	doc.Result = &defragResult{explain.MovesOf(made), placement.FreeLinkedSets(cluster.Snapshot, doc.GPUs), made.Failure}
+	free := placement.FreeLinkedSets(cluster.Snapshot, doc.GPUs)
+	doc.Result = &defragResult{explain.MovesOf(made), free, made.Failure}
 	if forPeople {
 		a.out.line()
 		a.out.line(plain(fmt.Sprintf("Moved %s. Free linked sets of %d now: %d.",

@@ -27,7 +27,7 @@ func withMove(t *testing.T, test func(*testing.T, moving)) {
 		fixture.Replica("a0")(m.replacement)
 		m.replacement.Status = corev1.PodStatus{}
 		m.Add(m.victim, at("a4567"), at("b0123"), at("b456"), m.waiter)
-		m.Cluster.BeginMoves(m.Moves())
+		m.BeginMoves(m.Moves())
 		fixture.Terminating(m.victim)
 		m.Add(m.victim)
 		m.Plan()
@@ -45,12 +45,12 @@ func TestAMoveHoldsBothPlacesUntilItIsOver(t *testing.T) {
 			t.Fatalf("the replacement is on %q", m.replacement.Spec.NodeName)
 		}
 		m.Remove(m.victim)
-		if p := m.Cluster.FollowMoves(); !p.UnderWay() || p.Moves[0].Replacement != "next" || !m.Schedule(t, m.waiter) {
+		if p := m.FollowMoves(); !p.UnderWay() || p.Moves[0].Replacement != "next" || !m.Schedule(t, m.waiter) {
 			t.Fatalf("before the replacement is ready, got %+v", p)
 		}
 		m.replacement.Status.Phase = corev1.PodRunning
 		m.Add(m.replacement)
-		if p := m.Cluster.FollowMoves(); p.UnderWay() || p.Failure != "" {
+		if p := m.FollowMoves(); p.UnderWay() || p.Failure != "" {
 			t.Errorf("got %+v", p)
 		}
 	})
@@ -114,7 +114,8 @@ func TestUnderATopologyManagerAReplacementWaitsForItsWholePlace(t *testing.T) {
 	c.Remove(victim)
 	lab.Holding("a", 2, 7)(replacement)
 	c.Add(replacement)
-	if p := c.FollowMoves(); !strings.Contains(p.Failure, "worse GPUs") || !c.Snapshot().InCooldown(p.Moves[0].Workload) {
+	p := c.FollowMoves()
+	if !strings.Contains(p.Failure, "worse GPUs") || !c.Snapshot().InCooldown(p.Moves[0].Workload) {
 		t.Errorf("if it ends up split anyway, got %+v", p)
 	}
 }
@@ -140,13 +141,13 @@ func TestHowAMoveFails(t *testing.T) {
 	} {
 		withMove(t, func(t *testing.T, m moving) {
 			test.happen(t, m)
-			p := m.Cluster.FollowMoves()
+			p := m.FollowMoves()
 			if test.after > 0 {
-				if time.Sleep(test.after - time.Second); m.Cluster.FollowMoves().Failure != "" {
+				if time.Sleep(test.after - time.Second); m.FollowMoves().Failure != "" {
 					t.Errorf("%s: it ends too early", want)
 				}
 				time.Sleep(time.Second)
-				p = m.Cluster.FollowMoves()
+				p = m.FollowMoves()
 			}
 			s := m.Snapshot()
 			if p.UnderWay() || !strings.Contains(p.Failure, want) {

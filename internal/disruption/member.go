@@ -44,7 +44,8 @@ func (m MemberSearch) Within(n *snapshot.Node, gpus topology.Set) (Choice, bool)
 	return m.on(n, narrowTo(n, gpus))
 }
 
-// narrowTo returns a copy of the node on which no other GPUs are open. Under a Topology Manager, the kubelet has the say.
+// narrowTo returns a copy of the node on which no other GPUs are open.
+// Under a Topology Manager, the kubelet has the say.
 func narrowTo(n *snapshot.Node, gpus topology.Set) *snapshot.Node {
 	if gpus == 0 || n.NUMA.Policy != "" {
 		return n
@@ -57,8 +58,8 @@ func narrowTo(n *snapshot.Node, gpus topology.Set) *snapshot.Node {
 func (m MemberSearch) on(n, narrowed *snapshot.Node) (Choice, bool) {
 	c := m.Cycle
 	goals := []*placement.Cycle{c.WithPolicy(names.Require), c}
-	// kube-scheduler takes no victim where the pod fits by count. The extender does if the GPUs are reserved for others,
-	// or if the policy may have victims for links.
+	// kube-scheduler takes no victim where the pod fits by count.
+	// The extender does if the GPUs are reserved for others, or if the policy may have victims for links.
 	fitsByCount := c.Filter(n, snapshot.AfterTermination).OK() && !c.LacksClaimable(n)
 	lacksOnlyLinks := c.DevicesAfterTermination(n).Free.Len() >= c.Pod.GPUs
 	evicts := EvictsForMember(c.Snapshot, m.Pod, n)

@@ -86,7 +86,9 @@ func (c *Cluster) Defrag(ctx context.Context, size int) (*Defrag, []string) {
 		warnings = append(warnings, "the chart's extender.moveAfter is off, so the extender makes no moves")
 	}
 	planned, after := defrag(c.Snapshot, size)
-	d := &Defrag{GPUs: size, SetsNow: placement.FreeLinkedSets(now, size), SetsAfter: placement.FreeLinkedSets(after, size)}
+	d := &Defrag{
+		GPUs: size, SetsNow: placement.FreeLinkedSets(now, size), SetsAfter: placement.FreeLinkedSets(after, size),
+	}
 	d.Moves, d.Nodes, d.Unmarked, d.Blocked = MovesOf(planned), []Change{}, []Unmarked{}, c.blocked()
 	for _, n := range c.Nodes {
 		hasSet := n.Allocator != nil && n.Closed() == "" && n.Allocator.Capacity(n.Unreserved(), size) > 0
@@ -105,7 +107,8 @@ func (c *Cluster) Defrag(ctx context.Context, size int) (*Defrag, []string) {
 	c.takeSnapshot()
 	c.readForMoves(ctx) // a pod whose Job or volume cannot be read is not named
 	planned, after = defrag(c.Snapshot, size)
-	if d.SetsIfMarked = max(placement.FreeLinkedSets(after, size), d.SetsAfter); planned == nil || d.SetsIfMarked == d.SetsAfter {
+	d.SetsIfMarked = max(placement.FreeLinkedSets(after, size), d.SetsAfter)
+	if planned == nil || d.SetsIfMarked == d.SetsAfter {
 		return d, warnings
 	}
 	for _, move := range planned.Moves {

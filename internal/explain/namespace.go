@@ -54,7 +54,7 @@ func QueueOf(ctx context.Context, api client.Client, namespace string) (*Queue, 
 			waiters = append(waiters, pod)
 		}
 	}
-	slices.SortFunc(waiters, func(a, b *snapshot.Pending) int { return a.Pod.QueueKey().Compare(b.Pod.QueueKey()) })
+	slices.SortFunc(waiters, func(a, b *snapshot.Pending) int { return a.QueueKey().Compare(b.QueueKey()) })
 	queue := &Queue{Waiters: []Waiter{}}
 	for _, pod := range waiters {
 		queue.Waiters = append(queue.Waiters, Waiter{

@@ -69,7 +69,8 @@ func (c *Cycle) devicesExcluding(n *snapshot.Node, reserved topology.Set) snapsh
 	}
 	devices.ReservedForOthers = devices.Free & reserved &^ devices.Own
 	if devices.NUMA.Policy != "" && devices.ReservedForOthers != 0 {
-		devices.ReservedForOthers = devices.Free // the Topology Manager knows of no hold, and could force the pod onto it
+		// The Topology Manager knows of no reservation, and could force the pod onto it.
+		devices.ReservedForOthers = devices.Free
 	}
 	devices.Free &^= devices.ReservedForOthers
 	return devices

@@ -71,7 +71,10 @@ func TestWhereAMemberGoes(t *testing.T) {
 			2, []located{member(full, "/a/x"), at(half, "/b/x"), at(half, "/c/x"), at(half, "/c/x")}, []int{2, 3},
 		},
 		"other plugins' nodes": {
-			1, []located{member(full, "/a/x"), at(snapshot.Devices{}, "/b/x"), at(snapshot.Devices{}, "/a/x"), at(node("pcie"), "/a/x")},
+			1, []located{
+				member(full, "/a/x"), at(snapshot.Devices{}, "/b/x"), at(snapshot.Devices{}, "/a/x"),
+				at(node("pcie"), "/a/x"),
+			},
 			[]int{2},
 		},
 	} {
@@ -84,7 +87,8 @@ func TestWhereAMemberGoes(t *testing.T) {
 		for _, n := range test.nodes {
 			where := strings.Split(n.at, "/")
 			made := snapshot.Node{Name: strconv.Itoa(len(s.Nodes)), Devices: n.Devices}
-			made.Location = snapshot.Location{Domain: where[0], Switches: [snapshot.MaxLevels]string{where[1], where[2]}}
+			switches := [snapshot.MaxLevels]string{where[1], where[2]}
+			made.Location = snapshot.Location{Domain: where[0], Switches: switches}
 			if n.member {
 				made.Holders = []snapshot.Holder{{Pod: &snapshot.Pod{ID: "bound", Request: request}}}
 			}

@@ -82,7 +82,9 @@ func TestFit(t *testing.T) {
 
 func TestAReasonDoesNotChangeWithTheFreeGPUs(t *testing.T) {
 	request := snapshot.Request{GPUs: 4, Linkable: true}
-	if a, b := Fit(node("two-islands", 0, 4), request), Fit(node("two-islands", 1, 2, 7), request); a.Reason != b.Reason {
+	a := Fit(node("two-islands", 0, 4), request)
+	b := Fit(node("two-islands", 1, 2, 7), request)
+	if a.Reason != b.Reason {
 		t.Errorf("kube-scheduler would retry at once: %q, then %q", a.Reason, b.Reason)
 	}
 }
@@ -199,7 +201,8 @@ func TestAlignment(t *testing.T) {
 		"init ties the next container":   {restricted, []int{0, 1}, initThenFour, "none"},
 		"restricted allows what must be": {restricted, nil, []snapshot.Container{{GPUs: 8}}, "0-7"},
 	} {
-		n, request := node("hgx-h100", test.busy...), snapshot.Request{Containers: snapshot.ContainersOf(test.containers)}
+		n := node("hgx-h100", test.busy...)
+		request := snapshot.Request{Containers: snapshot.ContainersOf(test.containers)}
 		if n.NUMA = test.numa; test.numa.Policy == "" {
 			n = node("two-islands", test.busy...)
 		}

@@ -60,8 +60,9 @@ func (c *Cycle) MayTakeVictimsOn(n *snapshot.Node) bool {
 // PreFilter returns the refusal of a node that the pod's gang, a move or a claim does not let it have now.
 // It is nil if there is none.
 func (c *Cycle) PreFilter(n *snapshot.Node) *Verdict {
+	isHere := func(place snapshot.Assignment) bool { return place.Node == n.Name }
 	switch {
-	case c.places != nil && !slices.ContainsFunc(c.places, func(p snapshot.Assignment) bool { return p.Node == n.Name }):
+	case c.places != nil && !slices.ContainsFunc(c.places, isHere):
 		return movedElsewhere
 	case c.member == nil:
 	case c.member.waits:

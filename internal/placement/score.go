@@ -48,7 +48,11 @@ func (c *Cycle) cost(v *Verdict) cost {
 	case v.untouchedPlain && c.lastIsland:
 		loss = sparingLoss
 	}
-	return cost{service: v.serviceCost, loss: loss * weight / snapshot.FullLossWeight, left: v.Left * weight / snapshot.FullLossWeight}
+	return cost{
+		service: v.serviceCost,
+		loss:    loss * weight / snapshot.FullLossWeight,
+		left:    v.Left * weight / snapshot.FullLossWeight,
+	}
 }
 
 // Survey tells [Cycle.Rank] of all the nodes that the pod has to choose from.

@@ -9,7 +9,8 @@ import (
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
-// TakeOver returns the pod's own reservation on the first set that a [snapshot.Snapshot.Handover] will free for it, if any.
+// TakeOver returns the pod's own reservation on the first set that a [snapshot.Snapshot.Handover] will free for it, if
+// any.
 // A set is passed over once its pod is overdue, if this pod could not start there, or if an earlier waiter has it.
 func (c *Cycle) TakeOver() (first snapshot.Reservation) {
 	if c.Pod.Workload == "" {
@@ -27,7 +28,8 @@ func (c *Cycle) TakeOver() (first snapshot.Reservation) {
 				devices.Free &= left.GPUs
 			}
 			verdict := c.Fit(devices)
-			if verdict.Tier == Linked && verdict.Choice.GPUs&left.GPUs != 0 && c.Filter(n, snapshot.AfterTermination).OK() {
+			takesOver := verdict.Tier == Linked && verdict.Choice.GPUs&left.GPUs != 0
+			if takesOver && c.Filter(n, snapshot.AfterTermination).OK() {
 				first = snapshot.Reservation{
 					Reason: snapshot.ReasonQueue, Node: n.Name, GPUs: verdict.Choice.GPUs, BlocksSamePriority: true,
 					Until: left.Until,

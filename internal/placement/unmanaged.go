@@ -9,7 +9,8 @@ import (
 
 // VerdictForUnmanaged decides for a pod that has no other GPUs.
 func VerdictForUnmanaged(s *snapshot.Snapshot, pod *snapshot.Pod, n *snapshot.Node) *Verdict {
-	return cmp.Or((&Cycle{Snapshot: s, Pod: pod, filter: &filter.Filter{Snapshot: s, Pod: pod, Key: pod.QueueKey()}}).refusalOfUnmanaged(n), &Verdict{Tier: Unknown})
+	c := &Cycle{Snapshot: s, Pod: pod, filter: &filter.Filter{Snapshot: s, Pod: pod, Key: pod.QueueKey()}}
+	return cmp.Or(c.refusalOfUnmanaged(n), &Verdict{Tier: Unknown})
 }
 
 // refusalOfUnmanaged returns nil if any choice that kube-scheduler could make on the node will do.

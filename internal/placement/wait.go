@@ -72,7 +72,9 @@ func (p WaitPolicy) Limit() snapshot.Wait {
 	pod := p.Pod
 	if pod.MaxWait.IsSet {
 		until := pod.WaitingSince.Add(pod.MaxWait.Limit)
-		return snapshot.Wait{Since: p.CouldStartSince, Until: until, Limit: pod.MaxWait.Limit, Reason: snapshot.FallbackMaxWait}
+		return snapshot.Wait{
+			Since: p.CouldStartSince, Until: until, Limit: pod.MaxWait.Limit, Reason: snapshot.FallbackMaxWait,
+		}
 	}
 	since := p.CouldStartSince
 	limitOf := func(from time.Time, limit time.Duration, reason snapshot.FallbackReason) snapshot.Wait {
@@ -132,7 +134,8 @@ func (c *Cycle) WaitsUnderAuto(n *snapshot.Node) bool {
 	patient := c.Request
 	patient.FallenBack = false
 	devices := n.For(patient)
-	return devices.Healthy.Len() >= patient.GPUs && LinkedOnly(devices, patient) && c.Filter(n, snapshot.Empty.AfterOutage()).OK()
+	waits := devices.Healthy.Len() >= patient.GPUs && LinkedOnly(devices, patient)
+	return waits && c.Filter(n, snapshot.Empty.AfterOutage()).OK()
 }
 
 // HasUnlinkedVictims reports whether the pod has had victims, and they free no linked set for it. That may have been

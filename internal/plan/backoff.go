@@ -61,7 +61,8 @@ func (p *planner) hasExpired(pod *snapshot.Pending, r snapshot.Reservation) bool
 // backoff lists the nodes on which a shape gets no reservation for now, because one of its pods has left a ready one
 // unused. kube-scheduler does not tell an extender which of its own filters refused a pod.
 type backoff struct {
-	// nodes tells by a node's name whether a reservation has expired there of late. It is false for one that has another.
+	// nodes tells by a node's name whether a reservation has expired there of late.
+	// It is false for one that has another.
 	nodes map[string]bool
 	// last is the time of the latest expiry, and until the end of the longest backoff.
 	last, until time.Time

@@ -34,7 +34,7 @@ func (p *planner) clearedSets(e *entry, free options) assignment {
 	}
 	goesOn := e.wasPreempting()
 	mayBegin := e.key.Priority > p.LowestPriority && !p.gangHasBegun && !p.exceedsQuota(e)
-	if p.Budgets == nil || !(goesOn || mayBegin) || slices.ContainsFunc(e.members, cannotPreempt) {
+	if p.Budgets == nil || (!goesOn && !mayBegin) || slices.ContainsFunc(e.members, cannotPreempt) {
 		return assignment{}
 	}
 	if goesOn {

@@ -50,7 +50,8 @@ func (e *entry) startsOneByOne() bool { return e.gang != nil && e.gang.Placed !=
 
 // wasPreempting reports whether the last plan had victims for the entry.
 func (e *entry) wasPreempting() bool {
-	return slices.ContainsFunc(e.members, func(m *member) bool { return m.previous.Reason == snapshot.ReasonPreemption })
+	hadVictims := func(m *member) bool { return m.previous.Reason == snapshot.ReasonPreemption }
+	return slices.ContainsFunc(e.members, hadVictims)
 }
 
 // waiting returns the members that are waiters.

@@ -29,7 +29,9 @@ func (p *planner) reserveFallbackSets(e *entry, o options, filling assignment) {
 		return func(yield func(set) bool) {
 			class := p.classOf(e, m, asLowerPriority)
 			// Under stock Kubernetes, the GPUs that moves have freed would not be free.
-			offer := func(s set) bool { return s.gpus == 0 || s.gpus&p.clearedByMoves(p.Nodes[s.node]) != 0 || yield(s) }
+			offer := func(s set) bool {
+				return s.gpus == 0 || s.gpus&p.clearedByMoves(p.Nodes[s.node]) != 0 || yield(s)
+			}
 			if own, has := fillingOf[m]; has {
 				s, _ := class.freeSetOn(m, earlier.domain, p.Nodes[own.node].Name, 0)
 				if !offer(s) {

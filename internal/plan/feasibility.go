@@ -117,8 +117,8 @@ func (c *cluster) holds(e *entry, mode mode) bool {
 	return c.assign(search{entry: e, members: e.members, find: c.findFree(e, mode, nil), needsFree: true}).complete
 }
 
-// distantEntry returns the pods as a gang that has yet to start, in a view that may lack the pods which they need beside
-// them. So an affinity to pods outside the gang is met where it is now, or everywhere if no such pod exists yet.
+// distantEntry returns the pods as a gang that has yet to start, in a view that may lack the pods which they need
+// beside them. So an affinity to pods outside the gang is met where it is now, or everywhere if no such pod exists yet.
 func (p *planner) distantEntry(known *snapshot.Gang, pods []*snapshot.Pod) *entry {
 	e := &entry{gang: &gang{Gang: &snapshot.Gang{Membership: known.Membership}}}
 	shapes := map[snapshot.ShapeID]*member{}

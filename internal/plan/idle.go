@@ -79,8 +79,9 @@ func (p *planner) forgetProgress(e *entry) {
 	setStall(e, stall)
 }
 
-// followProgress returns the assignment, unless it lapses. It does if it has gained no GPU for too long, while more than
-// the limit stand idle. The entry then backs off for as long as it has stalled, and may stall twice as long next time.
+// followProgress returns the assignment, unless it lapses. It does if it has gained no GPU for too long, while more
+// than the limit stand idle. The entry then backs off for as long as it has stalled, and may stall twice as long next
+// time.
 func (p *planner) followProgress(e *entry, a assignment) assignment {
 	if len(a.sets) == 0 {
 		p.forgetProgress(e)

@@ -93,7 +93,7 @@ func TestAHigherPriorityStartsAPodOfEightGPUsBehindOverlappingPodsOfOne(t *testi
 		whole := fixture.Pod("whole", 8, fixture.Priority(1), neverPreempts)
 		var small pods
 		// Each small pod runs for an hour, and the next comes ten minutes before that is over.
-		for minute := 0; minute < 4*60; minute++ {
+		for minute := range 4 * 60 {
 			if minute%50 == 0 {
 				small = append(small, fixture.Pod(fmt.Sprint("small-", minute), 1))
 			}
@@ -178,7 +178,8 @@ func TestAPodThatLacksCPUsIsToldSo(t *testing.T) {
 		c.WantQueue(t, "pod")
 		c.Remove(on("0"))
 		told := c.Plan().Reports()["pod"].Text
-		if !strings.Contains(told, "It waits for cpu on a node with 4 NVLinked GPUs") || strings.Contains(told, "prefer") {
+		const want = "It waits for cpu on a node with 4 NVLinked GPUs"
+		if !strings.Contains(told, want) || strings.Contains(told, "prefer") {
 			t.Errorf("it is told %q", told)
 		}
 	})

@@ -46,7 +46,7 @@ func (w *world) startWaiters(t *testing.T) {
 // carryOut has each victim end, and its replacement go through the extender's own filter and bind.
 func (w *world) carryOut(t *testing.T, p *snapshot.MovePlan) {
 	before := w.Snapshot()
-	w.Cluster.BeginMoves(p)
+	w.BeginMoves(p)
 	for _, move := range p.Moves {
 		w.Remove(w.holders[move.Name])
 	}
@@ -65,7 +65,7 @@ func (w *world) carryOut(t *testing.T, p *snapshot.MovePlan) {
 			t.Errorf("%+v takes a pod from %s to %s", move, was, is)
 		}
 	}
-	if next := w.Cluster.FollowMoves(); next.UnderWay() || next.Failure != "" {
+	if next := w.FollowMoves(); next.UnderWay() || next.Failure != "" {
 		t.Fatalf("the plan has come to %+v", next)
 	}
 }

@@ -59,7 +59,8 @@ func TestAnEvictionNeedsAFreshRefusal(t *testing.T) {
 		}{{0, "", 0}, {time.Second, "0", 0}, {4 * time.Second, "", 1}} {
 			time.Sleep(step.after)
 			p := plan.Make(c.Snapshot())
-			if fixture.NamesOf(cmp.Or(p.Disruption, &disruption.Disruption{}).Victims) != step.victims || len(c.Requeues().Pods) != step.wakes {
+			victims := cmp.Or(p.Disruption, &disruption.Disruption{}).Victims
+			if fixture.NamesOf(victims) != step.victims || len(c.Requeues().Pods) != step.wakes {
 				t.Errorf("%+v: got %+v", step, p)
 			}
 		}

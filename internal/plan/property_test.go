@@ -51,7 +51,8 @@ func newWorld(t *testing.T, seed uint64) *world {
 		w.presets[node] = pick(random, "two-islands", "two-islands", "dgx1-v100", "hgx-h100", "pcie", "bridged-pairs")
 		for gpus := range slices.Chunk(random.Perm(8)[:random.IntN(9)], 1+random.IntN(3)) {
 			name, age := fmt.Sprint(node, "-", gpus[0]), time.Duration(random.IntN(600))*time.Minute
-			w.holders[name] = fixture.Holder(name, node, gpus, fixture.StartedAgo(age), fixture.Priority(random.Int32N(3)))
+			priority := fixture.Priority(random.Int32N(3))
+			w.holders[name] = fixture.Holder(name, node, gpus, fixture.StartedAgo(age), priority)
 		}
 	}
 	for i := range 1 + random.IntN(15) {

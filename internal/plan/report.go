@@ -17,7 +17,8 @@ const exactPlaces = 20
 func (w Waiter) Needs() string {
 	switch {
 	case w.Short != "":
-		return fmt.Sprintf("%s on a node with %s", w.Short, Waiter{Pending: w.Pending, LinkedOnly: w.LinkedOnly}.Needs())
+		gpus := Waiter{Pending: w.Pending, LinkedOnly: w.LinkedOnly}.Needs()
+		return fmt.Sprintf("%s on a node with %s", w.Short, gpus)
 	case w.Pending.GPUs == 1:
 		return "1 GPU"
 	case w.LinkedOnly:
@@ -59,7 +60,8 @@ func (p Plan) Reports() map[snapshot.PodID]snapshot.Report {
 // which is over in seconds.
 func (w Waiter) Report(place int) snapshot.Report {
 	record := snapshot.Record{
-		WaitingSince: w.Pending.WaitingSince.UTC(), CouldStartSince: w.Wait.Since.UTC(), Expired: w.Expired, Stall: w.Stall,
+		WaitingSince: w.Pending.WaitingSince.UTC(), CouldStartSince: w.Wait.Since.UTC(),
+		Expired: w.Expired, Stall: w.Stall,
 		JobDeadlineSeconds: int64(w.Pending.JobDeadline / time.Second), VictimsFor: w.Pending.VictimsFor,
 	}
 	if w.Pending.DeviceSelector != "" {
@@ -112,15 +114,16 @@ func (w Waiter) Report(place int) snapshot.Report {
 }
 
 func heldText(r snapshot.Reservation) string {
+	held := fmt.Sprintf(" GPUs %s of %s are held for it", r.GPUs, r.Node)
 	switch {
 	case r.GPUs == 0:
 		return fmt.Sprintf(" Room on %s is held for it.", r.Node)
 	case r.NeedsVictims:
-		return fmt.Sprintf(" GPUs %s of %s are held for it, and pods of lower priority have to leave them.", r.GPUs, r.Node)
+		return held + ", and pods of lower priority have to leave them."
 	case !r.BlocksSamePriority:
-		return fmt.Sprintf(" GPUs %s of %s are held for it as they come free, against pods of lower priority.", r.GPUs, r.Node)
+		return held + " as they come free, against pods of lower priority."
 	}
-	return fmt.Sprintf(" GPUs %s of %s are held for it as they come free.", r.GPUs, r.Node)
+	return held + " as they come free."
 }
 
 // text leaves out how many sets are ready, which changes too often.

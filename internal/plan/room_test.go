@@ -54,7 +54,9 @@ func TestANewExtenderSeesThatARunningPodWasEdited(t *testing.T) {
 			}
 			time.Sleep(edited)
 			fields := fmt.Sprintf(`{"f:metadata":{"f:labels":{"f:%s":{}}}}`, names.GroupLabel)
-			running.ManagedFields = []metav1.ManagedFieldsEntry{{Time: new(metav1.Now()), FieldsV1: metav1.NewFieldsV1(fields)}}
+			running.ManagedFields = []metav1.ManagedFieldsEntry{
+				{Time: new(metav1.Now()), FieldsV1: metav1.NewFieldsV1(fields)},
+			}
 			c := fixture.New(t, "node", "other")
 			c.Add(running)
 			if reserved := reservedGPUs(c); reserved != want {
@@ -116,7 +118,8 @@ func TestRoomIsGivenOnceUnlessTheGangHasBeenWhole(t *testing.T) {
 func TestRoomStaysWithinTheQuota(t *testing.T) {
 	const gpus = "requests." + names.GPUResource
 	onlyUrgent := &corev1.ScopeSelector{MatchExpressions: []corev1.ScopedResourceSelectorRequirement{{
-		ScopeName: corev1.ResourceQuotaScopePriorityClass, Operator: corev1.ScopeSelectorOpIn, Values: []string{"urgent"},
+		ScopeName: corev1.ResourceQuotaScopePriorityClass,
+		Operator:  corev1.ScopeSelectorOpIn, Values: []string{"urgent"},
 	}}}
 	for name, test := range map[string]struct {
 		namespace  string

@@ -42,7 +42,8 @@ func (p *planner) busyRanking(class *equivalenceClass, blocksEquals bool) *ranki
 	return p.busyRankings[key]
 }
 
-// targetsOn returns the soonest set of each island or, for a pod that takes any GPUs, of the node. The soonest is first.
+// targetsOn returns the soonest set of each island or, for a pod that takes any GPUs, of the node.
+// The soonest is first.
 func (p *planner) targetsOn(c *placement.Cycle, n *snapshot.Node, blocksEquals bool) (targets []target) {
 	if n.Allocator == nil || n.Fault != "" {
 		return nil

@@ -21,7 +21,8 @@ type victimFinder struct {
 	rankings              map[*equivalenceClass]*ranking[disruption.Choice]
 }
 
-// find yields the set that is being cleared for the member, then the free ones, and then those with the cheapest victims.
+// find yields the set that is being cleared for the member, then the free ones, and then those with the cheapest
+// victims.
 func (f *victimFinder) find(m *member, earlier *assignment) iter.Seq[set] {
 	return func(yield func(set) bool) {
 		class := f.classOf(f.entry, m, f.mode)
@@ -100,7 +101,8 @@ func (f *victimFinder) rankingOf(class *equivalenceClass, m *member) *ranking[di
 			}
 			return s.On(f.Nodes[i])
 		}
-		f.rankings[class] = newRanking(f.Trial, rate, func(a, b disruption.Choice) int { return a.Cost.Compare(b.Cost) })
+		byCost := func(a, b disruption.Choice) int { return a.Cost.Compare(b.Cost) }
+		f.rankings[class] = newRanking(f.Trial, rate, byCost)
 	}
 	return f.rankings[class]
 }

@@ -231,7 +231,8 @@ func TestAPodThatIsKeptOffAFallbackSetPreemptsAsUnderStock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := mixed(t, nil)
 		high := fixture.Priority(100)
-		c.Add(at("node0123", high, fixture.StartedAgo(0)), at("node4567", fixture.StartedAgo(time.Hour)), at("pcie4567", high))
+		c.Add(at("node0123", high, fixture.StartedAgo(0)), at("node4567", fixture.StartedAgo(time.Hour)))
+		c.Add(at("pcie4567", high))
 		schedule(t, c, pods{fixture.Pod("high", 4, high)}, "waits")
 		if got := victimsOf(t, c, fixture.Pod("pod", 1, fixture.Priority(10))); got != "preempts [node4567]" {
 			t.Errorf("it %s", got)

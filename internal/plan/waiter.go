@@ -142,7 +142,8 @@ func (p *planner) demandOf(e *entry, waiters []Waiter) disruption.Demand {
 	for _, w := range waiters {
 		pod := w.Pending
 		d.Pods = append(d.Pods, pod)
-		isServed := w.Reservation.Ready || w.Reservation.Reason == snapshot.ReasonPreemption || p.Clearing(pod.Nomination)
+		hasVictims := w.Reservation.Reason == snapshot.ReasonPreemption || p.Clearing(pod.Nomination)
+		isServed := w.Reservation.Ready || hasVictims
 		if w.Hopeless || isServed || len(w.Expired) > 0 || !p.CanHaveVolumes(pod) {
 			d.LacksOnlyGPUs = false
 		}

@@ -18,8 +18,9 @@ import (
 
 // mixedGang returns members of these sizes.
 func mixedGang(sizes []int, options ...lab.PodOption) (members pods) {
+	options = append(options, lab.InGang("g", len(sizes)))
 	for i, gpus := range sizes {
-		members = append(members, fixture.Pod(fmt.Sprint("g", i), gpus, append(options, lab.InGang("g", len(sizes)))...))
+		members = append(members, fixture.Pod(fmt.Sprint("g", i), gpus, options...))
 	}
 	return members
 }
@@ -67,7 +68,8 @@ func TestNoMemberStartsUntilTheVictimsOfAllHaveGone(t *testing.T) {
 		schedule(t, c, members, "waits, waits")
 
 		// The gang goes ahead of an equal that is older, or the victim would have gone in vain.
-		c.Add(fixture.Pod("oldest", 4, fixture.Priority(10), fixture.WaitingSince(time.Now().Add(-time.Hour)), lab.On("a")))
+		since := fixture.WaitingSince(time.Now().Add(-time.Hour))
+		c.Add(fixture.Pod("oldest", 4, fixture.Priority(10), since, lab.On("a")))
 		c.Remove(victim)
 		schedule(t, c, members, "b 1,2, a 0-7")
 	})
@@ -160,7 +162,8 @@ func TestAGangWhoseVictimsNobodyTakesGivesItsSetsUp(t *testing.T) {
 		c := fixture.New(t, "node")
 		c.Add(on("0", fixture.StartedAgo(0)), on("4", fixture.StartedAgo(0)))
 		// kube-scheduler never asks about a pod whose claim is missing.
-		c.Wait(gang(2, fixture.Priority(10), lab.WithPolicy(names.Require), lab.WithClaim("absent"), lab.WithCPUs(1))...)
+		required := lab.WithPolicy(names.Require)
+		c.Wait(gang(2, fixture.Priority(10), required, lab.WithClaim("absent"), lab.WithCPUs(1))...)
 		c.Add(fixture.Pod("cpus", 0, lab.BoundTo("node"), lab.WithCPUs(16)))
 		for _, want := range []bool{true, false} {
 			p := c.Plan()

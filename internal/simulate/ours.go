@@ -71,10 +71,12 @@ func newOurs(r *replay, options Options) *ours {
 	o.cluster = empty.WithNodes(nil)
 	for size := 1; size <= MaxPodSize; size++ {
 		o.patient[size] = placement.NewCycle(&empty, &snapshot.Pod{Request: snapshot.Request{GPUs: size}})
-		o.fallenBack[size] = placement.NewCycle(&empty, &snapshot.Pod{Request: snapshot.Request{GPUs: size, FallenBack: true}})
+		fallenBack := snapshot.Request{GPUs: size, FallenBack: true}
+		o.fallenBack[size] = placement.NewCycle(&empty, &snapshot.Pod{Request: fallenBack})
 		for _, n := range empty.Nodes {
 			o.linkedSets[size] += o.patient[size].LinkedSets(n)
-			if empty.Policy == names.Auto && size > 1 && n.Capacity > size && placement.LinkedOnly(n.Devices, o.patient[size].Request) {
+			mayWait := empty.Policy == names.Auto && size > 1 && n.Capacity > size
+			if mayWait && placement.LinkedOnly(n.Devices, o.patient[size].Request) {
 				o.mayFallBack[size] = true
 			}
 		}

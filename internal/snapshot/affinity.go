@@ -12,7 +12,8 @@ func (p *Pod) HasPodRules() bool {
 
 // MayConflict reports whether the other pod could keep the pod off a node for a reason that is no resource.
 func (s *Snapshot) MayConflict(pod, other *Pod) bool {
-	spreads := slices.ContainsFunc(pod.SpreadConstraints, func(c SpreadConstraint) bool { return c.Pods.Selects(other) })
+	counts := func(c SpreadConstraint) bool { return c.Pods.Selects(other) }
+	spreads := slices.ContainsFunc(pod.SpreadConstraints, counts)
 	sharesVolume := slices.ContainsFunc(pod.PVCs, func(c PVCKey) bool { return slices.Contains(other.PVCs, c) })
 	return spreads || sharesVolume || s.Repel(pod, other) || pod.PortsClash(other)
 }
@@ -100,7 +101,8 @@ func (s *Snapshot) Repel(pod, other *Pod) bool {
 // SelectsNamespaces reports whether one of the pod's terms goes by the labels of namespaces.
 func (p *Pod) SelectsNamespaces() bool {
 	selects := func(term AffinityTerm) bool { return term.NamespaceSelector != nil }
-	return slices.ContainsFunc(p.RequiredAffinityTerms, selects) || slices.ContainsFunc(p.RequiredAntiAffinityTerms, selects)
+	return slices.ContainsFunc(p.RequiredAffinityTerms, selects) ||
+		slices.ContainsFunc(p.RequiredAntiAffinityTerms, selects)
 }
 
 // SpreadConstraint is a topology spread constraint with DoNotSchedule.

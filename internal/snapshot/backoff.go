@@ -8,9 +8,10 @@ const (
 	ReadyTime = 15 * time.Second
 	// NodeBackoff is how long pods of the waiter's shape then get no reservation on that node.
 	NodeBackoff = 5 * time.Minute
-	// After ManyExpired reservations the reason is unlikely to lie in the nodes, and the shape backs off on all of them.
-	// That begins at NodeBackoff, and doubles with each further one, up to MostExpired.
-	ManyExpired, MostExpired = 3, 7
+	// ManyExpired is so many that the reason is unlikely to lie in the nodes. The shape then backs off on all of them.
+	ManyExpired = 3
+	// MostExpired is how many count. That backoff begins at NodeBackoff, and doubles with each further one.
+	MostExpired = 7
 )
 
 // ExpiredReservation is a ready reservation that the waiter did not use.

@@ -31,14 +31,15 @@ type MatchingDevices struct {
 // Groups has a byte for each GPU. All of a pod's GPUs must have the same one. It is empty if any will do.
 type Groups string
 
-func (g Groups) Sets() (Sets []topology.Set) {
+// Sets returns the GPUs of each group.
+func (g Groups) Sets() (sets []topology.Set) {
 	for gpu, group := range []byte(g) {
-		for len(Sets) <= int(group) {
-			Sets = append(Sets, 0)
+		for len(sets) <= int(group) {
+			sets = append(sets, 0)
 		}
-		Sets[group] = Sets[group].With(gpu)
+		sets[group] = sets[group].With(gpu)
 	}
-	return Sets
+	return sets
 }
 
 // Split cuts each region into its parts that lie in one group.
@@ -62,6 +63,7 @@ type Allocation struct {
 	Count int
 }
 
+// IsOff reports whether GPUs are allocated on another node than this.
 func (a Allocation) IsOff(n *Node) bool { return a.Node != "" && a.Node != n.Name }
 
 // CanServe reports whether the GPUs of an allocation on the node are sound, and no other claim has them.
@@ -117,8 +119,8 @@ func (n *Node) HandleFor(r *Request) unique.Handle[Devices] {
 	return n.DevicesHandle
 }
 
-// UnmanagedClaims tells of a pod's claims for GPUs that kube-scheduler allocates as it likes. The extender has a say only in
-// the node. A pod that has no other GPUs is not [Pending].
+// UnmanagedClaims tells of a pod's claims for GPUs that kube-scheduler allocates as it likes.
+// The extender has a say only in the node. A pod that has no other GPUs is not [Pending].
 type UnmanagedClaims struct {
 	// GPUs is how many whole ones they ask for at most.
 	GPUs int

@@ -34,6 +34,7 @@ func Nominate(node string, since, now time.Time) Nomination {
 // Ours reports whether the extender chose the node.
 func (n Nomination) Ours() bool { return !n.Until.IsZero() }
 
+// IsRecent reports whether the nomination's victims may not show as terminating yet.
 func (s *Snapshot) IsRecent(n Nomination) bool { return n.Evicting || s.Now.Sub(n.Since) < VictimsShow }
 
 // Clearing reports whether victims may be on their way out of a nominated node.

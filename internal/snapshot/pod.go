@@ -80,7 +80,8 @@ type Pod struct {
 	Requests  Resources
 	HostPorts []HostPort
 	PVCs      []PVCKey
-	// RequiredAffinityTerms and RequiredAntiAffinityTerms have the required terms, and Spread the constraints with DoNotSchedule.
+	// RequiredAffinityTerms and RequiredAntiAffinityTerms have the required terms, and Spread the constraints with
+	// DoNotSchedule.
 	RequiredAffinityTerms, RequiredAntiAffinityTerms []AffinityTerm
 	SpreadConstraints                                []SpreadConstraint
 	// Unmet, if set, says which of its tolerations, node selector and node affinity rule a node out.

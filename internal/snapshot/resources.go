@@ -14,12 +14,12 @@ func (r Resources) Add(other Resources) {
 }
 
 // Short returns the first resource, by name, of which less is available. It is empty if all fit.
-func (r Resources) Short(available func(ResourceName) int64) (Short ResourceName) {
+func (r Resources) Short(available func(ResourceName) int64) (short ResourceName) {
 	for name, amount := range r {
-		isFirst := Short == "" || name < Short
+		isFirst := short == "" || name < short
 		if isFirst && amount > max(available(name), 0) {
-			Short = name
+			short = name
 		}
 	}
-	return Short
+	return short
 }

@@ -49,7 +49,8 @@ func (s *Snapshot) HasItsVolumes(pod *Pod) bool {
 	})
 }
 
-// CanHaveVolumes reports whether the pod's claims are bound, or can be. kube-scheduler asks the extender about no other.
+// CanHaveVolumes reports whether the pod's claims are bound, or can be.
+// kube-scheduler asks the extender about no other.
 func (s *Snapshot) CanHaveVolumes(pod *Pending) bool {
 	return pod.Asked || pod.Inherited || s.HasItsVolumes(pod.Pod)
 }

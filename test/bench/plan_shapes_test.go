@@ -89,7 +89,8 @@ func BenchmarkPlanShapes(b *testing.B) {
 			small, _ := backlogShapes[name].timePlans(b, 1250)
 			first, next := backlogShapes[name].timePlans(b, 5000)
 			report(b, map[string]float64{
-				"ms": ratio(first, time.Millisecond), "next-ms": ratio(next, time.Millisecond), "growth": ratio(first, small),
+				"ms": ratio(first, time.Millisecond), "next-ms": ratio(next, time.Millisecond),
+				"growth": ratio(first, small),
 			})
 		})
 	}

@@ -107,7 +107,9 @@ func (w *world) relabel(load *workload) {
 	update(w.cluster, &p.Pod, func(object *corev1.Pod) {
 		lab.InGang(group, relabelledSize)(object)
 		fields := fmt.Sprintf(`{"f:metadata":{"f:labels":{"f:%s":{}}}}`, names.GroupLabel)
-		object.ManagedFields = []metav1.ManagedFieldsEntry{{Time: new(metav1.Now()), FieldsV1: metav1.NewFieldsV1(fields)}}
+		object.ManagedFields = []metav1.ManagedFieldsEntry{
+			{Time: new(metav1.Now()), FieldsV1: metav1.NewFieldsV1(fields)},
+		}
 	})
 	w.countIf(w.free(p.node) != 0, relabelledBesideFree)
 }

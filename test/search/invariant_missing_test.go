@@ -86,7 +86,8 @@ func (b *boundedRoom) follow(load *workload, room []reservation) {
 func (b *boundedRoom) restarted() {
 	for load, life := range b.gangs {
 		if running := load.workers((*pod).isRunning); len(running) > 0 {
-			life.startedAt = slices.MinFunc(running, func(a, b *pod) int { return a.boundAt.Compare(b.boundAt) }).boundAt
+			oldest := slices.MinFunc(running, func(a, b *pod) int { return a.boundAt.Compare(b.boundAt) })
+			life.startedAt = oldest.boundAt
 		}
 	}
 }

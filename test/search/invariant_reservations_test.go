@@ -51,7 +51,8 @@ func (s *soundReservations) checkTarget(r reservation, n *node) {
 	w := s.world
 	for _, p := range where(w.podsOn(n), (*pod).staysForGood) {
 		if r.waitsFor(p) {
-			w.tolerate(breach{"no reservation waits for a service pod", r}, s.timeForVictims(r, n), "%v has waited for %v", r, p)
+			w.tolerate(breach{"no reservation waits for a service pod", r}, s.timeForVictims(r, n),
+				"%v has waited for %v", r, p)
 		}
 	}
 	if r.pod == nil {

@@ -40,6 +40,7 @@ func (f *Filter) unmetByUnmanaged(n *snapshot.Node) string {
 	return f.UnsafeForUnmanaged(n)
 }
 
+// SinceUnmanaged ends the reason for refusing a node to a pod with an unmanaged claim.
 const SinceUnmanaged = "since kube-scheduler chooses the GPUs of one of the pod's claims"
 
 // UnsafeForUnmanaged says why kube-scheduler's choice could do harm on the node even if that were empty.

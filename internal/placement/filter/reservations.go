@@ -49,7 +49,8 @@ func checkReservations(f *Filter, n *snapshot.Node, view snapshot.View) Status {
 	if short == "" {
 		return Status{}
 	}
-	return Status{Reason: "the " + string(short) + " that it needs is held for pods ahead of it in the queue", Short: short}
+	reason := "the " + string(short) + " that it needs is held for pods ahead of it in the queue"
+	return Status{Reason: reason, Short: short}
 }
 
 // requestedBeside returns how much of a resource the pods request that will still be there when the GPUs are free.

@@ -128,7 +128,8 @@ func TestASnapshotNeverChanges(t *testing.T) {
 		before.Pending.Get("b").Attempt != nil || len(before.Budgets) != 0 {
 		t.Errorf("the earlier snapshot has changed: %+v", before)
 	}
-	if after.Node("node").Free.Len() != 8 || after.Nodes[0].Name != "added" || !after.Pending.Get("b").Attempt.Refused() {
+	refused := after.Pending.Get("b").Attempt.Refused()
+	if after.Node("node").Free.Len() != 8 || after.Nodes[0].Name != "added" || !refused {
 		t.Errorf("the later snapshot lacks a change: %+v", after)
 	}
 	if before.Node("other") != after.Node("other") {

@@ -182,7 +182,8 @@ func TestPartitionsTakeTheirGPUFromWholeClaimsOnly(t *testing.T) {
 	}
 	d.wantFree(1, 2, 3, 4, 5, 6, 7)
 	if n := d.Snapshot().Node("node"); n.Contested != 0 || len(slices.Collect(d.Snapshot().Pending.All())) > 0 {
-		t.Errorf("GPUs %s are contested, and %d pods are ours to place", n.Contested, len(slices.Collect(d.Snapshot().Pending.All())))
+		t.Errorf("GPUs %s are contested, and %d pods are ours to place", n.Contested,
+			len(slices.Collect(d.Snapshot().Pending.All())))
 	}
 }
 

@@ -176,7 +176,9 @@ func (g *gangParts) build(s *snapshot.Snapshot) *snapshot.Gang {
 			gang.Untried = append(gang.Untried, member.Pod)
 		}
 	}
-	slices.SortFunc(gang.Untried, func(a, b *snapshot.Pod) int { return cmp.Or(b.GPUs-a.GPUs, cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(gang.Untried, func(a, b *snapshot.Pod) int {
+		return cmp.Or(b.GPUs-a.GPUs, cmp.Compare(a.ID, b.ID))
+	})
 	slices.SortFunc(gang.Placed, func(a, b snapshot.Member) int { return cmp.Compare(a.ID, b.ID) })
 	g.wasWhole = g.wasWhole || (gang.Size > 0 && len(gang.Placed)+gang.Others >= gang.Size)
 	if gang.Placed == nil {

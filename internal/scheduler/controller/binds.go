@@ -32,7 +32,8 @@ func (c *Controller) confirmBind(ctx context.Context, binding *placement.Binding
 	return reconcile.Result{}, err
 }
 
-// confirmAllocation does the same for a claim's. If the claim is allocated or gone, the watch is going to end the write.
+// confirmAllocation does the same for a claim's.
+// If the claim is allocated or gone, the watch is going to end the write.
 func (c *Controller) confirmAllocation(ctx context.Context, write *dra.Write) (reconcile.Result, error) {
 	var claim resourcev1.ResourceClaim
 	err := c.api.Client.Get(ctx, client.ObjectKeyFromObject(write.Claim), &claim)

@@ -65,7 +65,9 @@ func (c *Controller) mayGo(d *disruption.Disruption, victim *corev1.Pod) bool {
 
 // disrupt evicts the victims one by one, for as long as the disruption is valid, and calls done after each.
 // It returns how many have gone or, if an answer was lost, may have.
-func (c *Controller) disrupt(ctx context.Context, d *disruption.Disruption, done func(victim int)) (evicted int, err error) {
+func (c *Controller) disrupt(
+	ctx context.Context, d *disruption.Disruption, done func(victim int),
+) (evicted int, err error) {
 	for i, victim := range d.Victims {
 		if !d.StillValid(c.cache.Snapshot(), i) {
 			return i, errChanged

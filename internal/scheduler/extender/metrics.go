@@ -68,7 +68,8 @@ func addGauges(cluster *cache.Cache, factory promauto.Factory) {
 	gauge("gpu_islands_idle_held_gpus", "Free GPUs that are held for a waiting pod.", nil, idleUnderHolds)
 	for _, size := range placement.PodSizes {
 		gauge("gpu_islands_free_linked_sets", "Pods of this size that could get NVLinked GPUs now, if no others came.",
-			prometheus.Labels{"size": strconv.Itoa(size)}, func(s *snapshot.Snapshot) int { return placement.FreeLinkedSets(s, size) })
+			prometheus.Labels{"size": strconv.Itoa(size)},
+			func(s *snapshot.Snapshot) int { return placement.FreeLinkedSets(s, size) })
 	}
 }
 

@@ -62,9 +62,11 @@ func (e *Extender) awaitMember(ctx context.Context, pod *snapshot.Pod) {
 	_ = wait.PollUntilContextTimeout(ctx, interval, limit, true, isShown) // the pod may have been deleted
 }
 
-func (e *Extender) correct(pod *snapshot.Pod, proposals map[string]disruption.Preemption) map[string]disruption.Preemption {
-	// Only a plan can tell whether a gang would fit whole. It is made at once when the last member has been tried, since
-	// kube-scheduler is not going to ask about that again.
+func (e *Extender) correct(
+	pod *snapshot.Pod, proposals map[string]disruption.Preemption,
+) map[string]disruption.Preemption {
+	// Only a plan can tell whether a gang would fit whole. It is made at once when the last member has been tried,
+	// since kube-scheduler is not going to ask about that again.
 	if pod.Gang != nil && queue.RecordNoNode(e.cache, pod) {
 		if gang := e.cache.Snapshot().GangOf(pod); gang != nil && gang.IsGathered() {
 			e.replan()

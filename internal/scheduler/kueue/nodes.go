@@ -85,7 +85,8 @@ func wrongCounts(s *snapshot.Snapshot, workloads []*workload) map[nodeName]corev
 	wrong := map[nodeName]corev1.ResourceList{}
 	for kind := range kinds {
 		name := kind.Resource()
-		counter := placement.NewSetCounter(s, kind, func(pod *snapshot.Pod) bool { return reserved[pod.PodSet] == kind })
+		isReserved := func(pod *snapshot.Pod) bool { return reserved[pod.PodSet] == kind }
+		counter := placement.NewSetCounter(s, kind, isReserved)
 		for _, n := range s.Nodes {
 			count, node := int64(counter.Count(n)), nodeName(n.Name)
 			if n.Allocatable == nil || count == n.Allocatable[snapshot.ResourceName(name)] {

@@ -25,7 +25,8 @@ const (
 	// A change can be lost while kube-scheduler is still busy with the pod, so it is repeated once. It is not repeated
 	// for ever, because one of kube-scheduler's own filters may be what stops the pod now.
 	repeatAfter = 4 * time.Second
-	// gatherDRAPods spaces out the changes to the DeviceClass, since each has all pods that wait for devices tried again.
+	// gatherDRAPods spaces out the changes to the DeviceClass, since each has all pods that wait for devices tried
+	// again.
 	gatherDRAPods = 3 * time.Second
 )
 

@@ -13,8 +13,8 @@ const draPodsAfter = 2 * time.Second
 // Requeues is whom kube-scheduler should try again after a plan.
 type Requeues struct {
 	Pods map[snapshot.PodID]Cause
-	// DRAPods is true if a waiter has not taken the GPUs that a DRA driver has free for it. While an allocation is being
-	// stored, kube-scheduler counts both its own pick and ours as taken, and parks a pod that then finds too few.
+	// DRAPods is true if a waiter has not taken the GPUs that a DRA driver has free for it. While an allocation is
+	// being stored, kube-scheduler counts both its own pick and ours as taken, and parks a pod that then finds too few.
 	DRAPods bool
 }
 
