@@ -1,104 +1,156 @@
 package bench
 
 import (
+	"context"
+	"errors"
 	"fmt"
-	"strings"
-	"syscall"
+	"slices"
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
 
-// writes counts those to pods' status and to Events that the API server has had.
-func (f *fleet) writes(b *testing.B) (status, events float64) {
-	page := f.MustKubectl(b, "get", "--raw=/metrics")
-	for _, verb := range []string{`verb="PATCH"`, `verb="POST"`} {
-		status += lab.Sum(page, "apiserver_request_total{", `resource="pods"`, `subresource="status"`, verb)
-		events += lab.Sum(page, "apiserver_request_total{", `resource="events"`, verb)
-	}
-	return status, events
-}
+const (
+	backlog = 2000
+	// A stream has a new pod at each interval, whether or not the last one is bound.
+	streamInterval = 250 * time.Millisecond
+	// lifetime is how long a pod that ends is left on its node.
+	lifetime = time.Second
+)
 
-// awaitQuiet returns after a time without writes that outlasts kube-scheduler's longest back-off.
-func (f *fleet) awaitQuiet(b *testing.B) (status, events float64) {
-	for quiet := time.Now(); time.Since(quiet) < 12*time.Second; time.Sleep(2 * time.Second) {
-		if s, e := f.writes(b); s != status || e != events {
-			status, events, quiet = s, e, time.Now()
-		}
-	}
-	return status, events
-}
-
-func (f *fleet) timeToBind(b *testing.B, pod *corev1.Pod) time.Duration {
-	return timed(func() {
-		lab.Must(b, f.Client.Create(b.Context(), pod))
-		lab.Must(b, f.AwaitBound(b.Context(), pod))
-	})
-}
-
-// slowestBind submits pods that fit, one after another. Each bind has kube-scheduler try all waiters again.
-func (f *fleet) slowestBind(b *testing.B, name string) (slowest time.Duration) {
-	for i := range 8 {
-		pod := lab.Pod(fmt.Sprint(name, "-", i), 1, lab.On(f.nodes[len(f.nodes)-1]))
-		slowest = max(slowest, f.timeToBind(b, pod))
-		lab.Must(b, f.Client.Delete(b.Context(), pod, client.GracePeriodSeconds(0)))
-	}
-	return slowest
-}
-
-// BenchmarkBacklog has the real kube-scheduler place pods beside what could slow it, on 20 nodes
-// that have 6 GPUs free each, but no 6 linked.
+// BenchmarkBacklog times the binds of pods that fit, beside 2,000 that wait. It runs the chart's kube-scheduler with
+// the extender, and then a plain one in a like cluster. Each node has 6 GPUs free, 3 in either island. Our waiters ask
+// for 4 linked GPUs, so the extender refuses them. The plain ones ask for 7, so kube-scheduler's own filter does.
 func BenchmarkBacklog(b *testing.B) {
-	f, figures := startFleet(b), map[string]float64{}
-	f.grow(b, 20)
-	for _, node := range f.nodes {
-		var topology v1alpha1.GPUTopology
-		lab.Must(b, f.Client.Get(b.Context(), client.ObjectKey{Name: node}, &topology))
-		topology.Status.TopologyManager = &v1alpha1.TopologyManager{Policy: "best-effort", Scope: "container"}
-		lab.Must(b, f.Client.Update(b.Context(), &topology))
-		lab.Must(b, f.Client.Create(b.Context(), lab.Pod(node, 2, lab.Holding(node, 0, 4))))
-	}
+	f := startFleet(b)
+	f.addSplitNodes(b)
 	_, err := f.StartScheduler(b.Context(), names.Project, f.extender)
 	lab.Must(b, err)
-	f.slowestBind(b, "first")
-	figures["alone-s"] = f.slowestBind(b, "alone").Seconds()
+	ours := f.timeBesideBacklog(b, 4)
+	f.Stop()
 
-	strict := lab.WithPolicy(names.Require)
-	huge := lab.Pod("huge", 4, strict, lab.Annotated(names.GPUsAnnotation, strings.Repeat("x,", 120_000)))
-	for i := range 3000 {
-		lab.WithInit(fmt.Sprint("init-", i), 1+i%2)(huge)
-	}
-	lab.On(f.nodes[1:5]...)(huge)
-	lab.Must(b, f.Client.Create(b.Context(), huge))
-	_, err = f.AwaitTurnedAway(b.Context(), huge, "NVLinked")
+	f = startFleet(b)
+	f.stopExtender(b)
+	f.addSplitNodes(b)
+	_, err = f.startPlainScheduler(b, names.Project, 100)
 	lab.Must(b, err)
-	figures["beside-huge-s"] = f.slowestBind(b, "beside-huge").Seconds()
-	lab.Must(b, f.Client.Delete(b.Context(), huge))
+	plain := f.timeBesideBacklog(b, 7)
 
-	lab.Must(b, f.extender.Signal(syscall.SIGSTOP))
-	hung := []client.Object{lab.Pod("hung-0", 1), lab.Pod("hung-1", 1), lab.Pod("hung-2", 1)}
-	f.create(b, append([]client.Object{}, hung...))
-	figures["past-3-hung-s"] = f.timeToBind(b, lab.Pod("no-gpus", 0)).Seconds()
-	for _, pod := range hung {
-		lab.Must(b, f.Client.Delete(b.Context(), pod))
+	figures := map[string]float64{}
+	for name := range ours {
+		figures[name+"-s"] = ours[name].Seconds()
+		figures[name+"-plain-s"] = plain[name].Seconds()
+		figures[name+"-ratio"] = ratio(ours[name], plain[name])
 	}
-	lab.Must(b, f.extender.Signal(syscall.SIGCONT))
+	report(b, figures)
+}
 
-	waiters := make([]client.Object, 2000)
+// addSplitNodes adds a leaf of nodes with two islands, and a pod that has one GPU of each island.
+func (f *fleet) addSplitNodes(b *testing.B) {
+	f.grow(b, leafSize, []string{"two-islands"})
+	for _, node := range f.nodes {
+		lab.Must(b, f.Client.Create(b.Context(), lab.Pod(node, 2, lab.Holding(node, 0, 4))))
+	}
+}
+
+// timeBesideBacklog creates waiters of the given size, and returns the times to bind of other pods by their names.
+// Each stream begins once no waiter is in kube-scheduler's backoff, so that all can come before a new pod.
+func (f *fleet) timeBesideBacklog(b *testing.B, gpus int) map[string]time.Duration {
+	f.timeStream(b, "first", 1, true)
+	waiters := make([]client.Object, backlog)
 	for i := range waiters {
-		waiters[i] = lab.Pod(fmt.Sprint("waiter-", i), 5, strict)
+		waiters[i] = lab.Pod(fmt.Sprint("waiter-", i), gpus, lab.WithPolicy(names.Require))
 	}
 	f.create(b, waiters)
-	figures["behind-new-2000-s"] = f.timeToBind(b, lab.Pod("after-burst", 0)).Seconds()
-	status, events := f.awaitQuiet(b)
-	figures["beside-2000-s"] = f.slowestBind(b, "beside-backlog").Seconds()
-	statusAfter, eventsAfter := f.awaitQuiet(b)
-	figures["status-writes"], figures["event-writes"] = statusAfter-status, eventsAfter-events
-	report(b, figures)
+	afterBurst, err := f.timeToBind(b.Context(), lab.Pod("after-burst", 0))
+	lab.Must(b, err)
+
+	f.awaitQuiet(b)
+	churn := f.timeStream(b, "ends", 3*len(f.nodes), true)
+	f.awaitQuiet(b)
+	arrivals := f.timeStream(b, "stays", len(f.nodes), false)
+
+	var pending corev1.PodList
+	lab.Must(b, f.Client.List(b.Context(), &pending, client.MatchingFields{"spec.nodeName": ""}))
+	if len(pending.Items) != backlog {
+		b.Fatalf("%d pods wait, and not %d", len(pending.Items), backlog)
+	}
+	return map[string]time.Duration{
+		"after-burst":      afterBurst,
+		"churn-mean":       mean(churn),
+		"churn-slowest":    slices.Max(churn),
+		"arrivals-slowest": slices.Max(arrivals),
+	}
+}
+
+// timeStream sends pods of one GPU to the nodes in turn, and returns the time to bind of each.
+func (f *fleet) timeStream(b *testing.B, name string, pods int, podsEnd bool) []time.Duration {
+	times := make([]time.Duration, pods)
+	group, ctx := errgroup.WithContext(b.Context())
+	ticks := time.Tick(streamInterval)
+	for i := range times {
+		pod := lab.Pod(fmt.Sprint(name, "-", i), 1, lab.On(f.nodes[i%len(f.nodes)]))
+		group.Go(func() (err error) {
+			times[i], err = f.timeToBind(ctx, pod)
+			if err != nil || !podsEnd {
+				return err
+			}
+			time.Sleep(lifetime)
+			return f.Client.Delete(ctx, pod, client.GracePeriodSeconds(0))
+		})
+		<-ticks
+	}
+	lab.Must(b, group.Wait())
+	return times
+}
+
+// timeToBind creates the pod, and returns the time until a watch shows it on a node.
+func (f *fleet) timeToBind(ctx context.Context, pod *corev1.Pod) (time.Duration, error) {
+	start := time.Now()
+	if err := f.Client.Create(ctx, pod); err != nil {
+		return 0, err
+	}
+	binds, err := f.Clientset.CoreV1().Pods(pod.Namespace).Watch(ctx, metav1.ListOptions{
+		FieldSelector:   "spec.nodeName!=,metadata.name=" + pod.Name,
+		ResourceVersion: pod.ResourceVersion,
+		TimeoutSeconds:  new(int64(300)),
+	})
+	if err != nil {
+		return 0, err
+	}
+	defer binds.Stop()
+	event := <-binds.ResultChan()
+	if _, isBound := event.Object.(*corev1.Pod); !isBound {
+		return 0, errors.New(pod.Name + " was not bound")
+	}
+	return time.Since(start), nil
+}
+
+// writes counts those to pods' status and to Events that the API server has had.
+func (f *fleet) writes(b *testing.B) (count float64) {
+	page, err := f.Clientset.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(b.Context())
+	lab.Must(b, err)
+	for _, verb := range []string{`verb="PATCH"`, `verb="POST"`} {
+		count += lab.Sum(string(page), "apiserver_request_total{", `resource="pods"`, `subresource="status"`, verb)
+		count += lab.Sum(string(page), "apiserver_request_total{", `resource="events"`, verb)
+	}
+	return count
+}
+
+// awaitQuiet returns after a time without writes that outlasts kube-scheduler's longest backoff.
+func (f *fleet) awaitQuiet(b *testing.B) {
+	var last float64
+	for quiet := time.Now(); time.Since(quiet) < 12*time.Second; time.Sleep(2 * time.Second) {
+		if count := f.writes(b); count != last {
+			last = count
+			quiet = time.Now()
+		}
+	}
 }

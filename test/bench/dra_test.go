@@ -2,8 +2,6 @@ package bench
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -77,20 +75,10 @@ func (f *fleet) addDriversNodes(b *testing.B, nodes int) {
 	f.create(b, objects)
 }
 
-// timeStock gives kube-scheduler the chart's limit on requests, or else that would be all that is measured.
-// A percentage of 0 is its own choice.
+// timeStock is [fleet.timeClaims] for a kube-scheduler without the extender.
 func (f *fleet) timeStock(b *testing.B, scheduler string, sizes []int, percentOfNodes int) time.Duration {
-	file := filepath.Join(b.TempDir(), "scheduler.yaml")
-	lab.Must(b, os.WriteFile(file, fmt.Appendf(nil, `
-apiVersion: kubescheduler.config.k8s.io/v1
-kind: KubeSchedulerConfiguration
-clientConnection: {kubeconfig: %q, qps: 500, burst: 1000}
-leaderElection: {leaderElect: false}
-percentageOfNodesToScore: %d
-profiles: [{schedulerName: %s}]
-`, f.Kubeconfig, percentOfNodes, scheduler), 0o600))
 	return f.timeClaims(b, scheduler, sizes, func() (*lab.Process, error) {
-		return f.Start(scheduler, f.Tool("kube-scheduler"), "--config="+file, "--secure-port=0")
+		return f.startPlainScheduler(b, scheduler, percentOfNodes)
 	})
 }
 

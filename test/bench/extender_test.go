@@ -36,7 +36,7 @@ func BenchmarkExtender(b *testing.B) {
 		b.Run(fmt.Sprint("nodes=", nodes), func(b *testing.B) {
 			f, random := startFleet(b), rand.New(rand.NewPCG(1, 1))
 			f.stopExtender(b)
-			f.grow(b, nodes)
+			f.grow(b, nodes, mixed)
 			var busy, rest []func() client.Object
 			for i, node := range f.nodes {
 				share := busyShares[random.IntN(len(busyShares))]
@@ -126,7 +126,7 @@ func (f *fleet) question(b *testing.B, name string, gpus int, options ...lab.Pod
 
 // timeCalls asks ours and the echo in turn, while pods are bound and deleted.
 func (f *fleet) timeCalls(b *testing.B) map[string]float64 {
-	const calls = 2000
+	const calls = 500
 	echo, figures := f.startEcho(b), map[string]float64{}
 	defer echo.Kill()
 	var questions [][]byte

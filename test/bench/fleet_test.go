@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -64,8 +65,8 @@ func (f *fleet) create(b *testing.B, objects []client.Object) {
 	lab.Must(b, group.Wait())
 }
 
-// grow adds nodes until there are so many.
-func (f *fleet) grow(b *testing.B, nodes int) {
+// grow adds nodes of the kinds in turn, until there are so many.
+func (f *fleet) grow(b *testing.B, nodes int, kinds []string) {
 	has := corev1.ResourceList{
 		names.GPUResource:     *resource.NewQuantity(gpusPerNode, resource.DecimalSI),
 		corev1.ResourcePods:   resource.MustParse("110"),
@@ -75,7 +76,7 @@ func (f *fleet) grow(b *testing.B, nodes int) {
 	var objects []client.Object
 	for i := len(f.nodes); i < nodes; i++ {
 		name := fmt.Sprintf("gpu-node-%04d", i)
-		report, err := lab.HandWritten(name, mixed[i%len(mixed)])
+		report, err := lab.HandWritten(name, kinds[i%len(kinds)])
 		lab.Must(b, err)
 		// Each GPU has a NIC, and a holder for its share of the memory. One that is no live pod takes no GPU.
 		for k, gpu := range report.Spec.GPUs {
@@ -110,6 +111,21 @@ func (f *fleet) startExtender(b *testing.B) {
 	lab.Must(b, f.extender.AwaitReady(b.Context()))
 }
 
+// startPlainScheduler runs a kube-scheduler that has no extender. It gets the chart's limit on requests, or else that
+// would be all that is measured. A percentage of 0 is its own choice.
+func (f *fleet) startPlainScheduler(b *testing.B, name string, percentOfNodes int) (*lab.Process, error) {
+	file := filepath.Join(b.TempDir(), "scheduler.yaml")
+	lab.Must(b, os.WriteFile(file, fmt.Appendf(nil, `
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+clientConnection: {kubeconfig: %q, qps: 500, burst: 1000}
+leaderElection: {leaderElect: false}
+percentageOfNodesToScore: %d
+profiles: [{schedulerName: %s}]
+`, f.Kubeconfig, percentOfNodes, name), 0o600))
+	return f.Start(name, f.Tool("kube-scheduler"), "--config="+file, "--secure-port=0")
+}
+
 // peakMiB returns the most memory that the process has had resident.
 func peakMiB(b *testing.B, process *lab.Process) (mib float64) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", process.PID()))
@@ -118,4 +134,15 @@ func peakMiB(b *testing.B, process *lab.Process) (mib float64) {
 	_, err = fmt.Sscan(peak, &mib)
 	lab.Must(b, err)
 	return mib / 1024
+}
+
+// processorTime returns how much the process has used, in all its threads.
+func processorTime(b *testing.B, process *lab.Process) time.Duration {
+	const userField, tick = 13, 10 * time.Millisecond // see proc_pid_stat(5)
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", process.PID()))
+	lab.Must(b, err)
+	var user, system time.Duration
+	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[userField:], " "), &user, &system)
+	lab.Must(b, err)
+	return (user + system) * tick
 }

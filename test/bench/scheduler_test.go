@@ -15,41 +15,53 @@ import (
 
 const burst = 1000
 
-// BenchmarkScheduler lets the real kube-scheduler work off a burst of pods on 1,000 nodes, with
-// ours and with the echo in turn.
+// BenchmarkScheduler lets the real kube-scheduler work off a burst of pods on 1,000 nodes, with the echo, twice with
+// ours, and with the echo again. That order is fair to both if the machine grows slower or faster meanwhile.
 func BenchmarkScheduler(b *testing.B) {
-	const rounds = 3
 	f := startFleet(b)
 	f.stopExtender(b)
-	f.grow(b, 1000)
-	var ours, echoed time.Duration
-	for round := range rounds {
-		echo := f.startEcho(b)
-		echoed += f.timeBurst(b, fmt.Sprint("echo-", round), echo)
-		echo.Kill()
-		f.startExtender(b)
-		ours += f.timeBurst(b, fmt.Sprint("ours-", round), f.extender)
-		f.stopExtender(b)
-	}
+	f.grow(b, 1000, mixed)
+	var ours, echoed burstTimes
+	echo := f.startEcho(b)
+	echoed.add(f.timeBurst(b, "echo-1", echo))
+	f.startExtender(b)
+	ours.add(f.timeBurst(b, "ours-1", f.extender))
+	ours.add(f.timeBurst(b, "ours-2", f.extender))
+	f.stopExtender(b)
+	echoed.add(f.timeBurst(b, "echo-2", echo))
+	const pods = 2 * burst
 	report(b, map[string]float64{
-		"pods/s":      rounds * burst / ours.Seconds(),
-		"echo-pods/s": rounds * burst / echoed.Seconds(),
-		"ratio":       ratio(echoed, ours),
+		"pods/s":          pods / ours.wall.Seconds(),
+		"echo-pods/s":     pods / echoed.wall.Seconds(),
+		"ratio":           ratio(echoed.wall, ours.wall),
+		"cpu-ms/pod":      ratio(ours.processor/pods, time.Millisecond),
+		"echo-cpu-ms/pod": ratio(echoed.processor/pods, time.Millisecond),
 	})
 }
 
-// timeBurst returns the time from the first bind to the last, and leaves the cluster empty.
-func (f *fleet) timeBurst(b *testing.B, scheduler string, extender *lab.Daemon) time.Duration {
+// burstTimes has the time from the first bind to the last, and the extender's processor time from the pods' creation
+// to their deletion.
+type burstTimes struct{ wall, processor time.Duration }
+
+func (t *burstTimes) add(other burstTimes) {
+	t.wall += other.wall
+	t.processor += other.processor
+}
+
+// timeBurst has a new kube-scheduler bind a burst of pods through the extender.
+func (f *fleet) timeBurst(b *testing.B, scheduler string, extender *lab.Daemon) burstTimes {
 	pods := make([]client.Object, burst)
 	for i := range pods {
 		pods[i] = lab.Pod(fmt.Sprint(scheduler, "-", i), podSizes[i%len(podSizes)], lab.Through(scheduler))
 	}
-	return f.timeBinds(b, pods, func() (*lab.Process, error) {
+	before := processorTime(b, extender.Process)
+	wall := f.timeBinds(b, pods, func() (*lab.Process, error) {
 		return f.StartScheduler(b.Context(), scheduler, extender)
 	})
+	return burstTimes{wall: wall, processor: processorTime(b, extender.Process) - before}
 }
 
-// timeBinds does that with any pods and scheduler.
+// timeBinds returns the time from the first bind to the last, and leaves the cluster empty.
 func (f *fleet) timeBinds(b *testing.B, pods []client.Object, start func() (*lab.Process, error)) time.Duration {
 	f.create(b, pods)
 	onlyBound := metav1.ListOptions{FieldSelector: "spec.nodeName!=", TimeoutSeconds: new(int64(300))}
