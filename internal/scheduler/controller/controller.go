@@ -31,6 +31,9 @@ const (
 	// planDelay gathers a burst of changes into one plan, and replanAfter covers for what changes with time alone.
 	planDelay   = 100 * time.Millisecond
 	replanAfter = time.Second
+	// restFactor is how many times the duration of the last plan a change waits for the next, up to replanAfter.
+	// Each of kube-scheduler's retries is a change, so a long queue would otherwise be planned all the time.
+	restFactor = 30
 	// planWait is well within the time that kube-scheduler gives a call.
 	planWait = 500 * time.Millisecond
 	// watchLag is how long a pod that kube-scheduler asked about may be absent from our watch.
@@ -67,6 +70,8 @@ type planned struct {
 	plan.Plan
 	// reports has those that the pods do not show yet.
 	reports map[snapshot.PodID]snapshot.Report
+	// took is how long the plan and its reports took to make.
+	took time.Duration
 }
 
 // New returns a controller that does nothing until its manager is started.
@@ -100,7 +105,9 @@ func New(
 	); err != nil {
 		return nil, err
 	}
-	cluster.OnChange(func() { plans.AddAfter(wholeCluster{}, planDelay) })
+	cluster.OnChange(func() {
+		plans.AddAfter(wholeCluster{}, max(planDelay, restFactor*c.latest.Load().took))
+	})
 	return c, nil
 }
 
@@ -143,6 +150,7 @@ func (c *Controller) plan(ctx context.Context) {
 	if !s.Standby {
 		next.reports = unwritten(s, next.Reports())
 	}
+	next.took = time.Since(s.Now)
 	last := c.latest.Swap(next)
 
 	c.requeuer.Follow(queue.RequeuesAfter(s, &next.Plan))
