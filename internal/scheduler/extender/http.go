@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/netip"
+	"strconv"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -56,7 +57,6 @@ func (e *Extender) Handler() http.Handler {
 // verb decodes and encodes. An error from answer means that the request was malformed.
 func verb[A arguments, R result](answer func(context.Context, A) (R, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
 		args, err := decode[A](http.MaxBytesReader(w, r.Body, maxBody))
 		var reply R
 		if err == nil {
@@ -64,10 +64,9 @@ func verb[A arguments, R result](answer func(context.Context, A) (R, error)) htt
 		}
 		if err != nil {
 			slog.Warn("bad request", "path", r.URL.Path, "error", err)
-			w.WriteHeader(http.StatusBadRequest)
-			err = json.NewEncoder(w).Encode(struct{ Error string }{names.MessagePrefix + err.Error()})
+			err = respond(w, http.StatusBadRequest, struct{ Error string }{names.MessagePrefix + err.Error()})
 		} else {
-			err = json.NewEncoder(w).Encode(reply)
+			err = respond(w, http.StatusOK, reply)
 		}
 		if err != nil {
 			slog.Warn("answering", "path", r.URL.Path, "error", err)
@@ -76,6 +75,22 @@ func verb[A arguments, R result](answer func(context.Context, A) (R, error)) htt
 }
 
 var buffers = sync.Pool{New: func() any { return &bytes.Buffer{} }}
+
+// respond sends the reply with its length. kube-scheduler stops reading at the end of the JSON value. Without a length
+// it has then not seen the end of a long reply, and opens a new connection for its next call.
+func respond(w http.ResponseWriter, status int, reply any) error {
+	data, _ := buffers.Get().(*bytes.Buffer)
+	defer buffers.Put(data)
+	data.Reset()
+	if err := json.NewEncoder(data).Encode(reply); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(data.Len()))
+	w.WriteHeader(status)
+	_, err := data.WriteTo(w)
+	return err
+}
 
 func decode[A arguments](body io.Reader) (args A, err error) {
 	data, _ := buffers.Get().(*bytes.Buffer)

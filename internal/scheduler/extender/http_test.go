@@ -4,14 +4,18 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/record"
+	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
@@ -99,5 +103,30 @@ func TestARequestPastTheLimitIsRefused(t *testing.T) {
 	got := post(t.Context(), newRig(t), "127.0.0.1:1", "filter", make([]byte, maxBody+1)).Body.String()
 	if !strings.Contains(got, "request body too large") {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestALongReplyLeavesTheConnectionOpen(t *testing.T) {
+	var connections atomic.Int32
+	server := httptest.NewUnstartedServer(newRig(t).Handler())
+	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			connections.Add(1)
+		}
+	}
+	server.Start()
+	defer server.Close()
+	nodes := slices.Repeat([]string{"node"}, 1000)
+	body, err := json.Marshal(extenderv1.ExtenderArgs{Pod: fixture.Pod("pod", 1), NodeNames: &nodes})
+	lab.Must(t, err)
+	for range 20 {
+		// This is how kube-scheduler reads a reply.
+		response, err := server.Client().Post(server.URL+"/prioritize", "application/json", bytes.NewReader(body))
+		lab.Must(t, err)
+		lab.Must(t, json.NewDecoder(response.Body).Decode(&extenderv1.HostPriorityList{}))
+		lab.Must(t, response.Body.Close())
+	}
+	if got := connections.Load(); got != 1 {
+		t.Errorf("the calls took %d connections, want 1", got)
 	}
 }
