@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -22,11 +21,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
-const (
-	leastCertLife = 5 * time.Second
-	// gcPercent is below Go's 100, because most of the heap is a cache that lives on.
-	gcPercent = 35
-)
+const leastCertLife = 5 * time.Second
 
 type options struct {
 	cache.Config
@@ -37,7 +32,7 @@ type options struct {
 
 func main() {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
+		go paceCollector()
 	}
 	var o options
 	flags := pflag.NewFlagSet("scheduler-extender", pflag.ContinueOnError)
