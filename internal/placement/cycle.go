@@ -129,11 +129,15 @@ func (c *Cycle) found(n *snapshot.Node) unique.Handle[snapshot.Devices] {
 }
 
 // Verdicts returns the [Cycle.Verdict] of each node. Thousands of nodes are not in the processor's cache, and a
-// short loop has it fetch many at once.
+// short loop has it fetch many at once. Only those with reservations are read a second time.
 func (c *Cycle) Verdicts(nodes []*snapshot.Node) []*Verdict {
 	found := make([]unique.Handle[snapshot.Devices], len(nodes))
+	var reserved []int
 	for i, n := range nodes {
 		found[i] = c.found(n)
+		if len(n.Reservations) > 0 {
+			reserved = append(reserved, i)
+		}
 	}
 	known := c.verdicts
 	if c.Memo != nil {
@@ -145,8 +149,11 @@ func (c *Cycle) Verdicts(nodes []*snapshot.Node) []*Verdict {
 	for i, n := range nodes {
 		verdicts[i] = c.PreFilter(n)
 		if verdicts[i] == nil {
-			verdicts[i] = c.heedReservations(n, c.verdictOn(found[i], known))
+			verdicts[i] = c.verdictOn(found[i], known)
 		}
+	}
+	for _, i := range reserved {
+		verdicts[i] = c.heedReservations(nodes[i], verdicts[i])
 	}
 	return verdicts
 }
