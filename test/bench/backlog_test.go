@@ -60,7 +60,7 @@ func (f *fleet) addSplitNodes(b *testing.B) {
 	}
 }
 
-// timeBesideBacklog creates waiters of the given size, and returns the times to bind of other pods by their names.
+// timeBesideBacklog creates waiters of the given size, and returns the slowest bind of each stream of other pods.
 // Each stream begins once no waiter is in kube-scheduler's backoff, so that all can come before a new pod.
 func (f *fleet) timeBesideBacklog(b *testing.B, gpus int) map[string]time.Duration {
 	f.timeStream(b, "first", 1, true)
@@ -72,8 +72,11 @@ func (f *fleet) timeBesideBacklog(b *testing.B, gpus int) map[string]time.Durati
 	afterBurst, err := f.timeToBind(b.Context(), lab.Pod("after-burst", 0))
 	lab.Must(b, err)
 
+	// kube-scheduler writes an Event for a waiter's second like refusal, and only counts later ones.
 	f.awaitQuiet(b)
-	churn := f.timeStream(b, "ends", 3*len(f.nodes), true)
+	firstChurn := f.timeStream(b, "ends", len(f.nodes), true)
+	f.awaitQuiet(b)
+	laterChurn := f.timeStream(b, "ends-later", len(f.nodes), true)
 	f.awaitQuiet(b)
 	arrivals := f.timeStream(b, "stays", len(f.nodes), false)
 
@@ -83,10 +86,10 @@ func (f *fleet) timeBesideBacklog(b *testing.B, gpus int) map[string]time.Durati
 		b.Fatalf("%d pods wait, and not %d", len(pending.Items), backlog)
 	}
 	return map[string]time.Duration{
-		"after-burst":      afterBurst,
-		"churn-mean":       mean(churn),
-		"churn-slowest":    slices.Max(churn),
-		"arrivals-slowest": slices.Max(arrivals),
+		"after-burst": afterBurst,
+		"first-churn": slices.Max(firstChurn),
+		"later-churn": slices.Max(laterChurn),
+		"arrivals":    slices.Max(arrivals),
 	}
 }
 

@@ -32,14 +32,6 @@ func percentile(times []time.Duration, share float64) time.Duration {
 	return slices.Sorted(slices.Values(times))[int(share*float64(len(times)-1))]
 }
 
-func mean(times []time.Duration) time.Duration {
-	var sum time.Duration
-	for _, took := range times {
-		sum += took
-	}
-	return sum / time.Duration(len(times))
-}
-
 // median calls work several times. Each call returns the time of its timed part.
 func median(runs int, work func() time.Duration) time.Duration {
 	times := make([]time.Duration, runs)
