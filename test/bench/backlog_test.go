@@ -45,11 +45,19 @@ func BenchmarkBacklog(b *testing.B) {
 
 	figures := map[string]float64{}
 	for name := range ours {
-		figures[name+"-s"] = ours[name].Seconds()
-		figures[name+"-plain-s"] = plain[name].Seconds()
-		figures[name+"-ratio"] = ratio(ours[name], plain[name])
+		figures[name+"-s"] = ours[name].slowest.Seconds()
+		figures[name+"-plain-s"] = plain[name].slowest.Seconds()
+		figures[name+"-ratio"] = ratio(ours[name].slowest, plain[name].slowest)
+		figures[name+"-writes"] = ours[name].writes
+		figures[name+"-plain-writes"] = plain[name].writes
 	}
 	report(b, figures)
+}
+
+// phase has the slowest bind of some pods, and the count of writes to pods' status and to Events meanwhile.
+type phase struct {
+	slowest time.Duration
+	writes  float64
 }
 
 // addSplitNodes adds a leaf of nodes with two islands, and a pod that has one GPU of each island.
@@ -60,41 +68,41 @@ func (f *fleet) addSplitNodes(b *testing.B) {
 	}
 }
 
-// timeBesideBacklog creates waiters of the given size, and returns the slowest bind of each stream of other pods.
-// Each stream begins once no waiter is in kube-scheduler's backoff, so that all can come before a new pod.
-func (f *fleet) timeBesideBacklog(b *testing.B, gpus int) map[string]time.Duration {
+// timeBesideBacklog creates waiters of the given size, and then times other pods, in phases by their names.
+func (f *fleet) timeBesideBacklog(b *testing.B, gpus int) map[string]phase {
 	f.timeStream(b, "first", 1, true)
 	waiters := make([]client.Object, backlog)
 	for i := range waiters {
 		waiters[i] = lab.Pod(fmt.Sprint("waiter-", i), gpus, lab.WithPolicy(names.Require))
 	}
+	before := f.writes(b)
 	f.create(b, waiters)
-	afterBurst, err := f.timeToBind(b.Context(), lab.Pod("after-burst", 0))
+	took, err := f.timeToBind(b.Context(), lab.Pod("after-burst", 0))
 	lab.Must(b, err)
+	phases := map[string]phase{"after-burst": {slowest: took, writes: f.writes(b) - before}}
 
-	// kube-scheduler writes an Event for a waiter's second like refusal, and only counts later ones.
-	f.awaitQuiet(b)
-	firstChurn := f.timeStream(b, "ends", len(f.nodes), true)
-	f.awaitQuiet(b)
-	laterChurn := f.timeStream(b, "ends-later", len(f.nodes), true)
-	f.awaitQuiet(b)
-	arrivals := f.timeStream(b, "stays", len(f.nodes), false)
+	// A stream begins once no waiter is in kube-scheduler's backoff, so that all can come before a new pod.
+	stream := func(name string, podsEnd bool) {
+		f.awaitQuiet(b)
+		before := f.writes(b)
+		slowest := f.timeStream(b, name, len(f.nodes), podsEnd)
+		phases[name] = phase{slowest: slowest, writes: f.writes(b) - before}
+	}
+	// kube-scheduler writes Events for a waiter's first two like refusals, and only counts later ones.
+	stream("first-churn", true)
+	stream("later-churn", true)
+	stream("arrivals", false)
 
 	var pending corev1.PodList
 	lab.Must(b, f.Client.List(b.Context(), &pending, client.MatchingFields{"spec.nodeName": ""}))
 	if len(pending.Items) != backlog {
 		b.Fatalf("%d pods wait, and not %d", len(pending.Items), backlog)
 	}
-	return map[string]time.Duration{
-		"after-burst": afterBurst,
-		"first-churn": slices.Max(firstChurn),
-		"later-churn": slices.Max(laterChurn),
-		"arrivals":    slices.Max(arrivals),
-	}
+	return phases
 }
 
-// timeStream sends pods of one GPU to the nodes in turn, and returns the time to bind of each.
-func (f *fleet) timeStream(b *testing.B, name string, pods int, podsEnd bool) []time.Duration {
+// timeStream sends pods of one GPU to the nodes in turn, and returns the longest time to a bind.
+func (f *fleet) timeStream(b *testing.B, name string, pods int, podsEnd bool) time.Duration {
 	times := make([]time.Duration, pods)
 	group, ctx := errgroup.WithContext(b.Context())
 	ticks := time.Tick(streamInterval)
@@ -111,7 +119,7 @@ func (f *fleet) timeStream(b *testing.B, name string, pods int, podsEnd bool) []
 		<-ticks
 	}
 	lab.Must(b, group.Wait())
-	return times
+	return slices.Max(times)
 }
 
 // timeToBind creates the pod, and returns the time until a watch shows it on a node.

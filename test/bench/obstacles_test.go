@@ -2,7 +2,6 @@ package bench
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -13,10 +12,6 @@ import (
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
-
-
-
-
 
 // BenchmarkObstacles has the real kube-scheduler place pods beside a waiter that is costly to judge, and behind
 // calls that hang. Its 20 nodes have 6 GPUs free each, and a Topology Manager.
@@ -33,7 +28,7 @@ func BenchmarkObstacles(b *testing.B) {
 	_, err := f.StartScheduler(b.Context(), names.Project, f.extender)
 	lab.Must(b, err)
 	f.timeStream(b, "first", 1, true)
-	figures["alone-s"] = slices.Max(f.timeStream(b, "alone", 8, true)).Seconds()
+	figures["alone-s"] = f.timeStream(b, "alone", 8, true).Seconds()
 
 	strict := lab.WithPolicy(names.Require)
 	huge := lab.Pod("huge", 4, strict, lab.Annotated(names.GPUsAnnotation, strings.Repeat("x,", 120_000)))
@@ -44,7 +39,7 @@ func BenchmarkObstacles(b *testing.B) {
 	lab.Must(b, f.Client.Create(b.Context(), huge))
 	_, err = f.AwaitTurnedAway(b.Context(), huge, "NVLinked")
 	lab.Must(b, err)
-	figures["beside-huge-s"] = slices.Max(f.timeStream(b, "beside-huge", 8, true)).Seconds()
+	figures["beside-huge-s"] = f.timeStream(b, "beside-huge", 8, true).Seconds()
 	lab.Must(b, f.Client.Delete(b.Context(), huge))
 
 	lab.Must(b, f.extender.Signal(syscall.SIGSTOP))
