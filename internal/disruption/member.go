@@ -71,7 +71,7 @@ func (m MemberSearch) on(n, narrowed *snapshot.Node) (Choice, bool) {
 	if ok && found.Cost.Violations == 0 {
 		return found, evicts || !n.DRA || len(found.Victims) == 0
 	}
-	if !m.AsScheduler || n.DRA || fitsByCount {
+	if !m.AsScheduler || n.DRA || fitsByCount || !fitsWithoutLower(c, n) {
 		return Choice{}, false
 	}
 	found, ok = cheapest(goals, narrowed, func(h snapshot.Holder) bool {
@@ -79,6 +79,13 @@ func (m MemberSearch) on(n, narrowed *snapshot.Node) (Choice, bool) {
 	})
 	found.Cost.Violations = max(found.Cost.Violations, 1) // a mark against eviction counts as a budget does
 	return found, ok
+}
+
+// fitsWithoutLower is kube-scheduler's first test of a node, which fails if the pod needs one of those beside it.
+func fitsWithoutLower(c *placement.Cycle, n *snapshot.Node) bool {
+	stays := func(h snapshot.Holder) bool { return h.Priority >= c.Pod.Priority }
+	lower := slices.DeleteFunc(slices.Concat(n.Holders, n.Others), stays)
+	return c.Filter(n, snapshot.AfterTermination.Without(lower...)).OK()
 }
 
 // cheapest returns the best choice that any of the goals has on the node.

@@ -54,7 +54,13 @@ func (c *Cycle) MayTakeVictimsOn(n *snapshot.Node) bool {
 	if c.member == nil {
 		return c.PreFilter(n) == nil
 	}
-	return c.member.reservation.NeedsVictims && c.member.reservation.Node == n.Name
+	// kube-scheduler counts a nominee beside its victims, which would leave another gang's member no room there.
+	isBeingBound := func(r snapshot.Reservation) bool {
+		isOtherGang := r.Owner.Gang != nil && !c.Pod.IsFellowOf(r.Owner)
+		return r.Ready && isOtherGang && c.Snapshot.Pending.Get(r.Owner.ID) != nil
+	}
+	own := c.member.reservation
+	return own.NeedsVictims && own.Node == n.Name && !slices.ContainsFunc(n.Reservations, isBeingBound)
 }
 
 // PreFilter returns the refusal of a node that the pod's gang, a move or a claim does not let it have now.

@@ -57,7 +57,7 @@ func (p *planner) clearedSets(e *entry, free options) assignment {
 	if !found.complete && !couldStart && !p.assignCleared(e, &victimFinder{mode: anyGPUs, takesNew: true}).complete {
 		found = p.assignCleared(e, &victimFinder{mode: fallenBack, takesNew: true, asScheduler: true})
 	}
-	return p.asReservations(e, p.reprieve(e, found))
+	return p.asReservations(e, p.reprieve(e, found, finder.mode))
 }
 
 func (a assignment) isFree() bool {

@@ -94,6 +94,8 @@ func (p *planner) lineUp() (entries []*entry) {
 			p.rivals.set(m, !e.sitsOut && !m.previous.Ready)
 		}
 	}
+	p.keepCommittedSets(entries)
+	p.Queue = make([]Waiter, 0, p.waiters)
 	p.Changes.Reservations = make([]snapshot.Reservation, 0, min(members, p.capacity))
 	return entries
 }

@@ -110,6 +110,7 @@ func (p *planner) followProgress(e *entry, a assignment) assignment {
 	stalled := p.Now.Sub(stall.Since)
 	if idle > 0 && p.idleGPUs.now+idle > p.idleGPUs.limit && stalled >= firstStall<<min(stall.Lapses, mostDoublings) {
 		setStall(e, snapshot.Stall{Lapses: stall.Lapses + 1, BackoffUntil: p.Now.Add(stalled).UTC()})
+		p.idleGPUs.entries++ // as in the plans that follow
 		return assignment{}
 	}
 	setStall(e, stall)

@@ -20,6 +20,7 @@ func (o options) gainsByFallingBack() bool { return len(o.unlinked.sets) > len(o
 
 // optionsOf tries the entry on the cluster, and reserves nothing.
 func (p *planner) optionsOf(e *entry) (o options) {
+	p.releaseCommittedSets(e)
 	if e.sitsOut {
 		return o
 	}

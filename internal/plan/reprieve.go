@@ -11,25 +11,22 @@ import (
 // mostReprieves limits how many victims of one gang are tried for being spared.
 const mostReprieves = 32
 
-// reprieve spares each victim without which all members still fit as well, the dearest first. Members choose their
-// victims one after another, so a later one's can free enough for an earlier one too.
-func (p *planner) reprieve(e *entry, a assignment) assignment {
-	victims := victimsOf(a)
-	if !a.complete || len(victims) < 2 {
+// reprieve spares the victims without which all members still fit, the dearest first. Members choose their victims one
+// after another, so a later one's can free enough for an earlier one too. All of a set's victims are spared even if
+// that costs links, since the gang could then start without them. A single one is spared only if it costs none.
+func (p *planner) reprieve(e *entry, a assignment, mode mode) assignment {
+	if !a.complete {
 		return a
 	}
-	slices.SortStableFunc(victims, func(x, y snapshot.Holder) int {
-		return disruption.CostOf(&p.Snapshot, y).Compare(disruption.CostOf(&p.Snapshot, x))
-	})
 	spare := p.spareGPUs(a)
 	tries := 0
-	for _, spared := range victims {
-		if spared.GPUs.Len() > spare || tries == mostReprieves {
+	for _, c := range p.candidatesOf(a) {
+		if gpusHeldBy(c.victims) > spare || tries == mostReprieves {
 			continue
 		}
 		tries++
-		fewer := p.assignSparing(e, a, spared)
-		if fewer.complete && fewer.linkedCount() >= a.linkedCount() {
+		fewer := p.assignSparing(e, a, c.victims, mode)
+		if fewer.complete && (c.isWholeSet || fewer.linkedCount() >= a.linkedCount()) {
 			a = fewer
 			spare = p.spareGPUs(a)
 		}
@@ -37,17 +34,37 @@ func (p *planner) reprieve(e *entry, a assignment) assignment {
 	return a
 }
 
-func victimsOf(a assignment) (victims []snapshot.Holder) {
-	seen := map[snapshot.PodID]bool{}
+// candidate is victims that might be spared together.
+type candidate struct {
+	victims    []snapshot.Holder
+	isWholeSet bool
+	cost       disruption.Cost
+}
+
+func (p *planner) candidatesOf(a assignment) (candidates []candidate) {
+	add := func(victims []snapshot.Holder, isWholeSet bool) {
+		candidates = append(candidates, candidate{victims, isWholeSet, disruption.CostOf(&p.Snapshot, victims...)})
+	}
 	for _, s := range a.sets {
-		for _, h := range s.victims() {
-			if !seen[h.ID] {
-				seen[h.ID] = true
-				victims = append(victims, h)
+		victims := s.victims()
+		if len(victims) > 0 {
+			add(victims, true)
+		}
+		if len(victims) > 1 {
+			for i := range victims {
+				add(victims[i:i+1], false)
 			}
 		}
 	}
-	return victims
+	slices.SortStableFunc(candidates, func(x, y candidate) int { return y.cost.Compare(x.cost) })
+	return candidates
+}
+
+func gpusHeldBy(pods []snapshot.Holder) (gpus int) {
+	for _, h := range pods {
+		gpus += h.GPUs.Len()
+	}
+	return gpus
 }
 
 // leavingByNode returns all that have to be gone, on each node where the assignment has a set.
@@ -79,15 +96,15 @@ func (p *planner) spareGPUs(a assignment) (spare int) {
 	return spare
 }
 
-// assignSparing places the members on what is free once the pods have gone that an assignment removes, but for one.
-func (p *planner) assignSparing(e *entry, a assignment, spared snapshot.Holder) assignment {
+// assignSparing places the members on what is free once the pods have gone that an assignment removes, but for some.
+func (p *planner) assignSparing(e *entry, a assignment, spared []snapshot.Holder, mode mode) assignment {
 	byNode := a.leavingByNode()
 	mark := p.Mark()
 	for _, node := range slices.Sorted(maps.Keys(byNode)) {
-		byNode[node] = slices.DeleteFunc(byNode[node], isAmong([]snapshot.Holder{spared}))
+		byNode[node] = slices.DeleteFunc(byNode[node], isAmong(spared))
 		p.Set(node, p.Nodes[node].Without(isAmong(byNode[node])))
 	}
-	s := search{entry: e, members: e.members, find: p.findFree(e, fallenBack, nil)}
+	s := search{entry: e, members: e.members, find: p.findFree(e, mode, nil)}
 	fewer := p.assignIn(a.domain, s)
 	p.Undo(mark)
 

@@ -38,18 +38,32 @@ func (f *victimFinder) find(m *member, earlier *assignment) iter.Seq[set] {
 		if !f.takesNew || (stands && previous.needsVictims() && !yield(previous)) {
 			return
 		}
-		for i, choice := range f.rankingOf(class, m).among(class.hosts, earlier.domain.nodes()) {
-			// A fellow on another node may have spent a budget, or changed what the filter says.
-			ok := true
-			if slices.ContainsFunc(choice.Victims, func(h snapshot.Holder) bool { return h.Budgets != nil }) {
-				choice, ok = f.choiceAfter(earlier, class, m, i, 0)
-			}
-			passes := ok && class.cycle.Filter(f.Nodes[i], snapshot.AfterTermination.Without(choice.Victims...)).OK()
-			if passes && !yield(f.setOf(class, m, i, choice)) {
-				return
-			}
+		// A spread or an affinity can have ruled a node out when it was ranked, and let it pass beside more fellows.
+		mayPassNow := m.pod.SpreadConstraints != nil || m.pod.RequiredAffinityTerms != nil
+		isStale := mayPassNow && f.rankings[class] != nil
+		if f.yieldCheapest(class, m, earlier, yield) && isStale {
+			delete(f.rankings, class)
+			f.yieldCheapest(class, m, earlier, yield)
 		}
 	}
+}
+
+// yieldCheapest yields the sets that have victims, and reports whether more are wanted.
+func (f *victimFinder) yieldCheapest(
+	class *equivalenceClass, m *member, earlier *assignment, yield func(set) bool,
+) bool {
+	for i, choice := range f.rankingOf(class, m).among(class.hosts, earlier.domain.nodes()) {
+		// A fellow on another node may have spent a budget, or changed what the filter says.
+		ok := true
+		if slices.ContainsFunc(choice.Victims, func(h snapshot.Holder) bool { return h.Budgets != nil }) {
+			choice, ok = f.choiceAfter(earlier, class, m, i, 0)
+		}
+		passes := ok && class.cycle.Filter(f.Nodes[i], snapshot.AfterTermination.Without(choice.Victims...)).OK()
+		if passes && !yield(f.setOf(class, m, i, choice)) {
+			return false
+		}
+	}
+	return true
 }
 
 // choiceAfter searches a node with what the budgets have left after the victims of earlier members and entries.

@@ -26,6 +26,11 @@ func (m *Membership) Continues(earlier *Membership) bool {
 	return earlier != nil && (m.ID == earlier.ID || m.PartOf == earlier.ID)
 }
 
+// IsFellowOf reports whether the two pods are in the same gang.
+func (p *Pod) IsFellowOf(other *Pod) bool {
+	return p.Gang != nil && other.Gang != nil && p.Gang.ID == other.Gang.ID
+}
+
 // SizeSource is an object that tells a gang's size.
 type SizeSource struct {
 	// Kind names the kind of gang, which says how the object is read.

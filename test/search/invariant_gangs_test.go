@@ -41,7 +41,9 @@ type commitment struct {
 
 func (g *wholeGangs) mayBeLoose(load *workload) bool {
 	wasLoose := slices.Contains(g.loose, load) || time.Since(g.looseAt[load]) < staysLoose
-	return wasLoose || !g.world.isSurelyGang(load)
+	// An affinity to other pods counts only where those are now, which the model's room after completion cannot tell.
+	needsOthers := load.Kind == inferredGang && load.Near != "" && load.Near != load.Name
+	return wasLoose || needsOthers || !g.world.isSurelyGang(load)
 }
 
 func (g *wholeGangs) bound(p *pod) {
@@ -66,7 +68,7 @@ func (g *wholeGangs) bound(p *pod) {
 
 func (g *wholeGangs) disrupted(d disruption) {
 	load := d.pod.workload
-	if !g.world.isSurelyGang(load) {
+	if g.mayBeLoose(load) {
 		g.looseAt[load] = time.Now() // without the victims it may fit
 	}
 	if d.pod.hasGPUs() && !load.hasStarted() && !g.mayBeLoose(load) {

@@ -2,7 +2,10 @@ package search
 
 import (
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
 )
 
 const (
@@ -44,7 +47,7 @@ func (b *boundedStalls) check() {
 	byOwner := w.reservationsByOwner()
 	for o, s := range b.stalls {
 		if !s.began.IsZero() && !slices.ContainsFunc(byOwner[o], reservation.isFilling) {
-			b.miss(s)
+			b.miss(o, s)
 		}
 	}
 
@@ -97,7 +100,8 @@ func (b *boundedStalls) follow(s *stall, own []reservation) {
 }
 
 // miss ends a stall whose reservations stay away. Any end of one that was old enough to lapse counts as a lapse.
-func (b *boundedStalls) miss(s *stall) {
+// So does one that a pod is told of, since a reservation does not show while it yields to another.
+func (b *boundedStalls) miss(o owner, s *stall) {
 	w := b.world
 	if s.missedAt.IsZero() {
 		s.missedAt = time.Now()
@@ -108,7 +112,12 @@ func (b *boundedStalls) miss(s *stall) {
 	stalledFor := s.missedAt.Sub(s.gainedAt)
 	w.countIf((stalledFor-s.allowed).Abs() < slack, lapsed)
 	s.earlier += s.missedAt.Sub(s.began)
-	if s.earlier > s.allowed-slack {
+	isTold := func(p *pod) bool {
+		isOwn := p == o.pod || p.workload.Name == o.workload
+		told := p.Annotations[names.QueueAnnotation]
+		return isOwn && p.isPending() && strings.Contains(told, "stood idle for too long")
+	}
+	if s.earlier > s.allowed-slack || slices.ContainsFunc(w.pods, isTold) {
 		s.earlier = 0
 		s.allowed = 2 * max(s.allowed, stalledFor)
 	}

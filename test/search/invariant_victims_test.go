@@ -62,7 +62,8 @@ func (v *neededVictims) checkBudgets(d disruption) {
 		isEnough := w.roomFor(d.pod, c.victims...).fits(w.startsWith(d.pod))
 		return isEnough && len(beyondBudget(c.victims)) < len(broken)
 	}
-	if len(broken) > 0 && (w.couldStart(d.pod) || slices.ContainsFunc(d.proposed, sparesMore)) {
+	couldSpare := !d.pod.workload.lacksMembers() && slices.ContainsFunc(d.proposed, sparesMore)
+	if len(broken) > 0 && (w.couldStart(d.pod) || couldSpare) {
 		w.violate("no budget is broken for links", "%v takes %v against a budget, and needed not to", d.pod, broken)
 	}
 }

@@ -217,6 +217,18 @@ func TestKnownStories(t *testing.T) {
 				{Name: "gang", Kind: declaredGang, At: 2 * m, Replicas: 2, GPUs: 2, Priority: 30, Runs: h},
 			},
 		},
+		"an older gang that preempts leaves another the sets of its victims": {
+			Nodes: []nodeSpec{
+				{Name: "n1", Preset: "hgx-h100"}, {Name: "n2", Preset: "pcie"}, {Name: "n3", Preset: "dgx1-v100"},
+			},
+			Workloads: []workloadSpec{
+				{Name: "slow", Kind: deployment, At: 5 * s, Replicas: 1, GPUs: 2, Stops: 90 * s},
+				{Name: "small", Kind: statefulSet, At: 3 * m, Replicas: 1, GPUs: 1},
+				{Name: "quick", Kind: deployment, At: 6 * m, Replicas: 3, GPUs: 4, Budget: "1"},
+				{Name: "older", Kind: declaredGang, At: 10 * m, Replicas: 2, Absent: 1, GPUs: 4, Priority: 10, Runs: h},
+				{Name: "younger", Kind: declaredGang, At: 10 * m, Replicas: 2, GPUs: 4, Priority: 10, Runs: h},
+			},
+		},
 		"a gang reserves nothing behind a service pod": {
 			Nodes: twoNodes,
 			Workloads: []workloadSpec{

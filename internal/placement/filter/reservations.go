@@ -20,6 +20,9 @@ func checkReservations(f *Filter, n *snapshot.Node, view snapshot.View) Status {
 		if !view.Heeds(r) || !r.Blocks(f.Pod, f.Key) {
 			continue
 		}
+		if r.NeedsVictims && f.Pod.IsFellowOf(r.Owner) {
+			continue // the plan has found that both fit once the victims have gone
+		}
 		if f.Pod.PortsClash(r.Owner) || f.Snapshot.Repel(f.Pod, r.Owner) {
 			return Status{Reason: "the node is held for a pod ahead of it in the queue, which cannot run beside it"}
 		}
