@@ -53,8 +53,11 @@ func (r Reservation) Exists() bool { return r.Reason != "" }
 // IsFilling reports whether the reservation exists, and is not ready.
 func (r Reservation) IsFilling() bool { return r.Exists() && !r.Ready }
 
-// TakenUnderStock reports whether stock Kubernetes would have started the owner on the GPUs by now.
-func (r Reservation) TakenUnderStock() bool { return r.Ready || r.Reason == ReasonFallback }
+// TakenUnderStock reports whether stock Kubernetes would have started the owner on the GPUs by now, or nominated it.
+func (r Reservation) TakenUnderStock() bool {
+	awaitsFellows := r.Reason == ReasonPreemption && r.Owner.Gang != nil
+	return r.Ready || r.Reason == ReasonFallback || awaitsFellows
+}
 
 // IsPlanned reports whether each plan makes the reservation anew.
 func (r Reservation) IsPlanned() bool { return r.Reason != ReasonReplacement && r.Reason != ReasonMove }
