@@ -107,9 +107,24 @@ func (g *wholeGangs) check() {
 		return slices.ContainsFunc(c.members, (*pod).isPending) && !w.wasDisturbed(c.gang, c.at)
 	})
 	for _, c := range g.commitments {
+		g.addSharedVictims(c)
 		if !slices.ContainsFunc(c.victims, func(victim *pod) bool { return !victim.gone }) {
 			w.tolerate(breach{c.rule, c}, wholeWithin, "%v of %s have been left pending; its victims were %v",
 				where(c.members, (*pod).isPending), c.gang.Name, c.victims)
+		}
+	}
+}
+
+// addSharedVictims adds the pods that are leaving the sets of a gang that has not started, for whomever they were
+// taken.
+func (g *wholeGangs) addSharedVictims(c *commitment) {
+	w := g.world
+	for _, r := range w.reservations {
+		if r.workload == c.gang.Name && r.reason == forPreemption && !c.gang.hasStarted() {
+			isLeaving := func(p *pod) bool {
+				return p.isTerminating() && r.waitsFor(p) && !slices.Contains(c.victims, p)
+			}
+			c.victims = append(c.victims, where(w.pods, isLeaving)...)
 		}
 	}
 }
