@@ -60,7 +60,8 @@ func (m MemberSearch) on(n, narrowed *snapshot.Node) (Choice, bool) {
 	goals := []*placement.Cycle{c.WithPolicy(names.Require), c}
 	// kube-scheduler takes no victim where the pod fits by count.
 	// The extender does if the GPUs are reserved for others, or if the policy may have victims for links.
-	fitsByCount := c.Filter(n, snapshot.AfterTermination).OK() && !c.LacksClaimable(n)
+	isForNoPod := func(r snapshot.Reservation) bool { return r.Ready && c.Snapshot.Pending.Get(r.Owner.ID) == nil }
+	fitsByCount := c.Filter(n.WithoutReservations(isForNoPod), snapshot.AfterTermination).OK() && !c.LacksClaimable(n)
 	lacksOnlyLinks := c.DevicesAfterTermination(n).Free.Len() >= c.Pod.GPUs
 	evicts := EvictsForMember(c.Snapshot, m.Pod, n)
 	evictsAnyway := evicts && (!lacksOnlyLinks || c.Snapshot.EvictFor.Covers(c.Policy(n)))

@@ -26,11 +26,12 @@ func FollowNomination(s *snapshot.Snapshot, n snapshot.Nomination, r snapshot.Re
 
 // NominatedSet returns the GPUs to reserve for a pod on its nominated node: the best set among the free GPUs and those
 // of terminating pods. kube-scheduler's nomination keeps only a count of GPUs, so a smaller pod could still break the
-// island that is being cleared. It returns false if the set has been taken.
+// island that is being cleared. It returns false if the set, or other room that the pod needs, has been taken.
 func NominatedSet(c *placement.Cycle, pod *snapshot.Pending) (gpus topology.Set, ok bool) {
 	s := c.Snapshot
 	n := s.Node(pod.Nomination.Node)
-	if n.Allocator == nil {
+	hasRoom := s.IsRecent(pod.Nomination) || c.Filter(n, snapshot.AfterTermination).OK()
+	if n.Allocator == nil || !hasRoom {
 		return 0, false
 	}
 	devices := c.DevicesAfterTermination(n)

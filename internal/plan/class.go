@@ -176,11 +176,11 @@ func (p *planner) entryClassOf(e *entry, members []*member) *entryClass {
 		key.workload = workload
 	}
 	for i, m := range members {
-		key.shape = m.shape
 		key.count++
-		if i+1 < len(members) && members[i+1].shape == m.shape {
+		if i+1 < len(members) && (members[i+1] == m || members[i+1].shape == m.shape) {
 			continue
 		}
+		key.shape = m.shape
 		if p.entryClasses[key] == nil {
 			p.entryClasses[key] = &entryClass{}
 		}

@@ -11,7 +11,7 @@ func committedSets(e *entry) (sets []snapshot.Reservation) {
 		return nil
 	}
 	for _, m := range e.waiting() {
-		if m.previous.Ready || m.previous.Reason == snapshot.ReasonPreemption {
+		if m.wasAboutToStart() {
 			sets = append(sets, m.previous)
 		}
 	}

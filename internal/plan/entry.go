@@ -45,6 +45,11 @@ func (m *member) note(r snapshot.Reservation) {
 	m.reservation = r
 }
 
+// wasAboutToStart reports whether the last plan had a set for the member that was free, or that victims were to leave.
+func (m *member) wasAboutToStart() bool {
+	return m.previous.Ready || m.previous.Reason == snapshot.ReasonPreemption
+}
+
 // startsOneByOne reports whether each member takes a set as it gets one, which is so once a gang has started.
 func (e *entry) startsOneByOne() bool { return e.gang != nil && e.gang.Placed != nil }
 

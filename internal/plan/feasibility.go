@@ -102,7 +102,9 @@ func (p *planner) findFeasibility(e *entry, placed []snapshot.Member) feasibilit
 	switch {
 	case links && e.gang.mustStartWhole():
 	case !holds(room, fallenBack):
-		return feasibility{holds: holds(room, anyGPUs), noSet: snapshot.FallbackGangSize}
+		found = feasibility{holds: holds(room, anyGPUs), noSet: snapshot.FallbackGangSize}
+		// One that requires the links which services have may still preempt those, or see them go.
+		found.starts = found.holds && holds(viewKey{kind: emptyAfterOutage}, fallenBack)
 	case links:
 	case holds(viewKey{kind: emptyNow}, patient):
 		found.noSet = snapshot.FallbackSetsInService

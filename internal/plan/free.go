@@ -144,8 +144,7 @@ func (c *cluster) findFree(e *entry, mode mode, near *nearness) finder {
 				return
 			}
 			kept, tier := class.freeSetOn(m, earlier.domain, m.lastNode(), m.previous.GPUs)
-			wasPrepared := m.previous.Ready || m.previous.Reason == snapshot.ReasonPreemption
-			isConfirmed := e.gang != nil && wasPrepared && tier != placement.Refused
+			isConfirmed := e.gang != nil && m.wasAboutToStart() && tier != placement.Refused
 			if (tier == best.verdict.Tier || isConfirmed) && !yield(kept) {
 				return
 			}

@@ -176,8 +176,7 @@ func gangKey(known *snapshot.Gang, waiters []*member) (key snapshot.QueueKey) {
 	for _, m := range waiters {
 		key.Priority = min(key.Priority, m.pod.Priority)
 		key.WaitingSince = earliest(key.WaitingSince, m.pod.WaitingSince)
-		hadVictims := m.waiter.VictimsFor != "" && m.previous.Reason == snapshot.ReasonPreemption
-		key.Committed = key.Committed || hadVictims
+		key.Committed = key.Committed || (m.waiter.VictimsFor != "" && m.wasAboutToStart())
 	}
 	return key
 }

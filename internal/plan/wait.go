@@ -54,7 +54,7 @@ func (p *planner) waitPolicy(e *entry, m *member, o options) placement.WaitPolic
 	if !pod.WaitingSince.Equal(e.key.WaitingSince) {
 		policy.Pod = pod.WithWaitingSince(e.key.WaitingSince)
 	}
-	if m.previous.Ready || m.previous.Reason == snapshot.ReasonPreemption {
+	if m.wasAboutToStart() {
 		policy.Previous = pod.Wait
 	}
 	if !o.linked.complete {

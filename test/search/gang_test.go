@@ -62,7 +62,7 @@ func (w *world) wasDisturbed(load *workload, since time.Time) bool {
 	for _, p := range w.made {
 		isStronger := p.priority() > load.Priority || !p.hasGPUs()
 		switch {
-		case p.workload == load && p.deletedAt.After(since):
+		case (p.workload == load || p.workload.Name == load.Near) && p.deletedAt.After(since):
 			return true
 		case p.workload != load && isStronger && p.boundAt.After(since):
 			return true

@@ -229,6 +229,21 @@ func TestKnownStories(t *testing.T) {
 				{Name: "younger", Kind: declaredGang, At: 10 * m, Replicas: 2, GPUs: 4, Priority: 10, Runs: h},
 			},
 		},
+		"an inferred gang that requires links preempts the services that have them": {
+			Nodes: []nodeSpec{{Name: "n0", Preset: "pcie"}, {Name: "n1", Preset: "hgx-h100"}},
+			Workloads: []workloadSpec{
+				{Name: "service", Kind: deployment, Replicas: 2, GPUs: 2},
+				{Name: "gang", Kind: inferredGang, At: m, Replicas: 2, GPUs: 3, Priority: 10, Policy: require, Runs: h},
+			},
+		},
+		"a nominee whose CPUs a plain pod has taken keeps no GPUs": {
+			Nodes: []nodeSpec{{Name: "n0", Preset: "hgx-h100"}},
+			Workloads: []workloadSpec{
+				{Name: "victim", Kind: barePod, Replicas: 1, GPUs: 8, Runs: 4 * h, Stops: 90 * s},
+				{Name: "waiter", Kind: barePod, At: m, Replicas: 1, GPUs: 4, CPUs: 6, Priority: 10, Runs: h},
+				{Name: "plain", Kind: barePod, At: m + 10*s, Replicas: 1, CPUs: 14, Priority: 20, Runs: 4 * h},
+			},
+		},
 		"a gang reserves nothing behind a service pod": {
 			Nodes: twoNodes,
 			Workloads: []workloadSpec{
