@@ -115,16 +115,21 @@ func (g *wholeGangs) check() {
 	}
 }
 
-// addSharedVictims adds the pods that are leaving the sets of a gang that has not started, for whomever they were
-// taken.
+// addSharedVictims adds the pods that a gang which has not started waits for, for whomever they were taken. Those are
+// leaving its sets, or a node on which kube-scheduler counts them beside their nominee.
 func (g *wholeGangs) addSharedVictims(c *commitment) {
 	w := g.world
 	for _, r := range w.reservations {
-		if r.workload == c.gang.Name && r.reason == forPreemption && !c.gang.hasStarted() {
-			isLeaving := func(p *pod) bool {
-				return p.isTerminating() && r.waitsFor(p) && !slices.Contains(c.victims, p)
-			}
-			c.victims = append(c.victims, where(w.pods, isLeaving)...)
+		if r.workload != c.gang.Name || c.gang.hasStarted() || w.node(r.node) == nil {
+			continue
 		}
+		hasNominee := slices.ContainsFunc(w.pods, func(p *pod) bool {
+			return p.isPending() && p.workload != c.gang && p.Status.NominatedNodeName == r.node
+		})
+		isAwaited := func(p *pod) bool {
+			isInTheWay := hasNominee || (r.reason == forPreemption && r.waitsFor(p))
+			return p.isTerminating() && isInTheWay && !slices.Contains(c.victims, p)
+		}
+		c.victims = append(c.victims, where(w.podsOn(w.node(r.node)), isAwaited)...)
 	}
 }
