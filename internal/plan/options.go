@@ -103,8 +103,27 @@ func (p *planner) admit(e *entry, a assignment) {
 // isConfirmed reports whether kube-scheduler has let a member pass on the node of its reservation. An affinity or a
 // spread may let it pass there only once its fellows are bound.
 func (p *planner) isConfirmed(pod *snapshot.Pending, r snapshot.Reservation) bool {
+	if p.isCrowdedOut(pod, r) {
+		return false
+	}
 	if pod.RequiredAffinityTerms != nil {
 		return true
 	}
 	return pod.Attempt != nil && (pod.SpreadConstraints != nil || pod.Attempt.WasFeasible(p.Node(r.Node)))
+}
+
+// isCrowdedOut reports whether kube-scheduler finds too few GPUs for a member on the node of its reservation, because
+// it counts another pod's victims there and that pod too.
+func (p *planner) isCrowdedOut(pod *snapshot.Pending, r snapshot.Reservation) bool {
+	if !p.IsBeingCleared(r.Node) {
+		return false
+	}
+	n := p.Node(r.Node)
+	free := n.FreeCount()
+	for rival := range n.Rivals(pod.Pod) {
+		if !pod.IsFellowOf(rival.Pod) {
+			free -= rival.GPUs
+		}
+	}
+	return free < pod.GPUs
 }

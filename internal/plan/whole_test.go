@@ -213,3 +213,18 @@ func TestAHeadIsAwaitedUnlessItNeedsTheWorkers(t *testing.T) {
 		})
 	}
 }
+
+func TestAGangWaitsWhileKubeSchedulerCountsANomineeBesideItsVictim(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := fixture.New(t, "node")
+		victim := on("0123", fixture.Terminating)
+		nominee := fixture.Pod("nominee", 6, fixture.Priority(10))
+		nominee.Status.NominatedNodeName = "node"
+		c.Add(victim)
+		c.Wait(nominee)
+		members := mixedGang([]int{1, 1}, fixture.Priority(10))
+		schedule(t, c, members, "waits, waits")
+		c.Remove(victim)
+		schedule(t, c, members, "node 6, node 7")
+	})
+}

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"iter"
 	"slices"
 	"time"
 
@@ -79,4 +80,26 @@ func (s *Snapshot) TerminatingGPUs(n *Node) (gpus topology.Set) {
 // their nominees, and may find no room for a pod whose set is free.
 func (s *Snapshot) IsBeingCleared(node string) bool {
 	return slices.ContainsFunc(s.Node(node).Nominees, func(p *Pending) bool { return s.Clearing(p.Nomination) })
+}
+
+// Rivals yields the other pods that kube-scheduler has nominated for the node, and counts there when it tries this one.
+func (n *Node) Rivals(pod *Pod) iter.Seq[*Pending] {
+	return func(yield func(*Pending) bool) {
+		for _, nominee := range n.Nominees {
+			counts := nominee.ID != pod.ID && nominee.Priority >= pod.Priority && !nominee.Nomination.Ours()
+			if counts && !yield(nominee) {
+				return
+			}
+		}
+	}
+}
+
+// HasUnreservedRival reports whether one of the pod's [Node.Rivals] has no reservation on the node.
+func (n *Node) HasUnreservedRival(pod *Pod) bool {
+	for rival := range n.Rivals(pod) {
+		if !ReservationOf(rival.ID, []*Node{n}).Exists() {
+			return true
+		}
+	}
+	return false
 }

@@ -244,6 +244,20 @@ func TestKnownStories(t *testing.T) {
 				{Name: "plain", Kind: barePod, At: m + 10*s, Replicas: 1, CPUs: 14, Priority: 20, Runs: 4 * h},
 			},
 		},
+		"two pods that preempt at once do not count on the same victim": {
+			Nodes: []nodeSpec{
+				{Name: "n0", Preset: "bridged-pairs"}, {Name: "n1", Preset: "hgx-h100"}, {Name: "n2", Preset: "pcie"},
+			},
+			Workloads: []workloadSpec{
+				{Name: "small", Kind: barePod, Replicas: 1, GPUs: 1, Runs: h},
+				{Name: "first", Kind: deployment, At: 2 * s, Replicas: 2, GPUs: 2, Budget: "1"},
+				{Name: "second", Kind: deployment, At: m, Replicas: 3, GPUs: 2, Budget: "1"},
+				{Name: "slow", Kind: statefulSet, At: 2 * m, Replicas: 3, GPUs: 2, Stops: 2 * s, Budget: "0"},
+				{Name: "plain", Kind: barePod, At: 3 * m, Replicas: 1, GPUs: 2, Runs: h},
+				{Name: "gang", Kind: inferredGang, At: 15 * m, Replicas: 3, GPUs: 3, Priority: 10, Runs: h},
+			},
+			Actions: []action{{6 * m, scaleUp, "slow"}, {13 * m, scaleUp, "first"}},
+		},
 		"a gang reserves nothing behind a service pod": {
 			Nodes: twoNodes,
 			Workloads: []workloadSpec{

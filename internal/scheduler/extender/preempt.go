@@ -74,6 +74,15 @@ func (e *Extender) correct(
 	}
 	cycle := e.cache.CycleOf(pod)
 	corrected, outcome := disruption.Preempt(cycle, proposals)
+	// A nominee's victims would seem to leave their GPUs to this pod, until a plan has reserved them.
+	for node := range corrected {
+		if cycle.Snapshot.Node(node).HasUnreservedRival(pod) {
+			e.replan()
+			cycle = e.cache.CycleOf(pod)
+			corrected, outcome = disruption.Preempt(cycle, proposals)
+			break
+		}
+	}
 	if !queue.RecordPreemption(e.cache, cycle.Pod, outcome) {
 		return nil
 	}
