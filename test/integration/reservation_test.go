@@ -129,7 +129,8 @@ func TestALaterPodCannotTakeTheMemoryOfAHold(t *testing.T) {
 	node := addNode(t, "two-islands") // it has 512Gi
 	here := lab.On(node.Name)
 	inTheWay := hold(t, node, []int{0})
-	hold(t, node, []int{4, 5})
+	hold(t, node, []int{4})
+	hold(t, node, []int{5})
 	waiter := submit(t, 4, here, patient(t, 1000), withMemory("400Gi"))
 	wantTold(t, waiter, "GPUs 0-3 of "+node.Name+" are held for it")
 
@@ -144,7 +145,8 @@ func TestALaterPodCannotTakeTheMemoryOfAHold(t *testing.T) {
 func TestAPodWhoseCPUWasTakenIsToldSo(t *testing.T) {
 	node := addNode(t, "two-islands")
 	inTheWay := hold(t, node, []int{0})
-	hold(t, node, []int{4, 5})
+	hold(t, node, []int{4})
+	hold(t, node, []int{5})
 	waiter := submit(t, 4, lab.On(node.Name), patient(t, 1000), lab.WithCPUs(32))
 	wantTold(t, waiter, "are held for it")
 
