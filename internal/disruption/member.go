@@ -86,7 +86,7 @@ func (m MemberSearch) on(n, narrowed *snapshot.Node) (Choice, bool) {
 func fitsWithoutLower(c *placement.Cycle, n *snapshot.Node) bool {
 	stays := func(h snapshot.Holder) bool { return h.Priority >= c.Pod.Priority }
 	lower := slices.DeleteFunc(slices.Concat(n.Holders, n.Others), stays)
-	return c.Filter(n, snapshot.AfterTermination.Without(lower...)).OK()
+	return passesWithout(c, n)(lower)
 }
 
 // cheapest returns the best choice that any of the goals has on the node.

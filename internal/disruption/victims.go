@@ -45,12 +45,17 @@ func evictableFor(c *placement.Cycle, denied []snapshot.PodID) func(snapshot.Hol
 	}
 }
 
+// passesWithout returns a test of whether the pod passes the filter on the node, once some victims have gone.
+func passesWithout(c *placement.Cycle, n *snapshot.Node) func(victims []snapshot.Holder) bool {
+	return func(victims []snapshot.Holder) bool {
+		return c.Filter(n, snapshot.AfterTermination.Without(victims...)).OK()
+	}
+}
+
 // makingRoom prepares a search that also frees CPUs, memory and host ports, as kube-scheduler's own would.
 func makingRoom(c *placement.Cycle, n *snapshot.Node, mayGo func(snapshot.Holder) bool) search {
 	s := evicting(c, n, func(h snapshot.Holder) bool { return !h.Terminating && mayGo(h) })
-	s.accepts = func(victims []snapshot.Holder) bool {
-		return c.Filter(n, snapshot.AfterTermination.Without(victims...)).OK()
-	}
+	s.accepts = passesWithout(c, n)
 	// All go, and then each stays that can, from the highest priority down.
 	all := slices.SortedStableFunc(slices.Values(s.candidates), byFallingPriority)
 	enough := s.accepts

@@ -174,9 +174,7 @@ func (v VictimSearch) searchOn(goal *placement.Cycle, n *snapshot.Node) (s searc
 		hasGPUs := func(h snapshot.Holder) bool { return h.Request.GPUs > 0 && mayGo(h) }
 		s = evicting(goal, n, hasGPUs)
 		// Since the attempt, another pod may have taken the CPUs or the memory.
-		s.accepts = func(victims []snapshot.Holder) bool {
-			return c.Filter(n, snapshot.AfterTermination.Without(victims...)).OK()
-		}
+		s.accepts = passesWithout(c, n)
 		return s, false, n.Allocator != nil
 	}
 	return s, false, false

@@ -58,7 +58,9 @@ func (s *State) Resolve(p *Pod) ResolvedClaims {
 			alone, need.GPUs = append(alone, claim), need.GPUs-claim.count
 		}
 		need.UnmanagedClaims = snapshot.UnmanagedClaims{GPUs: need.GPUs, Takes: need.GPUs > 0}
-		need.GPUs, need.DeviceSelector, need.managed = 0, "", nil
+		need.GPUs = 0
+		need.DeviceSelector = ""
+		need.managed = nil
 	}
 	s.addUnmanaged(&need, alone)
 	if need.Foreseeable = need.Foreseeable && need.Why == ""; p.node != "" {

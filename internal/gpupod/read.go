@@ -75,7 +75,10 @@ func ReadWithRequest(object *corev1.Pod, ask GPURequest) *snapshot.Pod {
 	packed, packingErr := names.ParseBool(object.Annotations[names.PackingAnnotation], !hasSoftConstraints(object.Spec))
 	marked, markErr := names.ParseBool(object.Annotations[names.MovableAnnotation], false)
 	gang, gangErr := Gang(object, ask.GPUs)
-	pod.Request, pod.MaxWait, pod.SkipBinPacking, pod.Gang = request, maxWait, !packed, gang
+	pod.Request = request
+	pod.MaxWait = maxWait
+	pod.SkipBinPacking = !packed
+	pod.Gang = gang
 	pod.PodSet, pod.Leader = podSetOf(object), object.Labels[names.LeaderWorkerIndexLabel] == "0"
 	if err := cmp.Or(requestErr, inAnnotation(names.MaxWaitAnnotation, maxWaitErr),
 		inAnnotation(names.PackingAnnotation, packingErr), inAnnotation(names.MovableAnnotation, markErr),

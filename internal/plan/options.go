@@ -18,7 +18,8 @@ type options struct {
 // gainsByFallingBack reports whether the entry, or more of a started gang, could start now only without links.
 func (o options) gainsByFallingBack() bool { return len(o.unlinked.sets) > len(o.linked.sets) }
 
-// optionsOf tries the entry on the cluster, and reserves nothing.
+// optionsOf tries the entry on the cluster. It reserves nothing, but frees the sets that were kept for the entry, and
+// notes whether that sits out.
 func (p *planner) optionsOf(e *entry) (o options) {
 	p.releaseCommittedSets(e)
 	if e.sitsOut {

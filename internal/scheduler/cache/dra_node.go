@@ -19,7 +19,10 @@ func (parts nodeParts) addDriver(n *snapshot.Node, driver *dra.Node) {
 	if driver == nil || pluginServes {
 		return
 	}
-	n.DRA, n.MatchingDevices, n.Observed, n.NUMA = true, driver.MatchingDevices, false, snapshot.Alignment{}
+	n.DRA = true
+	n.MatchingDevices = driver.MatchingDevices
+	n.Observed = false
+	n.NUMA = snapshot.Alignment{}
 	if n.Capacity = driver.Published; n.Allocatable != nil {
 		n.Allocatable = maps.Clone(n.Allocatable)
 		n.Allocatable[names.GPUResource] = int64(driver.Published)

@@ -63,7 +63,8 @@ func withClaims(p *Pod, need dra.ResolvedClaims) *snapshot.Pod {
 	if need.Named && pod.Owner != "" {
 		pod.ProtectedUntil = gpupod.ForGood()
 	}
-	if pod.UnmanagedClaims = need.UnmanagedClaims; need.Why != "" {
+	pod.UnmanagedClaims = need.UnmanagedClaims
+	if need.Why != "" {
 		pod.Shape += snapshot.ShapeID(fmt.Sprint(need.UnmanagedClaims))
 	}
 	// A stand-in on the node has the GPUs that are allocated already.
