@@ -62,13 +62,16 @@ func (o *options) serve(ctx context.Context, config *rest.Config, leaseName type
 		}
 	}
 	if o.DRA {
-		o.webhook.Claims = &webhook.Claims{Host: host, MayTakeGPUs: cluster.MayTakeGPUs, Allocate: calls.Allocate}
+		o.webhook.Claims = &webhook.Claims{
+			Host: host, MayTakeGPUs: cluster.MayTakeGPUs, Allocate: calls.Allocate, Admit: calls.Admit,
+		}
 	}
 
 	group, ctx := errgroup.WithContext(ctx)
 	if o.hasWebhook() {
 		o.webhook.Namespace, o.webhook.PassThrough = o.namespace, cluster.PassThrough
 		o.webhook.FabricLevels = o.FabricLevels
+		o.webhook.DefaultPolicy = o.Policy
 		w := webhook.New(o.webhook, api.Client, lease, metrics)
 		ready = func() error { return errors.Join(cluster.Ready(), w.Ready()) }
 		group.Go(func() error {

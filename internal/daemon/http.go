@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,6 +16,7 @@ import (
 )
 
 const (
+	maxHeaderBytes  = 64 << 10
 	readTimeout     = 30 * time.Second
 	writeTimeout    = time.Minute
 	shutdownTimeout = 10 * time.Second
@@ -24,12 +26,23 @@ const (
 
 // Serve answers HTTP on address until ctx ends, and then lets requests in flight finish.
 func Serve(ctx context.Context, address string, handler http.Handler) error {
+	return ServeTLS(ctx, address, handler, nil)
+}
+
+// ServeTLS is [Serve] for HTTPS, unless config is nil.
+func ServeTLS(ctx context.Context, address string, handler http.Handler, config *tls.Config) error {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
 		return err
 	}
 	slog.Info("listening", "address", listener.Addr().String())
-	server := &http.Server{Handler: handler, ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idle}
+	if config != nil {
+		listener = tls.NewListener(listener, config)
+	}
+	server := &http.Server{
+		Handler: handler, MaxHeaderBytes: maxHeaderBytes,
+		ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idle,
+	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {

@@ -6,6 +6,7 @@ import (
 
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/dynamic-resource-allocation/structured"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
@@ -29,6 +30,8 @@ type Claim struct {
 
 	allocated bool
 	allocation
+	// exclusive are the devices of any driver that it has to itself.
+	exclusive []structured.DeviceID
 }
 
 // allocation is the driver's part of one, less any admin access, which takes nothing from others.
@@ -57,6 +60,7 @@ func ClaimOf(object *resourcev1.ResourceClaim) *Claim {
 	if c.readRequests(); !c.allocated {
 		return c
 	}
+	c.exclusive = exclusiveDevices(object.Status.Allocation)
 	for _, result := range object.Status.Allocation.Devices.Results {
 		if result.Driver != names.DRADriver || isTrue(result.AdminAccess) {
 			c.foreign = true

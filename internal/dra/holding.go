@@ -65,7 +65,9 @@ func (s *State) change(claim *claimParts, edit func()) {
 	for _, a := range claim.allocations() {
 		delete(s.edit(a.node).claims, claim)
 	}
+	s.owners.remove(claim)
 	edit()
+	s.owners.add(claim)
 	for _, a := range claim.allocations() {
 		s.edit(a.node).claims[claim] = true
 	}
@@ -89,7 +91,9 @@ func (c *claimParts) allocations() (all []allocation) {
 		all = append(all, c.allocation)
 	}
 	for _, w := range c.writes {
-		all = append(all, w.allocation)
+		if w.node != "" {
+			all = append(all, w.allocation)
+		}
 	}
 	return all
 }

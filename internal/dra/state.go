@@ -30,6 +30,7 @@ type State struct {
 	made  map[snapshot.PodID][]*claimParts
 	// written are the claims that have writes in flight.
 	written map[*claimParts]bool
+	owners  owners
 
 	// A change leaves here what has to be read again.
 	staleNodes map[string]bool
@@ -58,7 +59,7 @@ func New() *State {
 	return &State{
 		rules: map[string]rule{}, nodes: map[string]*nodeParts{}, claims: map[types.NamespacedName]*claimParts{},
 		pods: map[snapshot.PodID]*Pod{}, users: map[types.NamespacedName]map[snapshot.PodID]bool{},
-		made: map[snapshot.PodID][]*claimParts{}, written: map[*claimParts]bool{},
+		made: map[snapshot.PodID][]*claimParts{}, written: map[*claimParts]bool{}, owners: owners{},
 		staleNodes: map[string]bool{}, stalePods: map[snapshot.PodID]bool{},
 	}
 }

@@ -8,7 +8,9 @@ import (
 
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/dynamic-resource-allocation/structured"
 
+	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -16,8 +18,8 @@ import (
 // ErrBehind says that kube-scheduler has seen a change which the extender's watches have yet to show.
 var ErrBehind = errors.New("the extender's view of the claims is behind kube-scheduler's; the pod will be tried again")
 
-// Write is a claim's first allocation on its way to the API server. It holds its GPUs until the claim's next version
-// is seen, since it can land only on the version that it was made for.
+// Write is a claim's first allocation on its way to the API server. It holds its devices until the claim's next
+// version is seen, since it can land only on the version that it was made for.
 type Write struct {
 	// Claim is as it would be stored.
 	Claim *Claim
@@ -27,11 +29,12 @@ type Write struct {
 	Managed bool
 
 	allocation
-	parts    *claimParts
-	requests []string
+	exclusive []structured.DeviceID
+	parts     *claimParts
+	requests  []string
 }
 
-// Node returns the one that kube-scheduler has chosen.
+// Node returns the node of the GPUs that the scheduler has chosen. It is empty if the write takes none.
 func (w *Write) Node() string { return w.node }
 
 // Devices returns the names of the driver's, in the order of the allocation's results.
@@ -43,34 +46,65 @@ func isLater(a, b *Claim) bool {
 	return order > 0
 }
 
-// Begin returns nil for an allocation that takes none of the driver's devices.
+// Begin reads a claim as any scheduler is about to store its first allocation.
 func (s *State) Begin(object *resourcev1.ResourceClaim) (*Write, error) {
 	claim := ClaimOf(object)
-	if claim.node == "" {
-		return nil, nil
-	}
-	parts, n := s.claims[claim.key()], s.Node(claim.node)
-	if parts == nil || parts.UID != claim.UID || parts.allocated || n == nil ||
-		slices.ContainsFunc(claim.devices, func(name string) bool { return n.pool.byName[name] == nil }) {
+	parts := s.claims[claim.key()]
+	if parts == nil || parts.UID != claim.UID || parts.allocated {
 		return nil, ErrBehind
 	}
-	w := &Write{Claim: claim, Pod: claim.reservedFor, At: time.Now(), allocation: claim.allocation, parts: parts}
+	w := &Write{
+		Claim: claim, Pod: claim.reservedFor, At: time.Now(),
+		allocation: claim.allocation, exclusive: claim.exclusive, parts: parts,
+	}
 	for _, result := range object.Status.Allocation.Devices.Results {
 		w.requests = append(w.requests, result.Request)
 	}
+	return w, nil
+}
+
+// Manage sets [Write.Managed] for a write by the extender's own kube-scheduler.
+func (s *State) Manage(w *Write) error {
+	if w.node == "" {
+		return nil
+	}
+	n := s.Node(w.node)
+	if n == nil || slices.ContainsFunc(w.devices, func(name string) bool { return n.pool.byName[name] == nil }) {
+		return ErrBehind
+	}
 	pod := s.pods[w.Pod]
 	if pod == nil {
-		if len(s.users[claim.key()]) == 0 && claim.owner != "" && !claim.extended {
-			return nil, ErrBehind
+		if len(s.users[w.Claim.key()]) == 0 && w.Claim.owner != "" && !w.Claim.extended {
+			return ErrBehind
 		}
-		return w, nil // it is for a group of pods, or for a resource whose name does not tell
+		return nil // it is for a group of pods, or for a resource whose name does not tell
 	}
 	need := s.Resolve(pod)
 	if need.Unseen {
-		return nil, ErrBehind
+		return ErrBehind
 	}
-	w.Managed = slices.Contains(need.managed, parts) && !claim.foreign
-	return w, nil
+	w.Managed = slices.Contains(need.managed, w.parts) && !w.foreign
+	return nil
+}
+
+// Splits reports whether the write would leave its pod with whole GPUs that are known not to be linked.
+func (s *State) Splits(w *Write) bool {
+	n := s.Node(w.node)
+	if n == nil || n.links == nil {
+		return false
+	}
+	gpus := s.wholeOf(w.allocation)
+	for other := range s.nodes[w.node].claims {
+		if other == w.parts || !s.users[other.key()][w.Pod] && other.owner != w.Pod {
+			continue
+		}
+		for _, a := range other.allocations() {
+			if a.node == w.node {
+				gpus |= s.wholeOf(a)
+			}
+		}
+	}
+	return !n.links.Linked(gpus)
 }
 
 // Replace gives a plain claim its share of the GPUs that were chosen for its pod.
@@ -105,30 +139,47 @@ func (s *State) Replace(w *Write, gpus topology.Set) error {
 		left = slices.Delete(left, at, at+1)
 	}
 	w.devices = devices
+	w.exclusive = nil
+	for _, device := range devices {
+		w.exclusive = append(w.exclusive, structured.MakeDeviceID(names.DRADriver, w.node, device))
+	}
 	return nil
 }
 
 // Commit counts the write's devices as taken, unless another claim has one of them or they are promised to another
-// pod. kube-scheduler cannot tell: it has in mind the devices that it picked, until it sees those that were stored.
+// pod. A scheduler cannot tell: it knows neither another scheduler's writes in flight nor the GPUs that replace its own.
 func (s *State) Commit(w *Write, promised topology.Set) error {
+	if err := s.owners.check(w); err != nil {
+		return err
+	}
+	if taken := s.takenGPUs(w, promised); taken != 0 {
+		return fmt.Errorf("GPUs %s of node %s are taken by another claim or pod", taken, w.node)
+	}
+	same := func(old *Write) bool {
+		return old.node == w.node && slices.Equal(old.devices, w.devices) && slices.Equal(old.exclusive, w.exclusive)
+	}
+	s.change(w.parts, func() { w.parts.writes = append(slices.DeleteFunc(w.parts.writes, same), w) })
+	return nil
+}
+
+// takenGPUs returns the write's GPUs that are promised, or that another claim has under another device's name:
+// a whole GPU and a part of it exclude each other.
+func (s *State) takenGPUs(w *Write, promised topology.Set) topology.Set {
 	n := s.Node(w.node)
+	if n == nil {
+		return 0
+	}
 	touched, whole := n.setOf(w.devices)
 	taken := touched & promised
 	for other := range s.nodes[w.node].claims {
 		for _, a := range other.allocations() {
-			if theirs, theirWhole := n.setOf(a.devices); other != w.parts && a.node == w.node {
+			if other != w.parts && a.node == w.node {
+				theirs, theirWhole := n.setOf(a.devices)
 				taken |= touched&theirWhole | whole&theirs
 			}
 		}
 	}
-	if taken != 0 {
-		return errors.New("another claim has just taken one of these GPUs; the pod will be tried again")
-	}
-	s.change(w.parts, func() {
-		same := func(old *Write) bool { return old.node == w.node && slices.Equal(old.devices, w.devices) }
-		w.parts.writes = append(slices.DeleteFunc(w.parts.writes, same), w)
-	})
-	return nil
+	return taken
 }
 
 // Writes lists those in flight.

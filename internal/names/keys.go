@@ -12,8 +12,11 @@ const (
 	KeyPrefix = "gpu-islands.io/"
 )
 
-// WebhookSecret holds the webhook's certificate.
+// WebhookSecret holds the webhook's certificate, and the token by which it knows its callers.
 const WebhookSecret = "gpu-islands-webhook"
+
+// SchedulerAccount is the service account of the project's kube-scheduler and extender.
+const SchedulerAccount = "gpu-islands-scheduler"
 
 // PassThroughAnnotation makes the extender accept every node. It is set on the ConfigMap of the defaults.
 const PassThroughAnnotation = "gpu-islands.io/pass-through"

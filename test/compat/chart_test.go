@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"bytes"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -46,6 +47,8 @@ func render(t *testing.T, flags ...string) (facts []string) {
 	for _, object := range objects {
 		document, err := object.MarshalJSON()
 		must(t, err)
+		// The webhook's entry for pods has a new name, since Helm could not roll back the path of an old one.
+		document = bytes.ReplaceAll(document, []byte(`"pods.review.gpu-islands.io"`), []byte(`"pods.gpu-islands.io"`))
 		// Roles, alerts and whole files change with the code that they serve, and the rest with the version.
 		facts = append(facts, values(t, object.GetKind()+"/"+object.GetName(), string(document),
 			".rules", ".data.config.yaml", ".data.gpu-islands.json", "checksum", "version", "helm.sh/chart")...)

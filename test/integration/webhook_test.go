@@ -27,7 +27,8 @@ type hooked struct {
 	namespace, address string
 }
 
-func startWebhook(t *testing.T, flags ...string) hooked {
+// registerWebhook returns a namespace whose webhook is down. values are the chart's.
+func registerWebhook(t *testing.T, values ...string) hooked {
 	t.Helper()
 	h := hooked{t: t, namespace: unique("hooked")}
 	kubectl(t, "create", "namespace", h.namespace)
@@ -36,7 +37,7 @@ func startWebhook(t *testing.T, flags ...string) hooked {
 	kubectl(t, "create", "--namespace", h.namespace, "configmap", names.DefaultsConfigMap)
 	setLease(t, h.namespace, "anyone", 0)
 	selector := `--set=webhook.namespaceSelector.matchLabels.kubernetes\.io/metadata\.name=` + h.namespace
-	flag, err := cluster.RegisterWebhook(t.Context(), selector)
+	flag, err := cluster.RegisterWebhook(t.Context(), append(values, selector)...)
 	must(t, err)
 	t.Cleanup(func() {
 		ctx := context.WithoutCancel(t.Context())
@@ -44,11 +45,25 @@ func startWebhook(t *testing.T, flags ...string) hooked {
 		must(t, err)
 	})
 	_, h.address, _ = strings.Cut(flag, "=")
-	flags = append(flags, flag, "--namespace="+h.namespace, "--kubeconfig="+cluster.Kubeconfig)
-	h.Daemon, err = cluster.StartExtender(t.Context(), h.namespace, flags...)
-	must(t, err)
-	t.Cleanup(h.Kill)
-	must(t, cluster.AwaitRouting(t.Context(), h.namespace, true))
+	return h
+}
+
+// start runs the extender that serves the webhook.
+func (h *hooked) start(flags ...string) {
+	h.t.Helper()
+	flags = append(flags, "--webhook-bind-address="+h.address, "--namespace="+h.namespace,
+		"--kubeconfig="+cluster.Kubeconfig)
+	daemon, err := cluster.StartExtender(h.t.Context(), h.namespace, flags...)
+	must(h.t, err)
+	h.Daemon = daemon
+	h.t.Cleanup(h.Kill)
+	must(h.t, cluster.AwaitRouting(h.t.Context(), h.namespace, true))
+}
+
+func startWebhook(t *testing.T, flags ...string) hooked {
+	t.Helper()
+	h := registerWebhook(t)
+	h.start(flags...)
 	return h
 }
 
@@ -123,6 +138,34 @@ func TestTheWebhook(t *testing.T) {
 	h.want(ours, 4, strict, lab.Through(ours))
 	h.want(`failed calling webhook "require.gpu-islands.io"`, 4, strict)
 	must(t, annotate("require"))
+}
+
+func TestWithDRATheDefaultRequireFailsClosed(t *testing.T) {
+	const ours, stock = names.Project, corev1.DefaultSchedulerName
+	const refused = `failed calling webhook "require.gpu-islands.io"`
+	h := registerWebhook(t, "--set=dra.enabled=true", "--set=defaultPolicy=require")
+	h.start("--dra", "--default-policy=require")
+	h.want(ours, 4)
+
+	// A pod that is reviewed and left to its scheduler gets past the guard.
+	h.want(stock, 0, lab.Asking("nvidia.com/mig-1g.5gb", 1))
+
+	setLease(t, h.namespace, "anyone", time.Hour)
+	until(t, func() error {
+		if lab.Sum(metricsOf(t, h.Daemon), "gpu_islands_scheduler_lease_fresh") != 0 {
+			return errors.New("the lease is fresh")
+		}
+		return nil
+	})
+	h.want(ours, 4)
+	h.want(stock, 4, lab.WithPolicy(names.Auto))
+
+	h.Kill()
+	h.want(refused, 4)
+	h.want(refused, 0, lab.FromTemplate("gpus"))
+	h.want(stock, 4, lab.WithPolicy(names.Auto))
+	h.want(stock, 0)
+	h.want(ours, 4, lab.Through(ours))
 }
 
 func TestTheCertificateIsRotatedWithoutAGap(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -27,7 +28,8 @@ func (c *Cluster) RegisterWebhook(ctx context.Context, flags ...string) (extende
 	}
 	for i := range registration.Webhooks {
 		target := &registration.Webhooks[i].ClientConfig
-		*target = registrationv1.WebhookClientConfig{URL: new("https://" + address + *target.Service.Path)}
+		path := ptr.Deref(target.Service.Path, "")
+		*target = registrationv1.WebhookClientConfig{URL: new("https://" + address + path)}
 	}
 	return "--webhook-bind-address=" + address, c.Client.Create(ctx, &registration)
 }

@@ -40,7 +40,7 @@ func TestMain(m *testing.M) {
 // install starts the extender before Kueue's CRDs are there, as it may be in any cluster.
 func install(ctx context.Context) error {
 	values := []string{"--set=kueue.enabled=true", "--set=extender.fabricLevels={" + leafLabel + "}"}
-	values = append(values, "--set=extender.moveAfter=1s", "--set=dra.enabled=true")
+	values = append(values, "--set=extender.moveAfter=1s", "--set=dra.enabled=true", lab.SkipUnrouted)
 	if err := cluster.InstallChart(ctx, values...); err != nil {
 		return err
 	}

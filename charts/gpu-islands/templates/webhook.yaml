@@ -1,6 +1,6 @@
 {{- if include "gpu-islands.hasWebhook" . }}
 {{- $labels := include "gpu-islands.labels" (list . "scheduler") }}
-# The extender fills this in, and the caBundle below, so that the chart renders the same every time.
+# The extender fills this in, and each caBundle and review's path below, so that the chart renders the same every time.
 apiVersion: v1
 kind: Secret
 metadata:
@@ -24,53 +24,53 @@ kind: MutatingWebhookConfiguration
 metadata:
   name: gpu-islands
   labels: {{- $labels | nindent 4 }}
+  annotations:
+    # Otherwise AKS adds to each namespaceSelector, and the next upgrade conflicts with that.
+    admissions.enforcer/disabled: "true"
+{{- /*
+A review has a secret path, which the extender sets. It fails open, since a request that a call fails is shown the URL.
+A guard follows the review of what must not pass without one. It is called only if that has left no mark, and then fails.
+*/}}
 webhooks:
-{{- /* A require pod must not slip through to the default scheduler, so only its creation fails while the webhook is down. */}}
-{{- $strict := "request.operation == 'CREATE' && object.metadata.?annotations['gpu-islands.io/policy'].orValue('') == 'require' && object.spec.?nodeName.orValue('') == '' && object.spec.schedulerName == 'default-scheduler'" }}
-{{- range $name, $failure := dict "pods" "Ignore" "require" "Fail" }}
-  - name: {{ $name }}.gpu-islands.io
-    failurePolicy: {{ $failure }}
-    admissionReviewVersions: [v1]
+  - name: pods.review.gpu-islands.io
+    {{- include "gpu-islands.review" . | nindent 4 }}
     sideEffects: None
-    timeoutSeconds: 5
     reinvocationPolicy: IfNeeded
-    clientConfig:
-      service: {name: gpu-islands-webhook, namespace: {{ $.Release.Namespace | quote }}, path: /pods}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
-    {{- with $.Values.webhook.namespaceSelector }}
-    namespaceSelector: {{- toYaml . | nindent 6 }}
-    {{- end }}
-    {{- with $.Values.webhook.objectSelector }}
-    objectSelector: {{- toYaml . | nindent 6 }}
-    {{- end }}
-    matchConditions:
-      - name: asks-for-gpus
-        expression: >-
-          (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,
-            string(c.?resources.?limits['nvidia.com/gpu'].orValue('0')) != '0'
-          {{- if include "gpu-islands.dra" $ }} ||
-            c.?resources.?limits.orValue({}).exists(name,
-              name.startsWith('nvidia.com/') || name.startsWith('deviceclass.resource.kubernetes.io/'))) ||
-          has(object.spec.resourceClaims
-          {{- end }})
+    {{- include "gpu-islands.matchGPUPods" . | nindent 4 }}
       - name: created-or-annotated-by-a-user
         expression: >-
           request.operation == 'CREATE' || object.metadata.?annotations.orValue({}).exists(key,
             key.startsWith('gpu-islands.io/') && key != 'gpu-islands.io/retry' &&
             oldObject.metadata.?annotations[?key].orValue('') != object.metadata.annotations[key])
-      - name: {{ ternary "must" "need-not" (eq $failure "Fail") }}-be-routed
-        expression: {{ printf (ternary "%s" "!(%s)" (eq $failure "Fail")) $strict | quote }}
-{{- end }}
+  # A require pod must not slip through to the default scheduler.
+  - name: require.gpu-islands.io
+    {{- include "gpu-islands.guard" (list . "/pods") | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    {{- include "gpu-islands.matchGPUPods" . | nindent 4 }}
+      - name: require
+        {{- /* On a DRA driver's node no plugin refuses GPUs that are not linked, so the default counts too. */}}
+        {{- $byDefault := and (include "gpu-islands.dra" .) (eq .Values.defaultPolicy "require") }}
+        expression: >-
+          object.metadata.?annotations['gpu-islands.io/policy'].orValue('') in ['require'{{ if $byDefault }}, ''{{ end }}]
+      - name: for-the-default-scheduler
+        expression: object.spec.?nodeName.orValue('') == '' && object.spec.schedulerName == 'default-scheduler'
+      - name: not-reviewed
+        expression: object.?status.?reason.orValue('') != 'gpu-islands.io/reviewed'
 {{- if include "gpu-islands.dra" . }}
-  # An allocation cannot be changed once it is stored, so none may slip through.
-  - name: claims.gpu-islands.io
-    failurePolicy: Fail
-    admissionReviewVersions: [v1]
+  - name: claims.review.gpu-islands.io
+    {{- include "gpu-islands.review" . | nindent 4 }}
     sideEffects: NoneOnDryRun
-    timeoutSeconds: 5
-    clientConfig:
-      service: {name: gpu-islands-webhook, namespace: {{ .Release.Namespace | quote }}, path: /claims}
+    rules:
+      - {apiGroups: [resource.k8s.io], apiVersions: [v1], resources: [resourceclaims/status], operations: [UPDATE]}
+    matchConditions:
+      - name: first-allocation
+        expression: "!oldObject.?status.?allocation.hasValue() && object.?status.?allocation.hasValue()"
+  # An allocation cannot be changed once it is stored, so none of our scheduler's GPUs may slip through.
+  - name: claims.gpu-islands.io
+    {{- include "gpu-islands.guard" (list . "/claims") | nindent 4 }}
     rules:
       - {apiGroups: [resource.k8s.io], apiVersions: [v1], resources: [resourceclaims/status], operations: [UPDATE]}
     matchConditions:
@@ -80,15 +80,15 @@ webhooks:
         expression: >-
           !oldObject.?status.?allocation.hasValue() &&
           object.?status.?allocation.?devices.?results.orValue([]).exists(r, r.driver == 'gpu.nvidia.com')
+      - name: not-reviewed
+        expression: >-
+          object.metadata.?annotations['gpu-islands.io/reviewed'].orValue('') ==
+          oldObject.metadata.?annotations['gpu-islands.io/reviewed'].orValue('')
 {{- end }}
 {{- if include "gpu-islands.kueue" . }}
-  - name: workloads.gpu-islands.io
-    failurePolicy: Ignore
-    admissionReviewVersions: [v1]
+  - name: workloads.review.gpu-islands.io
+    {{- include "gpu-islands.review" . | nindent 4 }}
     sideEffects: None
-    timeoutSeconds: 5
-    clientConfig:
-      service: {name: gpu-islands-webhook, namespace: {{ .Release.Namespace | quote }}, path: /workloads}
     rules:
       - {apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta2], resources: [workloads], operations: [CREATE, UPDATE]}
     {{- with .Values.webhook.namespaceSelector }}

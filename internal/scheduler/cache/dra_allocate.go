@@ -14,41 +14,85 @@ import (
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
-// Allocate reviews a claim's first allocation, and returns the names of the devices to store in place of
-// kube-scheduler's. They count as taken from now on. It returns none if the allocation stays as it is.
+// Allocate reviews a claim's first allocation by the extender's own kube-scheduler, and returns the names of the
+// devices to store in place of that one's. They count as taken from now on. It returns none if the allocation stays.
 func (c *Cache) Allocate(claim *resourcev1.ResourceClaim) (devices []string, err error) {
 	defer c.change()()
 	defer c.followDRA()
 	write, err := c.dra.Begin(claim)
-	if write == nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := c.dra.Manage(write); err != nil {
 		return nil, err
 	}
 	var binding *placement.Binding
-	if pending := c.last.Pending.Get(write.Pod); write.Managed && !c.last.PassThrough {
+	if write.Managed && !c.last.PassThrough {
+		pending := c.last.Pending.Get(write.Pod)
 		if pending == nil || pending.Unseen {
 			return nil, dra.ErrBehind
 		}
-		if binding, err = c.assumeOnce(pending, write.Node()); err != nil {
+		binding, err = c.assumeOnce(pending, write.Node())
+		if err != nil {
 			return nil, err
 		}
 	}
 	if binding != nil && binding.GPUs != 0 {
-		if err := c.dra.Replace(write, binding.GPUs); err == nil {
+		err := c.dra.Replace(write, binding.GPUs)
+		if err == nil {
 			devices = write.Devices()
-		} else if c.cancel(binding); binding.Policy == names.Require {
+		} else {
+			c.cancel(binding)
+		}
+		if err != nil && binding.Policy == names.Require {
 			return nil, err
 		}
 	}
-	var promised topology.Set
-	for _, h := range c.snapshot().Node(write.Node()).Holders {
-		if own := h.ID == write.Pod && write.Managed; !own && !h.Claim && h.Basis != snapshot.Expected {
-			promised |= h.GPUs
-		}
-	}
-	if err = c.dra.Commit(write, promised); err != nil && binding != nil {
+	err = c.commit(write)
+	if err != nil && binding != nil {
 		c.cancel(binding)
 	}
 	return devices, err
+}
+
+// Admit reviews a claim's first allocation by any other writer. Its devices count as taken from now on.
+// It refuses devices that are taken, and GPUs without links for a require pod.
+func (c *Cache) Admit(claim *resourcev1.ResourceClaim) error {
+	defer c.change()()
+	defer c.followDRA()
+	write, err := c.dra.Begin(claim)
+	if err != nil {
+		return err
+	}
+	if c.requiresLinks(write) && c.dra.Splits(write) {
+		return errors.New("the pod's policy is require, but its scheduler has chosen GPUs that are not NVLinked; " +
+			"create the pod again with schedulerName: " + names.Project)
+	}
+	return c.commit(write)
+}
+
+// requiresLinks reports whether the write is for a pod whose policy on that node is require.
+func (c *Cache) requiresLinks(write *dra.Write) bool {
+	claimant := c.claimants[write.Pod]
+	if claimant == nil || c.last.PassThrough {
+		return false
+	}
+	request := claimant.pod.Request
+	request.DefaultPolicy = c.last.Policy
+	policy, _ := request.PolicyOn(c.snapshot().Node(write.Node()).Policy) // a wrong label is no policy
+	return policy == names.Require
+}
+
+// commit counts a write's devices as taken, unless a claim or another pod has one of them.
+func (c *Cache) commit(write *dra.Write) error {
+	var promised topology.Set
+	for _, h := range c.snapshot().Node(write.Node()).Holders {
+		own := h.ID == write.Pod && write.Managed
+		if !own && !h.Claim && h.Basis != snapshot.Expected {
+			promised |= h.GPUs
+		}
+	}
+	return c.dra.Commit(write, promised)
 }
 
 // assumeOnce makes one choice for all claims of a pod, and for all writes of one try.

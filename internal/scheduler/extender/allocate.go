@@ -9,8 +9,9 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/names"
 )
 
-// Allocate takes a claim as kube-scheduler is about to store its first allocation. It returns the names of the devices
-// that the results are to have instead, or none to leave them. An error fails the allocation, and so the pod's try.
+// Allocate takes a claim as the extender's own kube-scheduler is about to store its first allocation. It returns the
+// names of the devices that the results are to have instead, or none to leave them. An error fails the allocation,
+// and so the pod's try.
 func (e *Extender) Allocate(ctx context.Context, claim *resourcev1.ResourceClaim) (devices []string, err error) {
 	if err := e.cache.Ready(); err != nil {
 		if e.cache.PassThrough() {
@@ -24,7 +25,24 @@ func (e *Extender) Allocate(ctx context.Context, claim *resourcev1.ResourceClaim
 			break
 		}
 	}
-	if devices, err = catchingUp(ctx, func() ([]string, error) { return e.cache.Allocate(claim) }); err != nil {
+	return review(ctx, claim, func() ([]string, error) { return e.cache.Allocate(claim) })
+}
+
+// Admit takes a claim as anyone else is about to store its first allocation. An error fails the allocation.
+// Other schedulers do not depend on the extender, so one that is not ready refuses nothing.
+func (e *Extender) Admit(ctx context.Context, claim *resourcev1.ResourceClaim) error {
+	ready := e.cache.Ready() == nil
+	if !ready {
+		return nil
+	}
+	_, err := review(ctx, claim, func() ([]string, error) { return nil, e.cache.Admit(claim) })
+	return err
+}
+
+// review asks the cache about an allocation once its watches have caught up, and logs a refusal.
+func review(ctx context.Context, claim *resourcev1.ResourceClaim, ask func() ([]string, error)) ([]string, error) {
+	devices, err := catchingUp(ctx, ask)
+	if err != nil {
 		slog.Info("allocation refused", "claim", claim.Namespace+"/"+claim.Name, "error", err)
 	}
 	return devices, err

@@ -1,19 +1,22 @@
 package webhook
 
 import (
-	"bytes"
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/url"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	certutil "k8s.io/client-go/util/cert"
@@ -27,11 +30,22 @@ const (
 	certRetry    = 500 * time.Millisecond
 	// previousKey keeps the certificate that other replicas may still be serving.
 	previousKey = "previous.crt"
+	tokenKey    = "token"
 	// backdating is how far client-go sets a certificate's start back.
 	backdating = time.Hour
 )
 
-// keepCertified has all replicas agree, through a Secret, on a certificate that the API server trusts.
+// tokenForm is that of a token which is long enough, and which the API server takes as a part of a path.
+var tokenForm = regexp.MustCompile(`^[a-z0-9]{26,63}$`)
+
+// credentials are what all replicas share, and what the API server has been told of.
+type credentials struct {
+	certificate tls.Certificate
+	// token is in the path of every review.
+	token string
+}
+
+// keepCertified has all replicas agree on credentials through a Secret, and tells the API server of them.
 func (w *Webhook) keepCertified(ctx context.Context) {
 	var interval time.Duration
 	step := func(ctx context.Context) (bool, error) {
@@ -47,7 +61,7 @@ func (w *Webhook) keepCertified(ctx context.Context) {
 	_ = wait.DelayFunc(func() time.Duration { return interval }).Until(ctx, true, true, step) // it ends only with ctx
 }
 
-// certify takes one step: it issues a certificate, or has it trusted, or serves it.
+// certify takes one step: it issues credentials, or registers them, or serves with them.
 func (w *Webhook) certify(ctx context.Context) (settled bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, certInterval)
 	defer cancel()
@@ -65,41 +79,73 @@ func (w *Webhook) certify(ctx context.Context) (settled bool, err error) {
 		return false, err
 	}
 
-	current, life := secret.Data[corev1.TLSCertKey], w.config.CertLife
-	certificate, err := tls.X509KeyPair(current, secret.Data[corev1.TLSPrivateKeyKey])
+	issued, err := w.issue(&secret, host)
 	if err != nil {
-		current = nil
+		return false, err
 	}
-	if leaf := certificate.Leaf; err != nil || leaf.VerifyHostname(host) != nil || time.Until(leaf.NotAfter) < life/3 {
-		options := certutil.SelfSignedCertKeyOptions{Host: host, MaxAge: backdating + life}
-		cert, key, err := certutil.GenerateSelfSignedCertKeyWithOptions(options)
-		if err != nil {
-			return false, err
-		}
-		if served := w.certificate.Load(); served != nil { // it need not be the Secret's, if passes have been slow
-			current = nil
-			for _, der := range served.Certificate {
-				block := &pem.Block{Type: certutil.CertificateBlockType, Bytes: der}
-				current = append(current, pem.EncodeToMemory(block)...)
-			}
-		}
-		slog.Info("issuing the webhook's certificate", "host", host, "life", life)
-		secret.Data = map[string][]byte{corev1.TLSCertKey: cert, corev1.TLSPrivateKeyKey: key, previousKey: current}
+	if issued {
 		return false, w.api.Update(ctx, &secret)
 	}
 
-	bundle, trusted := slices.Concat(current, secret.Data[previousKey]), true
-	for i := range registration.Webhooks {
-		target := &registration.Webhooks[i].ClientConfig
-		trusted = trusted && bytes.Equal(target.CABundle, bundle)
-		target.CABundle = bundle
+	token := string(secret.Data[tokenKey])
+	bundle := slices.Concat(secret.Data[corev1.TLSCertKey], secret.Data[previousKey])
+	wanted := registration.DeepCopy()
+	for i := range wanted.Webhooks {
+		wanted.Webhooks[i].ClientConfig.CABundle = bundle
+		if err := setPath(&wanted.Webhooks[i], token); err != nil {
+			return false, err
+		}
 	}
-	if !trusted {
-		return false, w.api.Update(ctx, &registration)
+	if !equality.Semantic.DeepEqual(wanted, &registration) {
+		return false, w.api.Update(ctx, wanted)
+	}
+	certificate, err := certificateOf(&secret)
+	if err != nil {
+		return false, err
 	}
 	w.replicas.trust(host, bundle)
-	w.certificate.Store(&certificate)
+	w.credentials.Store(&credentials{certificate: certificate, token: token})
 	return true, nil
+}
+
+func certificateOf(secret *corev1.Secret) (tls.Certificate, error) {
+	return tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
+}
+
+// issue puts a token and a certificate into the Secret, where it lacks a usable one. It reports whether it did.
+func (w *Webhook) issue(secret *corev1.Secret, host string) (issued bool, err error) {
+	if secret.Data == nil {
+		secret.Data = map[string][]byte{}
+	}
+	if !tokenForm.Match(secret.Data[tokenKey]) {
+		slog.Info("issuing the webhook's token")
+		secret.Data[tokenKey] = []byte(strings.ToLower(rand.Text()))
+		issued = true
+	}
+
+	life := w.config.CertLife
+	previous := secret.Data[corev1.TLSCertKey]
+	stored, err := certificateOf(secret)
+	if err != nil {
+		previous = nil
+	} else if stored.Leaf.VerifyHostname(host) == nil && time.Until(stored.Leaf.NotAfter) >= life/3 {
+		return issued, nil
+	}
+	// The certificate that is served need not be the Secret's, if steps have been slow.
+	if served := w.credentials.Load(); served != nil {
+		previous = nil
+		for _, der := range served.certificate.Certificate {
+			block := &pem.Block{Type: certutil.CertificateBlockType, Bytes: der}
+			previous = append(previous, pem.EncodeToMemory(block)...)
+		}
+	}
+	slog.Info("issuing the webhook's certificate", "host", host, "life", life)
+	options := certutil.SelfSignedCertKeyOptions{Host: host, MaxAge: backdating + life}
+	cert, key, err := certutil.GenerateSelfSignedCertKeyWithOptions(options)
+	secret.Data[corev1.TLSCertKey] = cert
+	secret.Data[corev1.TLSPrivateKeyKey] = key
+	secret.Data[previousKey] = previous
+	return true, err
 }
 
 // hostOf returns the name under which the API server calls the webhook.

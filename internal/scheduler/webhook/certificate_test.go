@@ -33,7 +33,7 @@ func installed(secretData map[string][]byte) client.WithWatch {
 	}
 	registration := &registrationv1.MutatingWebhookConfiguration{
 		Webhooks: []registrationv1.MutatingWebhook{
-			{Name: "a", ClientConfig: target}, {Name: "b", ClientConfig: target},
+			{Name: "pods" + reviewSuffix, ClientConfig: target}, {Name: "guard", ClientConfig: *target.DeepCopy()},
 		},
 	}
 	registration.Name = names.Project
@@ -69,7 +69,7 @@ func served(t *testing.T, w *Webhook, host string) *x509.Certificate {
 	if err := w.Ready(); err != nil {
 		t.Fatal(err)
 	}
-	leaf := w.certificate.Load().Leaf
+	leaf := w.credentials.Load().certificate.Leaf
 	for _, hook := range registrationOf(t, w.api).Webhooks {
 		roots := x509.NewCertPool()
 		roots.AppendCertsFromPEM(hook.ClientConfig.CABundle)
@@ -127,7 +127,7 @@ func TestTheServedCertificateStaysTrustedIfItsSuccessorIsNeverServed(t *testing.
 				t.Fatal(err)
 			}
 		}
-		roots, leaf := x509.NewCertPool(), w.certificate.Load().Leaf
+		roots, leaf := x509.NewCertPool(), w.credentials.Load().certificate.Leaf
 		roots.AppendCertsFromPEM(registrationOf(t, w.api).Webhooks[0].ClientConfig.CABundle)
 		if _, err := leaf.Verify(x509.VerifyOptions{Roots: roots, CurrentTime: leaf.NotAfter}); err != nil {
 			t.Error(err)

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,13 +11,13 @@ import (
 	"gomodules.xyz/jsonpatch/v2"
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 )
-
-const claimsPath = "/claims"
 
 // Claims is the extender's part in the review of ResourceClaims.
 type Claims struct {
@@ -24,8 +25,11 @@ type Claims struct {
 	Host string
 	// MayTakeGPUs reports whether a pod with these claims could get a device of NVIDIA's driver.
 	MayTakeGPUs func(*corev1.Pod, []resourcev1.DeviceClaim) bool
-	// Allocate returns the devices for a first allocation's results, or none to leave them.
+	// Allocate takes a first allocation by the project's scheduler. It returns the devices for its results, or none to
+	// leave them.
 	Allocate func(context.Context, *resourcev1.ResourceClaim) ([]string, error)
+	// Admit takes a first allocation by anyone else.
+	Admit func(context.Context, *resourcev1.ResourceClaim) error
 }
 
 // claimsGPUs is also true if a claim cannot be read, as when it is created after its pod. Two schedulers could
@@ -52,33 +56,63 @@ func (w *Webhook) claimsGPUs(ctx context.Context, pod *corev1.Pod) bool {
 	return w.config.Claims.MayTakeGPUs(pod, specs)
 }
 
-// reviewClaim sees a write to a claim's status by one of the project's kube-schedulers.
+// byOurScheduler reports whether a request comes from one of the project's kube-schedulers.
+func (w *Webhook) byOurScheduler(request admission.Request) bool {
+	return request.UserInfo.Username == "system:serviceaccount:"+w.config.Namespace+":"+names.SchedulerAccount
+}
+
+// reviewClaim has a write to a claim's status decided by the replica that knows the allocations in flight. That is the
+// one beside the kube-scheduler that writes or, for another writer, beside the one that leads.
 func (w *Webhook) reviewClaim(ctx context.Context, request admission.Request) admission.Response {
+	ours := w.byOurScheduler(request)
+	var decider string
+	switch {
+	case ours:
+		decider = writerOf(request)
+	case w.scheduler.Fresh():
+		decider = w.scheduler.Host()
+	}
+	if decider == "" || decider == w.config.Claims.Host {
+		return w.decideClaim(ctx, request)
+	}
+	response, err := w.forward(ctx, decider, request)
+	switch {
+	case err == nil:
+		return response
+	case ours:
+		return admission.Denied(fmt.Sprintf("%sasking the extender of %s: %v", names.MessagePrefix, decider, err))
+	}
+	// Another scheduler does not have to wait for a failover.
+	return w.decideClaim(ctx, request)
+}
+
+// decideClaim answers a write to a claim's status, and marks the claim as reviewed.
+func (w *Webhook) decideClaim(ctx context.Context, request admission.Request) admission.Response {
 	var claim, old resourcev1.ResourceClaim
 	err := errors.Join(json.Unmarshal(request.Object.Raw, &claim), json.Unmarshal(request.OldObject.Raw, &old))
-	switch dryRun := request.DryRun != nil && *request.DryRun; {
-	case err != nil:
+	if err != nil {
 		return admission.Errored(http.StatusBadRequest, fmt.Errorf("reading the claim: %w", err))
-	case dryRun || claim.Status.Allocation == nil || old.Status.Allocation != nil:
-		return admission.Allowed("")
-	case claim.ResourceVersion == "":
-		claim.ResourceVersion = old.ResourceVersion
-	case claim.ResourceVersion != old.ResourceVersion:
-		return admission.Allowed("") // the API server goes on to answer with a conflict
 	}
-	if writer := writerOf(request); writer != "" && writer != w.config.Claims.Host {
-		response, err := w.forward(ctx, writer, request)
-		if err != nil {
-			return admission.Denied(fmt.Sprintf("%sasking the extender of %s: %v", names.MessagePrefix, writer, err))
-		}
-		return response
-	}
+	claim.ResourceVersion = cmp.Or(claim.ResourceVersion, old.ResourceVersion)
+	first := claim.Status.Allocation != nil && old.Status.Allocation == nil
+	// The API server goes on to answer a write for another version with a conflict.
+	willBeStored := claim.ResourceVersion == old.ResourceVersion && !ptr.Deref(request.DryRun, false)
 
-	devices, err := w.config.Claims.Allocate(ctx, &claim)
+	var devices []string
+	switch {
+	case !first || !willBeStored:
+	case w.byOurScheduler(request):
+		devices, err = w.config.Claims.Allocate(ctx, &claim)
+	default:
+		err = w.config.Claims.Admit(ctx, &claim)
+	}
 	if err != nil {
 		return admission.Denied(names.MessagePrefix + err.Error())
 	}
-	var patches []jsonpatch.Operation
+
+	// A write to the status changes no annotation. The value is new each time, so that a claim cannot bring it along.
+	metav1.SetMetaDataAnnotation(&claim.ObjectMeta, reviewedMark, string(request.UID))
+	patches := []jsonpatch.Operation{jsonpatch.NewOperation("add", "/metadata/annotations", claim.Annotations)}
 	for i, device := range devices {
 		path := fmt.Sprintf("/status/allocation/devices/results/%d/device", i)
 		patches = append(patches, jsonpatch.NewOperation("replace", path, device))

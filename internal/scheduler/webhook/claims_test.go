@@ -15,10 +15,11 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
 
-// write is a claim's first allocation, by the kube-scheduler in the named pod.
+// write is a claim's first allocation, by the kube-scheduler in the named pod. Without a name it is someone else's.
 func write(t *testing.T, name, writer string) (request admission.Request) {
 	t.Helper()
 	claim := lab.Claim(name, 1)
@@ -28,16 +29,22 @@ func write(t *testing.T, name, writer string) (request admission.Request) {
 	next, err := json.Marshal(claim)
 	lab.Must(t, errors.Join(oldErr, err))
 	request.OldObject.Raw, request.Object.Raw = old, next
+	if writer != "" {
+		request.UserInfo.Username = "system:serviceaccount:system:" + names.SchedulerAccount
+	}
 	request.UserInfo.Extra = map[string]authenticationv1.ExtraValue{podNameKey: {writer}}
 	return request
 }
 
-func TestTheWritersOwnReplicaDecides(t *testing.T) {
+func TestTheReplicaThatKnowsTheWritesInFlightDecides(t *testing.T) {
 	probe, err := net.Listen("tcp", "127.0.0.1:0")
 	lab.Must(t, err)
 	_, port, _ := net.SplitHostPort(probe.Addr().String())
 	lab.Must(t, probe.Close())
 	api, replicas := installed(nil), map[string]*Webhook{}
+	leading, stopLeader := context.WithCancel(t.Context())
+	defer stopLeader()
+	leaderStopped := make(chan struct{})
 	for name, address := range map[string]string{"standby": "127.0.0.1", "leader": "127.0.0.2"} {
 		pod := &corev1.Pod{Status: corev1.PodStatus{PodIP: address}}
 		pod.Namespace, pod.Name = "system", name
@@ -48,29 +55,48 @@ func TestTheWritersOwnReplicaDecides(t *testing.T) {
 			}
 			return []string{"gpu-of-" + name}, nil
 		}
+		admit := func(ctx context.Context, claim *resourcev1.ResourceClaim) error {
+			_, err := allocate(ctx, claim)
+			return err
+		}
 		config := Config{
 			Address: net.JoinHostPort(address, port), Namespace: "system", CertLife: testLife,
-			Claims: &Claims{Host: name, Allocate: allocate},
+			Claims: &Claims{Host: name, Allocate: allocate, Admit: admit},
 		}
 		w := New(config, api, lease(true), prometheus.NewRegistry())
 		replicas[name] = w
-		go func() { _ = w.Run(t.Context()) }() // a failure shows below
+		go func() { // a failure shows below
+			if name == "standby" {
+				_ = w.Run(t.Context())
+				return
+			}
+			_ = w.Run(leading)
+			close(leaderStopped)
+		}()
 		lab.Must(t, lab.Until(t.Context(), w.Ready))
 	}
 
-	for _, test := range []struct{ claim, writer, want string }{
-		{"claim", "standby", "true gpu-of-standby"},
-		{"claim", "leader", "true gpu-of-leader"},
-		{"refused", "leader", "false no, says the leader"},
-		{"claim", "gone", "false asking the extender of gone"},
-	} {
-		request := write(t, test.claim, test.writer)
-		response := replicas["standby"].reviewClaim(t.Context(), request)
+	standby := replicas["standby"]
+	want := func(claim, writer string, allowed bool, words string) {
+		t.Helper()
+		request := write(t, claim, writer)
+		response := standby.reviewClaim(t.Context(), request)
 		lab.Must(t, response.Complete(request))
-		allowed, words, _ := strings.Cut(test.want, " ")
-		if got := fmt.Sprint(string(response.Patch), response.Result); fmt.Sprint(response.Allowed) != allowed ||
-			!strings.Contains(got, words) {
-			t.Errorf("%+v: got %t %s", test, response.Allowed, got)
+		got := fmt.Sprint(string(response.Patch), response.Result)
+		leaks := strings.Contains(got, standby.credentials.Load().token)
+		if response.Allowed != allowed || !strings.Contains(got, words) || leaks {
+			t.Errorf("%s by %q: got %t %s", claim, writer, response.Allowed, got)
 		}
 	}
+	want("claim", "standby", true, "gpu-of-standby")
+	want("claim", "leader", true, "gpu-of-leader")
+	want("refused", "leader", false, "no, says the leader")
+	want("claim", "gone", false, "asking the extender of gone")
+	want("claim", "", true, reviewedMark)
+	want("refused", "", false, "no, says the leader")
+
+	stopLeader()
+	<-leaderStopped
+	want("claim", "leader", false, "asking the extender of leader")
+	want("refused", "", false, "no, says the standby")
 }

@@ -19,18 +19,22 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 )
 
-// podNameKey is where the API server names the pod whose token a request came with.
-const podNameKey = "authentication.kubernetes.io/pod-name"
+const (
+	// podNameKey is where the API server names the pod whose token a request came with.
+	podNameKey = "authentication.kubernetes.io/pod-name"
+	// forwardTimeout leaves time for an answer within the five seconds that the API server waits.
+	forwardTimeout = 3 * time.Second
+)
 
-// replicas is how to reach the others. The API server calls any of them, and only the one beside the kube-scheduler
-// that writes knows which GPUs are being given out.
+// replicas is how to reach the others. The API server calls any of them, and only one knows which devices are being
+// given out.
 type replicas struct {
 	port string
 
 	mu     sync.Mutex
 	bundle []byte
 	client *http.Client
-	// pod and address are those of the last writer.
+	// pod and address are those of the replica that was asked last.
 	pod, address string
 }
 
@@ -51,47 +55,49 @@ func (r *replicas) trust(host string, bundle []byte) {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(bundle)
 	r.bundle, r.client = bundle, &http.Client{Transport: &http.Transport{
-		TLSClientConfig:   &tls.Config{RootCAs: roots, ServerName: host},
-		ForceAttemptHTTP2: true, IdleConnTimeout: time.Minute,
-		HTTP2: &http.HTTP2Config{SendPingTimeout: 5 * time.Second},
+		TLSClientConfig:     &tls.Config{RootCAs: roots, ServerName: host},
+		MaxIdleConnsPerHost: 32, IdleConnTimeout: time.Minute,
 	}}
 }
 
-func (w *Webhook) reach(ctx context.Context, writer string) (_ *http.Client, url string, _ error) {
+// reach returns a client for the replica in the named pod, and its address.
+func (w *Webhook) reach(ctx context.Context, replica string) (_ *http.Client, address string, _ error) {
 	r := &w.replicas
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.pod != writer {
+	if r.pod != replica {
 		var pod corev1.Pod
-		if err := w.api.Get(ctx, client.ObjectKey{Namespace: w.config.Namespace, Name: writer}, &pod); err != nil {
+		if err := w.api.Get(ctx, client.ObjectKey{Namespace: w.config.Namespace, Name: replica}, &pod); err != nil {
 			return nil, "", err
 		}
 		if pod.Status.PodIP == "" {
 			return nil, "", errors.New("its pod has no address yet")
 		}
-		r.pod, r.address = writer, pod.Status.PodIP
+		r.pod = replica
+		r.address = net.JoinHostPort(pod.Status.PodIP, r.port)
 	}
-	return r.client, "https://" + net.JoinHostPort(r.address, r.port) + claimsPath, nil
+	return r.client, r.address, nil
 }
 
-// forward has the writer's own replica answer.
-func (w *Webhook) forward(
-	ctx context.Context, writer string, request admission.Request,
-) (_ admission.Response, err error) {
-	request.UserInfo.Extra = nil // so that it is not passed on again
+// forward has the replica in the named pod answer. Its error does not hold the token, since users get to see it.
+func (w *Webhook) forward(ctx context.Context, replica string, request admission.Request) (admission.Response, error) {
+	ctx, cancel := context.WithTimeout(ctx, forwardTimeout)
+	defer cancel()
 	review := admissionv1.AdmissionReview{Request: &request.AdmissionRequest}
 	review.SetGroupVersionKind(admissionv1.SchemeGroupVersion.WithKind("AdmissionReview"))
 	body, encodeErr := json.Marshal(review)
-	peer, url, reachErr := w.reach(ctx, writer)
-	call, callErr := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
+	peer, address, reachErr := w.reach(ctx, replica)
+	call, callErr := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+address, bytes.NewReader(body))
 	if err := errors.Join(encodeErr, reachErr, callErr); err != nil {
 		return admission.Response{}, err
 	}
+	call.URL.Path = pathOf(w.credentials.Load().token, forwardedClaims)
 	call.Header.Set("Content-Type", "application/json")
 	reply, err := peer.Do(call)
 	if err != nil {
 		w.replicas.forget() // a pod's address changes with its sandbox
-		return admission.Response{}, err
+		// The client wraps each cause in a url.Error, whose text has the path.
+		return admission.Response{}, errors.Unwrap(err)
 	}
 	defer reply.Body.Close()
 	if err := json.NewDecoder(reply.Body).Decode(&review); err != nil || review.Response == nil {

@@ -1,5 +1,6 @@
 // Package webhook sends GPU pods to the project's scheduler, and rejects those with a mistyped annotation.
-// With DRA, it also puts the extender's GPUs into the claims that this scheduler allocates.
+// With DRA, it also puts the extender's GPUs into the claims that this scheduler allocates, and refuses anyone's
+// allocation of a device that is taken.
 package webhook
 
 import (
@@ -58,6 +59,15 @@ func errorOf[T any](parse func(string) (T, error)) func(string) error {
 // ownAnnotations are let through, since they are in any manifest that was saved from a pod.
 var ownAnnotations = []string{
 	names.GPUsAnnotation, names.QualityAnnotation, names.RetryAnnotation, names.RoutedAnnotation, names.QueueAnnotation,
+}
+
+// reviewPod is [Webhook.Handle], and marks a new pod as reviewed. The API server discards a new pod's status.
+func (w *Webhook) reviewPod(ctx context.Context, request admission.Request) admission.Response {
+	response := w.Handle(ctx, request)
+	if response.Allowed && request.Operation == admissionv1.Create {
+		response.Patches = append(response.Patches, jsonpatch.NewOperation("add", "/status/reason", reviewedMark))
+	}
+	return response
 }
 
 // Handle reviews the creation of a pod, or a change to its annotations.
@@ -150,6 +160,16 @@ func namesPodGroup(encoded []byte) bool {
 	return err == nil && (pod.Spec.SchedulingGroup != nil || pod.Spec.WorkloadRef != nil)
 }
 
+// mustBeRouted reports whether a pod is require, and must not be left to the default scheduler. The cluster's default
+// counts only with DRA: elsewhere the plugin refuses such a pod GPUs that are not linked. The chart's guard agrees.
+func (w *Webhook) mustBeRouted(pod *corev1.Pod) bool {
+	policy := names.Policy(pod.Annotations[names.PolicyAnnotation])
+	if w.config.Claims != nil {
+		policy = cmp.Or(policy, w.config.DefaultPolicy)
+	}
+	return policy == names.Require
+}
+
 // route sends a pod to the project's scheduler. A member of a PodGroup stays where it is: the webhook does not see the
 // members without GPUs, and a group that is divided between two schedulers never starts.
 func (w *Webhook) route(pod *corev1.Pod, inPodGroup bool) admission.Response {
@@ -159,7 +179,7 @@ func (w *Webhook) route(pod *corev1.Pod, inPodGroup bool) admission.Response {
 	}
 	// A pod's scheduler can never be changed, so none is sent to one that may not come back.
 	// A require pod has asked to wait.
-	requires := names.Policy(pod.Annotations[names.PolicyAnnotation]) == names.Require
+	requires := w.mustBeRouted(pod)
 	why := ""
 	switch {
 	case w.config.PassThrough():

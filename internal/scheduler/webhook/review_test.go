@@ -23,6 +23,8 @@ type lease bool
 
 func (l lease) Fresh() bool { return bool(l) }
 
+func (lease) Host() string { return "leader" }
+
 func newReviewer(fresh lease, passThrough bool) *Webhook {
 	return New(Config{PassThrough: func() bool { return passThrough }}, nil, fresh, prometheus.NewRegistry())
 }
@@ -201,5 +203,25 @@ func TestWhatIsNoPodIsABadRequest(t *testing.T) {
 	got := newReviewer(true, false).Handle(t.Context(), request)
 	if got.Allowed || got.Result.Code != http.StatusBadRequest {
 		t.Errorf("allowed %v with %+v", got.Allowed, got.Result)
+	}
+}
+
+func TestWithDRATheDefaultRequireIsRoutedWhileTheSchedulerIsDown(t *testing.T) {
+	for name, test := range map[string]struct {
+		claims      *Claims
+		annotations keys
+		wantRouted  bool
+	}{
+		"with DRA":                 {claims: &Claims{}, wantRouted: true},
+		"with a policy of its own": {claims: &Claims{}, annotations: keys{names.PolicyAnnotation: "auto"}},
+		"where a plugin decides":   {},
+	} {
+		w := newReviewer(false, false)
+		w.config.DefaultPolicy = names.Require
+		w.config.Claims = test.claims
+		response := review(t, w, gpuPod(test.annotations), nil)
+		if routed := len(response.Patches) > 0; !response.Allowed || routed != test.wantRouted {
+			t.Errorf("%s: got %+v", name, response)
+		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -13,8 +14,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/gpu-islands/gpu-islands/internal/daemon"
+	"github.com/gpu-islands/gpu-islands/internal/names"
 )
 
 // Config is what a webhook is told.
@@ -25,6 +28,8 @@ type Config struct {
 	CertLife  time.Duration
 	// FabricLevels are those that a gang can stay within.
 	FabricLevels []string
+	// DefaultPolicy is for pods that name none.
+	DefaultPolicy names.Policy
 	// Workloads, if set, reviews Kueue's.
 	Workloads admission.Handler
 	// Claims is nil unless the nodes of a DRA driver are served.
@@ -37,6 +42,8 @@ type Config struct {
 type Scheduler interface {
 	// Fresh reports whether it has renewed its lease of late.
 	Fresh() bool
+	// Host returns the name of the pod that leads, or led last.
+	Host() string
 }
 
 // Webhook answers the API server's admission reviews.
@@ -44,7 +51,7 @@ type Webhook struct {
 	config      Config
 	api         client.Client
 	scheduler   Scheduler
-	certificate atomic.Pointer[tls.Certificate]
+	credentials atomic.Pointer[credentials]
 	reviews     *prometheus.CounterVec
 	replicas    replicas
 }
@@ -73,7 +80,7 @@ func New(config Config, api client.Client, scheduler Scheduler, metrics promethe
 
 // Ready returns an error until the API server can trust the webhook.
 func (w *Webhook) Ready() error {
-	if w.certificate.Load() == nil {
+	if w.credentials.Load() == nil {
 		return errors.New("the webhook has no certificate yet; if that lasts, see the log")
 	}
 	return nil
@@ -81,22 +88,32 @@ func (w *Webhook) Ready() error {
 
 // Run serves until ctx ends.
 func (w *Webhook) Run(ctx context.Context) error {
-	host, portText, err := net.SplitHostPort(w.config.Address)
+	_, portText, err := net.SplitHostPort(w.config.Address)
 	port, portErr := strconv.Atoi(portText)
 	if err != nil || portErr != nil || port < 1 {
 		return fmt.Errorf("--webhook-bind-address is %q: use a form such as :9443", w.config.Address)
 	}
 	w.replicas.port = portText
-	current := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return w.certificate.Load(), w.Ready() }
-	serveCurrent := func(config *tls.Config) { config.GetCertificate = current }
-	server := webhook.NewServer(webhook.Options{Host: host, Port: port, TLSOpts: []func(*tls.Config){serveCurrent}})
-	server.Register("/pods", &admission.Webhook{Handler: w})
+	go w.keepCertified(ctx)
+	return daemon.ServeTLS(ctx, w.config.Address, w.handler(), &tls.Config{GetCertificate: w.certificate})
+}
+
+func (w *Webhook) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	if err := w.Ready(); err != nil {
+		return nil, err
+	}
+	return &w.credentials.Load().certificate, nil
+}
+
+func (w *Webhook) handler() http.Handler {
+	serve := func(review admission.HandlerFunc) http.Handler { return &admission.Webhook{Handler: review} }
+	handlers := map[subject]http.Handler{pods: serve(w.reviewPod)}
 	if w.config.Workloads != nil {
-		server.Register("/workloads", &admission.Webhook{Handler: w.config.Workloads})
+		handlers[workloads] = serve(w.config.Workloads.Handle)
 	}
 	if w.config.Claims != nil {
-		server.Register(claimsPath, &admission.Webhook{Handler: admission.HandlerFunc(w.reviewClaim)})
+		handlers[claims] = serve(w.reviewClaim)
+		handlers[forwardedClaims] = serve(w.decideClaim)
 	}
-	go w.keepCertified(ctx)
-	return server.Start(ctx)
+	return w.authenticate(handlers)
 }

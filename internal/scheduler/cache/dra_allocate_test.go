@@ -1,0 +1,105 @@
+package cache_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gpu-islands/gpu-islands/internal/dra"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/test/fixture"
+	"github.com/gpu-islands/gpu-islands/test/lab"
+)
+
+var otherScheduler = lab.Through("other")
+
+// wantAdmitted checks the answer to another scheduler's write. refusal is empty if there is to be none.
+func (d *driven) wantAdmitted(claim *resourcev1.ResourceClaim, refusal string) {
+	d.Helper()
+	err := d.Admit(claim)
+	if (err == nil) != (refusal == "") || err != nil && !strings.Contains(err.Error(), refusal) {
+		d.Fatalf("the claim %s gets %v, want %q", claim.Name, err, refusal)
+	}
+}
+
+func TestTwoSchedulersNeverGetOneGPU(t *testing.T) {
+	d := newDriven(t)
+	_, theirs := d.submit("theirs", 2, otherScheduler)
+	_, ours := d.submit("ours", 4)
+	_, late := d.submit("late", 1, otherScheduler)
+
+	// None of these writes has been seen yet.
+	first := allocated(theirs, "theirs", gpuNames(0, 1))
+	d.wantAdmitted(first, "")
+	d.wantAdmitted(first, "") // as after a conflict
+	d.review(ours, "ours", gpuNames(0, 1, 2, 3), 4, 5, 6, 7)
+	d.wantAdmitted(allocated(late, "late", gpuNames(5)), "is allocated to another claim")
+	d.wantAdmitted(allocated(late, "late", gpuNames(1)), "is allocated to another claim")
+	d.wantFree(2, 3)
+
+	d.store(first)
+	d.wantAdmitted(allocated(late, "late", gpuNames(1)), "is allocated to another claim")
+	d.RemoveResourceClaim(dra.ClaimOf(first))
+	d.wantAdmitted(allocated(late, "late", gpuNames(1)), "")
+}
+
+func TestADeviceOfAnyDriverHasOneOwner(t *testing.T) {
+	type result = resourcev1.DeviceRequestAllocationResult
+	for name, test := range map[string]struct {
+		edit    func(*result)
+		refusal string
+	}{
+		"a NIC":                  {func(r *result) { r.Driver = "nic.lab.invalid" }, "nic.lab.invalid/node/"},
+		"a GPU of unknown links": {func(r *result) { r.Pool = "elsewhere" }, names.DRADriver + "/elsewhere/"},
+		"admin access":           {func(r *result) { r.AdminAccess = new(true) }, ""},
+		"a share": {func(r *result) {
+			r.Driver = "nic.lab.invalid"
+			r.ShareID = new(types.UID("share"))
+		}, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := newDriven(t)
+			write := func(name string) *resourcev1.ResourceClaim {
+				claim := allocated(d.store(lab.Claim(name, 1)), name, gpuNames(0))
+				test.edit(&claim.Status.Allocation.Devices.Results[0])
+				return claim
+			}
+			d.wantAdmitted(write("first"), "")
+			second := write("second")
+			d.wantAdmitted(second, test.refusal)
+
+			for _, failed := range d.Writes(time.Now().Add(time.Hour)) {
+				d.ExpireWrite(failed)
+			}
+			d.wantAdmitted(second, "")
+		})
+	}
+}
+
+func TestAnotherSchedulerCannotSplitARequirePod(t *testing.T) {
+	const split = "not NVLinked"
+	d := newDriven(t)
+	strict := lab.WithPolicy(names.Require)
+	_, whole := d.submit("whole", 2, otherScheduler, strict)
+	d.wantAdmitted(allocated(whole, "whole", gpuNames(0, 4)), split)
+	d.wantFree(0, 1, 2, 3, 4, 5, 6, 7)
+	d.wantAdmitted(allocated(whole, "whole", gpuNames(0, 1)), "")
+
+	half := d.store(lab.Claim("half", 1))
+	_, halves := d.submit("halves", 1, otherScheduler, strict, lab.Claiming("half"))
+	d.wantAdmitted(allocated(halves, "halves", gpuNames(4)), "")
+	d.wantAdmitted(allocated(half, "halves", gpuNames(2)), split)
+	d.wantAdmitted(allocated(half, "halves", gpuNames(5)), "")
+
+	node := fixture.Node("node")
+	node.Labels = map[string]string{names.PolicyLabel: string(names.Require)}
+	node.Status.Allocatable = nil
+	d.AddNode(node, nil)
+	_, labelled := d.submit("labelled", 2, otherScheduler)
+	d.wantAdmitted(allocated(labelled, "labelled", gpuNames(2, 6)), split)
+	_, lax := d.submit("lax", 2, otherScheduler, lab.WithPolicy(names.Auto))
+	d.wantAdmitted(allocated(lax, "lax", gpuNames(2, 6)), "")
+}
