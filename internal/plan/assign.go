@@ -191,6 +191,8 @@ func startingOrder(members []*member) []*member {
 		switch {
 		case m.waiter != nil && m.waiter.Nomination.Node != "":
 			rank = 0
+		case m.previous.Reason == snapshot.ReasonPreemption && !m.previous.NeedsVictims:
+			rank = 0
 		case m.previous.Exists():
 			rank = 1
 		}

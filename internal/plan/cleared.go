@@ -81,12 +81,15 @@ func (p *planner) asReservations(e *entry, a assignment) assignment {
 // needsFellowsBound reports whether only kube-scheduler can take the set's victims, and sees no need to. It counts only
 // the members that are bound.
 func (p *planner) needsFellowsBound(s set) bool {
+	return p.onlySchedulerTakes(s) && s.class.cycle.Filter(p.Nodes[s.node], snapshot.AfterTermination.UnderStock()).OK()
+}
+
+// onlySchedulerTakes reports whether the set has victims that the extender may not evict.
+func (p *planner) onlySchedulerTakes(s set) bool {
 	if s.member.waiter == nil || !s.needsVictims() {
 		return false
 	}
-	n := p.Nodes[s.node]
-	extenderEvicts := s.harm.Violations == 0 && disruption.EvictsForMember(&p.Snapshot, s.member.waiter, n)
-	return !extenderEvicts && s.class.cycle.Filter(n, snapshot.AfterTermination.UnderStock()).OK()
+	return s.harm.Violations > 0 || !disruption.EvictsForMember(&p.Snapshot, s.member.waiter, p.Nodes[s.node])
 }
 
 // shareVictims has a set wait for a fellow's victims, if it is free only once those have gone.

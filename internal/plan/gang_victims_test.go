@@ -65,6 +65,54 @@ func TestAGangTakesTheLeastVictimsAsAWhole(t *testing.T) {
 	}
 }
 
+// On one node, kube-scheduler would see room for both members once the first victim has gone.
+func TestMembersGoApartWhereOnlyKubeSchedulerTakesTheirVictims(t *testing.T) {
+	marked := lab.Annotated(names.SafeToEvictAnnotation, "false")
+	for name, test := range map[string]struct {
+		running pods
+		wantOnA int
+	}{
+		"at the same cost": {pods{at("a0123", marked), at("a4567", marked), at("b0123", marked), at("b4567", marked)}, 1},
+		"but not at a higher one": {
+			pods{at("a0123", marked), at("a4567", marked), at("b01234567", marked, fixture.Priority(5))}, 2,
+		},
+		"nor where the extender evicts": {pods{at("a0123"), at("a4567"), at("b0123"), at("b4567")}, 2},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			c := fixture.New(t, "a", "b")
+			c.Add(test.running...)
+			c.Wait(mixedGang([]int{4, 4}, fixture.Priority(10))...)
+			c.Plan()
+			if got := len(c.Snapshot().Node("a").Reservations); got != test.wantOnA {
+				t.Errorf("%s: %d sets are on the first node, want %d", name, got, test.wantOnA)
+			}
+		})
+	}
+}
+
+// kube-scheduler may have just tried the fellow, and would not preempt for it for five minutes.
+func TestAMemberKeepsTheSetThatItsVictimHasLeft(t *testing.T) {
+	for cleared := range 2 {
+		synctest.Test(t, func(t *testing.T) {
+			c := fixture.New(t, "a", "b")
+			marked := lab.Annotated(names.SafeToEvictAnnotation, "false")
+			running := map[string]*corev1.Pod{"a": at("a01234567", marked), "b": at("b01234567", marked)}
+			c.Add(running["a"], running["b"])
+			c.Wait(mixedGang([]int{8, 8}, fixture.Priority(10))...)
+			node := c.Plan().Queue[cleared].Reservation.Node
+			fixture.Terminating(running[node])
+			c.Add(running[node])
+			c.Plan()
+			c.Remove(running[node])
+			for range 2 {
+				if r := c.Plan().Queue[cleared].Reservation; r.Node != node || r.NeedsVictims {
+					t.Errorf("member %d had its victim on %s, and now has %+v", cleared, node, r)
+				}
+			}
+		})
+	}
+}
+
 func TestAGangThatHasLongHeldItsSetsTakesAllOfItsVictims(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := fixture.New(t, "a", "b", "c")

@@ -49,21 +49,49 @@ func (f *victimFinder) find(m *member, earlier *assignment) iter.Seq[set] {
 }
 
 // yieldCheapest yields the sets that have victims, and reports whether more are wanted.
+// Among those of one cost, the ones that may need a fellow to be bound first come last.
 func (f *victimFinder) yieldCheapest(
 	class *equivalenceClass, m *member, earlier *assignment, yield func(set) bool,
 ) bool {
-	for i, choice := range f.rankingOf(class, m).among(class.hosts, earlier.domain.nodes()) {
-		// A fellow on another node may have spent a budget, or changed what the filter says.
-		ok := true
-		if slices.ContainsFunc(choice.Victims, func(h snapshot.Holder) bool { return h.Budgets != nil }) {
-			choice, ok = f.choiceAfter(earlier, class, m, i, 0)
+	var last []set
+	yieldLast := func() bool {
+		for _, s := range last {
+			if !yield(s) {
+				return false
+			}
 		}
-		passes := ok && class.cycle.Filter(f.Nodes[i], snapshot.AfterTermination.Without(choice.Victims...)).OK()
-		if passes && !yield(f.setOf(class, m, i, choice)) {
+		last = nil
+		return true
+	}
+	for s := range f.cheapest(class, m, earlier) {
+		if last != nil && last[0].harm.Compare(*s.harm) < 0 && !yieldLast() {
+			return false
+		}
+		sharesNode := func(fellow set) bool { return fellow.node == s.node }
+		if f.onlySchedulerTakes(s) && slices.ContainsFunc(earlier.sets, sharesNode) {
+			last = append(last, s)
+		} else if !yield(s) {
 			return false
 		}
 	}
-	return true
+	return yieldLast()
+}
+
+// cheapest yields each node's set with the cheapest victims, the cheapest first.
+func (f *victimFinder) cheapest(class *equivalenceClass, m *member, earlier *assignment) iter.Seq[set] {
+	return func(yield func(set) bool) {
+		for i, choice := range f.rankingOf(class, m).among(class.hosts, earlier.domain.nodes()) {
+			// A fellow on another node may have spent a budget, or changed what the filter says.
+			ok := true
+			if slices.ContainsFunc(choice.Victims, func(h snapshot.Holder) bool { return h.Budgets != nil }) {
+				choice, ok = f.choiceAfter(earlier, class, m, i, 0)
+			}
+			passes := ok && class.cycle.Filter(f.Nodes[i], snapshot.AfterTermination.Without(choice.Victims...)).OK()
+			if passes && !yield(f.setOf(class, m, i, choice)) {
+				return
+			}
+		}
+	}
 }
 
 // choiceAfter searches a node with what the budgets have left after the victims of earlier members and entries.
