@@ -19,10 +19,11 @@ kind: ClusterRole
 metadata: {{- include "gpu-islands.hook" (list . 0) | nindent 2 }}
 rules:
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [gpu-islands], verbs: [delete]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [gpu-islands-defaults], verbs: [patch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [gpu-islands-defaults], verbs: [get, patch]}
   - {apiGroups: [apps], resources: [deployments, daemonsets], resourceNames: [gpu-islands-scheduler, gpu-islands-plugin], verbs: [get, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpu-islands], verbs: [delete]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, patch, delete]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, patch]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
@@ -43,6 +44,8 @@ kind: Job
 metadata:
   namespace: {{ .Release.Namespace | quote }}
   {{- include "gpu-islands.hook" (list . 2) | nindent 2 }}
+    # From 3.18, helm then prints the hook's log, which lists the pods that are left.
+    helm.sh/hook-output-log-policy: hook-succeeded,hook-failed
 spec:
   backoffLimit: 3
   # A Job that cannot start must not do so later, against another release.

@@ -203,7 +203,7 @@ func TestAPodThatStillWaitsIsReplacedOrTold(t *testing.T) {
 	replaced := pendingPod("replaced", gated, routed, ownedBy("ReplicaSet"))
 	kept := []client.Object{
 		pendingPod("bare", gated, routed),
-		pendingPod("of-a-job", gated, routed, ownedBy("Job")),
+		pendingPod("of-a-job", gated, routed, ownedBy("PyTorchJob")),
 		pendingPod("asked-for-us", gated, ownedBy("ReplicaSet")),
 		pendingPod("starting", bound, admitted, routed, ownedBy("ReplicaSet")),
 		pendingPod("of-another-scheduler", elsewhere, routed, ownedBy("ReplicaSet")),
