@@ -137,6 +137,7 @@ type defragResult struct {
 }
 
 func (d *defragDoc) print(out *terminal, wide bool) {
+	printOutage(out, d.Outage)
 	now := fmt.Sprintf("Free linked sets of %d: %d now", d.GPUs, d.SetsNow)
 	if len(d.Moves) == 0 {
 		out.line(styled(heading, now+". "), plain("No move would free another."))
@@ -163,7 +164,7 @@ func (d *defragDoc) print(out *terminal, wide bool) {
 	section(fmt.Sprintf("There would be %d if the owners of these pods set %s=true:",
 		d.SetsIfMarked, names.MovableAnnotation), d.unmarkedRows())
 	section("These pods are marked, and cannot be moved now:", d.blockedRows())
-	if len(d.Moves) > 0 && !d.applying {
+	if len(d.Moves) > 0 && !d.applying && d.Outage == nil {
 		out.line()
 		out.line(styled(faint, "Nothing was changed. --apply makes these moves."))
 	}

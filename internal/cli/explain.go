@@ -18,6 +18,8 @@ func (a *app) explainCommand() *cobra.Command {
 		Short: "Say where a pod can go, and why it waits",
 		Long: `Give the extender's verdict on each GPU node, for a pod or for a request of N GPUs.
 
+If the pod's scheduler is not running, it says that first.
+
 It also checks selectors, taints, volumes and free resources. It does not check
 kube-scheduler's other filters, such as pod affinity, spreading and host ports.
 
@@ -69,11 +71,12 @@ written to the pod: its place in the queue, why it waits, and the remedy.`,
 		switch cluster, warnings, err := explain.ReadPlanned(ctx, api, pod); {
 		case apierrors.IsForbidden(err) && len(args) > 0:
 			doc.Explanation = explain.FromPod(pod)
-			a.warn("you may not read the whole cluster, so this is only what the pod itself says")
+			a.warn("you may not read the whole cluster, so this is only what the pod itself says" + mayBeStale)
 		case err != nil:
 			return err
 		default:
-			if doc.Explanation = cluster.Explain(pod); pod.Spec.NodeName == "" {
+			doc.Explanation = cluster.Explain(pod)
+			if pod.Spec.NodeName == "" {
 				a.warn(warnings...)
 			}
 		}

@@ -21,6 +21,7 @@ const (
 type explainDoc struct{ *explain.Explanation }
 
 func (d explainDoc) print(out *terminal, wide bool) {
+	printOutage(out, d.Outage)
 	if d.Workload != "" {
 		out.line(plain(d.Workload))
 	}
@@ -69,7 +70,9 @@ func (d explainDoc) print(out *terminal, wide bool) {
 		}
 	}
 	// If we see no reason to wait, or may not look, kube-scheduler's words are the only lead.
-	if d.SchedulerMessage != "" && (wide || d.Accepted() > 0 || d.Policy == "" && len(d.Advice) == 0) {
+	mayNotLook := d.Policy == "" && len(d.Advice) == 0
+	isOnlyLead := d.Outage == nil && (d.Accepted() > 0 || mayNotLook)
+	if d.SchedulerMessage != "" && (wide || isOnlyLead) {
 		out.line()
 		out.line(styled(heading, "kube-scheduler last said: "), plain(d.SchedulerMessage))
 	}

@@ -50,7 +50,8 @@ namespace's pods.`,
 		if !apierrors.IsForbidden(err) || ownErr != nil {
 			return err
 		}
-		a.warn("you may not read the whole cluster, so these are only the pods of the namespace " + namespace)
+		a.warn("you may not read the whole cluster, so these are only the pods of the namespace " +
+			namespace + mayBeStale)
 		return a.output(output.format, queueDoc{queue})
 	})
 	return cmd
@@ -58,10 +59,17 @@ namespace's pods.`,
 
 type queueDoc struct{ *explain.Queue }
 
-func (d queueDoc) print(out *terminal, _ bool) {
-	if len(d.Waiters) == 0 {
+func (d queueDoc) print(out *terminal, wide bool) {
+	printOutage(out, d.Outage)
+	printStranded(out, d.Stranded, wide)
+	switch {
+	case len(d.Waiters) == 0 && len(d.Stranded) == 0:
 		out.line(plain("No GPU pod waits."))
 		return
+	case len(d.Waiters) == 0:
+		return
+	case len(d.Stranded) > 0:
+		out.line()
 	}
 	rows := [][]cell{cells(heading, "PLACE", "NAMESPACE", "POD", "PRIORITY", "WAITED", "NEEDS", "HELD")}
 	if d.Waiters[0].Place == 0 {

@@ -60,6 +60,7 @@ func (n *nodeDoc) note() []cell {
 }
 
 func (d *clusterDoc) print(out *terminal, wide bool) {
+	printOutage(out, d.Outage)
 	if len(d.Nodes) == 0 {
 		out.line(plain("The cluster has no GPU nodes."))
 		return
@@ -75,7 +76,11 @@ func (d *clusterDoc) print(out *terminal, wide bool) {
 	out.table(rows)
 	out.line()
 	out.line(d.legend()...)
-	out.line(plain(fmt.Sprintf("Could start linked now: %s of 2 GPUs, or %d of 4, or %d of 8.",
+	when := "now"
+	if d.Outage != nil {
+		when = "if the scheduler ran"
+	}
+	out.line(plain(fmt.Sprintf("Could start linked %s: %s of 2 GPUs, or %d of 4, or %d of 8.", when,
 		describe.Count(d.CouldStartLinked[2], "pod"), d.CouldStartLinked[4], d.CouldStartLinked[8])))
 }
 

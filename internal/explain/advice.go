@@ -14,17 +14,20 @@ import (
 )
 
 // advice tries the changes that a user could make, and names those that would start the pod.
-func (c *Cluster) advice(cycle *placement.Cycle, verdicts []Verdict) (advice []string) {
+// The waiter is nil for a pod that is not in the queue.
+func (c *Cluster) advice(cycle *placement.Cycle, verdicts []Verdict, w *Waiter) (advice []string) {
 	add := func(format string, values ...any) { advice = append(advice, fmt.Sprintf(format, values...)) }
 	pod := cycle.Pod
 	if places := c.Snapshot.PlacesFor(pod); places != nil {
 		add("Wait: it replaces a pod that was moved, and its place on %s is held for it.", places[0].Node)
 		return advice
 	}
+	inUnstartedGang := w != nil && w.Gang != nil && !w.Gang.Started
+	endsWouldDo := func(v Verdict) bool { return len(v.InTheWay) > 0 && v.Short == "" }
 	advice = c.moveAdvice(pod)
 	if pending := c.Snapshot.Pending.Get(pod.ID); pending != nil && c.Snapshot.Clearing(pending.Nomination) {
 		add("Wait: %s is being cleared for it, and its GPUs are held as they come free.", pending.Nomination.Node)
-	} else if slices.ContainsFunc(verdicts, func(v Verdict) bool { return len(v.InTheWay) > 0 && v.Short == "" }) {
+	} else if !inUnstartedGang && slices.ContainsFunc(verdicts, endsWouldDo) {
 		add("Wait: it starts when the pods in its way on one node have ended.")
 	}
 	if slices.ContainsFunc(verdicts, func(v Verdict) bool { return len(v.Holds) > 0 }) {
@@ -39,8 +42,8 @@ func (c *Cluster) advice(cycle *placement.Cycle, verdicts []Verdict) (advice []s
 		add("Ask for less %s: other pods leave too little of it on %s.", verdicts[i].Short, verdicts[i].Name)
 	}
 
-	if w := c.waiter(pod); w != nil && w.Gang != nil && !w.Gang.Started {
-		return append(advice, gangAdvice(w)...) // what would start one pod need not start them all
+	if inUnstartedGang {
+		return c.gangAdvice(w.Gang, advice) // what would start one pod need not start them all
 	}
 	if tier := c.bestWith(*pod, func(p *snapshot.Pod) { p.Policy = names.Prefer }); tier != placement.Refused {
 		how := "pass --policy prefer"
@@ -70,23 +73,6 @@ func (c *Cluster) advice(cycle *placement.Cycle, verdicts []Verdict) (advice []s
 		add("No policy or smaller number of GPUs would start it now. See each node's reason.")
 	}
 	return advice
-}
-
-func gangAdvice(w *Waiter) []string {
-	advice := []string{"Wait: the gang starts when all its sets are ready."}
-	if w.Gang.TooLarge {
-		advice = []string{"Run fewer pods: the cluster could not hold the gang even if it were empty."}
-	}
-	if w.Gang.Unlinkable {
-		advice = []string{"Run fewer pods, or use the policy auto: the cluster could never link the whole gang."}
-	}
-	if w.Gang.OthersPending > 0 {
-		advice = []string{"See why a pod of the gang that asks for no GPUs has no node: the gang starts only after it."}
-	}
-	if w.Gang.Within != "" {
-		advice = append(advice, "Let it spread out: remove "+names.GroupWithinAnnotation+" from its pods.")
-	}
-	return append(advice, "If its pods are of use one by one, set "+names.GroupSizeAnnotation+"=1 on each.")
 }
 
 // bestWith returns the best tier that a changed copy of the pod would find.

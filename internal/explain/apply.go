@@ -31,6 +31,9 @@ const (
 func Apply(
 	ctx context.Context, api client.Client, d *Defrag, progress func(p *snapshot.MovePlan, own bool),
 ) (result *snapshot.MovePlan, err error) {
+	if d.Outage != nil {
+		return nil, errors.New("nothing was moved, since no scheduler is there to place the replacements")
+	}
 	request := snapshot.DefragRequest{ID: string(uuid.NewUUID()), GPUs: d.GPUs}
 	for _, move := range d.Moves {
 		request.Pods = append(request.Pods, move.ID)
@@ -53,7 +56,8 @@ func Apply(
 			return false, err
 		case err != nil:
 		case record.Plan != nil && record.Plan.Request == request.ID:
-			result, idleSince = record.Plan, time.Now()
+			result = record.Plan
+			idleSince = time.Now()
 			progress(result, true)
 			return !result.UnderWay(), nil
 		case record.Answered == request.ID:
@@ -62,7 +66,8 @@ func Apply(
 			return false, errors.New("another request has replaced this one")
 		case record.Plan.UnderWay():
 			idleSince = time.Now()
-			if progress(record.Plan, false); time.Until(request.Until) < requestLasts-answerWithin {
+			progress(record.Plan, false)
+			if time.Until(request.Until) < requestLasts-answerWithin {
 				return false, ask(ctx, api, installation, &request)
 			}
 		case time.Since(idleSince) > answerWithin:

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -38,11 +39,17 @@ type Cluster struct {
 	Published map[string]int
 	// ServesResource is true if a DeviceClass stands for the extended resource.
 	ServesResource bool
+	// Outage is nil while the scheduler runs, and unless the cluster was read with [ReadPlanned].
+	Outage *Outage
 
 	api   client.Client
 	cache *cache.Cache
 	// pods are those that may ask for GPUs and have not ended.
 	pods map[snapshot.PodID]*corev1.Pod
+	// unscheduled are the pods without a node, whether they ask for GPUs or not.
+	unscheduled []*corev1.Pod
+	// observes is true if the chart's mode is observe.
+	observes bool
 	// exists has the names of the Nodes.
 	exists map[string]bool
 	// planned is the zero value unless the cluster was read with [ReadPlanned].
@@ -63,25 +70,6 @@ func ReadError(what string, err error) error {
 	return fmt.Errorf("reading %s: %w", what, err)
 }
 
-// eachPage lists in pages, so that a large cluster's pods are never all in memory.
-func eachPage[T any, List interface {
-	*T
-	client.ObjectList
-}](ctx context.Context, api client.Client, selector fields.Selector, visit func(List)) error {
-	const pageSize = 500
-	for next := ""; ; {
-		page := List(new(T))
-		err := api.List(ctx, page, &client.ListOptions{FieldSelector: selector, Limit: pageSize, Continue: next})
-		if err != nil {
-			return err
-		}
-		visit(page)
-		if next = page.GetContinue(); next == "" {
-			return nil
-		}
-	}
-}
-
 // Read reads the named node or, if the name is empty, all of them.
 func Read(ctx context.Context, api client.Client, node string) (*Cluster, error) {
 	published, err := installation(ctx, api) // without one, nothing of DRA is served
@@ -93,25 +81,22 @@ func read(ctx context.Context, api client.Client, config cache.Config, node stri
 		Statuses: map[string]v1alpha1.GPUTopologyStatus{}, exists: map[string]bool{},
 		api: api, cache: cache.New(config), pods: map[snapshot.PodID]*corev1.Pod{},
 	}
-	named, pods := fields.Everything(), []fields.Selector{gpupod.NotEnded}
+	named := client.MatchingFieldsSelector{Selector: fields.Everything()}
+	pods := []fields.Selector{gpupod.NotEnded}
 	if node != "" { // the pods without a node know what is held there
 		on := func(node string) fields.Selector {
 			return fields.AndSelectors(gpupod.NotEnded, fields.OneTermEqualSelector("spec.nodeName", node))
 		}
-		named, pods = fields.OneTermEqualSelector("metadata.name", node), []fields.Selector{on(node), on("")}
+		named.Selector = fields.OneTermEqualSelector("metadata.name", node)
+		pods = []fields.Selector{on(node), on("")}
 	}
-	switch err := eachPage(ctx, api, named, c.addTopologies); {
+	switch err := daemon.EachItem(ctx, api, &v1alpha1.GPUTopologyList{}, c.addTopology, named); {
 	case apierrors.IsNotFound(err):
 		return nil, ErrNotInstalled
 	case err != nil:
 		return nil, ReadError("GPUTopologies", err)
 	}
-	if err := eachPage(ctx, api, named, func(page *corev1.NodeList) {
-		for _, node := range page.Items {
-			c.exists[node.Name] = true
-			c.cache.SetNode(cache.NodeOf(&node))
-		}
-	}); err != nil {
+	if err := daemon.EachItem(ctx, api, &corev1.NodeList{}, c.addNode, named); err != nil {
 		return nil, ReadError("nodes", err)
 	}
 	if config.DRA {
@@ -120,7 +105,8 @@ func read(ctx context.Context, api client.Client, config cache.Config, node stri
 		}
 	}
 	for _, selector := range pods {
-		if err := eachPage(ctx, api, selector, c.addPods); err != nil {
+		matching := client.MatchingFieldsSelector{Selector: selector}
+		if err := daemon.EachItem(ctx, api, &corev1.PodList{}, c.addPod, matching); err != nil {
 			return nil, ReadError("pods", err)
 		}
 	}
@@ -131,13 +117,24 @@ func read(ctx context.Context, api client.Client, config cache.Config, node stri
 // ReadPlanned reads the whole cluster with the extender's settings, and comes to its plan.
 // The pods, which need not exist, are those that the plan should expect. It warns of what it had to assume.
 func ReadPlanned(ctx context.Context, api client.Client, expected ...*corev1.Pod) (*Cluster, []string, error) {
-	config, published, warnings := readConfig(ctx, api)
+	published, findErr := installation(ctx, api)
+	config, warnings := configOf(published, findErr)
 	c, err := read(ctx, api, config, "")
 	if err != nil {
 		return nil, nil, err
 	}
 	if published != nil {
 		c.cache.SetPublished(published)
+		c.observes = Observes(published)
+	}
+	switch {
+	case errors.Is(findErr, errNoInstallation):
+		c.Outage = c.outageWithoutChart(ctx)
+	case published != nil && !c.observes:
+		c.Outage, err = c.outageOf(ctx, published)
+		if err != nil {
+			warnings = append(warnings, fmt.Sprint("assuming that the scheduler runs: ", err))
+		}
 	}
 	var pending []*snapshot.Pod
 	for pod := range c.Snapshot.Pending.All() {
@@ -165,26 +162,31 @@ func (c *Cluster) takeSnapshot() {
 	})
 }
 
-func (c *Cluster) addTopologies(page *v1alpha1.GPUTopologyList) {
-	for _, object := range page.Items {
-		c.Statuses[object.Name] = object.Status
-		c.cache.SetTopology(cache.TopologyOf(&object))
-	}
+func (c *Cluster) addTopology(object *v1alpha1.GPUTopology) {
+	c.Statuses[object.Name] = object.Status
+	c.cache.SetTopology(cache.TopologyOf(object))
 }
 
-func (c *Cluster) addPods(page *corev1.PodList) {
-	for _, pod := range page.Items {
-		read := cache.PodOf(&pod)
-		c.cache.SetPod(read)
-		c.selectsNamespaces = c.selectsNamespaces || read.Read().SelectsNamespaces()
-		pod.ManagedFields = slices.DeleteFunc(pod.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-			return !gpupod.Manages(entry, "nodeName") // only that is needed again
-		})
-		if c.HasClaims = c.HasClaims || len(pod.Spec.ResourceClaims) > 0; dra.PodOf(&pod) != nil {
-			c.pods[snapshot.PodID(pod.UID)] = &pod
-		}
-		if gpupod.IsComponent(&pod, names.SchedulerComponent) {
-			c.Schedulers = append(c.Schedulers, &pod)
-		}
+func (c *Cluster) addNode(node *corev1.Node) {
+	c.exists[node.Name] = true
+	c.cache.SetNode(cache.NodeOf(node))
+}
+
+func (c *Cluster) addPod(pod *corev1.Pod) {
+	read := cache.PodOf(pod)
+	c.cache.SetPod(read)
+	c.selectsNamespaces = c.selectsNamespaces || read.Read().SelectsNamespaces()
+	c.HasClaims = c.HasClaims || len(pod.Spec.ResourceClaims) > 0
+	pod.ManagedFields = slices.DeleteFunc(pod.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return !gpupod.Manages(entry, "nodeName") // only that is needed again
+	})
+	if dra.PodOf(pod) != nil {
+		c.pods[snapshot.PodID(pod.UID)] = pod
+	}
+	if gpupod.IsComponent(pod, names.SchedulerComponent) {
+		c.Schedulers = append(c.Schedulers, pod)
+	}
+	if isUnscheduled(pod) {
+		c.unscheduled = append(c.unscheduled, pod)
 	}
 }

@@ -2,6 +2,7 @@ package explain
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,32 +27,35 @@ func Installations(ctx context.Context, api client.Client) ([]corev1.ConfigMap, 
 // Observes reports whether an installation has no extender.
 func Observes(installation *corev1.ConfigMap) bool { return installation.Data["mode"] == "observe" }
 
+var errNoInstallation = errors.New("the cluster has none of that name")
+
 func installation(ctx context.Context, api client.Client) (*corev1.ConfigMap, error) {
 	found, err := Installations(ctx, api)
-	if err == nil && len(found) != 1 {
-		err = ReadError(theConfigMap, fmt.Errorf("the cluster has %d of that name", len(found)))
-	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
+	case len(found) == 0:
+		return nil, ReadError(theConfigMap, errNoInstallation)
+	case len(found) > 1:
+		return nil, ReadError(theConfigMap, fmt.Errorf("the cluster has %d of that name", len(found)))
 	}
 	return &found[0], nil
 }
 
-// readConfig returns the extender's settings, and where they are from.
+// configOf returns the extender's settings, given what [installation] has returned.
 // If it cannot, it returns the built-in ones and says so.
-func readConfig(ctx context.Context, api client.Client) (config cache.Config, from *corev1.ConfigMap, _ []string) {
-	from, err := installation(ctx, api)
+func configOf(published *corev1.ConfigMap, err error) (config cache.Config, warnings []string) {
 	if err == nil {
-		config, err = cache.ParseConfig(from)
+		config, err = cache.ParseConfig(published)
 	}
 	switch {
 	case err != nil:
 		warning := fmt.Sprintf("assuming the default policy auto and the default limits on waiting: %v", err)
-		return cache.Config{Settings: snapshot.DefaultSettings}, nil, []string{warning}
-	case Observes(from):
-		return config, from, []string{"the chart's mode is observe, so nothing applies these verdicts"}
+		return cache.Config{Settings: snapshot.DefaultSettings}, []string{warning}
+	case Observes(published):
+		return config, []string{"the chart's mode is observe, so nothing applies these verdicts"}
 	case config.PassThrough:
-		return config, from, []string{"the pass-through switch is on, so the extender applies none of these verdicts"}
+		return config, []string{"the pass-through switch is on, so the extender applies none of these verdicts"}
 	}
-	return config, from, nil
+	return config, nil
 }

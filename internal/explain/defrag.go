@@ -17,10 +17,12 @@ import (
 
 // Defrag is the moves that would free linked sets of one size.
 type Defrag struct {
-	GPUs      int    `json:"gpus"`
-	SetsNow   int    `json:"setsNow"`
-	SetsAfter int    `json:"setsAfter"`
-	Moves     []Move `json:"moves"`
+	// Outage is absent while the scheduler runs.
+	Outage    *Outage `json:"outage,omitempty"`
+	GPUs      int     `json:"gpus"`
+	SetsNow   int     `json:"setsNow"`
+	SetsAfter int     `json:"setsAfter"`
+	Moves     []Move  `json:"moves"`
 	// Nodes are those that have a free set or take part in a move.
 	Nodes []Change `json:"nodes"`
 	// Unmarked are the pods that would have to be marked movable for SetsIfMarked, the most useful first.
@@ -88,8 +90,8 @@ func (c *Cluster) Defrag(ctx context.Context, size int) (*Defrag, []string) {
 	planned, after := defrag(c.Snapshot, size)
 	d := &Defrag{
 		GPUs: size, SetsNow: placement.FreeLinkedSets(now, size), SetsAfter: placement.FreeLinkedSets(after, size),
+		Moves: MovesOf(planned), Nodes: []Change{}, Unmarked: []Unmarked{}, Blocked: c.blocked(), Outage: c.Outage,
 	}
-	d.Moves, d.Nodes, d.Unmarked, d.Blocked = MovesOf(planned), []Change{}, []Unmarked{}, c.blocked()
 	for _, n := range c.Nodes {
 		hasSet := n.Allocator != nil && n.Closed() == "" && n.Allocator.Capacity(n.Unreserved(), size) > 0
 		if hasSet || after.Node(n.Name) != n {

@@ -5,7 +5,9 @@ import (
 
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/placement"
@@ -15,32 +17,19 @@ import (
 
 // readDRA reads the claims, and the devices of the named node or of all.
 func (c *Cluster) readDRA(ctx context.Context, node string) error {
-	published := dra.DriversSlices
-	if c.Published = map[string]int{}; node != "" {
-		published = fields.AndSelectors(published, fields.OneTermEqualSelector("spec.nodeName", node))
+	c.Published = map[string]int{}
+	published := client.MatchingFieldsSelector{Selector: dra.DriversSlices}
+	if node != "" {
+		published.Selector = fields.AndSelectors(dra.DriversSlices, fields.OneTermEqualSelector("spec.nodeName", node))
 	}
-	if err := eachPage(ctx, c.api, published, func(page *resourcev1.ResourceSliceList) {
-		for _, slice := range page.Items {
-			c.cache.SetSlice(&slice)
-			c.Published[slice.Spec.Pool.Name] += len(slice.Spec.Devices)
-		}
-	}); err != nil {
+	if err := daemon.EachItem(ctx, c.api, &resourcev1.ResourceSliceList{}, c.addSlice, published); err != nil {
 		return ReadError("ResourceSlices", err)
 	}
-	if err := eachPage(ctx, c.api, fields.Everything(), func(page *resourcev1.DeviceClassList) {
-		for _, class := range page.Items {
-			c.cache.SetClass(&class)
-			name := class.Spec.ExtendedResourceName
-			c.ServesResource = c.ServesResource || name != nil && *name == names.GPUResource
-		}
-	}); err != nil {
+	if err := daemon.EachItem(ctx, c.api, &resourcev1.DeviceClassList{}, c.addClass); err != nil {
 		return ReadError("DeviceClasses", err)
 	}
-	if err := eachPage(ctx, c.api, fields.Everything(), func(page *resourcev1.ResourceClaimList) {
-		for _, claim := range page.Items {
-			c.cache.SetResourceClaim(dra.ClaimOf(&claim))
-		}
-	}); err != nil {
+	addClaim := func(claim *resourcev1.ResourceClaim) { c.cache.SetResourceClaim(dra.ClaimOf(claim)) }
+	if err := daemon.EachItem(ctx, c.api, &resourcev1.ResourceClaimList{}, addClaim); err != nil {
 		return ReadError("ResourceClaims", err)
 	}
 	rules, err := dra.ListRules(ctx, c.api)
@@ -53,6 +42,18 @@ func (c *Cluster) readDRA(ctx context.Context, node string) error {
 		}
 	}
 	return nil
+}
+
+func (c *Cluster) addSlice(slice *resourcev1.ResourceSlice) {
+	c.cache.SetSlice(slice)
+	c.Published[slice.Spec.Pool.Name] += len(slice.Spec.Devices)
+}
+
+func (c *Cluster) addClass(class *resourcev1.DeviceClass) {
+	c.cache.SetClass(class)
+	if name := class.Spec.ExtendedResourceName; name != nil && *name == names.GPUResource {
+		c.ServesResource = true
+	}
 }
 
 // asksAlone counts the GPUs of a pod's claims that are left alone. All devices are those of the largest node.

@@ -19,6 +19,8 @@ import (
 
 // Explanation says where a pod can go.
 type Explanation struct {
+	// Outage is absent unless the pod waits for a scheduler that is not running. The verdicts are then for when it is.
+	Outage    *Outage      `json:"outage,omitempty"`
 	Pod       string       `json:"pod,omitempty"`
 	Requested int          `json:"requested"`
 	Policy    names.Policy `json:"policy,omitempty"`
@@ -70,6 +72,14 @@ func Imagined(size int, policy names.Policy) *corev1.Pod {
 
 // Explain asks about each node as kube-scheduler would.
 func (c *Cluster) Explain(object *corev1.Pod) *Explanation {
+	e := c.explain(object)
+	if outage := c.outageFor(object); outage != nil {
+		e.addOutage(outage, object)
+	}
+	return e
+}
+
+func (c *Cluster) explain(object *corev1.Pod) *Explanation {
 	pod, need := c.cache.ReadClaims(object)
 	if object.Spec.NodeName != "" {
 		pod.GPUs = max(pod.GPUs, need.Uses.Len())
@@ -81,7 +91,8 @@ func (c *Cluster) Explain(object *corev1.Pod) *Explanation {
 		e.Summary = "One of its ResourceClaims does not exist yet, so it has no place in the queue."
 	case pod.GPUs == 0 && need.Why != "":
 		e.Summary = "kube-scheduler chooses its GPUs without regard to NVLink, since " + need.Why + "."
-		if e.Requested = c.asksAlone(need); waits {
+		e.Requested = c.asksAlone(need)
+		if waits {
 			e.Nodes = c.refusalsOfUnmanaged(pod)
 		}
 	case pod.GPUs == 0 && len(object.Spec.ResourceClaims) > 0 && c.Published == nil:
@@ -94,29 +105,34 @@ func (c *Cluster) Explain(object *corev1.Pod) *Explanation {
 		return e
 	}
 	cycle := c.cache.Cycle(object)
-	if e.Queue = c.waiter(pod); c.Snapshot.GangOf(pod) != nil {
+	e.Queue = c.waiter(pod)
+	if c.Snapshot.GangOf(pod) != nil {
 		cycle = c.member(cycle.Pod)
 	}
-	// Both the pod's policy and the default have been checked.
-	if e.Policy, _ = cycle.Request.PolicyOn(""); e.Policy == names.Auto && pod.GPUs > 1 {
+	e.Policy, _ = cycle.Request.PolicyOn("") // both the pod's policy and the default have been checked
+	if e.Policy == names.Auto && pod.GPUs > 1 {
 		e.Fallback = cycle.Fallback
 	}
 	e.Nodes = c.verdicts(cycle)
 
-	switch accepted := e.Accepted(); {
+	accepted := e.Accepted()
+	nodes := fmt.Sprintf("%d of %s", accepted, describe.Count(len(e.Nodes), "GPU node"))
+	switch {
 	case len(e.Nodes) == 0:
 		e.Summary = "The cluster has no GPU nodes."
-	case accepted > 0 && e.Queue != nil && e.Queue.Gang != nil && e.Queue.Gang.Ready < e.Queue.Gang.Size &&
-		!e.Queue.Gang.Started:
-		e.Summary = fmt.Sprintf("By itself it would fit on %d of %s, but it waits for its gang.",
-			accepted, describe.Count(len(e.Nodes), "GPU node"))
-		e.Advice = append(c.moveAdvice(cycle.Pod), gangAdvice(e.Queue)...)
-	case accepted > 0:
-		e.Summary = fmt.Sprintf("It fits on %d of %s now.", accepted, describe.Count(len(e.Nodes), "GPU node"))
+	case accepted == 0:
+		e.Summary = "No node takes it now."
+		e.Advice = c.advice(cycle, e.Nodes, e.Queue)
+	case e.Queue.waitsForGang():
+		e.Summary = "By itself it would fit on " + nodes + ", but it waits for its gang."
+		e.Advice = c.gangAdvice(e.Queue.Gang, c.moveAdvice(cycle.Pod))
+	case c.outageFor(object) != nil:
+		e.Summary = "Otherwise it would fit on " + nodes + "."
 	default:
-		e.Summary, e.Advice = "No node takes it now.", c.advice(cycle, e.Nodes)
+		e.Summary = "It fits on " + nodes + " now."
 	}
-	if e.Advice = append(e.Advice, obstacles(object)...); need.Why != "" {
+	e.Advice = append(e.Advice, obstacles(object)...)
+	if need.Why != "" {
 		e.Advice = append(e.Advice, "Its further GPUs may not be NVLinked to these, since "+need.Why+".")
 	}
 	return e

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -29,14 +30,18 @@ var shortKinds = map[string]string{
 func FindPod(
 	ctx context.Context, api client.Client, namespace, given string,
 ) (pod *corev1.Pod, note string, err error) {
-	key, isPod := client.ObjectKey{Namespace: namespace, Name: given}, true
-	if prefix, name, ok := strings.Cut(given, "/"); ok {
-		if key.Name, isPod = name, prefix == "pod" || prefix == "pods" || prefix == "po"; !isPod {
-			key.Namespace = prefix
-		}
+	key := client.ObjectKey{Namespace: namespace, Name: given}
+	prefix, name, hasPrefix := strings.Cut(given, "/")
+	isPod := !hasPrefix || slices.Contains([]string{"pod", "pods", "po"}, prefix)
+	if hasPrefix {
+		key.Name = name
+	}
+	if !isPod {
+		key.Namespace = prefix
 	}
 	pod = &corev1.Pod{}
-	if err = api.Get(ctx, key, pod); !isPod && (apierrors.IsNotFound(err) || apierrors.IsForbidden(err)) {
+	err = api.Get(ctx, key, pod)
+	if !isPod && (apierrors.IsNotFound(err) || apierrors.IsForbidden(err)) {
 		if found := podsOf(ctx, api, namespace, key.Namespace, key.Name); len(found) > 0 {
 			return &found[0], noteOn(given, found), nil
 		}
@@ -61,13 +66,15 @@ func FindPod(
 func podsOf(ctx context.Context, api client.Client, namespace, kind, name string) []corev1.Pod {
 	kind, _, _ = strings.Cut(strings.ToLower(kind), ".") // as in deployment.apps
 	kind = cmp.Or(shortKinds[kind], strings.TrimSuffix(kind, "s"))
-	var list corev1.PodList
-	if api.List(ctx, &list, client.InNamespace(namespace)) != nil {
+	var pods []corev1.Pod
+	add := func(pod *corev1.Pod) {
+		if gpupod.MayUseGPUs(pod) && workloadOf(pod, kind) == name {
+			pods = append(pods, *pod)
+		}
+	}
+	if daemon.EachItem(ctx, api, &corev1.PodList{}, add, client.InNamespace(namespace)) != nil {
 		return nil // the caller has the error of the other reading
 	}
-	pods := slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
-		return !gpupod.MayUseGPUs(&pod) || workloadOf(&pod, kind) != name
-	})
 	stage := func(pod corev1.Pod) int {
 		return slices.Index([]bool{pod.Spec.NodeName == "", gpupod.Live(&pod), true}, true)
 	}

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/fields"
 
+	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/disruption"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
@@ -28,11 +28,7 @@ func (c *Cluster) readForMoves(ctx context.Context) (warnings []string) {
 	if movable == nil {
 		return nil
 	}
-	budgetsErr := eachPage(ctx, c.api, fields.Everything(), func(page *policyv1.PodDisruptionBudgetList) {
-		for _, budget := range page.Items {
-			c.cache.SetBudget(&budget)
-		}
-	})
+	budgetsErr := daemon.EachItem(ctx, c.api, &policyv1.PodDisruptionBudgetList{}, c.cache.SetBudget)
 	if err := cmp.Or(budgetsErr, c.cache.ReadJobs(ctx, c.api), c.readVolumes(ctx, movable)); err != nil {
 		warnings = []string{"the extender may move other pods than are shown: " + ReadError("their rules", err).Error()}
 	}

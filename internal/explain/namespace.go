@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
@@ -34,20 +35,26 @@ func FromPod(object *corev1.Pod) *Explanation {
 		e.Summary = "It has no node, and no place in the queue."
 		e.Advice = obstacles(object)
 	}
+	if outage := outageShownBy(object); outage != nil {
+		e.Summary = "" // its place in the queue is out of date
+		e.addOutage(outage, object)
+	}
 	return e
 }
 
 // QueueOf lists a namespace's waiters in the same way.
 func QueueOf(ctx context.Context, api client.Client, namespace string) (*Queue, error) {
-	var list corev1.PodList
+	queue := &Queue{Waiters: []Waiter{}}
+	pods := cache.New(cache.Config{})
+	add := func(pod *corev1.Pod) {
+		pods.SetPod(cache.AsRecorded(pod))
+		queue.addStranded(pod, outageShownBy(pod))
+	}
 	pending := client.MatchingFields{"spec.nodeName": ""}
-	if err := api.List(ctx, &list, client.InNamespace(namespace), pending); err != nil {
+	if err := daemon.EachItem(ctx, api, &corev1.PodList{}, add, client.InNamespace(namespace), pending); err != nil {
 		return nil, ReadError("pods", err)
 	}
-	pods := cache.New(cache.Config{})
-	for _, pod := range list.Items {
-		pods.SetPod(cache.AsRecorded(&pod))
-	}
+	slices.Sort(queue.Stranded)
 	var waiters []*snapshot.Pending
 	for pod := range pods.Snapshot().Pending.All() {
 		if pod.Reported.Record != "" {
@@ -55,7 +62,6 @@ func QueueOf(ctx context.Context, api client.Client, namespace string) (*Queue, 
 		}
 	}
 	slices.SortFunc(waiters, func(a, b *snapshot.Pending) int { return a.QueueKey().Compare(b.QueueKey()) })
-	queue := &Queue{Waiters: []Waiter{}}
 	for _, pod := range waiters {
 		queue.Waiters = append(queue.Waiters, Waiter{
 			Namespace: namespace, Name: pod.Name, Priority: pod.Priority,
@@ -89,12 +95,17 @@ func begin(object *corev1.Pod, pod *snapshot.Pod) *Explanation {
 	return e
 }
 
-// obstacles names what keeps a pod from our scheduler.
-func obstacles(pod *corev1.Pod) []string {
+func gates(pod *corev1.Pod) []string {
 	advice := []string{}
 	for _, gate := range pod.Spec.SchedulingGates {
 		advice = append(advice, fmt.Sprintf("It is not scheduled until its gate %s is removed.", gate.Name))
 	}
+	return advice
+}
+
+// obstacles names what keeps a pod from our scheduler.
+func obstacles(pod *corev1.Pod) []string {
+	advice := gates(pod)
 	if scheduler := pod.Spec.SchedulerName; scheduler != names.Project {
 		advice = append(advice, fmt.Sprintf("Its scheduler is %s. Unless that one calls the extender, "+
 			"these verdicts apply only to a new pod with schedulerName %s.", scheduler, names.Project))

@@ -30,7 +30,9 @@ const (
 
 // Overview is every GPU node.
 type Overview struct {
-	Nodes []*Node `json:"nodes"`
+	// Outage is absent while the scheduler runs.
+	Outage *Outage `json:"outage,omitempty"`
+	Nodes  []*Node `json:"nodes"`
 	// CouldStartLinked counts, for each size by itself, the pods that could get linked sets now.
 	CouldStartLinked map[int]int `json:"couldStartLinked"`
 }
@@ -131,7 +133,7 @@ func words[T topology.Link | topology.LinkKind](paths []T) (found []string) {
 
 // Overview describes every GPU node.
 func (c *Cluster) Overview() *Overview {
-	overview := &Overview{Nodes: []*Node{}, CouldStartLinked: map[int]int{}}
+	overview := &Overview{Outage: c.Outage, Nodes: []*Node{}, CouldStartLinked: map[int]int{}}
 	for _, n := range c.Nodes {
 		overview.Nodes = append(overview.Nodes, c.Node(n))
 	}

@@ -8,16 +8,20 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // Queue is who waits, in order.
 type Queue struct {
-	Waiters []Waiter `json:"waiters"`
+	// Outage is absent while the scheduler runs.
+	Outage *Outage `json:"outage,omitempty"`
+	// Stranded names the pods that wait for that scheduler. Those that it has never tried are not among the waiters.
+	Stranded []string `json:"stranded,omitempty"`
+	Waiters  []Waiter `json:"waiters"`
 }
 
 // Waiter is a pod in the queue.
@@ -90,11 +94,7 @@ func (c *Cluster) readNamespaces(ctx context.Context) error {
 	if !c.selectsNamespaces {
 		return nil
 	}
-	return eachPage(ctx, c.api, fields.Everything(), func(page *corev1.NamespaceList) {
-		for _, namespace := range page.Items {
-			c.cache.SetNamespace(&namespace)
-		}
-	})
+	return daemon.EachItem(ctx, c.api, &corev1.NamespaceList{}, c.cache.SetNamespace)
 }
 
 // readQuotas reads the ResourceQuotas, if a gang has members that do not exist yet.
@@ -103,11 +103,7 @@ func (c *Cluster) readQuotas(ctx context.Context) error {
 	if !slices.ContainsFunc(slices.Collect(maps.Values(c.Snapshot.Gangs)), isShort) {
 		return nil
 	}
-	return eachPage(ctx, c.api, fields.Everything(), func(page *corev1.ResourceQuotaList) {
-		for _, quota := range page.Items {
-			c.cache.SetQuota(&quota)
-		}
-	})
+	return daemon.EachItem(ctx, c.api, &corev1.ResourceQuotaList{}, c.cache.SetQuota)
 }
 
 // readVolumes reads those that tie the pods to some nodes.
@@ -155,22 +151,40 @@ func (c *Cluster) Queue(namespace string) *Queue {
 			holds[hold.Owner.ID] = append(holds[hold.Owner.ID], holdOf(hold, n))
 		}
 	}
-	queue := &Queue{Waiters: []Waiter{}}
+	queue := &Queue{Outage: c.Outage, Waiters: []Waiter{}}
 	for i, w := range c.planned.Queue {
-		if pod := w.Pending; namespace == "" || namespace == pod.Namespace {
-			var until time.Time
-			if w.Fallback == "" {
-				until = w.Wait.Until.UTC()
-			}
-			queue.Waiters = append(queue.Waiters, Waiter{
-				Place: i + 1, Namespace: pod.Namespace, Name: pod.Name, Priority: pod.Priority,
-				WaitingSince: pod.WaitingSince.UTC(), Requested: pod.GPUs, Needs: w.Needs(), Hopeless: w.Hopeless,
-				Holds: holds[pod.ID], Gang: w.Gang, Status: pod.Reported.Text,
-				WaitsUntil: until, Limit: w.LimitText(), Fallback: w.Fallback,
-			})
+		pod := w.Pending
+		if namespace != "" && namespace != pod.Namespace {
+			continue
+		}
+		waiter := Waiter{
+			Place: i + 1, Namespace: pod.Namespace, Name: pod.Name, Priority: pod.Priority,
+			WaitingSince: pod.WaitingSince.UTC(), Requested: pod.GPUs, Needs: w.Needs(), Hopeless: w.Hopeless,
+			Holds: holds[pod.ID], Gang: w.Gang, Status: pod.Reported.Text, Fallback: w.Fallback,
+		}
+		if c.Outage == nil { // or else no wait ends by itself
+			waiter.Limit = w.LimitText()
+		}
+		if c.Outage == nil && w.Fallback == "" {
+			waiter.WaitsUntil = w.Wait.Until.UTC()
+		}
+		queue.Waiters = append(queue.Waiters, waiter)
+	}
+	for _, pod := range c.unscheduled {
+		if namespace == "" || namespace == pod.Namespace {
+			queue.addStranded(pod, c.outageFor(pod))
 		}
 	}
+	slices.Sort(queue.Stranded)
 	return queue
+}
+
+// addStranded lists the pod if there is an outage that keeps it waiting.
+func (q *Queue) addStranded(pod *corev1.Pod, outage *Outage) {
+	if outage != nil {
+		q.Outage = outage
+		q.Stranded = append(q.Stranded, client.ObjectKeyFromObject(pod).String())
+	}
 }
 
 // waiter returns nil for a pod that is not in the queue.

@@ -119,17 +119,18 @@ func uninstall(t *testing.T, running []*corev1.Pod) {
 	kubectl(t, "set", "resources", "deployment/idle", "--limits", names.GPUResource+"=9")
 	kubectl(t, "scale", "deployment/idle", "--replicas=1")
 	replaced := awaitPods(t, 1, client.MatchingLabels{"app": "idle"})[0]
+	job := waitingJob(t, lab.Pod("patient", 9, lab.Plain), "Insufficient")
 
-	_, err = helm(t.Context(), "uninstall", "gpu-islands", "--wait", "--timeout=150s")
-	must(t, errors.Join(err, cluster.AwaitRunning(t.Context(), fits)))
-	_, err = cluster.AwaitEvent(t.Context(), tooLarge, names.ReasonStranded)
-	must(t, err)
+	printed := uninstallChart(t)
+	must(t, cluster.AwaitRunning(t.Context(), fits))
+	wantShownAsLeft(t, tooLarge, printed)
+	wantHandedBack(t, job)
 	successor := awaitPods(t, 1, client.MatchingLabels{"app": "idle"})[0]
 	if replaced.Spec.SchedulerName != names.Project || successor.Spec.SchedulerName != corev1.DefaultSchedulerName {
 		t.Errorf("the Deployment's pod went from %s to %s", replaced.Spec.SchedulerName, successor.Spec.SchedulerName)
 	}
 	wantNothingLeft(t)
-	kubectl(t, "delete", "deployment/idle", "pod/fits", "pod/too-large")
+	kubectl(t, "delete", "deployment/idle", "job/patient", "pod/fits", "pod/too-large")
 }
 
 func wantNothingLeft(t *testing.T) {

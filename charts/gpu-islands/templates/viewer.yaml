@@ -49,4 +49,4 @@ rules:
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceslices, deviceclasses, devicetaintrules], verbs: [list]}
   {{- end }}
   - {apiGroups: [nvidia.com], resources: [clusterpolicies], verbs: [list]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ base $lease | quote }}], verbs: [get]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ base $lease | quote }}], verbs: [get, list]}

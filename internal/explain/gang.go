@@ -1,0 +1,66 @@
+package explain
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/plan"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+)
+
+// waitsForGang reports whether the waiter, which may be nil, stays pending even if a node has GPUs for it.
+func (w *Waiter) waitsForGang() bool {
+	if w == nil || w.Gang == nil || w.Gang.Started {
+		return false
+	}
+	return !w.Gang.Possible() || w.Gang.Ready < w.Gang.Size
+}
+
+// gangAdvice is for a member of a gang that has not started. The advice on getting GPUs for the member is kept only if
+// GPUs are what the gang lacks.
+func (c *Cluster) gangAdvice(gang *plan.GangStatus, onGPUs []string) []string {
+	advice := c.gangObstacles(gang)
+	if advice == nil {
+		advice = slices.Concat(onGPUs, []string{"Wait: the gang starts when all its sets are ready."})
+	}
+	if gang.Within != "" {
+		advice = append(advice, "Let it spread out: remove "+names.GroupWithinAnnotation+" from its pods.")
+	}
+	return append(advice, "If its pods are of use one by one, set "+names.GroupSizeAnnotation+"=1 on each.")
+}
+
+// gangObstacles names what would keep the gang from starting even if all other pods ended.
+func (c *Cluster) gangObstacles(gang *plan.GangStatus) (advice []string) {
+	members := slices.DeleteFunc(slices.Clone(c.planned.Queue), func(w plan.Waiter) bool { return w.Gang != gang })
+	if gang.OthersPending > 0 {
+		advice = append(advice, "See why a pod of the gang that asks for no GPUs has no node: "+
+			"the gang starts only after it."+c.describeOther(members[0].Pending.Gang))
+	}
+	hopeless := slices.IndexFunc(members, func(w plan.Waiter) bool { return w.Hopeless })
+	switch {
+	case hopeless >= 0:
+		advice = append(advice, fmt.Sprintf("Change %s: no node could run it even if that were empty, "+
+			"and the gang starts only with it.", members[hopeless].Pending.Key()))
+	case gang.TooLarge:
+		advice = append(advice, "Run fewer pods: the cluster could not hold the gang even if it were empty.")
+	case gang.Unlinkable:
+		advice = append(advice, "Run fewer pods, or use the policy auto: the cluster could never link the whole gang.")
+	case gang.Size == 0:
+		advice = append(advice, "If the gang's size stays unread, an admin should see the extender's log.")
+	}
+	return advice
+}
+
+// describeOther returns a sentence with the command that shows why a member without GPUs has no node.
+func (c *Cluster) describeOther(gang *snapshot.Membership) string {
+	for _, object := range c.unscheduled {
+		pod, _ := c.cache.ReadClaims(object)
+		isFellow := pod.Gang != nil && pod.Gang.ID == gang.ID
+		if _, refused := gpupod.Unschedulable(object); refused && isFellow && pod.GPUs == 0 {
+			return fmt.Sprintf(" Run: kubectl describe pod -n %s %s", pod.Namespace, pod.Name)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,194 @@
+package explain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpu-islands/gpu-islands/internal/daemon"
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+)
+
+// Outage says that the scheduler of GPU pods is not running.
+type Outage struct {
+	Reason  OutageReason `json:"reason"`
+	Message string       `json:"message"`
+	Remedy  string       `json:"remedy"`
+
+	// scheduler is the name by which pods ask for it.
+	scheduler string
+}
+
+// OutageReason is what shows the outage.
+type OutageReason string
+
+// The reasons.
+const (
+	NotInstalled OutageReason = "NotInstalled"
+	NoPods       OutageReason = "NoPods"
+	NotReady     OutageReason = "NotReady"
+	LeaseExpired OutageReason = "LeaseExpired"
+	// NotTried is for a user who sees only that no scheduler has written to a pod.
+	NotTried OutageReason = "NotTried"
+)
+
+// triedWithin is far longer than a running kube-scheduler takes to try a new pod, also across a failover.
+const triedWithin = time.Minute
+
+var notInstalled = &Outage{
+	Reason:    NotInstalled,
+	Message:   "The scheduler " + names.Project + " is not running: it is not installed.",
+	Remedy:    "Create the pods that name it again without that schedulerName, or have an admin install it.",
+	scheduler: names.Project,
+}
+
+// outageOf returns nil if an installation's scheduler and extender run.
+func (c *Cluster) outageOf(ctx context.Context, chart *corev1.ConfigMap) (*Outage, error) {
+	namespace, name, _ := strings.Cut(chart.Data["schedulerLease"], "/")
+	if name == "" {
+		return nil, fmt.Errorf("%s names no lease", theConfigMap)
+	}
+	var lease coordinationv1.Lease
+	err := client.IgnoreNotFound(c.api.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &lease))
+	pods := slices.DeleteFunc(slices.Clone(c.Schedulers), func(pod *corev1.Pod) bool {
+		return pod.Namespace != chart.Namespace || pod.DeletionTimestamp != nil
+	})
+
+	const seeWhy = "An admin should see why: "
+	kubectl := "kubectl -n " + chart.Namespace
+	itsPods := " -l " + names.ComponentLabel + "=" + names.SchedulerComponent
+	scheduler := names.Project
+	part := "The scheduler " + scheduler
+	ifNoPods := "An admin can start it: " + kubectl + " scale deployment " + names.Project + "-scheduler --replicas=2"
+	ifExpired := seeWhy + kubectl + " logs --all-containers" + itsPods
+	// With the mode extender, the lease is the cluster's own scheduler's, which renews it with or without our pods.
+	joined := name != names.Project
+	if joined {
+		scheduler = cmp.Or(chart.Data["schedulerName"], corev1.DefaultSchedulerName)
+		part = "The extender of " + scheduler
+		ifNoPods = seeWhy + kubectl + " describe daemonset " + names.Project + "-extender"
+		ifExpired = "An admin should see to kube-scheduler, or correct the chart's controlPlane.lease."
+	}
+	// A scheduler that holds our lease and has no pod runs outside the cluster.
+	needsPods := joined || (err == nil && !isHeld(&lease))
+	switch {
+	case len(pods) == 0 && needsPods:
+		return &Outage{NoPods, part + " is not running: it has no pods.", ifNoPods, scheduler}, nil
+	case len(pods) > 0 && !slices.ContainsFunc(pods, isReady):
+		message := part + " is not running: none of its pods is ready" + whyNotReady(pods) + "."
+		return &Outage{NotReady, message, seeWhy + kubectl + " describe pods" + itsPods, scheduler}, nil
+	case err != nil:
+		return nil, ReadError("its lease", err)
+	case !daemon.Fresh(&lease.Spec):
+		message := fmt.Sprintf("The scheduler %s is not running: nothing renews its lease %s/%s.",
+			scheduler, namespace, name)
+		return &Outage{LeaseExpired, message, ifExpired, scheduler}, nil
+	}
+	return nil, nil
+}
+
+// outageWithoutChart returns nil if a scheduler runs although the chart's ConfigMap is gone.
+func (c *Cluster) outageWithoutChart(ctx context.Context) *Outage {
+	var leases coordinationv1.LeaseList
+	_ = c.api.List(ctx, &leases, client.MatchingFields{"metadata.name": names.Project}) // or else the pods have to tell
+	held := slices.ContainsFunc(leases.Items, func(lease coordinationv1.Lease) bool { return isHeld(&lease) })
+	if held || slices.ContainsFunc(c.Schedulers, isReady) {
+		return nil
+	}
+	return notInstalled
+}
+
+// isHeld reports whether a scheduler leads. One that shuts down gives the lease up.
+func isHeld(lease *coordinationv1.Lease) bool {
+	holder := lease.Spec.HolderIdentity
+	return holder != nil && *holder != "" && daemon.Fresh(&lease.Spec)
+}
+
+func isReady(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && gpupod.Condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+}
+
+// whyNotReady returns a reason such as CrashLoopBackOff in brackets, if any of the pods has one.
+func whyNotReady(pods []*corev1.Pod) string {
+	for _, pod := range pods {
+		if condition, is := gpupod.Unschedulable(pod); is {
+			return " (" + condition.Reason + ")"
+		}
+		for _, container := range pod.Status.ContainerStatuses {
+			if waiting := container.State.Waiting; waiting != nil && waiting.Reason != "" {
+				return " (" + waiting.Reason + ")"
+			}
+		}
+	}
+	return ""
+}
+
+func isUnscheduled(pod *corev1.Pod) bool {
+	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	return pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && !ended
+}
+
+// outageFor returns the outage that keeps the pod waiting, if any.
+func (c *Cluster) outageFor(pod *corev1.Pod) *Outage {
+	namesUs := pod.Spec.SchedulerName == names.Project
+	switch {
+	case pod.Name == "": // it is imagined
+		return c.Outage
+	case !isUnscheduled(pod):
+		return nil
+	case namesUs && c.observes:
+		return notInstalled
+	case c.Outage == nil || pod.Spec.SchedulerName != c.Outage.scheduler:
+		return nil
+	case namesUs || gpupod.MayUseGPUs(pod): // the cluster's own scheduler calls the extender for no other pod
+		return c.Outage
+	}
+	return nil
+}
+
+// outageShownBy returns the outage that can be told from a pod alone, if any.
+func outageShownBy(pod *corev1.Pod) *Outage {
+	if !isUnscheduled(pod) || pod.Spec.SchedulerName != names.Project {
+		return nil
+	}
+	if _, stranded := gpupod.Stranded(pod); stranded {
+		return notInstalled
+	}
+	untried := gpupod.Condition(pod, corev1.PodScheduled).Type == "" // a pod with a gate has that condition too
+	if !untried || time.Since(pod.CreationTimestamp.Time) < triedWithin {
+		return nil
+	}
+	return &Outage{
+		Reason: NotTried,
+		Message: fmt.Sprintf("The scheduler %s is probably not running: it has not tried %s for over a minute.",
+			names.Project, client.ObjectKeyFromObject(pod)),
+		Remedy: "Ask an admin to run: kubectl islands doctor",
+	}
+}
+
+// addOutage puts the outage first. It drops the advice, since neither waiting nor editing the pod would start it.
+func (e *Explanation) addOutage(outage *Outage, pod *corev1.Pod) {
+	e.Outage = outage
+	effect := "It cannot start while the scheduler is not running. "
+	if pod.Name == "" { // a new pod may still be created for another scheduler
+		effect = names.Project + " cannot place it while the scheduler is not running. "
+	}
+	if !gpupod.MayUseGPUs(pod) {
+		e.Summary = "" // it would say that we have no part in this
+	}
+	e.Summary = strings.TrimSpace(effect + e.Summary)
+	e.Advice = []string{outage.Remedy}
+	if outage.scheduler == names.Project && outage.Reason != NotInstalled && pod.Name != "" {
+		e.Advice = append(e.Advice, "Or create the pod again. Meanwhile a new pod goes to the default scheduler, "+
+			"unless it names "+names.Project+" or is annotated with the policy require.")
+	}
+	e.Advice = append(e.Advice, gates(pod)...)
+}

@@ -1,0 +1,197 @@
+package explain
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/test/fixture"
+	"github.com/gpu-islands/gpu-islands/test/lab"
+)
+
+// schedulerPod is ready unless its container waits for a reason.
+func schedulerPod(name, waitsFor string, options ...lab.PodOption) *corev1.Pod {
+	pod := fixture.Pod(name, 0, append([]lab.PodOption{inNamespace("system"), lab.BoundTo("host")}, options...)...)
+	pod.Labels = map[string]string{names.AppLabel: names.Project, names.ComponentLabel: names.SchedulerComponent}
+	if waitsFor == "" {
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+		return pod
+	}
+	state := corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: waitsFor}}
+	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{State: state}}
+	return pod
+}
+
+func (s *server) releaseLease() {
+	s.lease.Spec.HolderIdentity = new("")
+	lab.Must(s.t, s.Update(s.t.Context(), s.lease))
+}
+
+// join changes the mode to extender.
+func (s *server) join() {
+	s.remove(s.lease)
+	s.lease.ObjectMeta = metav1.ObjectMeta{Namespace: "kube-system", Name: "kube-scheduler"}
+	s.add(s.lease)
+	s.set("schedulerName", corev1.DefaultSchedulerName)
+	s.set("schedulerLease", "kube-system/kube-scheduler")
+}
+
+func TestWhatIsAnOutage(t *testing.T) {
+	ready := func(s *server) { s.add(schedulerPod("ready", "")) }
+	crashing := func(s *server) { s.add(schedulerPod("crashing", "CrashLoopBackOff")) }
+	foreign := func(s *server) { s.add(schedulerPod("foreign", "", inNamespace("other"))) }
+	noChart := func(s *server) { s.remove(s.chart) }
+	noLease := func(s *server) { s.remove(s.lease) }
+	leaseForbidden := func(s *server) { s.forbidden = []string{"Lease"} }
+	observes := func(s *server) { s.set("mode", "observe") }
+	expired := (*server).expireLease
+	released := (*server).releaseLease
+	joined := (*server).join
+	type steps = []func(*server)
+	for name, test := range map[string]struct {
+		steps steps
+		want  OutageReason
+		words string
+	}{
+		"it runs":                    {steps: steps{ready}},
+		"it runs outside a pod":      {},
+		"one replica crashes":        {steps: steps{ready, crashing}},
+		"it fails over":              {steps: steps{ready, released}},
+		"the lease cannot be read":   {steps: steps{leaseForbidden, expired}},
+		"it runs without its values": {steps: steps{noChart}},
+		"only its pods show that":    {steps: steps{noChart, leaseForbidden, ready}},
+		"the chart only observes":    {steps: steps{observes, noLease}},
+		"the extender runs":          {steps: steps{joined, ready}},
+
+		"scaled to zero":        {steps{expired}, NoPods, "-n system scale deployment gpu-islands-scheduler"},
+		"just scaled to zero":   {steps{released}, NoPods, "it has no pods"},
+		"never started":         {steps{noLease}, NoPods, "it has no pods"},
+		"a pod only looks ours": {steps{released, foreign}, NoPods, "it has no pods"},
+		"it crashes":            {steps{crashing}, NotReady, "(CrashLoopBackOff)"},
+		"it hangs":              {steps{ready, expired}, LeaseExpired, "system/gpu-islands"},
+		"uninstalled":           {steps{noChart, noLease}, NotInstalled, "without that schedulerName"},
+		"the lease was left":    {steps{noChart, expired}, NotInstalled, "not installed"},
+		"no extender":           {steps{joined}, NoPods, "describe daemonset gpu-islands-extender"},
+		"no kube-scheduler":     {steps{joined, ready, expired}, LeaseExpired, "default-scheduler is not running"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newServer(t)
+			for _, step := range test.steps {
+				step(s)
+			}
+			c, _, err := ReadPlanned(t.Context(), s)
+			lab.Must(t, err)
+			var got Outage
+			if c.Outage != nil {
+				got = *c.Outage
+			}
+			equal(t, "the reason", got.Reason, test.want)
+			contains(t, got.Message+got.Remedy, test.words)
+		})
+	}
+}
+
+func TestEveryAnswerNamesTheOutageAndPromisesNoStart(t *testing.T) {
+	fits := waiting("fits", 2)
+	forLinks := waiting("for-links", 4, lab.Annotated(names.MaxWaitAnnotation, "1h"))
+	untried := fixture.Pod("untried", 1, inNamespace("research"))
+	s := newServer(t, fits, forLinks, untried, fixture.At("a0"), fixture.At("a4"))
+	s.addNode("a", "two-islands")
+	if before := s.explain(forLinks).Queue; before.WaitsUntil.IsZero() || before.Limit == "" {
+		t.Fatalf("with the scheduler, the wait should have an end: %+v", before)
+	}
+	s.expireLease()
+	c := s.read()
+
+	const cannot = "It cannot start while the scheduler is not running. "
+	equal(t, "the summary", c.Explain(fits).Summary, cannot+"Otherwise it would fit on 1 of 1 GPU node.")
+	e := c.Explain(forLinks)
+	equal(t, "the summary", e.Summary, cannot+"No node takes it now.")
+	begins(t, e.Advice, "An admin can start it: kubectl", "Or create the pod again.")
+	if !e.Queue.WaitsUntil.IsZero() || e.Queue.Limit != "" {
+		t.Errorf("its wait is said to end: %+v", e.Queue)
+	}
+	begins(t, c.Explain(Imagined(2, "")).Advice, "An admin can start it")
+	equal(t, "all stranded", c.Queue("").Stranded, []string{"default/fits", "default/for-links", "research/untried"})
+	equal(t, "a namespace's", c.Queue("research").Stranded, []string{"research/untried"})
+
+	overview := c.Overview()
+	queue := c.Queue("empty")
+	defrag, _ := c.Defrag(t.Context(), 4)
+	for _, answer := range []any{e, queue, overview, defrag} {
+		encoded, err := json.Marshal(answer)
+		lab.Must(t, err)
+		begins(t, []string{string(encoded)}, `{"outage":{"reason":"NoPods","message":"The scheduler gpu-islands is not`)
+	}
+	if _, err := Apply(t.Context(), s, defrag, nil); err == nil || !strings.Contains(err.Error(), "nothing was moved") {
+		t.Errorf("asking for moves: %v", err)
+	}
+}
+
+func TestWhichPodsAnOutageKeepsWaiting(t *testing.T) {
+	stock := lab.Through(corev1.DefaultSchedulerName)
+	ended := waiting("ended", 1)
+	ended.Status.Phase = corev1.PodFailed
+	pods := []*corev1.Pod{
+		waiting("ours", 1), waiting("ours-cpu", 0), waiting("stock", 1, stock), waiting("stock-cpu", 0, stock),
+		fixture.At("a0"), ended,
+	}
+	for want, begin := range map[string]func(*server){
+		"ours ours-cpu": (*server).expireLease,
+		"stock":         (*server).join,
+		"":              func(*server) {},
+	} {
+		s := newServer(t)
+		begin(s)
+		var got []string
+		for _, pod := range pods {
+			if s.explain(pod).Outage != nil {
+				got = append(got, pod.Name)
+			}
+		}
+		equal(t, "the pods", strings.Join(got, " "), want)
+	}
+
+	s := newServer(t)
+	s.set("mode", "observe")
+	c, _, err := ReadPlanned(t.Context(), s)
+	lab.Must(t, err)
+	if c.Explain(pods[0]).Outage != notInstalled || c.Explain(Imagined(1, "")).Outage != nil {
+		t.Error("where the chart only observes, just a pod that names our scheduler should lack it")
+	}
+}
+
+func TestAnOutageAsOneNamespaceShowsIt(t *testing.T) {
+	untried := func(name string, age time.Duration, options ...lab.PodOption) *corev1.Pod {
+		pod := fixture.Pod(name, 1, options...)
+		pod.CreationTimestamp = metav1.NewTime(time.Now().Add(-age))
+		return pod
+	}
+	left := waiting("left", 1, lab.Annotated(names.QueueAnnotation, "Place 1 in the queue."))
+	left.Status.Conditions[1].Reason = names.ReasonStranded
+	s := newServer(t)
+	for pod, want := range map[*corev1.Pod]OutageReason{
+		left:                      NotInstalled,
+		untried("old", time.Hour): NotTried,
+		untried("new", 0):         "",
+		waiting("tried", 1):       "",
+		untried("of-another", time.Hour, lab.Through("another")): "",
+	} {
+		s.add(pod)
+		e := FromPod(pod)
+		var got OutageReason
+		if e.Outage != nil {
+			got = e.Outage.Reason
+			equal(t, "the summary", e.Summary, "It cannot start while the scheduler is not running.")
+		}
+		equal(t, pod.Name, got, want)
+	}
+	queue, err := QueueOf(t.Context(), s, "default")
+	lab.Must(t, err)
+	equal(t, "the stranded pods", queue.Stranded, []string{"default/left", "default/old"})
+}
