@@ -186,9 +186,24 @@ func (e *Explanation) addOutage(outage *Outage, pod *corev1.Pod) {
 	}
 	e.Summary = strings.TrimSpace(effect + e.Summary)
 	e.Advice = []string{outage.Remedy}
-	if outage.scheduler == names.Project && outage.Reason != NotInstalled && pod.Name != "" {
-		e.Advice = append(e.Advice, "Or create the pod again. Meanwhile a new pod goes to the default scheduler, "+
-			"unless it names "+names.Project+" or is annotated with the policy require.")
+	if outage.Reason == NotInstalled {
+		e.Queue = nil
+	} else {
+		e.Advice = append(e.Advice, wayAround(pod)...)
 	}
 	e.Advice = append(e.Advice, gates(pod)...)
+}
+
+// wayAround says how the pod's work can start without our scheduler, if it can. During an outage, the webhook routes
+// only the pods that are annotated with the policy require.
+func wayAround(pod *corev1.Pod) []string {
+	requires := names.Policy(pod.Annotations[names.PolicyAnnotation]) == names.Require
+	if pod.Annotations[names.RoutedAnnotation] == "" || requires {
+		return nil
+	}
+	advice := "Or create the pod again: meanwhile, a new pod goes to the default scheduler."
+	if gpupod.Job(pod) != nil {
+		advice += " Its Job may count a deleted pod as a failure."
+	}
+	return []string{advice}
 }

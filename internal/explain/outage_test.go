@@ -112,7 +112,11 @@ func TestEveryAnswerNamesTheOutageAndPromisesNoStart(t *testing.T) {
 	equal(t, "the summary", c.Explain(fits).Summary, cannot+"Otherwise it would fit on 1 of 1 GPU node.")
 	e := c.Explain(forLinks)
 	equal(t, "the summary", e.Summary, cannot+"No node takes it now.")
-	begins(t, e.Advice, "An admin can start it: kubectl", "Or create the pod again.")
+	begins(t, e.Advice, "An admin can start it: kubectl")
+	routed := lab.Annotated(names.RoutedAnnotation, "true")
+	begins(t, c.Explain(waiting("strict", 2, routed, lab.WithPolicy(names.Require))).Advice, "An admin")
+	begins(t, c.Explain(waiting("of-a-job", 2, routed, gated, fixture.OwnedBy("Job", "job"))).Advice, "An admin",
+		"Or create the pod again: meanwhile, a new pod goes to the default scheduler. Its Job may count", "It is not")
 	if !e.Queue.WaitsUntil.IsZero() || e.Queue.Limit != "" {
 		t.Errorf("its wait is said to end: %+v", e.Queue)
 	}

@@ -60,7 +60,8 @@ spec:
       containers:
         - name: uninstall
           {{- include "gpu-islands.image" (list . .Values.extender.image) | nindent 10 }}
-          args: [--uninstall, {{ print "--namespace=" .Release.Namespace | quote }}{{ if include "gpu-islands.kueue" . }}, --kueue{{ end }}]
+          # Helm 4 prints the log as one line, in which the steps would bury the list.
+          args: [--uninstall, --log-level=warn, {{ print "--namespace=" .Release.Namespace | quote }}{{ if include "gpu-islands.kueue" . }}, --kueue{{ end }}]
           terminationMessagePolicy: FallbackToLogsOnError
           resources: {{- toYaml .Values.extender.resources | nindent 12 }}
           {{- include "gpu-islands.hardened" . | nindent 10 }}

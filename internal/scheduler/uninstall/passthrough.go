@@ -53,7 +53,7 @@ func (c remover) protectJobs(ctx context.Context, defaultPolicy string) error {
 	if err != nil || len(atRisk) == 0 {
 		return err
 	}
-	slog.Info("stopping the plugins first, since they would fail a Job's pod whose policy is require",
+	slog.Warn("stopping the plugins first, since they would fail a Job's pod whose policy is require",
 		"pod", client.ObjectKeyFromObject(atRisk[0]).String())
 	return c.stop(ctx, c.plugins())
 }
