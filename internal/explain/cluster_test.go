@@ -113,8 +113,8 @@ func TestTheStateOfEachGPU(t *testing.T) {
 func TestTheQueue(t *testing.T) {
 	told := lab.Annotated(names.QueueAnnotation, "Place 2 in the queue.")
 	second := waiting("second", 4, told, lab.WithPolicy(names.Require))
-	s := newServer(t, fixture.At("a0"), second, waiting("hopeless", 9, fixture.Priority(-1)), fixture.Pod("new", 1, gated),
-		waiting("first", 4, fixture.Priority(9), inNamespace("research")))
+	s := newServer(t, fixture.At("a0"), second, waiting("hopeless", 9, fixture.Priority(-1)),
+		fixture.Pod("new", 1, gated), waiting("first", 4, fixture.Priority(9), inNamespace("research")))
 	s.addNode("a", "two-islands")
 	lines := func(queue *Queue) (lines []string) {
 		for _, w := range queue.Waiters {

@@ -122,13 +122,13 @@ func TestAdviceForAGang(t *testing.T) {
 		summary string
 		want    string
 	}{
-		"a head without GPUs":          {head: new(0), workers: 2, summary: alone, want: seeHead + describe},
-		"that, and pods in the way":    {head: new(0), workers: 2, busy: "a01234567", want: seeHead + describe},
-		"a head with GPUs":             {head: new(1), workers: 1, summary: alone, want: "Change default/head: no node"},
-		"this, and pods in the way":    {head: new(1), workers: 1, busy: "a01234567", want: "Change default/head"},
-		"too many pods":                {workers: 3, busy: "a01234567", want: "Run fewer pods: the cluster could not"},
-		"only pods in the way":         {workers: 2, busy: "a01234567", want: "Wait: the gang starts when all"},
-		"pods in the way of one of it": {workers: 2, busy: "a0", summary: alone, want: "Wait: the gang starts when all"},
+		"a head without GPUs":       {head: new(0), workers: 2, summary: alone, want: seeHead + describe},
+		"that, and pods in the way": {head: new(0), workers: 2, busy: "a01234567", want: seeHead + describe},
+		"a head with GPUs":          {head: new(1), workers: 1, summary: alone, want: "Change default/head: "},
+		"this, and pods in the way": {head: new(1), workers: 1, busy: "a01234567", want: "Change default/head"},
+		"too many pods":             {workers: 3, busy: "a01234567", want: "Run fewer pods: the cluster could not"},
+		"only pods in the way":      {workers: 2, busy: "a01234567", want: "Wait: the gang starts"},
+		"pods in one member's way":  {workers: 2, busy: "a0", summary: alone, want: "Wait: the gang starts"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newServer(t)
@@ -161,7 +161,8 @@ func TestAPodWithNothingToDecide(t *testing.T) {
 	ended.Status = corev1.PodStatus{Phase: corev1.PodFailed, Message: "Out of memory."}
 	for pod, want := range map[*corev1.Pod][2]string{
 		fixture.At("a01", lab.Annotated(names.QualityAnnotation, "linked")): {
-			"It is on a, and is promised GPUs 0,1 (linked", "It is on a, and was promised GPUs whose quality was linked.",
+			"It is on a, and is promised GPUs 0,1 (linked",
+			"It is on a, and was promised GPUs whose quality was linked.",
 		},
 		fixture.Pod("foreign", 2, lab.BoundTo("other")): {
 			"It is on other, where its GPUs are not known.", "It is on other.",

@@ -60,7 +60,8 @@ func newServer(t *testing.T, objects ...client.Object) *server {
 		lease: &coordinationv1.Lease{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "system", Name: names.Project},
 			Spec: coordinationv1.LeaseSpec{
-				HolderIdentity: new("leader"), LeaseDurationSeconds: new(int32(3600)), RenewTime: new(metav1.NowMicro()),
+				HolderIdentity: new("leader"), LeaseDurationSeconds: new(int32(3600)),
+				RenewTime: new(metav1.NowMicro()),
 			},
 		},
 	}
