@@ -44,14 +44,15 @@ func NewCycleAt(s *snapshot.Snapshot, pod *snapshot.Pod, key snapshot.QueueKey) 
 	c.filter = &filter.Filter{Snapshot: s, Pod: pod, Key: key}
 	c.behind = s.First.ID != "" && s.First.ID != key.ID && s.First.Compare(key) < 0
 	c.Request.Pinned = pod.Pinned && !s.Kueue // if Kueue has counted on a set, that is worth a moment's wait
-	c.Request.DefaultPolicy = s.Policy
+	c.Request.DefaultPolicy = defaultPolicyOf(s, pod)
 	if pod.GPUs > 1 {
 		c.Request.Linkable = c.anyCouldLink()
 	}
 	if gang := s.GangOf(pod); gang != nil {
 		c.join(gang)
 	}
-	if pod.MayFallBack() {
+	pinnedUnderRequire := pod.Pinned && pod.Policy == "" && c.Request.DefaultPolicy == names.Require
+	if pod.MayFallBack() && !pinnedUnderRequire {
 		c.Fallback = fallbackOf(s, pod)
 	}
 	c.places = s.PlacesFor(pod)
@@ -61,6 +62,20 @@ func NewCycleAt(s *snapshot.Snapshot, pod *snapshot.Pod, key snapshot.QueueKey) 
 		c.Request.Replaces = c.TakeOver().Exists()
 	}
 	return c
+}
+
+// defaultPolicyOf returns the policy that applies if the pod has none. A pinned pod has only one node, so the label
+// of that node takes the place of the cluster's default.
+func defaultPolicyOf(s *snapshot.Snapshot, pod *snapshot.Pod) names.Policy {
+	if !pod.Pinned || pod.Hosts == nil {
+		return s.Policy
+	}
+	for _, n := range s.NodesFor(pod) {
+		if label, err := names.ParsePolicy(string(n.Policy)); err == nil {
+			return label
+		}
+	}
+	return s.Policy
 }
 
 // WithPolicy returns the cycle that the pod would have with this policy of its own.

@@ -40,15 +40,17 @@ type Request struct {
 	DefaultPolicy names.Policy
 }
 
-// PolicyOn returns the policy that applies to the pod on a node with the given policy label.
+// PolicyOn returns the policy that applies to the pod on a node with the given policy label. A pinned pod without a
+// policy of its own has prefer in place of auto. It keeps require, wherever that comes from.
 func (r Request) PolicyOn(label names.Policy) (names.Policy, error) {
-	switch {
-	case r.Policy != "":
+	if r.Policy != "" {
 		return r.Policy, nil
-	case r.Pinned:
+	}
+	policy, err := names.ParsePolicy(string(cmp.Or(label, r.DefaultPolicy, names.Auto)))
+	if r.Pinned && policy == names.Auto {
 		return names.Prefer, nil
 	}
-	return names.ParsePolicy(string(cmp.Or(label, r.DefaultPolicy, names.Auto)))
+	return policy, err
 }
 
 // Container is one that asks for GPUs. The kubelet serves them in order.
