@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 
 	"golang.org/x/sync/errgroup"
@@ -29,7 +30,11 @@ func (o *options) serve(ctx context.Context, config *rest.Config, leaseName type
 	if needsLease {
 		watched[&coordinationv1.Lease{}] = daemon.Only(leaseName)
 	}
-	api, err := daemon.Connect(ctx, config, corev1.EventSource{Component: names.Project + "-extender"}, watched)
+	if o.Kueue {
+		maps.Copy(watched, kueue.Watched())
+	}
+	source := corev1.EventSource{Component: names.Project + "-extender"}
+	api, err := daemon.Connect(ctx, config, source, watched, kueue.AddToScheme)
 	if err != nil {
 		return err
 	}
@@ -57,7 +62,7 @@ func (o *options) serve(ctx context.Context, config *rest.Config, leaseName type
 		calls.MayBind = func() error { return mayBind(host, lease.Host()) }
 	}
 	if o.Kueue {
-		if o.webhook.Workloads, err = kueue.New(config, cluster, api.Client, plans.Manager); err != nil {
+		if o.webhook.Workloads, err = kueue.New(ctx, cluster, api, plans.Manager); err != nil {
 			return err
 		}
 	}

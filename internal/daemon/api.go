@@ -61,9 +61,12 @@ func LoadConfig(kubeconfig string) (*rest.Config, error) {
 }
 
 // Connect prepares the clients. It makes no request, so it also succeeds while the API server is down.
-// Events are sent until ctx ends.
-func Connect(ctx context.Context, config *rest.Config, source corev1.EventSource, watched Watched) (API, error) {
-	direct, err := NewClient(config)
+// Events are sent until ctx ends. The last arguments are as for [NewClient].
+func Connect(
+	ctx context.Context, config *rest.Config, source corev1.EventSource, watched Watched,
+	moreKinds ...func(*runtime.Scheme) error,
+) (API, error) {
+	direct, err := NewClient(config, moreKinds...)
 	if err != nil {
 		return API{}, err
 	}
@@ -86,12 +89,13 @@ func Connect(ctx context.Context, config *rest.Config, source corev1.EventSource
 	return API{Client: direct, Cache: caches, Events: broadcaster.NewRecorder(scheme, source)}, nil
 }
 
-// NewClient returns a client for the kinds that the project uses.
-func NewClient(config *rest.Config) (client.Client, error) {
+// NewClient returns a client for the kinds that the project uses, and for those that the functions add.
+func NewClient(config *rest.Config, moreKinds ...func(*runtime.Scheme) error) (client.Client, error) {
 	scheme := runtime.NewScheme()
 	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, policyv1.AddToScheme, appsv1.AddToScheme, batchv1.AddToScheme,
 		coordinationv1.AddToScheme, nodev1.AddToScheme, registrationv1.AddToScheme, resourcev1.AddToScheme,
 		v1alpha1.AddToScheme)
+	kinds.Register(moreKinds...)
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
@@ -112,7 +116,12 @@ func staticMapper() meta.RESTMapper {
 		mapper.Add(corev1.SchemeGroupVersion.WithKind(kind), meta.RESTScopeRoot)
 	}
 	mapper.Add(nodev1.SchemeGroupVersion.WithKind("RuntimeClass"), meta.RESTScopeRoot)
-	mapper.Add(schema.FromAPIVersionAndKind(names.KueueVersion, "Workload"), meta.RESTScopeNamespace)
+	for _, kind := range []string{"Workload", "LocalQueue"} {
+		mapper.Add(schema.FromAPIVersionAndKind(names.KueueVersion, kind), meta.RESTScopeNamespace)
+	}
+	for _, kind := range []string{"ClusterQueue", "ResourceFlavor"} {
+		mapper.Add(schema.FromAPIVersionAndKind(names.KueueVersion, kind), meta.RESTScopeRoot)
+	}
 	mapper.Add(schema.FromAPIVersionAndKind(names.OperatorVersion, "ClusterPolicy"), meta.RESTScopeRoot)
 	for _, kind := range []string{"Deployment", "DaemonSet"} {
 		mapper.Add(appsv1.SchemeGroupVersion.WithKind(kind), meta.RESTScopeNamespace)
@@ -135,10 +144,14 @@ func staticMapper() meta.RESTMapper {
 }
 
 func explainWatchError(ctx context.Context, reflector *toolscache.Reflector, err error) {
-	if apierrors.IsNotFound(err) && strings.Contains(reflector.TypeDescription(), "GPUTopology") {
+	kind := reflector.TypeDescription()
+	switch {
+	case apierrors.IsNotFound(err) && strings.Contains(kind, "GPUTopology"):
 		slog.Error("the GPUTopology CRD is not installed; install the chart, or run: kubectl apply -f config/crd/",
 			"error", err)
-		return
+	case apierrors.IsNotFound(err) && strings.HasPrefix(kind, "*kueue."):
+		slog.Error("the cluster does not serve "+names.KueueVersion+"; is Kueue installed?", "error", err)
+	default:
+		toolscache.DefaultWatchErrorHandler(ctx, reflector, err)
 	}
-	toolscache.DefaultWatchErrorHandler(ctx, reflector, err)
 }

@@ -2,6 +2,7 @@ package names
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -21,6 +22,7 @@ const (
 const KueueVersion = "kueue.x-k8s.io/v1beta2"
 
 // SetKind is the sets that pods of one size and policy accept. The zero value is none.
+// The policy prefer stands for pods that take any GPUs, except on a node whose label says require.
 type SetKind struct {
 	Policy Policy
 	GPUs   int
@@ -32,10 +34,15 @@ func (k SetKind) Resource() string { return fmt.Sprintf("%s%s-%d", KeyPrefix, k.
 // SetKindOf returns the zero value for any other resource.
 func SetKindOf(resource string) SetKind {
 	name, ours := strings.CutPrefix(resource, KeyPrefix)
-	policy, size, _ := strings.Cut(name, "-")
-	gpus, _ := strconv.Atoi(size)
-	if !ours || gpus < 2 || Policy(policy) != Auto && Policy(policy) != Require {
+	if !ours {
 		return SetKind{}
 	}
-	return SetKind{Policy(policy), gpus}
+	policy, size, _ := strings.Cut(name, "-")
+	gpus, _ := strconv.Atoi(size)
+	kind := SetKind{Policy(policy), gpus}
+	isPolicy := slices.Contains([]Policy{Auto, Require, Prefer}, kind.Policy)
+	if !isPolicy || gpus < 2 || kind.Resource() != resource {
+		return SetKind{}
+	}
+	return kind
 }

@@ -18,9 +18,10 @@ type SetCounter struct {
 
 // NewSetCounter takes it that some node could link a pod of the kind.
 func NewSetCounter(s *snapshot.Snapshot, kind names.SetKind, subtracted snapshot.Selector) SetCounter {
-	request := snapshot.Request{GPUs: kind.GPUs, Linkable: true}
+	// For the other kinds a node's own policy has its say, so one with the label require counts only linked sets.
+	request := snapshot.Request{GPUs: kind.GPUs, Linkable: true, FallenBack: kind.Policy == names.Prefer}
 	if kind.Policy == names.Require {
-		request.Policy = names.Require // for auto, a node's own policy has its say
+		request.Policy = names.Require
 	}
 	return SetCounter{s, request, subtracted, map[unique.Handle[snapshot.Devices]]int{}}
 }
@@ -56,6 +57,9 @@ func (c SetCounter) Count(n *snapshot.Node) (sets int) {
 
 // anyWillDo reports whether the pod would accept any of the node's GPUs.
 func (c SetCounter) anyWillDo(n *snapshot.Node) bool {
+	if _, err := c.request.PolicyOn(n.Policy); err != nil {
+		return false
+	}
 	if n.Allocator == nil {
 		return new(Fit(n.Devices, c.request)).Fits()
 	}

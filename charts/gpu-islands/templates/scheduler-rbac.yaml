@@ -43,7 +43,7 @@ rules:
   {{- end }}
   {{- if include "gpu-islands.kueue" . }}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
-  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list, watch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [list, watch, patch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [localqueues, clusterqueues, resourceflavors], verbs: [list, watch]}
   {{- end }}

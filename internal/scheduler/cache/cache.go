@@ -29,6 +29,7 @@ type Cache struct {
 
 	mu       sync.Mutex
 	onChange func()
+	observer observer
 	nodes    map[string]*nodeParts
 	shapes   shapes
 	// freeSlots are those of nodes that have gone. 0 is for a node that is not known.
@@ -118,6 +119,7 @@ func (c *Cache) change() (done func()) {
 	c.mu.Lock()
 	return func() {
 		c.onChange()
+		c.observer.notify()
 		c.mu.Unlock()
 	}
 }
@@ -165,6 +167,7 @@ func (c *Cache) snapshot() *snapshot.Snapshot {
 	s := c.last
 	s.Now = now
 	s.Standby = !c.leads()
+	c.observer.followStandby(s.Standby)
 	return &s
 }
 
@@ -179,5 +182,6 @@ func (c *Cache) edit(name string) *nodeParts {
 		c.nodes[name] = n
 	}
 	c.stale[name] = true
+	c.observer.notify()
 	return c.nodes[name]
 }

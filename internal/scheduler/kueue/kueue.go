@@ -6,81 +6,114 @@ package kueue
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
+	nodev1 "k8s.io/api/node/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/work"
 )
 
-// allObjects is the one key of a queue whose work looks at them all.
-type allObjects struct{}
+// However large the cluster is, a change shows in the counts and in the Workloads within these times.
+const (
+	recountWithin = 250 * time.Millisecond
+	reviewWithin  = 5 * time.Second
+)
 
 // Bridge keeps the nodes' counts and the Workloads' requests true.
 type Bridge struct {
-	cache   *cache.Cache
-	api     client.Client
-	objects dynamic.Interface
+	cluster *cache.Cache
+	api     daemon.API
+	// synced report whether the watches have shown all that existed. They are false while Kueue is not installed.
+	synced          []toolscache.InformerSynced
+	workloadChanges atomic.Int64
 
-	workloads     watched[workload]
-	localQueues   watched[localQueue]
-	clusterQueues watched[clusterQueue]
-	flavors       watched[resourceFlavor]
-
-	// offered is only for review, and counted only for recount.
-	offered map[types.UID]time.Time
+	// counted is only for recount, and offers only for review.
 	counted counted
+	offers  map[types.UID]offer
 	counts  counts
-	patches work.Queue[nodeName]
-	edits   work.Queue[client.ObjectKey]
+
+	recounts, reviews pass
+	patches           work.Queue[nodeName]
+	edits             work.Queue[client.ObjectKey]
 }
 
-// New returns a bridge that does nothing until the manager is started.
-func New(config *rest.Config, cluster *cache.Cache, api client.Client, m manager.Manager) (*Bridge, error) {
-	objects, err := dynamic.NewForConfig(config)
+// New returns a bridge that does nothing until the manager and the API's cache are started. The API has to be
+// connected with [Watched] and [AddToScheme].
+func New(ctx context.Context, cluster *cache.Cache, api daemon.API, m manager.Manager) (*Bridge, error) {
+	b := &Bridge{cluster: cluster, api: api}
+	err := errors.Join(
+		b.recounts.addTo(m, "count-sets", recountWithin, b.recount),
+		work.AddQueue(m, "publish-sets", &b.patches, b.publish),
+		b.reviews.addTo(m, "review-workloads", reviewWithin, b.review),
+		work.AddQueue(m, "edit-workload", &b.edits, b.edit),
+		m.Add(manager.RunnableFunc(b.beginWhenReady)),
+	)
 	if err != nil {
 		return nil, err
 	}
-	b := &Bridge{
-		cache: cluster, api: api, objects: objects, offered: map[types.UID]time.Time{},
-		workloads:     watch(objects, "workloads", (*workload).trim),
-		localQueues:   watch(objects, "localqueues", dropManagedFields[*localQueue]),
-		clusterQueues: watch(objects, "clusterqueues", dropManagedFields[*clusterQueue]),
-		flavors:       watch(objects, "resourceflavors", dropManagedFields[*resourceFlavor]),
-	}
-	var recounts, reviews work.Queue[allObjects]
+	cluster.Observe(b.requestPasses)
 	err = errors.Join(
-		work.AddQueue(m, "count-sets", &recounts, b.recount),
-		work.AddQueue(m, "publish-sets", &b.patches, b.publish),
-		work.AddQueue(m, "review-workloads", &reviews, b.review),
-		work.AddQueue(m, "edit-workload", &b.edits, b.edit),
+		b.watch(ctx, &workload{}, b.workloadChanged),
+		b.watch(ctx, &localQueue{}, b.reviews.request),
+		b.watch(ctx, &clusterQueue{}, b.reviews.request),
+		b.watch(ctx, &resourceFlavor{}, b.reviews.request),
+		b.watch(ctx, &nodev1.RuntimeClass{}, b.reviews.request),
 	)
-	recounts.Add(allObjects{})
-	reviews.Add(allObjects{})
-	for _, informer := range b.informers() {
-		err = errors.Join(err, m.Add(manager.RunnableFunc(func(ctx context.Context) error {
-			informer.RunWithContext(ctx)
-			return nil
-		})))
-	}
 	return b, err
 }
 
-func (b *Bridge) informers() []toolscache.Controller {
-	return []toolscache.Controller{b.workloads, b.localQueues, b.clusterQueues, b.flavors}
+// watch has the shared cache hold a kind, and calls changed for each event. A controller's own source would not do:
+// it ends the manager if the kind's CRD is not installed within two minutes.
+func (b *Bridge) watch(ctx context.Context, kind client.Object, changed func()) error {
+	handle := func(client.Object) { changed() }
+	synced, err := daemon.Watch(ctx, b.api.Cache, kind, handle, handle)
+	b.synced = append(b.synced, synced)
+	return err
+}
+
+func (b *Bridge) workloadChanged() {
+	b.workloadChanges.Add(1)
+	b.requestPasses()
+}
+
+func (b *Bridge) requestPasses() {
+	b.recounts.request()
+	b.reviews.request()
+}
+
+// beginWhenReady requests the first passes that do anything, since the end of a list is no event.
+func (b *Bridge) beginWhenReady(ctx context.Context) error {
+	if toolscache.WaitForCacheSync(ctx.Done(), b.ready) {
+		b.requestPasses()
+	}
+	return nil
 }
 
 func (b *Bridge) ready() bool {
-	for _, informer := range b.informers() {
-		if !informer.HasSynced() {
+	for _, synced := range b.synced {
+		if !synced() {
 			return false
 		}
 	}
-	return b.cache.Ready() == nil
+	return b.cluster.Ready() == nil
+}
+
+// workloads returns all of them. They share their contents with the cache, and must not be changed.
+func (b *Bridge) workloads(ctx context.Context) ([]workload, error) {
+	var all list[workload]
+	err := b.api.Cache.List(ctx, &all, client.UnsafeDisableDeepCopy)
+	return all.Items, err
+}
+
+// get fills in an object from the cache. It shares its contents with the cache, and must not be changed.
+func (b *Bridge) get(ctx context.Context, namespace, name string, object client.Object) error {
+	key := client.ObjectKey{Namespace: namespace, Name: name}
+	return b.api.Cache.Get(ctx, key, object, client.UnsafeDisableDeepCopy)
 }

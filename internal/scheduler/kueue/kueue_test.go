@@ -99,7 +99,7 @@ func TestACountHasTheFreeSetsAndThoseThatKueueSubtracts(t *testing.T) {
 	c.Add(pod, fixture.Holder("stranger", "islands", []int{4}))
 
 	got := map[string]int64{}
-	for node, counts := range wrongCounts(c.Snapshot(), []*workload{admitted, waiting}) {
+	for node, counts := range wrongCounts(c.Snapshot(), []workload{*admitted, *waiting}) {
 		for name, count := range counts {
 			got[fmt.Sprint(node, " ", name[len(names.KeyPrefix):])] = count.Value()
 		}

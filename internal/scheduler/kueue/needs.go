@@ -2,13 +2,16 @@ package kueue
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -17,30 +20,55 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
+// maxPodSets bounds the work on one Workload. Kueue's own limit is lower, so only a forged one has more.
+const maxPodSets = 32
+
 // judge finds out which sets Workloads should ask for.
 type judge struct {
 	snapshot *snapshot.Snapshot
 	// flavorsOf returns the topology-aware ones that could give a Workload its GPUs.
 	flavorsOf func(*workload) []*resourceFlavor
+	// shortestWait is how soon the first of the Workloads that have been judged runs out of time.
+	shortestWait time.Duration
 	// These remember what takes a look at every node, since many Workloads are alike.
-	waits map[snapshot.ShapeID]bool
-	fits  map[string]bool
+	waits    map[snapshot.ShapeID]bool
+	policies map[snapshot.ShapeID]sets.Set[names.Policy]
+	fits     map[string]bool
 }
 
-func newJudge(s *snapshot.Snapshot, flavorsOf func(*workload) []*resourceFlavor) judge {
-	return judge{s, flavorsOf, map[snapshot.ShapeID]bool{}, map[string]bool{}}
+func newJudge(s *snapshot.Snapshot, flavorsOf func(*workload) []*resourceFlavor) *judge {
+	return &judge{
+		snapshot: s, flavorsOf: flavorsOf, shortestWait: math.MaxInt64,
+		waits: map[snapshot.ShapeID]bool{}, fits: map[string]bool{},
+		policies: map[snapshot.ShapeID]sets.Set[names.Policy]{},
+	}
 }
 
-func (b *Bridge) flavorsOf(w *workload) (flavors []*resourceFlavor) {
-	queue := b.clusterQueues.get("", b.localQueues.get(w.Namespace, w.Spec.QueueName).Spec.ClusterQueue)
-	gpus := int64(0)
+func (b *Bridge) newJudge(ctx context.Context, s *snapshot.Snapshot) *judge {
+	return newJudge(s, func(w *workload) []*resourceFlavor { return b.flavorsOf(ctx, w) })
+}
+
+// flavorsOf returns the topology-aware flavors of the Workload's queue that have the quota for its GPUs.
+// It leaves out what the cache lacks. A cache that is ready has no other error.
+func (b *Bridge) flavorsOf(ctx context.Context, w *workload) []*resourceFlavor {
+	var gpus int64
 	for _, set := range w.Spec.PodSets {
 		gpus += int64(set.least() * set.gpus())
 	}
+	var local localQueue
+	if gpus <= 0 || b.get(ctx, w.Namespace, w.Spec.QueueName, &local) != nil {
+		return nil
+	}
+	var queue clusterQueue
+	if b.get(ctx, "", local.Spec.ClusterQueue, &queue) != nil {
+		return nil
+	}
+	var flavors []*resourceFlavor
 	for _, group := range queue.Spec.ResourceGroups {
 		for _, quotas := range group.Flavors {
-			flavor := b.flavors.get("", quotas.Name)
-			if flavor.Spec.TopologyName != "" && gpus > 0 && gpus <= queue.mostGPUs(quotas) {
+			flavor := &resourceFlavor{}
+			err := b.get(ctx, "", quotas.Name, flavor)
+			if err == nil && flavor.Spec.TopologyName != "" && gpus <= queue.mostGPUs(quotas) {
 				flavors = append(flavors, flavor)
 			}
 		}
@@ -48,90 +76,165 @@ func (b *Bridge) flavorsOf(w *workload) (flavors []*resourceFlavor) {
 	return flavors
 }
 
-// needs has a kind for each pod set. Like a gang's, auto pods wait only if the cluster could link them all.
-func (j judge) needs(w *workload) []names.SetKind {
+// needs returns a kind for each pod set. Like a gang's, auto pods wait only if the cluster could link them all.
+func (j *judge) needs(w *workload) []names.SetKind {
 	kinds := make([]names.SetKind, len(w.Spec.PodSets))
-	if j.snapshot.PassThrough {
+	if j.snapshot.PassThrough || len(kinds) > maxPodSets {
 		return kinds
 	}
+	mayWait := j.mayWaitUnderAuto(w)
 	for _, flavor := range j.flavorsOf(w) {
 		pods := make([]*snapshot.Pod, len(kinds))
 		for i, set := range w.Spec.PodSets {
 			pods[i] = j.podIn(w, set, flavor)
 		}
 		for i, pod := range pods {
-			if pod == nil || pod.GPUs < 2 {
+			if pod == nil || pod.GPUs < 2 || kinds[i].Policy == names.Require {
 				continue
 			}
-			policy := cmp.Or(pod.Policy, j.snapshot.Policy)
-			if policy == names.Require || j.waitsForLinks(pod) && j.allFit(w, pods) {
-				kinds[i] = names.SetKind{Policy: policy, GPUs: pod.GPUs}
+			mayRequire := j.policiesOf(pod).Has(names.Require)
+			switch {
+			case mayRequire && cmp.Or(pod.Policy, j.snapshot.Policy) == names.Require:
+				kinds[i] = names.SetKind{Policy: names.Require, GPUs: pod.GPUs}
+			case mayWait && j.waitsForLinks(pod) && j.allFit(w, pods):
+				kinds[i] = names.SetKind{Policy: names.Auto, GPUs: pod.GPUs}
+			case mayRequire && kinds[i].GPUs == 0:
+				// Pinned to a node with the label require and no linked set, the pod would wait there.
+				kinds[i] = names.SetKind{Policy: names.Prefer, GPUs: pod.GPUs}
 			}
 		}
 	}
 	return kinds
 }
 
-func (j judge) waitsForLinks(pod *snapshot.Pod) bool {
+// mayWaitUnderAuto is false for replicas, which must not wait for each other, and while a plain pod is not known.
+func (j *judge) mayWaitUnderAuto(w *workload) bool {
+	if w.ownedBy("StatefulSet") || w.ownedBy("LeaderWorkerSet") {
+		return false
+	}
+	owner := j.ownerOf(w, func(*snapshot.Pod) bool { return true })
+	if owner == nil {
+		return !w.ownedBy("Pod")
+	}
+	return owner.Workload == ""
+}
+
+// ownerOf returns the first waiting pod that owns the Workload and is selected, or nil.
+func (j *judge) ownerOf(w *workload, selected snapshot.Selector) *snapshot.Pod {
+	for _, owner := range w.OwnerReferences {
+		if pending := j.snapshot.Pending.Get(snapshot.PodID(owner.UID)); pending != nil && selected(pending.Pod) {
+			return pending.Pod
+		}
+	}
+	return nil
+}
+
+// policiesOf returns the policies that the pod would have on the GPU nodes that Kueue could choose. Without any such
+// node, it returns the policy on a node without a label.
+func (j *judge) policiesOf(pod *snapshot.Pod) sets.Set[names.Policy] {
+	if known := j.policies[pod.Shape]; known != nil {
+		return known
+	}
+	policies := sets.New[names.Policy]()
+	for _, n := range j.snapshot.NodesFor(pod) {
+		policy := cmp.Or(pod.Policy, n.Policy, j.snapshot.Policy)
+		if !policies.Has(policy) && n.Capacity >= pod.GPUs && pod.Unmet(n) == "" {
+			policies.Insert(policy)
+		}
+	}
+	if policies.Len() == 0 {
+		policies.Insert(cmp.Or(pod.Policy, j.snapshot.Policy))
+	}
+	j.policies[pod.Shape] = policies
+	return policies
+}
+
+// waitsForLinks reports whether the policy auto has the pod wait for a linked set, and it has time left.
+func (j *judge) waitsForLinks(pod *snapshot.Pod) bool {
 	if _, known := j.waits[pod.Shape]; !known {
-		newcomer := *pod
-		newcomer.WaitingSince = time.Time{}
-		j.waits[pod.Shape] = placement.NewCycle(j.snapshot, &newcomer).LinkedOnly()
+		j.waits[pod.Shape] = placement.NewCycle(j.snapshot, pod.WithWaitingSince(time.Time{})).LinkedOnly()
 	}
 	// Only Kueue knows when it could first have admitted the Workload, so the clock runs from its creation.
 	policy := placement.WaitPolicy{Settings: &j.snapshot.Settings, Pod: pod, CouldStartSince: pod.WaitingSince}
-	return j.waits[pod.Shape] && policy.Decide(j.snapshot.Now).Fallback(j.snapshot.Now) == ""
+	left := policy.Limit().Until.Sub(j.snapshot.Now)
+	if !j.waits[pod.Shape] || left <= 0 {
+		return false
+	}
+	j.shortestWait = min(j.shortestWait, left)
+	return true
 }
 
-func (j judge) allFit(w *workload, pods []*snapshot.Pod) bool {
-	var all []*snapshot.Pod
+// allFit reports whether the cluster could link all of the Workload's pods at once. It is given one of each pod set.
+func (j *judge) allFit(w *workload, pods []*snapshot.Pod) bool {
+	counts := make([]int, len(pods))
 	key := ""
-	for i, set := range w.Spec.PodSets {
-		if count := set.least(); pods[i] != nil {
-			all, key = append(all, slices.Repeat(pods[i:i+1], count)...), fmt.Sprint(key, pods[i].Shape, count)
+	for i, pod := range pods {
+		if pod != nil {
+			counts[i] = w.Spec.PodSets[i].least()
+			key += fmt.Sprintln(pod.Shape, counts[i])
 		}
 	}
 	if _, known := j.fits[key]; !known {
-		j.fits[key] = plan.CouldLinkAll(j.snapshot, all)
+		var all []*snapshot.Pod
+		for i, count := range counts {
+			all = append(all, slices.Repeat(pods[i:i+1], count)...)
+		}
+		j.fits[key] = len(all) > 0 && len(all) <= names.MaxGangSize && plan.CouldLinkAll(j.snapshot, all)
 	}
 	return j.fits[key]
 }
 
 // podIn returns a pod of the set as Kueue would start it in a flavor. It is nil if we would not place that.
-func (j judge) podIn(w *workload, set podSet, flavor *resourceFlavor) *snapshot.Pod {
+func (j *judge) podIn(w *workload, set podSet, flavor *resourceFlavor) *snapshot.Pod {
 	object := &corev1.Pod{ObjectMeta: set.Template.ObjectMeta, Spec: set.Template.Spec}
-	spec, ours := &object.Spec, []string{"", corev1.DefaultSchedulerName, names.Project}
-	if set.gpus() == 0 || !slices.Contains(ours, spec.SchedulerName) || !j.annotate(object, w) ||
-		labels.Conflicts(spec.NodeSelector, flavor.Spec.NodeLabels) {
+	spec := &object.Spec
+	isOurs := slices.Contains([]string{"", corev1.DefaultSchedulerName, names.Project}, spec.SchedulerName)
+	if set.gpus() == 0 || !isOurs || labels.Conflicts(spec.NodeSelector, flavor.Spec.NodeLabels) {
 		return nil
 	}
-	object.Namespace, spec.Overhead = w.Namespace, nil
+	j.annotate(object, w)
+	object.Namespace = w.Namespace
+	spec.NodeName = ""
+	spec.Overhead = nil
 	spec.NodeSelector = labels.Merge(spec.NodeSelector, flavor.Spec.NodeLabels)
 	spec.Tolerations = slices.Concat(spec.Tolerations, flavor.Spec.Tolerations)
-	spec.InitContainers, spec.Containers = withRequests(spec.InitContainers), withRequests(spec.Containers)
+	spec.InitContainers = withRequests(spec.InitContainers)
+	spec.Containers = withRequests(spec.Containers)
 	pod := gpupod.Read(object)
-	pod.ID, pod.Gang, pod.WaitingSince = snapshot.PodID(w.UID), nil, w.CreationTimestamp.Time
+	pod.ID = snapshot.PodID(w.UID)
+	pod.Gang = nil
+	pod.Unmet = withoutDriverNodes(pod.Unmet)
+	// The API server sets the time of creation only after admission.
+	pod.WaitingSince = cmp.Or(w.CreationTimestamp.Time, j.snapshot.Now)
 	return pod
 }
 
-// annotate adds the policy and the max-wait where Kueue has made the template from a plain pod's spec alone.
-// It returns false for replicas, which must not wait for each other, and while the pod is not known.
-func (j judge) annotate(template *corev1.Pod, w *workload) bool {
-	ofPods := false
-	for _, owner := range w.OwnerReferences {
-		if owner.Kind == "StatefulSet" || owner.Kind == "LeaderWorkerSet" {
-			return false
-		}
-		ofPods = ofPods || owner.Kind == "Pod"
-		if pod := j.snapshot.Pending.Get(snapshot.PodID(owner.UID)); pod != nil && pod.GPUs == gpupod.GPUs(template) {
-			maxWait, _ := pod.MaxWait.MarshalText() // it cannot fail
-			template.Annotations = map[string]string{
-				names.PolicyAnnotation: string(pod.Policy), names.MaxWaitAnnotation: string(maxWait),
-			}
-			return pod.Workload == ""
-		}
+// annotate adds the policy and the max-wait of a pod that owns the Workload. Kueue makes the templates of plain pods
+// and of StatefulSets from a spec alone.
+func (j *judge) annotate(template *corev1.Pod, w *workload) {
+	gpus := gpupod.GPUs(template)
+	owner := j.ownerOf(w, func(pod *snapshot.Pod) bool { return pod.GPUs == gpus })
+	if owner == nil || w.ownedBy("LeaderWorkerSet") {
+		return
 	}
-	return !ofPods
+	maxWait, _ := owner.MaxWait.MarshalText() // it cannot fail
+	template.Annotations = map[string]string{
+		names.PolicyAnnotation: string(owner.Policy), names.MaxWaitAnnotation: string(maxWait),
+	}
+}
+
+// withoutDriverNodes adds to a pod's rules that it keeps off the nodes of a DRA driver. Kueue never chooses those,
+// since it looks for GPUs in a node's allocatable resources. So their sets are no reason to wait.
+func withoutDriverNodes(unmet func(*snapshot.Node) string) func(*snapshot.Node) string {
+	return func(n *snapshot.Node) string {
+		switch {
+		case n.DRA:
+			return "Kueue sees no GPUs on a DRA driver's node"
+		case unmet == nil:
+			return ""
+		}
+		return unmet(n)
+	}
 }
 
 // withRequests does what the API server does to a pod, and not to a template.

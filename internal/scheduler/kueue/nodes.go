@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -20,8 +19,6 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/placement"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
-
-const recountAfter = 250 * time.Millisecond
 
 type nodeName string
 
@@ -40,38 +37,47 @@ func (c counted) equal(other counted) bool {
 		c.passThrough == other.passThrough && c.standby == other.standby
 }
 
-// recount counts the kinds that a Workload asks for, or that a node has already.
-func (b *Bridge) recount(context.Context, allObjects) (reconcile.Result, error) {
-	again := reconcile.Result{RequeueAfter: recountAfter}
+// recount counts the kinds that a Workload asks for, or that a node has already, and queues the nodes that differ.
+func (b *Bridge) recount(ctx context.Context, _ allObjects) (reconcile.Result, error) {
 	if !b.ready() {
-		return again, nil
+		return reconcile.Result{}, nil
 	}
-	s := b.cache.Snapshot()
-	now := counted{s.Nodes, b.workloads.changes.Load(), s.PassThrough, s.Standby}
+	s := b.cluster.Snapshot()
+	now := counted{s.Nodes, b.workloadChanges.Load(), s.PassThrough, s.Standby}
 	if now.equal(b.counted) {
-		return again, nil
+		return reconcile.Result{}, nil
 	}
 	var wrong map[nodeName]corev1.ResourceList
-	if b.counted = now; !s.Standby {
-		wrong = wrongCounts(s, b.workloads.all())
+	if !s.Standby {
+		workloads, err := b.workloads(ctx)
+		if err != nil {
+			return reconcile.Result{}, err
+		}
+		wrong = wrongCounts(s, workloads)
 	}
+	b.counted = now
 	b.counts.Store(&wrong)
 	for node := range wrong {
-		if b.patches.NumRequeues(node) == 0 {
+		if b.patches.NumRequeues(node) == 0 { // or else it backs off
 			b.patches.Add(node)
 		}
 	}
-	return again, nil
+	return reconcile.Result{}, nil
 }
 
-func wrongCounts(s *snapshot.Snapshot, workloads []*workload) map[nodeName]corev1.ResourceList {
-	kinds, reserved := map[names.SetKind]bool{}, map[snapshot.PodSetID]names.SetKind{}
+// wrongCounts returns the right counts that differ from what the nodes show.
+func wrongCounts(s *snapshot.Snapshot, workloads []workload) map[nodeName]corev1.ResourceList {
+	kinds := map[names.SetKind]bool{}
+	reserved := map[snapshot.PodSetID]names.SetKind{}
 	for _, w := range workloads {
+		if w.finished() {
+			continue
+		}
 		for _, set := range w.Spec.PodSets {
-			if kind := set.asks(); !w.finished() {
-				if kinds[kind] = true; w.reserved() {
-					reserved[gpupod.PodSetID(w.Namespace, w.Name, set.Name)] = kind
-				}
+			kind := set.asks()
+			kinds[kind] = true
+			if w.reserved() {
+				reserved[gpupod.PodSetID(w.Namespace, w.Name, set.Name)] = kind
 			}
 		}
 	}
@@ -88,7 +94,8 @@ func wrongCounts(s *snapshot.Snapshot, workloads []*workload) map[nodeName]corev
 		isReserved := func(pod *snapshot.Pod) bool { return reserved[pod.PodSet] == kind }
 		counter := placement.NewSetCounter(s, kind, isReserved)
 		for _, n := range s.Nodes {
-			count, node := int64(counter.Count(n)), nodeName(n.Name)
+			count := int64(counter.Count(n))
+			node := nodeName(n.Name)
 			if n.Allocatable == nil || count == n.Allocatable[snapshot.ResourceName(name)] {
 				continue
 			}
@@ -101,7 +108,8 @@ func wrongCounts(s *snapshot.Snapshot, workloads []*workload) map[nodeName]corev
 	return wrong
 }
 
-// publish also sets what is allocatable. The kubelet would copy that from the capacity, but only after some seconds.
+// publish writes a node's counts to its capacity, and to what is allocatable. The kubelet would copy them there, but
+// only after some seconds.
 func (b *Bridge) publish(ctx context.Context, node nodeName) (reconcile.Result, error) {
 	counts := (*b.counts.Load())[node]
 	if counts == nil {
@@ -110,7 +118,7 @@ func (b *Bridge) publish(ctx context.Context, node nodeName) (reconcile.Result, 
 	list, _ := json.Marshal(counts) // it has no value that JSON lacks
 	patch := fmt.Appendf(nil, `{"status":{"capacity":%s,"allocatable":%[1]s}}`, list)
 	object := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: string(node)}}
-	err := b.api.Status().Patch(ctx, object, client.RawPatch(types.MergePatchType, patch))
+	err := b.api.Client.Status().Patch(ctx, object, client.RawPatch(types.MergePatchType, patch))
 	if client.IgnoreNotFound(err) != nil {
 		return reconcile.Result{}, fmt.Errorf("publishing the sets of %s: %w", node, err)
 	}

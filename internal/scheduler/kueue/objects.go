@@ -2,25 +2,14 @@ package kueue
 
 import (
 	"cmp"
-	"context"
-	"fmt"
-	"log/slog"
 	"math"
-	"sync/atomic"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic"
-	toolscache "k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 )
@@ -28,8 +17,9 @@ import (
 // These types have the fields of Kueue's that are needed here. Its own would make all of Kueue a dependency.
 
 type workload struct {
-	metav1.PartialObjectMetadata `json:",inline"`
-	Spec                         struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
 		QueueName string   `json:"queueName"`
 		PodSets   []podSet `json:"podSets"`
 	} `json:"spec"`
@@ -46,15 +36,17 @@ type podSet struct {
 }
 
 type localQueue struct {
-	metav1.PartialObjectMetadata `json:",inline"`
-	Spec                         struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
 		ClusterQueue string `json:"clusterQueue"`
 	} `json:"spec"`
 }
 
 type clusterQueue struct {
-	metav1.PartialObjectMetadata `json:",inline"`
-	Spec                         struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
 		CohortName     string `json:"cohortName"`
 		ResourceGroups []struct {
 			Flavors []flavorQuotas `json:"flavors"`
@@ -88,8 +80,9 @@ func (q *clusterQueue) mostGPUs(flavor flavorQuotas) int64 {
 }
 
 type resourceFlavor struct {
-	metav1.PartialObjectMetadata `json:",inline"`
-	Spec                         struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
 		NodeLabels   map[string]string   `json:"nodeLabels"`
 		Tolerations  []corev1.Toleration `json:"tolerations"`
 		TopologyName string              `json:"topologyName"`
@@ -105,14 +98,22 @@ func (w *workload) finished() bool {
 	return meta.IsStatusConditionTrue(w.Status.Conditions, "Finished")
 }
 
-// trim drops what is no longer needed of a Workload that has stopped waiting. Kueue keeps many of those.
-func (w *workload) trim() {
-	if w.ManagedFields, w.Annotations = nil, nil; !w.reserved() && !w.finished() {
-		return
+func (w *workload) waiting() bool { return !w.reserved() && !w.finished() }
+
+// trimmed returns what is kept of a Workload. That is little once it has stopped waiting, since Kueue keeps many such.
+func (w *workload) trimmed() *workload {
+	kept := *w
+	kept.ManagedFields = nil
+	kept.Annotations = nil
+	if w.waiting() {
+		return &kept
 	}
+	kept.Spec.PodSets = make([]podSet, len(w.Spec.PodSets))
 	for i, set := range w.Spec.PodSets {
-		w.Spec.PodSets[i].Template = corev1.PodTemplateSpec{Spec: corev1.PodSpec{Overhead: set.Template.Spec.Overhead}}
+		kept.Spec.PodSets[i].Name = set.Name
+		kept.Spec.PodSets[i].Template.Spec.Overhead = set.Template.Spec.Overhead
 	}
+	return &kept
 }
 
 // least is the number of pods with which the Workload can be admitted.
@@ -130,61 +131,12 @@ func (p podSet) asks() names.SetKind {
 	return names.SetKind{}
 }
 
-func resourceOf(plural string) schema.GroupVersionResource {
-	return schema.FromAPIVersionAndKind(names.KueueVersion, "").GroupVersion().WithResource(plural)
+// asksForSets reports whether any of the Workload's pod sets does.
+func (w *workload) asksForSets() bool {
+	return slices.ContainsFunc(w.Spec.PodSets, func(set podSet) bool { return set.asks().GPUs > 0 })
 }
 
-// watched is the objects of one kind. It stays empty for as long as Kueue is not installed.
-type watched[T any] struct {
-	toolscache.Controller
-	store   toolscache.Store
-	changes *atomic.Int64
-}
-
-func watch[T any, Object interface {
-	*T
-	client.Object
-}](api dynamic.Interface, plural string, trim func(Object)) watched[T] {
-	objects, changes := api.Resource(resourceOf(plural)), &atomic.Int64{}
-	count := func(Object) { changes.Add(1) }
-	store, informer := toolscache.NewInformerWithOptions(toolscache.InformerOptions{
-		ListerWatcher: &toolscache.ListWatch{
-			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-				list, err := objects.List(ctx, options)
-				if apierrors.IsNotFound(err) {
-					err = fmt.Errorf("there are no %s in %s; is Kueue installed?", plural, names.KueueVersion)
-				}
-				return list, err
-			},
-			WatchFuncWithContext: objects.Watch,
-		},
-		ObjectType: &unstructured.Unstructured{},
-		Handler:    daemon.Handler(count, count),
-		Transform: daemon.Trim(func(whole *unstructured.Unstructured) Object {
-			object := Object(new(T))
-			if err := runtime.DefaultUnstructuredConverter.FromUnstructured(whole.Object, object); err != nil {
-				slog.Warn("reading one of Kueue's "+plural, "name", whole.GetName(), "error", err)
-			}
-			trim(object)
-			return object
-		}),
-	})
-	return watched[T]{informer, store, changes}
-}
-
-func dropManagedFields[Object client.Object](object Object) { object.SetManagedFields(nil) }
-
-// get returns the zero value for an object that does not exist.
-func (w watched[T]) get(namespace, name string) *T {
-	if object, found, _ := w.store.GetByKey(toolscache.NewObjectName(namespace, name).String()); found {
-		return object.(*T)
-	}
-	return new(T)
-}
-
-func (w watched[T]) all() (objects []*T) {
-	for _, object := range w.store.List() {
-		objects = append(objects, object.(*T))
-	}
-	return objects
+// ownedBy reports whether the Workload has an owner of the kind.
+func (w *workload) ownedBy(kind string) bool {
+	return slices.ContainsFunc(w.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == kind })
 }

@@ -2,16 +2,18 @@ package kueue
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -22,54 +24,61 @@ import (
 // asks for is raised instead, so that it limits nothing: Kueue may have to admit that Workload again.
 func RemoveCounts(ctx context.Context, api client.Client) error {
 	asked, err := askedFor(ctx, api)
-	var nodes corev1.NodeList
-	if err := errors.Join(err, api.List(ctx, &nodes)); err != nil {
-		return err
+	if err != nil {
+		return fmt.Errorf("reading Kueue's Workloads: %w", err)
 	}
 	if len(asked) > 0 {
-		slog.Warn("the nodes keep the resources that unfinished Workloads ask for",
-			"resources", slices.Sorted(maps.Keys(asked)))
+		slog.Warn("the nodes keep the resources that unfinished Workloads ask for", "resources", sets.List(asked))
 	}
-	for _, node := range nodes.Items {
+	return pagesOf(api, &corev1.NodeList{}).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+		node := item.(*corev1.Node)
 		changed := node.DeepCopy()
-		for _, list := range []corev1.ResourceList{changed.Status.Capacity, changed.Status.Allocatable} {
-			maps.DeleteFunc(list, func(name corev1.ResourceName, _ resource.Quantity) bool {
-				return names.SetKindOf(string(name)).GPUs > 0
-			})
-			for name := range asked {
-				if _, hasGPUs := list[names.GPUResource]; hasGPUs {
-					list[name] = *resource.NewQuantity(topology.MaxGPUs, resource.DecimalSI)
-				}
-			}
-		}
+		replaceCounts(changed.Status.Capacity, asked)
+		replaceCounts(changed.Status.Allocatable, asked)
 		if equality.Semantic.DeepEqual(changed.Status, node.Status) {
-			continue
+			return nil
 		}
-		if err := api.Status().Patch(ctx, changed, client.MergeFrom(&node)); client.IgnoreNotFound(err) != nil {
-			return err
-		}
-	}
-	return nil
+		return client.IgnoreNotFound(api.Status().Patch(ctx, changed, client.MergeFrom(node)))
+	})
 }
 
-func askedFor(ctx context.Context, api client.Client) (map[corev1.ResourceName]bool, error) {
-	var list unstructured.UnstructuredList
-	list.SetAPIVersion(names.KueueVersion)
-	list.SetKind("WorkloadList")
-	if err := api.List(ctx, &list); client.IgnoreNotFound(err) != nil {
-		return nil, err
+// replaceCounts drops a node's counts. If the node has GPUs, it gets those that are asked for, at their highest.
+func replaceCounts(list corev1.ResourceList, asked sets.Set[corev1.ResourceName]) {
+	maps.DeleteFunc(list, isCount)
+	if _, hasGPUs := list[names.GPUResource]; !hasGPUs {
+		return
 	}
-	asked := map[corev1.ResourceName]bool{}
-	for _, item := range list.Items {
+	for name := range asked {
+		list[name] = *resource.NewQuantity(topology.MaxGPUs, resource.DecimalSI)
+	}
+}
+
+// askedFor returns the counts that unfinished Workloads ask for. There are none if Kueue is not installed.
+func askedFor(ctx context.Context, api client.Client) (sets.Set[corev1.ResourceName], error) {
+	empty := &unstructured.UnstructuredList{}
+	empty.SetGroupVersionKind(groupVersion.WithKind("WorkloadList"))
+	asked := sets.New[corev1.ResourceName]()
+	err := pagesOf(api, empty).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
 		var w workload
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &w); err != nil {
-			return nil, err
+		err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.(*unstructured.Unstructured).Object, &w)
+		if err != nil || w.finished() {
+			return err
 		}
 		for _, set := range w.Spec.PodSets {
-			if kind := set.asks(); kind.GPUs > 0 && !w.finished() {
-				asked[corev1.ResourceName(kind.Resource())] = true
+			if kind := set.asks(); kind.GPUs > 0 {
+				asked.Insert(corev1.ResourceName(kind.Resource()))
 			}
 		}
-	}
-	return asked, nil
+		return nil
+	})
+	return asked, client.IgnoreNotFound(err)
+}
+
+// pagesOf returns a pager over all objects of the empty list's kind.
+func pagesOf(api client.Reader, empty client.ObjectList) *pager.ListPager {
+	return pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		page := empty.DeepCopyObject().(client.ObjectList)
+		err := api.List(ctx, page, client.Limit(options.Limit), client.Continue(options.Continue))
+		return page, err
+	})
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"time"
 
@@ -18,50 +17,116 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 )
 
-// reviewAfter is how soon a Workload stops asking for sets that it would wait for in vain.
-const reviewAfter, offerAgainAfter = 5 * time.Second, time.Minute
+const (
+	// resyncAfter covers for what changes with time alone while Workloads wait, such as the length of an outage.
+	resyncAfter = time.Minute
+	// A Workload that the webhook has left alone is offered again after firstPause, and then ever more rarely.
+	firstPause = time.Second
+	lastPause  = time.Minute
+)
 
-// Handle has a Workload ask for sets from its creation on, since Kueue may admit it at once.
-func (b *Bridge) Handle(ctx context.Context, request admission.Request) admission.Response {
-	var w workload
-	if err := json.Unmarshal(request.Object.Raw, &w); err != nil {
-		return admission.Errored(http.StatusBadRequest, fmt.Errorf("reading the Workload: %w", err))
-	}
-	if w.Namespace = request.Namespace; w.reserved() || w.finished() || !b.ready() {
-		return admission.Allowed("")
-	}
-	patch, err := b.patchFor(ctx, &w)
-	if err != nil {
-		return admission.Allowed("").WithWarnings(names.Project + " leaves the Workload as it is: " + err.Error())
-	}
-	return admission.Patched("", patch...)
+// offer is the back-off of a Workload that should ask for sets, and asks for none.
+type offer struct {
+	next  time.Time
+	pause time.Duration
 }
 
-// patchFor is empty if the Workload asks for what it needs.
-func (b *Bridge) patchFor(ctx context.Context, w *workload) (patch []jsonpatch.Operation, err error) {
-	for i, kind := range newJudge(b.cache.Snapshot(), b.flavorsOf).needs(w) {
+// after returns the back-off that follows an offer at the given time.
+func (o offer) after(now time.Time) offer {
+	pause := min(max(2*o.pause, firstPause), lastPause)
+	return offer{next: now.Add(pause), pause: pause}
+}
+
+// review queues the waiting Workloads that ask for other sets than they need. It runs again when a wait ends.
+func (b *Bridge) review(ctx context.Context, _ allObjects) (reconcile.Result, error) {
+	if !b.ready() {
+		return reconcile.Result{}, nil
+	}
+	s := b.cluster.Snapshot()
+	if s.Standby {
+		return reconcile.Result{}, nil
+	}
+	workloads, err := b.workloads(ctx)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	workloads = slices.DeleteFunc(workloads, func(w workload) bool { return !w.waiting() })
+	judge := b.newJudge(ctx, s)
+	offers := map[types.UID]offer{}
+	for _, w := range workloads {
+		asks := func(set podSet, kind names.SetKind) bool { return set.asks() == kind }
+		if slices.EqualFunc(w.Spec.PodSets, judge.needs(&w), asks) {
+			continue
+		}
+		if !w.asksForSets() {
+			last := b.offers[w.UID]
+			if s.Now.Before(last.next) {
+				offers[w.UID] = last
+				continue
+			}
+			offers[w.UID] = last.after(s.Now)
+		}
+		if key := client.ObjectKeyFromObject(&w); b.edits.NumRequeues(key) == 0 { // or else it backs off
+			b.edits.Add(key)
+		}
+	}
+	b.offers = offers
+	if len(workloads) == 0 {
+		return reconcile.Result{}, nil
+	}
+	again := min(resyncAfter, judge.shortestWait)
+	for _, offer := range offers {
+		again = min(again, offer.next.Sub(s.Now))
+	}
+	return reconcile.Result{RequeueAfter: again}, nil
+}
+
+// edit corrects what a Workload asks for. One that asks for no sets gets an empty patch. That offers it to the
+// webhook, unless an admin has told the API server to leave its namespace alone.
+func (b *Bridge) edit(ctx context.Context, key client.ObjectKey) (reconcile.Result, error) {
+	err := b.patchWorkload(ctx, key)
+	if client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) { // the newer version brings a review
+		return reconcile.Result{}, fmt.Errorf("changing the sets that the Workload %s asks for: %w", key, err)
+	}
+	return reconcile.Result{}, nil
+}
+
+func (b *Bridge) patchWorkload(ctx context.Context, key client.ObjectKey) error {
+	var w workload
+	if err := b.get(ctx, key.Namespace, key.Name, &w); err != nil || !w.waiting() {
+		return err
+	}
+	patch := []jsonpatch.Operation{}
+	if w.asksForSets() {
+		changes, err := b.patchFor(ctx, &w)
+		if err != nil || len(changes) == 0 {
+			return err
+		}
+		patch = append(patch, jsonpatch.NewOperation("replace", "/metadata/resourceVersion", w.ResourceVersion))
+		patch = append(patch, changes...)
+	}
+	encoded, _ := json.Marshal(patch) // it has no value that JSON lacks
+	reference := &workload{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
+	return b.api.Client.Patch(ctx, reference, client.RawPatch(types.JSONPatchType, encoded))
+}
+
+// patchFor returns the changes after which the Workload asks for what it needs.
+func (b *Bridge) patchFor(ctx context.Context, w *workload) ([]jsonpatch.Operation, error) {
+	var patch []jsonpatch.Operation
+	for i, kind := range b.newJudge(ctx, b.cluster.Snapshot()).needs(w) {
 		set := w.Spec.PodSets[i]
 		if kind == set.asks() {
 			continue
 		}
-		overhead := corev1.ResourceList{}
-		maps.Copy(overhead, set.Template.Spec.Overhead)
-		// Kueue adds a runtime class's overhead only where a template has none.
-		if name := set.Template.Spec.RuntimeClassName; name != nil && len(overhead) == 0 {
-			var class nodev1.RuntimeClass
-			if err := b.api.Get(ctx, client.ObjectKey{Name: *name}, &class); err != nil {
-				return nil, err
-			}
-			if class.Overhead != nil {
-				maps.Copy(overhead, class.Overhead.PodFixed)
-			}
+		overhead, err := b.otherOverhead(ctx, set)
+		if err != nil {
+			return nil, err
 		}
-		if delete(overhead, corev1.ResourceName(set.asks().Resource())); kind.GPUs > 0 {
+		if kind.GPUs > 0 {
 			overhead[corev1.ResourceName(kind.Resource())] = resource.MustParse("1")
 		}
 		path := fmt.Sprintf("/spec/podSets/%d/template/spec/overhead", i)
@@ -70,51 +135,27 @@ func (b *Bridge) patchFor(ctx context.Context, w *workload) (patch []jsonpatch.O
 	return patch, nil
 }
 
-func (w *workload) asksForSets() bool {
-	return slices.ContainsFunc(w.Spec.PodSets, func(set podSet) bool { return set.asks().GPUs > 0 })
-}
-
-// review finds the waiting Workloads that ask for other sets than they need.
-func (b *Bridge) review(context.Context, allObjects) (reconcile.Result, error) {
-	again := reconcile.Result{RequeueAfter: reviewAfter}
-	if !b.ready() || b.cache.Snapshot().Standby {
-		return again, nil
-	}
-	maps.DeleteFunc(b.offered, func(_ types.UID, at time.Time) bool { return time.Since(at) > offerAgainAfter })
-	judge := newJudge(b.cache.Snapshot(), b.flavorsOf)
-	asks := func(set podSet, kind names.SetKind) bool { return set.asks() == kind }
-	for _, w := range b.workloads.all() {
-		_, offered := b.offered[w.UID]
-		if w.reserved() || w.finished() || offered && !w.asksForSets() ||
-			slices.EqualFunc(w.Spec.PodSets, judge.needs(w), asks) {
-			continue
+// otherOverhead returns a copy of the overhead that Kueue counts for the pods, without any sets. Kueue adds that of a
+// runtime class only where a template has none.
+func (b *Bridge) otherOverhead(ctx context.Context, set podSet) (corev1.ResourceList, error) {
+	spec := set.Template.Spec
+	given := spec.Overhead
+	if spec.RuntimeClassName != nil && len(given) == 0 {
+		var class nodev1.RuntimeClass
+		if err := b.get(ctx, "", *spec.RuntimeClassName, &class); err != nil {
+			return nil, err
 		}
-		if b.edits.Add(client.ObjectKeyFromObject(w)); !w.asksForSets() {
-			b.offered[w.UID] = time.Now()
+		if class.Overhead != nil {
+			given = class.Overhead.PodFixed
 		}
 	}
-	return again, nil
+	overhead := corev1.ResourceList{}
+	maps.Copy(overhead, given)
+	maps.DeleteFunc(overhead, isCount)
+	return overhead, nil
 }
 
-// edit gives a Workload that asks for no sets a patch that changes nothing. That offers it to the webhook, unless
-// an admin has told the API server to leave its namespace alone.
-func (b *Bridge) edit(ctx context.Context, key client.ObjectKey) (_ reconcile.Result, err error) {
-	var patch []jsonpatch.Operation
-	w := b.workloads.get(key.Namespace, key.Name)
-	if w.Name == "" || w.reserved() {
-		return reconcile.Result{}, nil
-	}
-	if w.asksForSets() {
-		patch, err = b.patchFor(ctx, w)
-	}
-	if err == nil {
-		unchanged := jsonpatch.NewOperation("replace", "/metadata/resourceVersion", w.ResourceVersion)
-		encoded, _ := json.Marshal(append(patch, unchanged)) // it has no value that JSON lacks
-		workloads := b.objects.Resource(resourceOf("workloads")).Namespace(w.Namespace)
-		_, err = workloads.Patch(ctx, w.Name, types.JSONPatchType, encoded, metav1.PatchOptions{})
-	}
-	if client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) { // a later review sees the newer version
-		return reconcile.Result{}, fmt.Errorf("changing the sets that the Workload %s asks for: %w", key, err)
-	}
-	return reconcile.Result{}, nil
+// isCount reports whether an entry of a resource list is one of our counts of sets.
+func isCount(name corev1.ResourceName, _ resource.Quantity) bool {
+	return names.SetKindOf(string(name)).GPUs > 0
 }
