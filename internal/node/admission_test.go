@@ -83,6 +83,7 @@ func TestPromisedGPUsAreTakenLast(t *testing.T) {
 
 func TestServesWithoutTheAPIServer(t *testing.T) {
 	withRig(t, func(_ *testing.T, r *rig) {
+		r.apiHangs = true
 		r.admit(newPod("unseen", 4), all&^set(1), set(4, 5, 6, 7))
 	})
 }
@@ -211,6 +212,7 @@ func TestRequireIsEnforcedAtAdmission(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, func(t *testing.T, r *rig) {
 				pod := pod(r)
+				r.list(pod, 0)
 				if err := r.give(set(3, 4)); err == nil || !strings.Contains(err.Error(), "policy is require") {
 					t.Errorf("error = %v", err)
 				}
@@ -226,7 +228,8 @@ func TestARequirePodLeavesAPromiseThatIsNotLinked(t *testing.T) {
 	})
 }
 
-func TestAPodThatWasNotIdentifiedIsReportedAfterwards(t *testing.T) {
+// The API server has such a pod only after its admission.
+func TestAStaticPodIsReportedAfterwards(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		go r.audit(t.Context())
 		pod := newPod("pod", 2, lab.WithPolicy(names.Require), promised(0, 1))

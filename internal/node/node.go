@@ -84,6 +84,8 @@ func New(o Options, api daemon.API, registry prometheus.Registerer) *Plugin {
 	p.ledger = ledger.New(p.ledgerFile.Load(), &p.changes, p.server.Admitted)
 	p.server.Ledger, p.server.Lister = p.ledger, ledger.NewLister(p.ledger, o.PodResources)
 	p.server.Node, p.server.Published, p.server.CheckRuntime = p.node.Load, p.published.Load, p.checkOperator
+	p.server.LastNode = p.lastNode.Load
+	p.server.ReadPods = p.readPods
 	p.reporter = &publisher.HealthReporter{State: p.server.State, Events: &p.events}
 	p.publisher = publisher.Publisher{Options: o.Options, Client: api.Client, State: p.reporter.Update}
 	registry.MustRegister(prometheus.CollectorFunc(p.reporter.Collect))
@@ -109,6 +111,13 @@ func Watched(nodeName string) map[client.Object]cache.ByObject {
 			Transform: daemon.Trim(func(pod *corev1.Pod) *corev1.Pod { return pod }), // keeps the managed fields
 		},
 	}
+}
+
+// readPods returns the node's pods as of now.
+func (p *Plugin) readPods(ctx context.Context) ([]corev1.Pod, error) {
+	var pods corev1.PodList
+	err := p.api.List(ctx, &pods, client.MatchingFields{"spec.nodeName": p.options.NodeName})
+	return pods.Items, err
 }
 
 // setNode takes nil for a Node that is gone.

@@ -44,6 +44,11 @@ type rig struct {
 	// listed is nil while the pod-resources API is down.
 	listed kubelet.Pods
 	lists  []time.Time
+
+	// unseen are the pods that the API server has, and the watch does not show.
+	unseen   []corev1.Pod
+	apiHangs bool
+	reads    int
 }
 
 const all topology.Set = 0xff
@@ -63,6 +68,7 @@ func newRigThat(t *testing.T, dir string, does deviceplugin.PublishOnly) *rig {
 	options := deviceplugin.Options{NodeName: "node", Dir: kubelet.Dir{Path: dir}, PublishOnly: does}
 	r.Plugin = New(Options{Options: options, PodResources: r}, daemon.API{Events: r.recorder}, r.registry)
 	r.plugin = r.server.Plugin(names.GPUResource)
+	r.server.ReadPods = r.readStored
 	r.setNode(&corev1.Node{})
 	r.startWith(config.EnvVar, nil)
 	return r
@@ -117,6 +123,19 @@ func (r *rig) List(context.Context) (kubelet.Pods, error) {
 		return nil, errors.New("down")
 	}
 	return maps.Clone(r.listed), nil
+}
+
+func (r *rig) readStored(ctx context.Context) ([]corev1.Pod, error) {
+	r.reads++
+	if r.apiHangs {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	var pods []corev1.Pod
+	for _, pod := range r.ledger.Snapshot().Pods {
+		pods = append(pods, *pod)
+	}
+	return append(pods, r.unseen...), nil
 }
 
 func uuids(gpus topology.Set) (ids []string) {
@@ -179,7 +198,7 @@ func (r *rig) within(limit time.Duration) func() {
 
 func (r *rig) ask(size int, available, must topology.Set) topology.Set {
 	r.t.Helper()
-	defer r.within(time.Second)()
+	defer r.within(2 * time.Second)()
 	reply, err := r.plugin.GetPreferredAllocation(r.t.Context(), &pluginapi.PreferredAllocationRequest{
 		ContainerRequests: []*pluginapi.ContainerPreferredAllocationRequest{{
 			AllocationSize: int32(size), AvailableDeviceIDs: uuids(available | must), MustIncludeDeviceIDs: uuids(must),
@@ -198,7 +217,7 @@ func (r *rig) allocate(ids []string) (*pluginapi.AllocateResponse, error) {
 
 func (r *rig) give(gpus topology.Set) error {
 	r.t.Helper()
-	defer r.within(time.Second)()
+	defer r.within(2 * time.Second)()
 	reply, err := r.allocate(uuids(gpus))
 	if err != nil {
 		return err

@@ -127,9 +127,7 @@ func (p plugin) preferWhole(ctx context.Context, request *preference) ([]string,
 		return nil, p.errUnknown(gone)
 	}
 	call := ledger.Call{Size: size, MustInclude: t.UUIDs(given), Available: t.UUIDs(available &^ given)}
-	call.Listing = p.Lister.ForAdmission(ctx)
-	a := p.Ledger.Identify(ctx, call)
-	p.Ledger.Expect(a)
+	a := p.identify(ctx, call)
 	uuids := p.choose(call, a)
 	if a.Pod == nil {
 		slog.Warn("could not tell which pod is being admitted; chose its GPUs without a promise", "gpus", uuids)
@@ -139,50 +137,47 @@ func (p plugin) preferWhole(ctx context.Context, request *preference) ([]string,
 
 // preferShared chooses slices or replicas. They carry no promise, so the pod matters only if it must not have them.
 func (p plugin) preferShared(ctx context.Context, request *preference) ([]string, error) {
-	var pod *corev1.Pod
 	size := int(request.GetAllocationSize())
 	if p.resource == names.GPUResource {
-		pod = p.Ledger.Identify(ctx, ledger.Call{Size: size, Listing: p.Lister.ForAdmission(ctx)}).Pod
+		p.identify(ctx, ledger.Call{Size: size, MustInclude: request.GetMustIncludeDeviceIDs()})
 	}
 	state := p.State()
 	given, unknown := state.Resources.find(p.resource, request.GetMustIncludeDeviceIDs())
 	free, _ := state.Resources.find(p.resource, request.GetAvailableDeviceIDs()) // the kubelet's list may trail ours
-	switch {
-	case len(unknown) > 0:
+	if len(unknown) > 0 {
 		return nil, p.errUnknown(unknown)
-	case pod != nil && p.needsLinks(pod):
-		p.Ledger.Reject(pod)
-		return nil, p.refuse(pod, "the pod's policy is require, but this node's %s are MIG slices or replicas, "+
-			"which are never linked; %s", names.GPUResource, useScheduler)
 	}
 	return state.Resources.prefer(p.resource, slices.DeleteFunc(free, state.outOfService), given, size), nil
 }
 
-const useScheduler = "create it again with schedulerName " + names.Project + " and without nodeName"
-
-// allocateWhole is the last check, and records what the kubelet really gave. It must be instant and must not
+// allocateWhole is the last check, and records what the kubelet really gave. It should be instant and should not
 // list pods: a listing during Allocate can make the kubelet forget the allocation and repeat it.
 func (p plugin) allocateWhole(ctx context.Context, request *pluginapi.ContainerAllocateRequest) (*reply, error) {
-	ids, before := request.GetDevicesIds(), p.GPUs()
-	p.Ledger.AwaitAllocate(ctx, before.Topology.UUIDs(before.Set(ids...)), p.Aligned())
+	ids := request.GetDevicesIds()
+	runsOn := func(suspect ledger.Suspect) string {
+		now := p.GPUs()
+		all := now.Set(ids...) | now.Set(suspect.Holder.GPUs...)
+		if now.Topology.Linked(all) {
+			return ""
+		}
+		return describe.Set(now.Topology, all)
+	}
+	before := p.GPUs()
+	a := p.awaitAdmission(ctx, before.Topology.UUIDs(before.Set(ids...)), runsOn)
 	state := p.State()
 	devices, err := p.find(state, ids)
 	if err != nil {
 		return nil, err
 	}
 	t, gpus := state.Topology, state.Set(ids...)
-	a, err := p.Ledger.Allocate(t.UUIDs(gpus), func(a ledger.Admission) error {
+	err = p.Ledger.Allocate(a, t.UUIDs(gpus), func(a ledger.Admission) error {
 		for holder, held := range a.Held {
 			if shared := state.Set(held...) & gpus; shared != 0 {
 				const clash = "the kubelet chose GPUs %s, but pod %s still holds %s; create the pod again"
 				return p.refuse(a.Pod, clash, gpus, holder, shared)
 			}
 		}
-		if all := gpus | state.Set(a.Holder.GPUs...); a.Pod != nil && !t.Linked(all) && p.requiresLinked(a.Pod) {
-			const split = "the pod's policy is require, but it would run on %s; " + useScheduler
-			return p.refuse(a.Pod, split, describe.Set(t, all))
-		}
-		return nil
+		return p.checkRequire(a, runsOn)
 	})
 	if err != nil {
 		return nil, err
@@ -195,7 +190,7 @@ func (p plugin) allocateWhole(ctx context.Context, request *pluginapi.ContainerA
 	return reply, nil
 }
 
-func (p plugin) allocateShared(_ context.Context, request *pluginapi.ContainerAllocateRequest) (*reply, error) {
+func (p plugin) allocateShared(ctx context.Context, request *pluginapi.ContainerAllocateRequest) (*reply, error) {
 	state := p.State()
 	devices, err := p.find(state, request.GetDevicesIds())
 	if err != nil {
@@ -204,6 +199,14 @@ func (p plugin) allocateShared(_ context.Context, request *pluginapi.ContainerAl
 	if _, replica := Split(devices[0].ID); replica && len(devices) > 1 && state.Resources.Settings.TimeSlicing.OnlyOne {
 		return nil, p.refuse(nil, "the container asks for %d of %s, but this node's failRequestsGreaterThanOne "+
 			"allows one replica; ask for 1", len(devices), p.resource)
+	}
+	if p.resource == names.GPUResource {
+		ids := request.GetDevicesIds()
+		runsOn := neverLinked(ids)
+		check := func(a ledger.Admission) error { return p.checkRequire(a, runsOn) }
+		if err := p.Ledger.Allocate(p.awaitAdmission(ctx, ids, runsOn), ids, check); err != nil {
+			return nil, err
+		}
 	}
 	return state.Resources.Reply(devices), nil
 }

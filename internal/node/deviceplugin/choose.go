@@ -69,32 +69,13 @@ func (g GPUs) best(pod *corev1.Pod, request allocator.Request, avoid topology.Se
 	return gpus
 }
 
-// requiresLinked reports whether the pod's policy is require. A policy that is mistyped is not:
-// the extender turns such a pod away, and one that bypassed it is not worth failing for good.
-func (s *Server) requiresLinked(pod *corev1.Pod) bool {
-	request, _ := gpupod.Request(pod, s.DefaultPolicy)
-	if request.Policy == "" && pod.Annotations[names.PolicyAnnotation] != "" {
-		return false
-	}
-	var label names.Policy
-	if node := s.Node(); node != nil {
-		label = names.Policy(node.Labels[names.PolicyLabel])
-	}
-	policy, _ := request.PolicyOn(label)
-	return policy == names.Require
-}
-
-func (s *Server) needsLinks(pod *corev1.Pod) bool {
-	return gpupod.GPUs(pod) > 1 && s.requiresLinked(pod)
-}
-
 // Admitted tells the user of any surprise in the GPUs that a pod has got. It does not call the ledger.
 func (s *Server) Admitted(pod *corev1.Pod, uuids []string) {
 	const required = "The pod's policy is require, but it runs on "
 	gpus := s.GPUs()
 	t, got, promise := gpus.Topology, gpus.Set(uuids...), gpupod.Promise(pod)
 	if got == 0 { // they are slices or replicas, or another plugin's devices
-		if !s.Observing() && s.needsLinks(pod) {
+		if !s.Observing() && gpupod.GPUs(pod) > 1 && s.requiresLinked(pod) {
 			s.Events.WarnPod(pod, names.ReasonSplit, required+"MIG slices or replicas, which are never linked")
 		}
 		return

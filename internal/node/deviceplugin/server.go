@@ -64,16 +64,19 @@ type Options struct {
 // Aligned reports whether the kubelet narrows the choice of GPUs by NUMA node.
 func (o Options) Aligned() bool { return o.ReportNUMA && o.NUMAPolicy != names.NUMANone }
 
-// Server answers the kubelet from memory: no call waits for the driver, and none more than a second for the API server.
+// Server answers the kubelet from memory. No call waits for the driver, and only one whose pod is in doubt asks the
+// API server.
 // Set its exported fields before use.
 type Server struct {
 	Options
 	*Store
 	Ledger *ledger.Ledger
 	Lister *ledger.Lister
-	// Node and Published return the API server's objects as last seen, or nil.
-	Node      func() *corev1.Node
-	Published func() *v1alpha1.GPUTopology
+	// Node and Published return the API server's objects as last seen, or nil. LastNode outlasts a Node's deletion.
+	Node, LastNode func() *corev1.Node
+	Published      func() *v1alpha1.GPUTopology
+	// ReadPods asks the API server itself for the node's pods.
+	ReadPods func(context.Context) ([]corev1.Pod, error)
 	// CheckRuntime is called each time that serving begins. An error ends [Server.Run].
 	CheckRuntime func(context.Context) error
 

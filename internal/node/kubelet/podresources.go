@@ -3,6 +3,8 @@ package kubelet
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -27,6 +29,9 @@ type Listing map[types.NamespacedName]PodDevices
 
 // PodDevices gives the device IDs of each container that has any.
 type PodDevices map[string][]string
+
+// IDs returns the devices of all containers.
+func (d PodDevices) IDs() []string { return slices.Concat(slices.Collect(maps.Values(d))...) }
 
 // Of keeps every pod, and the devices of one resource. It returns nil for nil.
 func (p Pods) Of(resource string) Listing {

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/node/kubelet"
@@ -23,22 +24,36 @@ type Call struct {
 	MustInclude, Available []string
 	// Listing is nil if the kubelet was not asked, or did not answer.
 	Listing kubelet.Listing
+	// Pods are the node's pods as the API server had them during the call. It is nil if the watch has to do.
+	Pods map[types.NamespacedName]*corev1.Pod
+}
+
+// WithPods returns the call with the API server's answer.
+func (c Call) WithPods(pods []corev1.Pod) Call {
+	c.Pods = map[types.NamespacedName]*corev1.Pod{}
+	for i := range pods {
+		c.Pods[client.ObjectKeyFromObject(&pods[i])] = &pods[i]
+	}
+	return c
 }
 
 // Admission is what the ledger has worked out about a call.
 type Admission struct {
+	Call Call
 	// Pod is nil if it cannot tell. Otherwise Holder is what the pod had before this call.
 	Pod    *corev1.Pod
 	Holder Holder
-	// Candidates are the pods that it could be.
+	// Certain is true if Pod is the only suspect. Otherwise it is a guess.
+	Certain  bool
+	Suspects []Suspect
+	// Candidates are the likely ones among the pods that are known.
 	Candidates []*corev1.Pod
 	// Held has the GPUs that the holders or the listing show for each other pod.
 	Held map[types.NamespacedName][]string
 	// Live has each live pod, with the GPUs that it has been given so far.
 	Live map[*corev1.Pod][]string
 
-	call Call
-	at   time.Time
+	at time.Time
 }
 
 // HeldByOthers returns all of Held.
@@ -55,7 +70,7 @@ func (l *Ledger) Identify(ctx context.Context, c Call) (a Admission) {
 		defer l.mu.Unlock()
 		l.releaseEnded(c)
 		l.unclaimed = without(l.unclaimed, c.Available)
-		a = l.withOthers(l.admission(c, l.candidates(c)))
+		a = l.admission(c, l.candidates(c))
 		for name, devices := range c.Listing {
 			if len(devices) == 0 && l.pods[name] == nil {
 				return false // our watch is behind, and this may be the pod
@@ -67,51 +82,78 @@ func (l *Ledger) Identify(ctx context.Context, c Call) (a Admission) {
 	return a
 }
 
+// Reconsider returns the admission of a call about which more is known than before. It does not wait.
+func (l *Ledger) Reconsider(c Call) Admission {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.admission(c, l.candidates(c))
+}
+
 // Expect keeps an admission for the Allocate that follows.
 func (l *Ledger) Expect(a Admission) {
 	defer l.edit()()
 	l.expected, l.expected.at = a, time.Now()
 }
 
-// AwaitAllocate waits for the watch of the pods to show two things: the end of a pod that seems to hold one of the
-// GPUs and, if aligned, a pod for which the Topology Manager has left no choice and so no preference call.
-func (l *Ledger) AwaitAllocate(ctx context.Context, uuids []string, aligned bool) {
+// AwaitAllocate returns the admission of an Allocate. It waits for the watch of the pods to show two things: the end
+// of a pod that seems to hold one of the GPUs and, if aligned, a pod for which the Topology Manager has left no choice
+// and so no preference call.
+func (l *Ledger) AwaitAllocate(ctx context.Context, uuids []string, aligned bool) (a Admission) {
 	l.changes.Await(ctx, func() bool {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		a := l.allocating(uuids)
+		a = l.allocating(uuids)
 		unseen := aligned && a.Pod == nil && a.at.IsZero()
 		return !unseen && common(uuids, a.HeldByOthers()) == 0
 	})
+	return a
 }
 
 // Allocate records the GPUs that the kubelet gave to a container, unless check, which runs under the lock, refuses.
-func (l *Ledger) Allocate(uuids []string, check func(Admission) error) (Admission, error) {
+func (l *Ledger) Allocate(a Admission, uuids []string, check func(Admission) error) error {
 	defer l.edit()()
-	a := l.allocating(uuids)
 	l.expected = Admission{}
-	err := check(a)
-	switch {
-	case err != nil:
-		delete(l.holders, a.Holder.UID) // the kubelet frees what the pod's earlier containers got
-	case a.Pod == nil:
-		l.unclaimed, l.unclaimedAt = union(l.unclaimed, uuids), time.Now()
-	case l.live(a.Holder):
-		l.record(a.Pod, a.Holder.after(gpupod.Steps(a.Pod), a.Holder.Steps, uuids))
+	if err := check(l.withOthers(a)); err != nil {
+		l.reject(a)
+		return err
 	}
-	return a, err
+	if a.Certain && l.live(a.Holder) {
+		l.trail = trail{}
+	} else {
+		l.trail = l.trail.with(a.Call, uuids)
+	}
+	if a.Pod == nil {
+		l.unclaimed = union(l.unclaimed, uuids)
+		l.unclaimedAt = time.Now()
+		return nil
+	}
+	watched := l.pods[a.Holder.Key()]
+	aheadOfWatch := a.Call.Pods != nil && (watched == nil || watched.UID != a.Pod.UID)
+	if !l.live(a.Holder) && !aheadOfWatch {
+		return nil // the pod has ended meanwhile
+	}
+	l.record(a.Pod, a.Holder.after(gpupod.Steps(a.Pod), a.Holder.Steps, uuids))
+	if a.Certain {
+		l.guessed.Delete(a.Pod.UID)
+	} else {
+		l.guessed.Insert(a.Pod.UID)
+	}
+	return nil
 }
 
-// Reject frees what a pod's earlier containers got, as the kubelet does when a call fails.
-func (l *Ledger) Reject(pod *corev1.Pod) {
-	defer l.edit()()
-	delete(l.holders, pod.UID)
+// reject frees what the pod's earlier containers got, as the kubelet does when a call fails.
+func (l *Ledger) reject(a Admission) {
+	l.trail = trail{}
+	delete(l.holders, a.Holder.UID)
+	if a.Certain {
+		l.rejected.Insert(a.Pod.UID)
+	}
 }
 
 // allocating returns the admission of an Allocate. The kubelet skips the preference call before it when
 // init containers' GPUs cover the request, or when the GPUs of a NUMA node match it exactly.
 func (l *Ledger) allocating(uuids []string) Admission {
-	if l.expected.call.Size == len(uuids) && time.Since(l.expected.at) < admissionTime {
+	if l.expected.Call.Size == len(uuids) && time.Since(l.expected.at) < admissionTime {
 		return l.withOthers(l.expected)
 	}
 	c := Call{Size: len(uuids), MustInclude: uuids}
@@ -120,7 +162,7 @@ func (l *Ledger) allocating(uuids []string) Admission {
 	if len(pods) > 1 {
 		pods = slices.DeleteFunc(pods, unpromised)
 	}
-	return l.withOthers(l.admission(c, pods))
+	return l.admission(c, pods)
 }
 
 // candidates returns the pods that the kubelet could be admitting with this call. The kubelet admits
@@ -129,17 +171,15 @@ func (l *Ledger) candidates(c Call) (found []*corev1.Pod) {
 	if common(c.MustInclude, l.unclaimed) > 0 {
 		return nil // a later container of a pod that was not identified
 	}
-	for name, pod := range l.pods {
-		devices, listed := c.Listing[name]
-		if c.Listing != nil && !listed || !gpupod.Live(pod) || started(pod) {
+	for name, pod := range l.podsOf(c) {
+		if !l.mayBeAdmitted(c, name, pod) || started(pod) {
 			continue
 		}
 		steps := gpupod.Steps(pod)
-		h := l.holder(pod).withListed(steps, devices)
-		// The kubelet takes as many GPUs from earlier init containers as it can.
-		switch reused := common(h.Reusable, c.MustInclude); {
-		case h.Steps >= len(steps), steps[h.Steps].GPUs != c.Size, reused != min(len(h.Reusable), c.Size):
-		case reused > 0:
+		h := l.holder(pod).withListed(steps, c.Listing[name])
+		switch {
+		case !h.isNext(steps, c):
+		case common(h.Reusable, c.MustInclude) > 0:
 			return []*corev1.Pod{pod} // no other pod could be given these
 		default:
 			found = append(found, pod)
@@ -148,13 +188,35 @@ func (l *Ledger) candidates(c Call) (found []*corev1.Pod) {
 	return found
 }
 
-func (l *Ledger) admission(c Call, candidates []*corev1.Pod) Admission {
-	a := Admission{call: c, Candidates: candidates}
-	if len(candidates) == 1 {
-		a.Pod, a.Holder = candidates[0], l.holder(candidates[0])
-		a.Holder = a.Holder.withListed(gpupod.Steps(a.Pod), c.Listing[a.Holder.Key()])
+// podsOf returns the latest pods that are known for a call.
+func (l *Ledger) podsOf(c Call) map[types.NamespacedName]*corev1.Pod {
+	if c.Pods != nil {
+		return c.Pods
 	}
-	return a
+	return l.pods
+}
+
+// mayBeAdmitted rules out the pods that have ended or have been refused, and those that the kubelet does not list.
+func (l *Ledger) mayBeAdmitted(c Call, name types.NamespacedName, pod *corev1.Pod) bool {
+	_, listed := c.Listing[name]
+	return (listed || c.Listing == nil) && gpupod.Live(pod) && !l.rejected.Has(pod.UID)
+}
+
+// admission takes the only suspect for the pod or, as a guess, the only candidate.
+func (l *Ledger) admission(c Call, candidates []*corev1.Pod) Admission {
+	a := Admission{Call: c, Candidates: candidates, Suspects: l.suspects(c)}
+	only := a.Suspects[0]
+	switch {
+	case len(a.Suspects) == 1 && only.Holder.UID != "":
+		a.Certain = true
+		a.Pod = only.Pod
+		a.Holder = only.Holder
+		a.Candidates = []*corev1.Pod{only.Pod}
+	case len(candidates) == 1:
+		a.Pod = candidates[0]
+		a.Holder = l.holder(a.Pod).withListed(gpupod.Steps(a.Pod), c.Listing[client.ObjectKeyFromObject(a.Pod)])
+	}
+	return l.withOthers(a)
 }
 
 // withOthers brings Held and Live up to date.
@@ -165,12 +227,12 @@ func (l *Ledger) withOthers(a Admission) Admission {
 			a.Held[h.Key()] = append(a.Held[h.Key()], h.GPUs...)
 		}
 	}
-	for name, devices := range a.call.Listing {
+	for name, devices := range a.Call.Listing {
 		for _, uuids := range devices {
 			a.Held[name] = append(a.Held[name], without(uuids, a.Holder.GPUs)...)
 		}
 	}
-	for _, pod := range l.pods {
+	for _, pod := range l.podsOf(a.Call) {
 		if gpupod.Live(pod) {
 			a.Live[pod] = l.holders[pod.UID].GPUs
 		}

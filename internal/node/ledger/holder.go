@@ -63,11 +63,23 @@ func (h Holder) after(steps []gpupod.Step, at int, uuids []string) Holder {
 	return h
 }
 
+// emptied returns the holder as it was before its pod's admission.
+func (h Holder) emptied() Holder { return Holder{UID: h.UID, Namespace: h.Namespace, Name: h.Name} }
+
+// isNext reports whether a call fits the pod's next container. The kubelet takes as many GPUs from earlier
+// init containers as it can.
+func (h Holder) isNext(steps []gpupod.Step, c Call) bool {
+	if h.Steps >= len(steps) || steps[h.Steps].GPUs != c.Size {
+		return false
+	}
+	return common(h.Reusable, c.MustInclude) == min(len(h.Reusable), c.Size)
+}
+
 // withListed brings the holder in line with the kubelet's listing, which outranks it.
 func (h Holder) withListed(steps []gpupod.Step, devices kubelet.PodDevices) Holder {
 	differs := func(s gpupod.Step) bool { return len(without(devices[s.Container], h.GPUs)) > 0 }
 	if slices.ContainsFunc(steps[:min(h.Steps, len(steps))], differs) {
-		h = Holder{UID: h.UID, Namespace: h.Namespace, Name: h.Name} // what was noted belongs to another pod
+		h = h.emptied() // what was noted belongs to another pod
 	}
 	for at := h.Steps; at < len(steps); at++ {
 		if uuids := devices[steps[at].Container]; len(uuids) > 0 {

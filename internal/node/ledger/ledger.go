@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
@@ -35,12 +36,18 @@ type Ledger struct {
 	unclaimedAt time.Time
 	// expected is what GetPreferredAllocation has learnt for the Allocate that follows it.
 	expected Admission
+	trail    trail
+	// guessed are the pods whose holder rests on a guess. rejected are those that the plugin has refused.
+	guessed, rejected sets.Set[types.UID]
 }
 
 // New goes on from a record. It calls admitted, under its lock, for each pod that has got all its GPUs.
 func New(stored Record, changes *notify.Signal, admitted func(pod *corev1.Pod, uuids []string)) *Ledger {
-	l := &Ledger{changes: changes, admitted: admitted, listed: kubelet.Pods{}}
-	l.holders, l.pods = map[types.UID]Holder{}, map[types.NamespacedName]*corev1.Pod{}
+	l := &Ledger{
+		changes: changes, admitted: admitted, listed: kubelet.Pods{},
+		holders: map[types.UID]Holder{}, pods: map[types.NamespacedName]*corev1.Pod{},
+		guessed: sets.New[types.UID](), rejected: sets.New[types.UID](),
+	}
 	for _, h := range stored.Holders {
 		l.holders[h.UID] = h
 	}
@@ -99,6 +106,8 @@ func (l *Ledger) RemovePod(pod *corev1.Pod) {
 
 func (l *Ledger) release(pod *corev1.Pod) {
 	delete(l.holders, pod.UID)
+	l.guessed.Delete(pod.UID)
+	l.rejected.Delete(pod.UID)
 	delete(l.listed, client.ObjectKeyFromObject(pod))
 }
 
@@ -174,6 +183,26 @@ func (l *Ledger) adopt(pods kubelet.Pods) {
 			}
 		}
 	}
+}
+
+// hasUnwatched reports whether a holder's pod is known only from a read of the API server.
+func (l *Ledger) hasUnwatched() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	unwatched := func(h Holder) bool { return !l.live(h) }
+	return l.podsSynced && slices.ContainsFunc(slices.Collect(maps.Values(l.holders)), unwatched)
+}
+
+// releaseUnwatched drops the holders that neither the watch nor the listing shows. A watch that was broken for all of
+// a pod's life never tells of its end.
+func (l *Ledger) releaseUnwatched(pods kubelet.Pods) {
+	if pods == nil || !l.podsSynced {
+		return
+	}
+	maps.DeleteFunc(l.holders, func(_ types.UID, h Holder) bool {
+		_, listed := pods[h.Key()]
+		return !listed && !l.live(h)
+	})
 }
 
 // claim gives the unclaimed GPUs, which no listing shows if they are held through init containers,

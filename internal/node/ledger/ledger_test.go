@@ -47,7 +47,8 @@ func newLedger(pods ...*corev1.Pod) *Ledger {
 }
 
 func allocate(l *Ledger, refusal error, uuids ...string) {
-	_, _ = l.Allocate(uuids, func(Admission) error { return refusal }) // the error is the refusal
+	a := l.AwaitAllocate(context.Background(), uuids, false)
+	_ = l.Allocate(a, uuids, func(Admission) error { return refusal }) // the error is the refusal
 }
 
 func wantHolders(t *testing.T, l *Ledger, want ...string) {

@@ -31,8 +31,8 @@ type PodResources interface {
 	List(ctx context.Context) (kubelet.Pods, error)
 }
 
-// Lister asks the kubelet for its pods, and tells the ledger. It never does so during an Allocate,
-// which could make the kubelet forget that allocation and hand the GPUs out again.
+// Lister asks the kubelet for its pods, and tells the ledger. It keeps its audits out of an Allocate,
+// since a listing then could make the kubelet forget that allocation and hand the GPUs out again.
 type Lister struct {
 	ledger *Ledger
 	api    PodResources
@@ -53,7 +53,7 @@ func (l *Lister) BeginCall() (end func()) {
 	return func() { time.AfterFunc(QuietTime, func() { l.calls.Add(-1) }) }
 }
 
-// ForAdmission is for a preference call. It returns nil if the kubelet does not answer in time.
+// ForAdmission is for a call of the kubelet. It returns nil if the kubelet does not answer in time.
 func (l *Lister) ForAdmission(ctx context.Context) kubelet.Listing {
 	select {
 	case l.turn <- struct{}{}:
@@ -84,7 +84,8 @@ func (l *Lister) Run(ctx context.Context, observing func() bool) {
 		})
 		cancel()
 		interval = min(2*interval, maxAuditInterval)
-		if len(pods) > 0 && (!l.auditIfQuiet(ctx, observing()) || isNew) {
+		due := len(pods) > 0 || l.ledger.hasUnwatched()
+		if due && (!l.auditIfQuiet(ctx, observing()) || isNew) {
 			interval = QuietTime
 		}
 	}
@@ -130,6 +131,7 @@ func (l *Lister) list(ctx context.Context, timeout time.Duration) kubelet.Pods {
 func (l *Lister) audit(ctx context.Context) {
 	pods := l.list(ctx, auditTimeout)
 	defer l.ledger.edit()()
+	l.ledger.releaseUnwatched(pods)
 	l.ledger.adopt(pods)
 	l.ledger.claim()
 }
