@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/node/config"
@@ -39,14 +40,15 @@ func (p *Plugin) start(ctx context.Context) (source Source, file config.File, _ 
 		}
 	}
 	defer p.idle.Store(false)
-	for waiting := new(notify.Problem); ctx.Err() == nil; notify.Sleep(ctx, driverRetry) {
-		file, err := sources.Read(p.configLabel())
+	var waiting notify.Problem
+	err := wait.PollUntilContextCancel(ctx, driverRetry, true, func(context.Context) (started bool, err error) {
+		file, err = sources.Read(p.configLabel())
 		if err != nil {
-			return nil, file, err
+			return false, err
 		}
 		s, warnings, err := sources.Resolve(file)
 		if err != nil {
-			return nil, file, err
+			return false, err
 		}
 		if source == nil {
 			source, err = p.options.Open(s)
@@ -63,16 +65,18 @@ func (p *Plugin) start(ctx context.Context) (source Source, file config.File, _ 
 			slog.Info("settings", "config", file.Path,
 				"migStrategy", s.MIG, "deviceListStrategy", s.Lists, "deviceIDStrategy", s.IDs)
 			p.events.Warn(names.ReasonConfigIgnored, warnings...)
-			return source, file, p.store.Start(s, found, writer)
+			return true, p.store.Start(s, found, writer)
 		}
 		if s.FailOnInitError || errors.Is(err, config.ErrTegra) {
-			return nil, file, err
+			return false, err
 		}
-		if p.idle.Store(true); waiting.IsNew(err) {
+		p.idle.Store(true)
+		if waiting.IsNew(err) {
 			slog.Warn("idling until there are GPUs, since fail-on-init-error is false", "error", err)
 		}
-	}
-	return nil, file, ctx.Err()
+		return false, nil
+	})
+	return source, file, err
 }
 
 func (p *Plugin) configLabel() string {

@@ -15,12 +15,12 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/node/config"
 	"github.com/gpu-islands/gpu-islands/internal/node/kubelet"
 	"github.com/gpu-islands/gpu-islands/internal/node/ledger"
-	"github.com/gpu-islands/gpu-islands/internal/node/notify"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 )
 
@@ -152,20 +152,21 @@ func (s *Server) Run(ctx context.Context) error {
 
 // awaitTurn returns true once no other plugin has a socket. One that had gets a moment, in case it only restarts.
 func (s *Server) awaitTurn(ctx context.Context) bool {
-	for hadRival := false; s.WantsToServe(); {
-		taken := s.Dir.Taken(ctx, isSocket)
-		if taken == nil && !hadRival {
-			return true
+	var hadRival, isOurs bool
+	err := wait.PollUntilContextCancel(ctx, rivalInterval, true, func(ctx context.Context) (bool, error) {
+		if !s.WantsToServe() {
+			s.standBy(nil, "")
+			return true, nil
 		}
-		if hadRival = taken != nil; hadRival {
+		taken := s.Dir.Taken(ctx, isSocket)
+		isOurs = taken == nil && !hadRival
+		hadRival = taken != nil
+		if hadRival {
 			s.standBy(taken, "This plugin does not serve")
 		}
-		if !notify.Sleep(ctx, rivalInterval) {
-			return false
-		}
-	}
-	s.standBy(nil, "")
-	return false
+		return isOurs, nil
+	})
+	return err == nil && isOurs
 }
 
 // standBy leaves the GPUs to another plugin. rival is nil if that is what the admin wants.

@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -10,9 +11,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	resourcesapi "k8s.io/kubelet/pkg/apis/podresources/v1"
-
-	"github.com/gpu-islands/gpu-islands/internal/node/notify"
 )
 
 // retryPause is the time in which the kubelet, at 100 calls a second, allows one more.
@@ -56,16 +56,19 @@ type PodResources struct{ Socket string }
 // List returns every pod that the kubelet knows, with or without devices. While the kubelet is
 // starting or over its rate limit, it tries again until ctx ends.
 func (p PodResources) List(ctx context.Context) (Pods, error) {
-	for {
-		reply, err := p.call(ctx)
-		if err == nil {
-			return podsOf(reply), nil
+	var reply *resourcesapi.ListPodResourcesResponse
+	var failure error
+	err := wait.PollUntilContextCancel(ctx, retryPause, true, func(ctx context.Context) (bool, error) {
+		reply, failure = p.call(ctx)
+		if code := status.Code(failure); code == codes.ResourceExhausted || code == codes.Unavailable {
+			return false, nil
 		}
-		code := status.Code(err)
-		if code != codes.ResourceExhausted && code != codes.Unavailable || !notify.Sleep(ctx, retryPause) {
-			return nil, fmt.Errorf("listing pods at %s: %w", p.Socket, err)
-		}
+		return true, failure
+	})
+	if err != nil {
+		return nil, fmt.Errorf("listing pods at %s: %w", p.Socket, cmp.Or(failure, err))
 	}
+	return podsOf(reply), nil
 }
 
 // call uses a new connection, so that no reconnection back-off outlasts a kubelet restart.

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/google/renameio/v2"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/node/notify"
@@ -58,17 +59,22 @@ func (f File[T]) Load() (none T) {
 // KeepSaved writes the file after each change, and once more when ctx ends. So Allocate never waits for a disk.
 func (f File[T]) KeepSaved(ctx context.Context, changes *notify.Signal, content func() T) {
 	var saved T
+	save := func(context.Context) (done bool, _ error) {
+		current := content()
+		if reflect.DeepEqual(saved, current) {
+			return true, nil
+		}
+		if err := f.Save(current); err != nil {
+			slog.Error("saving a state file", "file", f.Path, "error", err)
+			return false, nil
+		}
+		saved = current
+		return true, nil
+	}
 	for last := false; !last; {
 		last = ctx.Err() != nil
-		changed, current := changes.Next(), content()
-		if !reflect.DeepEqual(saved, current) {
-			if err := f.Save(current); err != nil {
-				slog.Error("saving a state file", "file", f.Path, "error", err)
-				notify.Sleep(ctx, saveRetry)
-				continue
-			}
-			saved = current
-		}
+		changed := changes.Next()
+		_ = wait.PollUntilContextCancel(ctx, saveRetry, true, save) // it tries once even if ctx has ended
 		select {
 		case <-changed:
 		case <-ctx.Done():
