@@ -20,6 +20,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/node"
+	"github.com/gpu-islands/gpu-islands/internal/node/cgroup"
 	"github.com/gpu-islands/gpu-islands/internal/node/config"
 	"github.com/gpu-islands/gpu-islands/internal/node/deviceplugin"
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
@@ -32,8 +33,8 @@ const maxRecoveryTime = 365 * 24 * time.Hour
 
 type options struct {
 	node.Options
-	kubeconfig, topologyFile, podResourcesSocket, cdiDir, metricsAddress string
-	waitOnly                                                             bool
+	kubeconfig, topologyFile, podResourcesSocket, cdiDir, cgroupDir, metricsAddress string
+	waitOnly                                                                        bool
 }
 
 func main() {
@@ -70,6 +71,8 @@ func main() {
 		"the kubelet's plugin `directory` (default that of --kubelet-socket, or "+pluginapi.DevicePluginPath+")")
 	flags.StringVar(&o.podResourcesSocket, "pod-resources-socket", "/var/lib/kubelet/pod-resources/kubelet.sock",
 		"the kubelet's pod-resources `socket`")
+	flags.StringVar(&o.cgroupDir, "cgroup-dir", "/sys/fs/cgroup",
+		"`directory` of the host's cgroups, which show whether a force-deleted pod's containers have stopped")
 	flags.StringVar(&o.cdiDir, "cdi-dir", "/var/run/cdi", "`directory` for CDI specs")
 	flags.StringVar(&o.OperatorDir, "operator-validations", "",
 		"`directory` in which to wait for the GPU Operator's toolkit-ready and driver-ready")
@@ -105,6 +108,7 @@ func (o *options) complete() error {
 		Sys: os.DirFS("/sys"), Proc: os.DirFS("/proc"), Dev: os.DirFS("/dev"), PluginDir: o.Dir.Path, CDIDir: o.cdiDir,
 	}
 	o.PodResources, o.BootID = kubelet.PodResources{Socket: o.podResourcesSocket}, statefile.BootID(host.Proc)
+	o.Cgroups = cgroup.Tree{FS: os.DirFS(o.cgroupDir)}
 	o.Open = func(s config.Settings) (node.Source, error) {
 		if o.topologyFile != "" {
 			return inventory.File{Name: o.topologyFile, Node: o.NodeName}, nil

@@ -21,6 +21,8 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/node/cgroup"
+	"github.com/gpu-islands/gpu-islands/internal/node/claims"
 	"github.com/gpu-islands/gpu-islands/internal/node/config"
 	"github.com/gpu-islands/gpu-islands/internal/node/deviceplugin"
 	"github.com/gpu-islands/gpu-islands/internal/node/health"
@@ -35,6 +37,7 @@ import (
 type Options struct {
 	deviceplugin.Options
 	PodResources ledger.PodResources
+	Cgroups      cgroup.Tree
 	// Settings are read again whenever their config file changes, and at each signal on Reload.
 	Settings *config.Sources
 	Reload   <-chan os.Signal
@@ -147,11 +150,11 @@ func (p *Plugin) Run(ctx context.Context) error {
 	unpublished := func(*v1alpha1.GPUTopology) { p.setPublished(nil) }
 	topologies, topologiesErr := daemon.Watch(ctx, p.caches, &v1alpha1.GPUTopology{}, p.setPublished, unpublished)
 	pods, podsErr := daemon.Watch(ctx, p.caches, &corev1.Pod{}, p.ledger.SetPod, p.ledger.RemovePod)
-	if err := errors.Join(nodesErr, topologiesErr, podsErr); err != nil {
-		return err
-	}
 	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWatching()
+	if err := errors.Join(nodesErr, topologiesErr, podsErr, p.followClaims(watching)); err != nil {
+		return err
+	}
 	vital, failed := errgroup.WithContext(ctx)
 	vital.Go(func() error { return p.caches.Start(watching) })
 
@@ -175,6 +178,7 @@ func (p *Plugin) Run(ctx context.Context) error {
 	background.Go(func() { p.ledgerFile.KeepSaved(running, &p.changes, p.ledger.Record) })
 	background.Go(func() { p.healthFile.KeepSaved(running, &p.changes, p.store.Health.Record) })
 	background.Go(func() { p.server.Lister.Run(running, p.server.Observing) })
+	background.Go(func() { p.ledger.FollowDeparted(running, p.options.Cgroups.PodsWithContainers) })
 	background.Go(func() { p.reporter.Run(running, &p.changes) })
 	background.Go(func() {
 		if toolscache.WaitForCacheSync(running.Done(), pods) {
@@ -211,6 +215,18 @@ func (p *Plugin) Run(ctx context.Context) error {
 	}
 	stopWatching()
 	return errors.Join(vital.Wait(), err)
+}
+
+// followClaims has the publisher count the GPUs of ResourceClaims, if the plugin may run beside a DRA driver.
+func (p *Plugin) followClaims(ctx context.Context) error {
+	if p.options.PublishOnly == deviceplugin.PublishAndServe {
+		return nil
+	}
+	tracker := claims.NewTracker(p.api, p.options.NodeName, &p.changes)
+	p.publisher.Claimed = tracker.GPUs
+	go tracker.Run(ctx)
+	_, err := daemon.Watch(ctx, p.caches, &corev1.Pod{}, tracker.SetPod, tracker.RemovePod)
+	return err
 }
 
 // disclaim keeps the Node of a plugin that has failed from saying that its GPUs are well.

@@ -43,6 +43,7 @@ func TestWithTheDRADriver(t *testing.T) {
 		name string
 		run  func(*testing.T, *driver.Driver)
 	}{
+		{"claimed GPUs are not free", countClaimed},
 		{"a burst while the slice changes its order", claimBurst},
 		{"binds fail after the allocation and the scheduler fails over", failBinds},
 		{"uninstall", uninstallUnderClaims},

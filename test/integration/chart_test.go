@@ -139,7 +139,7 @@ func pluginPod(t *testing.T, values string) *corev1.Pod {
 }
 
 func TestThePluginGetsWhatItsSettingsNeedAndNoMore(t *testing.T) {
-	const always = "NVIDIA_DRIVER_CAPABILITIES=compute,utility NVIDIA_VISIBLE_DEVICES=all "
+	const always = "NVIDIA_DRIVER_CAPABILITIES=compute,utility NVIDIA_VISIBLE_DEVICES=all /sys/fs/cgroup:/host-cgroup "
 	for values, want := range map[string]string{
 		"": always,
 		"plugin: {failOnInitError: false, deviceIDStrategy: index, " +

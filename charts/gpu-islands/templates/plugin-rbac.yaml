@@ -17,6 +17,11 @@ rules:
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [gpu-islands.io], resources: [gputopologies], verbs: [list, watch, create, update, delete]}
+  {{- if eq (include "gpu-islands.publishOnly" .) "true" }}
+  # To count the GPUs that a DRA driver has given to the node's pods.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}
+  {{- end }}
   {{- if .Values.gpuOperator.enabled }}
   - {apiGroups: [nvidia.com], resources: [clusterpolicies], verbs: [list]}
   {{- end }}

@@ -82,6 +82,7 @@ spec:
           args:
             - --node-name=$(NODE_NAME)
             - --pod-uid=$(POD_UID)
+            - --cgroup-dir=/host-cgroup
             - {{ print "--report-numa=" $plugin.reportNUMA | quote }}
             - {{ print "--topology-manager-policy=" $plugin.topologyManager.policy | quote }}
             - {{ print "--topology-manager-scope=" $plugin.topologyManager.scope | quote }}
@@ -138,6 +139,7 @@ spec:
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
             # The directory and not the socket, which a restarting kubelet replaces.
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
+            - {name: cgroups, mountPath: /host-cgroup, readOnly: true}
             {{- if $topologyDir }}
             - {name: topology, mountPath: /topology, readOnly: true}
             {{- end }}
@@ -159,6 +161,8 @@ spec:
           hostPath: {path: /var/lib/kubelet/device-plugins, type: Directory}
         - name: pod-resources
           hostPath: {path: {{ quote $plugin.podResourcesDir }}, type: Directory}
+        - name: cgroups
+          hostPath: {path: /sys/fs/cgroup, type: Directory}
         {{- if $topologyDir }}
         - name: topology
           hostPath: {path: {{ quote $topologyDir }}, type: Directory}

@@ -35,8 +35,10 @@ type plugin struct {
 // Plugin returns the kubelet's side of a resource.
 func (s *Server) Plugin(resource string) kubelet.Plugin { return plugin{Server: s, resource: resource} }
 
-func (plugin) GetDevicePluginOptions(context.Context, *pluginapi.Empty) (*pluginapi.DevicePluginOptions, error) {
-	return &pluginapi.DevicePluginOptions{GetPreferredAllocationAvailable: true}, nil
+func (p plugin) GetDevicePluginOptions(context.Context, *pluginapi.Empty) (*pluginapi.DevicePluginOptions, error) {
+	// The ledger has holders of that resource only.
+	preStart := p.resource == names.GPUResource
+	return &pluginapi.DevicePluginOptions{GetPreferredAllocationAvailable: true, PreStartRequired: preStart}, nil
 }
 
 func (p plugin) Watched() bool { return p.readStatus().watchers[p.resource] > 0 }

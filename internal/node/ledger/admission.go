@@ -243,7 +243,7 @@ func (l *Ledger) withOthers(a Admission) Admission {
 // releaseEnded drops the holders whose end the kubelet knows of before our watch does. Neither sign is
 // enough alone: a kubelet can offer GPUs that are in use, and one that has just restarted lists too few pods.
 func (l *Ledger) releaseEnded(c Call) {
-	maps.DeleteFunc(l.holders, func(_ types.UID, h Holder) bool {
+	l.dropHolders(func(h Holder) bool {
 		devices, listed := c.Listing[h.Key()]
 		return c.Listing != nil && common(h.GPUs, c.Available) > 0 && (!listed || h.Listed && len(devices) == 0)
 	})

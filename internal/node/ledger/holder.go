@@ -17,11 +17,13 @@ const recordVersion = 1
 type Record struct {
 	Version int      `json:"version"`
 	Holders []Holder `json:"holders"`
+	// Departed are former holders whose containers may still run.
+	Departed []Holder `json:"departed,omitempty"`
 }
 
 // Check refuses another version of the format, or damage.
 func (r Record) Check() error {
-	for _, h := range r.Holders {
+	for _, h := range slices.Concat(r.Holders, r.Departed) {
 		if h.UID == "" || h.Steps < 0 {
 			return fmt.Errorf("the entry for pod %q is damaged", h.Key())
 		}

@@ -26,7 +26,9 @@ type Ledger struct {
 	// mu is never held during I/O.
 	mu sync.Mutex
 	// holders is needed beside the listing, which has no UIDs and leaves out GPUs held through init containers.
-	holders    map[types.UID]Holder
+	holders map[types.UID]Holder
+	// departed are former holders whose containers may still run.
+	departed   map[types.UID]Holder
 	pods       map[types.NamespacedName]*corev1.Pod
 	podsSynced bool
 	// listed is what the kubelet has listed for the live pods, in all resources.
@@ -45,11 +47,15 @@ type Ledger struct {
 func New(stored Record, changes *notify.Signal, admitted func(pod *corev1.Pod, uuids []string)) *Ledger {
 	l := &Ledger{
 		changes: changes, admitted: admitted, listed: kubelet.Pods{},
-		holders: map[types.UID]Holder{}, pods: map[types.NamespacedName]*corev1.Pod{},
+		holders: map[types.UID]Holder{}, departed: map[types.UID]Holder{},
+		pods:    map[types.NamespacedName]*corev1.Pod{},
 		guessed: sets.New[types.UID](), rejected: sets.New[types.UID](),
 	}
 	for _, h := range stored.Holders {
 		l.holders[h.UID] = h
+	}
+	for _, h := range stored.Departed {
+		l.departed[h.UID] = h
 	}
 	return l
 }
@@ -85,7 +91,9 @@ func (l *Ledger) Snapshot() Snapshot {
 }
 
 // Record returns what should be stored.
-func (l *Ledger) Record() Record { return Record{recordVersion, l.Snapshot().Holders} }
+func (l *Ledger) Record() Record {
+	return Record{Version: recordVersion, Holders: l.Snapshot().Holders, Departed: l.departedHolders()}
+}
 
 // SetPod takes up a new or changed pod.
 func (l *Ledger) SetPod(pod *corev1.Pod) {
@@ -93,6 +101,11 @@ func (l *Ledger) SetPod(pod *corev1.Pod) {
 	name := client.ObjectKeyFromObject(pod)
 	if !gpupod.Live(pod) && (l.pods[name] == nil || gpupod.Live(l.pods[name])) {
 		l.release(pod)
+	}
+	isNew := l.pods[name] == nil || l.pods[name].UID != pod.UID
+	if h, departed := l.departed[pod.UID]; departed && isNew {
+		l.holders[pod.UID] = h // it was taken for gone because the watch was behind
+		delete(l.departed, pod.UID)
 	}
 	l.pods[name] = pod
 }
@@ -105,7 +118,10 @@ func (l *Ledger) RemovePod(pod *corev1.Pod) {
 }
 
 func (l *Ledger) release(pod *corev1.Pod) {
-	delete(l.holders, pod.UID)
+	l.dropHolders(func(h Holder) bool { return h.UID == pod.UID })
+	if !gpupod.Live(pod) {
+		delete(l.departed, pod.UID) // the kubelet reports a pod's end only after its containers have stopped
+	}
 	l.guessed.Delete(pod.UID)
 	l.rejected.Delete(pod.UID)
 	delete(l.listed, client.ObjectKeyFromObject(pod))
@@ -116,7 +132,7 @@ func (l *Ledger) release(pod *corev1.Pod) {
 func (l *Ledger) PodsSynced() {
 	defer l.edit()()
 	l.podsSynced = true
-	maps.DeleteFunc(l.holders, func(_ types.UID, h Holder) bool { return !l.live(h) })
+	l.dropHolders(func(h Holder) bool { return !l.live(h) })
 	l.noteListing(nil)
 	l.adopt(l.listed)
 }
@@ -157,7 +173,9 @@ func (l *Ledger) holder(pod *corev1.Pod) Holder {
 
 func (l *Ledger) record(pod *corev1.Pod, h Holder) {
 	steps, before := len(gpupod.Steps(pod)), l.holders[pod.UID]
-	l.holders[pod.UID], l.unclaimed = h, without(l.unclaimed, h.GPUs)
+	l.holders[pod.UID] = h
+	l.unclaimed = without(l.unclaimed, h.GPUs)
+	delete(l.departed, pod.UID)
 	if h.Steps >= steps && (before.Steps != steps || !slices.Equal(before.GPUs, h.GPUs)) {
 		l.admitted(pod, h.GPUs)
 	}
@@ -199,7 +217,7 @@ func (l *Ledger) releaseUnwatched(pods kubelet.Pods) {
 	if pods == nil || !l.podsSynced {
 		return
 	}
-	maps.DeleteFunc(l.holders, func(_ types.UID, h Holder) bool {
+	l.dropHolders(func(h Holder) bool {
 		_, listed := pods[h.Key()]
 		return !listed && !l.live(h)
 	})

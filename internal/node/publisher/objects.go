@@ -33,6 +33,10 @@ func (p Publisher) status(s deviceplugin.State) v1alpha1.GPUTopologyStatus {
 		status.DegradedLinks = append(status.DegradedLinks, link)
 	}
 	free := whole &^ unhealthy
+	// Claims show only in the summary. The extender reads them itself, and must not find them as holders too.
+	if p.Claimed != nil {
+		free &^= s.Set(p.Claimed()...)
+	}
 	for _, h := range s.Holders {
 		if held := s.Set(h.GPUs...); held != 0 {
 			holder := v1alpha1.Holder{Namespace: h.Namespace, Name: h.Name, UID: h.UID, GPUs: t.UUIDs(held)}

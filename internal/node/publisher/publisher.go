@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/node/deviceplugin"
@@ -22,10 +24,11 @@ import (
 const (
 	apiTimeout = 10 * time.Second
 	// pause follows each round, so that a burst of changes is one write and the watch can show the last.
-	pause      = 50 * time.Millisecond
-	firstRetry = 250 * time.Millisecond
-	lastRetry  = 8 * time.Second
+	pause = 50 * time.Millisecond
 )
+
+// retries are the waits after failed writes.
+var retries = wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Cap: 8 * time.Second, Steps: math.MaxInt}
 
 // Writer is what the publisher needs of a client.
 type Writer interface {
@@ -38,11 +41,14 @@ type Publisher struct {
 	deviceplugin.Options
 	Client Writer
 	State  func() deviceplugin.State
+	// Claimed, if set, returns the UUIDs of the GPUs that the node's pods hold through ResourceClaims.
+	Claimed func() []string
 }
 
 // Run keeps the GPUTopology and the Node's keys and condition true to the plugin's state. It writes only changes.
 func (p Publisher) Run(ctx context.Context, changes *notify.Signal) {
-	backOff, warnedOfNode := firstRetry, false
+	backOff := retries
+	warnedOfNode := false
 	for {
 		var err error
 		changed, state := changes.Next(), p.State()
@@ -56,13 +62,14 @@ func (p Publisher) Run(ctx context.Context, changes *notify.Signal) {
 
 		var retry <-chan time.Time
 		if err == nil {
-			backOff = firstRetry
+			backOff = retries
 		} else if ctx.Err() == nil {
+			delay := backOff.Step()
 			// A conflict only means that our watch is behind.
 			if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
-				slog.Error("publishing the node's GPUs", "error", err, "retryIn", backOff)
+				slog.Error("publishing the node's GPUs", "error", err, "retryIn", delay)
 			}
-			retry, backOff = time.After(backOff), min(2*backOff, lastRetry)
+			retry = time.After(delay)
 		}
 		time.Sleep(pause)
 		select {
