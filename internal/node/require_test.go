@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/node/config"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -161,6 +162,32 @@ func TestASplitSetIsRefusedIfAndOnlyIfThePodMayBeRequire(t *testing.T) {
 	}
 }
 
+func TestSeveralReplicasAreRefusedIfThePodMayBeRequire(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		settings := config.Settings{Lists: []config.ListStrategy{config.EnvVar}, IDs: config.ByIndex}
+		settings.TimeSlicing.Replicas = map[string]int{names.GPUResource: 2}
+		if err := r.store.Start(settings, r.inventoryWith(), nil); err != nil {
+			t.Fatal(err)
+		}
+		give := func(pod *corev1.Pod, gpus topology.Set) error {
+			r.list(pod, 0)
+			defer delete(r.listed, client.ObjectKeyFromObject(pod))
+			defer r.run(pod)
+			var ids []string
+			for _, uuid := range uuids(gpus) {
+				ids = append(ids, uuid+"::0")
+			}
+			_, err := r.allocate(ids)
+			return err
+		}
+		wantRefusal(t, give(r.bindUnseen("strict", 2, require), set(0, 1)), isRequire)
+		wantRefusal(t, give(r.bind("easy", 2), set(0, 1)), "")
+		r.apiHangs = true
+		wantRefusal(t, give(newPod("unknown", 2), set(2, 3)), mayBeRequire)
+		wantRefusal(t, give(newPod("single", 1), set(2)), "")
+	})
+}
+
 func TestALinkedSetIsGivenToAnyPod(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.listed = nil
@@ -185,7 +212,7 @@ func TestTheAPIServerIsAskedOnlyInDoubt(t *testing.T) {
 func TestAllContainersOfAPodInDoubtCount(t *testing.T) {
 	second := lab.WithContainer("second", 1)
 	for name, test := range map[string]struct {
-		// scene calls between for the time between the two containers.
+		// scene returns what happens between the two containers.
 		scene   func(*rig) (between func())
 		refusal string
 	}{
