@@ -26,8 +26,11 @@ type GPURequest struct {
 	Foreseeable bool
 }
 
-// whileResizing counts what a pod still has, if that is more than it asks for, as kube-scheduler does.
-var whileResizing = resourcehelper.PodResourcesOptions{UseStatusResources: true}
+// whileResizing counts what a pod still has, if that is more than it asks for, as kube-scheduler does. A pod has a
+// status for its pod-level resources only where those can be resized.
+var whileResizing = resourcehelper.PodResourcesOptions{
+	UseStatusResources: true, InPlacePodLevelResourcesVerticalScalingEnabled: true,
+}
 
 // Read returns all that placement needs to know of a pod, without regard to its ResourceClaims.
 func Read(object *corev1.Pod) *snapshot.Pod {
