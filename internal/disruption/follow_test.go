@@ -56,6 +56,27 @@ func TestAMoveHoldsBothPlacesUntilItIsOver(t *testing.T) {
 	})
 }
 
+func TestAMoveHoldsTheCPUsAndPortsOfItsReplacement(t *testing.T) {
+	c := fixture.New(t, "a", "b")
+	needs := []lab.PodOption{fixture.Replica("a0"), lab.WithCPUs(10), lab.WithHostPort(80)}
+	c.Add(fixture.At("a0", needs...), at("a4567"), at("b0123"), at("b45"), overdue("pod", 4))
+	c.BeginMoves(c.Moves())
+	next := fixture.Pod("next", 1, needs...)
+	next.Status = corev1.PodStatus{}
+	for pod, fits := range map[*corev1.Pod]bool{
+		fixture.Pod("modest", 1, lab.WithCPUs(6)):    true,
+		fixture.Pod("greedy", 1, lab.WithCPUs(7)):    false,
+		fixture.Pod("port", 1, lab.WithHostPort(80)): false,
+		next: true,
+	} {
+		cycle := c.Cycle(pod)
+		n := cycle.Snapshot.Node("b")
+		if verdict, told := cycle.Verdict(n), cycle.Predict(n); verdict.Fits() != fits || told.Fits() != fits {
+			t.Errorf("%s gets %+v, and explain says %+v", pod.Name, verdict, told)
+		}
+	}
+}
+
 func TestAReplacementOfHighPriorityKeepsOffTheFreedSet(t *testing.T) {
 	withMove(t, func(t *testing.T, m moving) {
 		fixture.Priority(100)(m.replacement)

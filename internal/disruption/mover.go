@@ -216,6 +216,8 @@ func (m *mover) addMove(from *snapshot.Node, victim snapshot.Holder, to int, gpu
 		Owner: victim.Owner, Workload: snapshot.WorkloadKey(victim.Pod),
 		From: snapshot.Assignment{Node: from.Name, GPUs: victim.GPUs.Indexes()},
 		To:   snapshot.Assignment{Node: m.Nodes[to].Name, GPUs: gpus.Indexes()},
+
+		Requests: victim.Requests, HostPorts: victim.HostPorts,
 	}
 	for _, h := range m.Nodes[to].Holders {
 		move.Neighbours = append(move.Neighbours, h.ID)

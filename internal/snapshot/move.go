@@ -69,6 +69,9 @@ type Move struct {
 	Workload  CooldownKey `json:"workload"`
 	From      Assignment  `json:"from"`
 	To        Assignment  `json:"to"`
+	// Requests and HostPorts are what the replacement needs there beside the GPUs.
+	Requests  Resources  `json:"requests,omitempty"`
+	HostPorts []HostPort `json:"hostPorts,omitempty"`
 	// Replacement names the pod that has been bound to the new place, and Ready is true once that has been ready.
 	Replacement string `json:"replacement,omitempty"`
 	Ready       bool   `json:"ready,omitempty"`
@@ -107,7 +110,7 @@ func (p *MovePlan) Valid() bool {
 // UnderWay reports whether there is a plan, and it has not ended.
 func (p *MovePlan) UnderWay() bool { return p != nil && p.Ended.IsZero() }
 
-// Reservations returns the GPUs that are kept from all pods. A waiter's set is not among them: the queue keeps that.
+// Reservations returns the places that are kept from all pods. A waiter's set is not among them: the queue keeps that.
 func (p *MovePlan) Reservations() (all []Reservation) {
 	if !p.UnderWay() {
 		return nil
@@ -119,7 +122,10 @@ func (p *MovePlan) Reservations() (all []Reservation) {
 	}
 	for _, move := range p.Moves {
 		if move.Replacement == "" {
-			add(move.To, &Pod{ID: "after/" + move.Pod, Namespace: move.Namespace, Name: move.Name + " (moving here)"})
+			add(move.To, &Pod{
+				ID: "after/" + move.Pod, Namespace: move.Namespace, Name: move.Name + " (moving here)",
+				Requests: move.Requests, HostPorts: move.HostPorts,
+			})
 		}
 	}
 	for _, set := range p.Sets {

@@ -4,8 +4,9 @@ import "slices"
 
 // HostPort is a port of its node that a pod takes. An empty IP stands for all of the node's.
 type HostPort struct {
-	Protocol, IP string
-	Port         int32
+	Protocol string `json:"protocol"`
+	IP       string `json:"ip,omitempty"`
+	Port     int32  `json:"port"`
 }
 
 func (p HostPort) clashes(other HostPort) bool {

@@ -20,6 +20,9 @@ func checkReservations(f *Filter, n *snapshot.Node, view snapshot.View) Status {
 		if !view.Heeds(r) || !r.Blocks(f.Pod, f.Key) {
 			continue
 		}
+		if r.Reason == snapshot.ReasonMove && f.Snapshot.PlacesFor(f.Pod) != nil {
+			continue // the plan of moves has found room for all its replacements
+		}
 		if r.NeedsVictims && f.Pod.IsFellowOf(r.Owner) {
 			continue // the plan has found that both fit once the victims have gone
 		}
