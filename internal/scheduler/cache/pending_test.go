@@ -37,6 +37,27 @@ func TestAPodThatIsNominatedWhileItIsBoundClosesNoNode(t *testing.T) {
 	wantFreeFor(t, c, "other", 0, "1-3,5-7")
 }
 
+func TestAPodThatHasWaitedClosesNoNodeWhileItIsBound(t *testing.T) {
+	c, nominee := fixture.New(t, "node"), fixture.Pod("nominee", 4, unschedulable, lab.WithPolicy(names.Prefer))
+	c.Add(bound("in-both-islands", 2, 0, 4), nominee)
+	c.Ask(nominee, "node")
+	nominee.Status.NominatedNodeName = "node"
+	c.Add(nominee)
+	if got := c.Pending("nominee"); got.VictimsFor != "" || c.Snapshot().Clearing(got.Nomination) {
+		t.Errorf("it counts as having victims: %q, %+v", got.VictimsFor, got.Nomination)
+	}
+
+	// Its bind fails, and kube-scheduler then preempts without asking the filter.
+	nominee.Status.NominatedNodeName = ""
+	c.Add(nominee)
+	c.Update("nominee", func(p *snapshot.Pending) { p.Preempting = time.Now() })
+	nominee.Status.NominatedNodeName = "node"
+	c.Add(nominee)
+	if got := c.Pending("nominee"); !c.Snapshot().Clearing(got.Nomination) {
+		t.Errorf("its victims are not expected: %+v", got.Nomination)
+	}
+}
+
 func TestANomineesSetIsHeld(t *testing.T) {
 	c, victim := fixture.New(t, "node"), bound("victim", 2, 4, 5)
 	nominee := fixture.Pod("nominee", 4, fixture.Priority(10), unschedulable)

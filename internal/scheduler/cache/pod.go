@@ -179,16 +179,19 @@ func (c *Cache) setPending(p *Pod) {
 				pending.Nomination = snapshot.Nominate(record.Nominated, time.Time{}, now)
 			}
 		}
+		// From 1.35, a pod that fits is nominated too, while its volumes are bound. It has no victims, although its
+		// status says that it is unschedulable if it has waited before.
+		hasFoundNode := pending.Attempt != nil && pending.Attempt.Fits && pending.Preempting.IsZero()
+		preempts := p.nominated != "" && p.unschedulable && !hasFoundNode
 		// Beside one of ours, the status can still show one of kube-scheduler's that came to nothing.
 		if nomination := &pending.Nomination; !nomination.Ours() && nomination.Node != p.nominated {
-			// From 1.35, a pod that fits is nominated too, while its volumes are bound. It has no victims.
 			*nomination = snapshot.Nomination{Node: p.nominated}
-			if !firstSight && p.unschedulable {
+			if !firstSight && preempts {
 				nomination.Since = now
 			}
 		}
 		// The pod has had victims, even if the extender that chose them has recorded nothing.
-		if p.nominated != "" && p.unschedulable {
+		if preempts {
 			pending.VictimsFor = cmp.Or(pending.VictimsFor, snapshot.LinkedSet)
 		}
 		c.recallGangSize(p)
