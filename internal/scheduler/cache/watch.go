@@ -96,10 +96,7 @@ func (c *Cache) Watch(ctx context.Context, api daemon.API, namespace string) (er
 // watchRules finds out first which version of DeviceTaintRules the cluster serves, if any.
 func (c *Cache) watchRules(ctx context.Context, api daemon.API) (synced func() bool) {
 	var watching atomic.Pointer[func() bool]
-	start := func() {
-		if watching.Load() != nil {
-			return
-		}
+	start := func(ctx context.Context) (done bool, _ error) {
 		rules, err := dra.ListRules(ctx, api.Client)
 		hasAll := func() bool { return true }
 		if rules != nil {
@@ -109,11 +106,12 @@ func (c *Cache) watchRules(ctx context.Context, api daemon.API) (synced func() b
 		}
 		if err != nil {
 			slog.Error("watching DeviceTaintRules", "error", err)
-			return
+			return false, nil
 		}
 		watching.Store(&hasAll)
+		return true, nil
 	}
-	go wait.Until(start, time.Second, ctx.Done())
+	go func() { _ = wait.PollUntilContextCancel(ctx, time.Second, true, start) }() // it fails only once ctx is done
 	return func() bool { return watching.Load() != nil && (*watching.Load())() }
 }
 
