@@ -65,7 +65,7 @@ func (c *clearing) optionsOn(node int) (options []clearable) {
 	for _, h := range s.candidates {
 		reach |= h.GPUs
 	}
-	if reach.Len() < c.pod.GPUs || !c.cycle.Filter(n, snapshot.Empty).OK() {
+	if reach.Len() < c.pod.GPUsOn(&n.Devices) || !c.cycle.Filter(n, snapshot.Empty).OK() {
 		return nil
 	}
 	// Where the pod fits by count, kube-scheduler has already said whether it has other objections.
@@ -79,7 +79,7 @@ func (c *clearing) optionsOn(node int) (options []clearable) {
 	for _, region := range s.regions() {
 		within := s
 		within.devices.Free &= region
-		if (reach & region).Len() < c.pod.GPUs {
+		if (reach & region).Len() < c.pod.GPUsOn(&n.Devices) {
 			continue
 		}
 		within.searchIn(region)

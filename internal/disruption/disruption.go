@@ -54,6 +54,22 @@ func OfMoves(s *snapshot.Snapshot) *Disruption {
 	return d
 }
 
+// Pods returns those to evict, in the order of the victims. For a shared claim, they are all the pods that have it.
+func (d *Disruption) Pods() (pods []*snapshot.Pod) {
+	for _, victim := range d.Victims {
+		own := victim.Sharers
+		if !victim.Claim {
+			own = []*snapshot.Pod{victim.Pod}
+		}
+		for _, pod := range own {
+			if !slices.Contains(pods, pod) {
+				pods = append(pods, pod)
+			}
+		}
+	}
+	return pods
+}
+
 // VictimsFor returns the kind of set that is cleared for priority.
 func (d *Disruption) VictimsFor() snapshot.VictimsFor {
 	if d.Linked {

@@ -62,7 +62,7 @@ func (m MemberSearch) on(n, narrowed *snapshot.Node) (Choice, bool) {
 	// The extender does if the GPUs are reserved for others, or if the policy may have victims for links.
 	isForNoPod := func(r snapshot.Reservation) bool { return r.Ready && c.Snapshot.Pending.Get(r.Owner.ID) == nil }
 	fitsByCount := c.Filter(n.WithoutReservations(isForNoPod), snapshot.AfterTermination).OK() && !c.LacksClaimable(n)
-	lacksOnlyLinks := c.DevicesAfterTermination(n).Free.Len() >= c.Pod.GPUs
+	lacksOnlyLinks := c.DevicesAfterTermination(n).Free.Len() >= c.Pod.GPUsOn(&n.Devices)
 	evicts := EvictsForMember(c.Snapshot, m.Pod, n)
 	evictsAnyway := evicts && (!lacksOnlyLinks || c.Snapshot.EvictFor.Covers(c.Policy(n)))
 	if fitsByCount && !evictsAnyway {

@@ -124,7 +124,7 @@ func (s search) choiceOn(n *snapshot.Node) (found Choice, ok bool) {
 
 // regions are where a set that the pod accepts can lie: in one island or, if it need not be linked, anywhere.
 func (s *search) regions() []topology.Set {
-	if request := s.cycle.Request; request.GPUs > 1 && placement.LinkedOnly(s.devices, request) {
+	if request := s.cycle.Request.On(&s.devices); request.GPUs > 1 && placement.LinkedOnly(s.devices, request) {
 		return s.devices.Allocator.Topology().Islands()
 	}
 	return []topology.Set{s.devices.Healthy}
@@ -194,7 +194,7 @@ func (s *search) extend(chosen []snapshot.Holder, free topology.Set, open []snap
 	if s.steps < 0 || (s.found && s.cost(chosen...).Compare(s.bestCost) >= 0) {
 		return
 	}
-	if (free&s.region).Len() >= s.cycle.Request.GPUs && s.consider(chosen) {
+	if (free&s.region).Len() >= s.cycle.Request.GPUsOn(&s.devices) && s.consider(chosen) {
 		return
 	}
 	for i, next := range open {

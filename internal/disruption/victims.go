@@ -40,7 +40,7 @@ func evicting(c *placement.Cycle, n *snapshot.Node, mayGo func(snapshot.Holder) 
 // evictableFor returns a test for the pods that the Eviction API can remove for the cycle's pod.
 func evictableFor(c *placement.Cycle, denied []snapshot.PodID) func(snapshot.Holder) bool {
 	return func(h snapshot.Holder) bool {
-		spared := slices.Contains(denied, h.ID) || spent(c, h)
+		spared := slices.ContainsFunc(denied, h.Includes) || spent(c, h)
 		return !spared && h.Basis != snapshot.Assumed && mayEvict(c.Snapshot, c.Pod, h.Pod)
 	}
 }

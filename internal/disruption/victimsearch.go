@@ -125,7 +125,7 @@ func (v VictimSearch) couldStart(withoutLinks *placement.Cycle) bool {
 	}
 	return s.AnyNodeFor(v.Pod.Pod, func(n *snapshot.Node) bool {
 		refused := (fresh && !v.Pod.Attempt.WasFeasible(n)) || len(v.Proposals[n.Name].Victims) > 0
-		if refused || n.FreeCount() < v.Pod.GPUs || withoutLinks.PreFilter(n) != nil {
+		if refused || n.FreeCount() < v.Pod.GPUsOn(&n.Devices) || withoutLinks.PreFilter(n) != nil {
 			return false
 		}
 		verdict := withoutLinks.Fit(withoutLinks.DevicesUnderStock(n))

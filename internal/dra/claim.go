@@ -20,8 +20,13 @@ type Claim struct {
 	// owner is the pod that it was made for, if any. extended is true if kube-scheduler made it.
 	owner    snapshot.PodID
 	extended bool
-	// reservedFor is the last of its consumers.
+	// consumers are the pods that it is reserved for, and reservedFor is the last of them. A consumer of another
+	// kind, such as a group of pods, has the empty ID.
+	consumers   []snapshot.PodID
 	reservedFor snapshot.PodID
+	// deallocates is true if Kubernetes takes its allocation back after its last consumer. That is so for any
+	// allocation that a scheduler has made.
+	deallocates bool
 
 	// count is how many devices it names a number for. Either demand is set, or obstacle says why it is not plain.
 	count    int
@@ -55,9 +60,15 @@ func ClaimOf(object *resourcev1.ResourceClaim) *Claim {
 		c.extended = object.Annotations[resourcev1.ExtendedResourceClaimAnnotation] == "true"
 	}
 	for _, consumer := range object.Status.ReservedFor {
-		c.reservedFor = snapshot.PodID(consumer.UID)
+		c.reservedFor = ""
+		if consumer.APIGroup == "" && consumer.Resource == "pods" {
+			c.reservedFor = snapshot.PodID(consumer.UID)
+		}
+		c.consumers = append(c.consumers, c.reservedFor)
 	}
-	if c.readRequests(); !c.allocated {
+	c.deallocates = slices.Contains(object.Finalizers, resourcev1.Finalizer)
+	c.readRequests()
+	if !c.allocated {
 		return c
 	}
 	c.exclusive = exclusiveDevices(object.Status.Allocation)
@@ -134,26 +145,33 @@ func classesOf(spec resourcev1.DeviceClaim) (named []string) {
 	return slices.Compact(named)
 }
 
-// mostGPUs is how many whole ones the claim could take for containers to work on.
-func (c *Claim) mostGPUs(all classes) (gpus int) {
-	count := func(class string, mode resourcev1.DeviceAllocationMode, asked int64) int {
-		switch {
-		case !all.withGPUs(class):
-			return 0
-		case mode == resourcev1.DeviceAllocationModeAll:
-			return topology.MaxGPUs
-		}
-		return int(min(max(asked, 1), topology.MaxGPUs))
-	}
+// gpuRange returns the fewest and the most whole GPUs that the claim could take for containers to work on.
+func (c *Claim) gpuRange(all classes) (least, most int) {
 	for _, request := range c.spec.Requests {
-		most := 0
+		options := request.FirstAvailable
 		if exactly := request.Exactly; exactly != nil && !isTrue(exactly.AdminAccess) {
-			most = count(exactly.DeviceClassName, exactly.AllocationMode, exactly.Count)
+			options = []resourcev1.DeviceSubRequest{{
+				DeviceClassName: exactly.DeviceClassName, AllocationMode: exactly.AllocationMode, Count: exactly.Count,
+			}}
 		}
-		for _, alternative := range request.FirstAvailable {
-			most = max(most, count(alternative.DeviceClassName, alternative.AllocationMode, alternative.Count))
+		var counts []int
+		for _, option := range options {
+			count := int(min(max(option.Count, 1), topology.MaxGPUs))
+			switch {
+			case !all.withGPUs(option.DeviceClassName):
+				counts = append(counts, 0)
+			case option.AllocationMode == resourcev1.DeviceAllocationModeAll:
+				counts = append(counts, 1, topology.MaxGPUs)
+			case !all.ofGPUs(option.DeviceClassName): // parts of GPUs would do
+				counts = append(counts, 0, count)
+			default:
+				counts = append(counts, count)
+			}
 		}
-		gpus += most
+		if counts != nil {
+			least += slices.Min(counts)
+			most += slices.Max(counts)
+		}
 	}
-	return gpus
+	return least, most
 }

@@ -18,9 +18,11 @@ type Holding struct {
 	GPUs  topology.Set
 	// Whole is true if it has them to itself. Stored is false if its allocation is still being written.
 	Whole, Stored bool
-	// Pod is its only user, if it has one. Chosen is true if that pod has no node, and counts the GPUs as its own.
+	// Pod is the one pod that has it, if any. Chosen is true if that pod has no node, and counts the GPUs as its own.
 	Pod    snapshot.PodID
 	Chosen bool
+	// Sharers are the pods that have it, if there are several.
+	Sharers []snapshot.PodID
 	// Left is the pod that it was for, if that has gone. The claim is then about to be given up.
 	Left      snapshot.PodID
 	LeftSince time.Time
@@ -38,6 +40,9 @@ func (s *State) SetClaim(claim *Claim) {
 		if s.claims[claim.key()] = parts; claim.extended {
 			s.made[claim.owner] = append(s.made[claim.owner], parts)
 		}
+	}
+	if claim.extended && s.pods[claim.owner] != nil {
+		s.madeGPUs[claim.owner] = claim.count
 	}
 	s.change(parts, func() {
 		parts.Claim = claim
@@ -98,19 +103,6 @@ func (c *claimParts) allocations() (all []allocation) {
 	return all
 }
 
-// onlyUser is nil unless the claim has exactly one.
-func (s *State) onlyUser(claim *claimParts) *Pod {
-	if claim.extended {
-		return s.pods[claim.owner]
-	}
-	if users := s.users[claim.key()]; len(users) == 1 {
-		for id := range users {
-			return s.pods[id]
-		}
-	}
-	return nil
-}
-
 // Holdings lists a node's, by the claims' names.
 func (s *State) Holdings(node string) (holdings []Holding) {
 	n := s.Node(node)
@@ -130,11 +122,16 @@ func (s *State) Holdings(node string) (holdings []Holding) {
 			}
 		}
 		h.Whole = whole == h.GPUs
-		switch user := s.onlyUser(claim); {
-		case user != nil:
-			h.Pod, h.Chosen = user.id, user.node == "" && slices.Contains(s.Resolve(user).managed, claim)
-		case len(s.users[claim.key()]) == 0:
-			h.Left, h.LeftSince = cmp.Or(claim.reservedFor, claim.owner), claim.changed
+		switch holders := s.holders(claim); {
+		case s.isAbandoned(claim), len(holders) == 0 && len(s.users[claim.key()]) == 0:
+			h.Left = cmp.Or(claim.reservedFor, claim.owner)
+			h.LeftSince = claim.changed
+		case len(holders) == 1:
+			pod := s.pods[holders[0]]
+			h.Pod = pod.id
+			h.Chosen = pod.node == "" && slices.Contains(s.Resolve(pod).managed, claim)
+		default:
+			h.Sharers = holders
 		}
 		holdings = append(holdings, h)
 	}

@@ -21,8 +21,10 @@ type ResolvedClaims struct {
 	Uses topology.Set
 	// Unseen is true while one of its claims is not known. The rest is then incomplete.
 	Unseen bool
-	// Named is true if one of its claims for GPUs outlasts it, and so passes to its replacement.
-	Named bool
+	// InitGPUs is the part of GPUs that only a claim for its extended resources has, for its init containers.
+	InitGPUs int
+	// StaysAllocated is true if one of its claims for GPUs keeps them after the pod has gone.
+	StaysAllocated bool
 	// Why says why one of its claims is left alone.
 	Why             string
 	UnmanagedClaims snapshot.UnmanagedClaims
@@ -44,7 +46,9 @@ func (s *State) Resolve(p *Pod) ResolvedClaims {
 			need.Foreseeable = false
 			continue
 		}
-		need.Named = need.Named || claim.owner != p.id
+		if claim.allocated && !claim.deallocates && claim.owner != p.id {
+			need.StaysAllocated = true
+		}
 		if obstacle := s.obstacle(claim, p); obstacle == "" {
 			need.managed = append(need.managed, claim)
 		} else {
@@ -57,23 +61,35 @@ func (s *State) Resolve(p *Pod) ResolvedClaims {
 		for _, claim := range need.managed {
 			alone, need.GPUs = append(alone, claim), need.GPUs-claim.count
 		}
-		need.UnmanagedClaims = snapshot.UnmanagedClaims{GPUs: need.GPUs, Takes: need.GPUs > 0}
+		need.UnmanagedClaims = snapshot.UnmanagedClaims{GPUs: need.GPUs, Takes: need.GPUs > 0, TakesAtLeast: need.GPUs}
 		need.GPUs = 0
+		need.InitGPUs = 0
 		need.DeviceSelector = ""
 		need.managed = nil
 	}
 	s.addUnmanaged(&need, alone)
-	if need.Foreseeable = need.Foreseeable && need.Why == ""; p.node != "" {
+	need.UnmanagedClaims.Vacating = slices.ContainsFunc(alone, func(claim *claimParts) bool {
+		return s.keepsOut(claim, p)
+	})
+	// A move holds a place of one size, and cannot know which kind of node the replacement is counted for.
+	need.Foreseeable = need.Foreseeable && need.Why == "" && need.InitGPUs == 0
+	if p.node != "" {
 		s.countHeld(&need, p)
 		return need
 	}
 	for _, claim := range need.managed {
 		if claim.allocated && claim.node != "" {
+			need.InitGPUs = 0 // the pod can go to no other node
 			need.Allocated.Node, need.Allocated.Count = claim.node, need.Allocated.Count+claim.count
 			need.Allocated.GPUs |= s.wholeOf(claim.allocation)
 		}
 	}
 	return need
+}
+
+// keepsOut reports whether the pod has to wait until others have left the claim.
+func (s *State) keepsOut(claim *claimParts, p *Pod) bool {
+	return p.node == "" && !slices.Contains(claim.consumers, p.id) && s.isVacating(claim)
 }
 
 // obstacle says why a claim for GPUs is not plain. It is empty if it is.
@@ -83,6 +99,8 @@ func (s *State) obstacle(claim *claimParts, p *Pod) string {
 		others--
 	}
 	switch {
+	case s.keepsOut(claim, p):
+		return "another pod is giving it up"
 	case others > 0:
 		return "several pods share it"
 	case claim.obstacle != "":
@@ -99,8 +117,12 @@ func (s *State) addUnmanaged(need *ResolvedClaims, claims []*claimParts) {
 	alone := &need.UnmanagedClaims
 	var all allocation
 	for _, claim := range claims {
-		gpus := claim.mostGPUs(s.classes)
-		alone.GPUs, alone.Takes = alone.GPUs+gpus, alone.Takes || gpus > 0 && !claim.allocated
+		least, most := claim.gpuRange(s.classes)
+		alone.GPUs += most
+		if most > 0 && !claim.allocated {
+			alone.Takes = true
+			alone.TakesAtLeast += least
+		}
 		all.node, all.devices = cmp.Or(all.node, claim.node), append(all.devices, claim.devices...)
 	}
 	if alone.GPUs > 0 {
@@ -118,24 +140,42 @@ func (s *State) add(need *ResolvedClaims, p *Pod) (alike bool) {
 		need.GPUs, demands = need.GPUs+claim.count, append(demands, claim.demand)
 	}
 	extended := p.gpus
-	for resource, count := range p.aliases {
+	for resource, asked := range p.aliases {
 		if class := s.classes.serving(resource); s.classes.ofGPUs(class) {
-			extended, demands = extended+count, append(demands, demand{Class: class}.encode())
+			extended.most += asked.most
+			extended.sum += asked.sum
+			demands = append(demands, demand{Class: class}.encode())
 			need.Aliases = append(need.Aliases, resource)
 		}
 	}
-	if p.gpus > 0 && demands != nil {
+	if p.gpus.most > 0 && demands != nil {
 		demands = append(demands, demand{Class: s.classes.serving(names.GPUResource)}.encode())
 	}
-	// kube-scheduler's own count can be higher, since some versions give each init container GPUs of its own.
-	if made := s.made[p.id]; made != nil && extended > 0 {
+	size := s.expectedSize(p, extended)
+	if made := s.made[p.id]; made != nil && extended.most > 0 {
 		if latest := made[len(made)-1]; latest.DeletionTimestamp == nil {
-			extended, need.managed = latest.count, append(need.managed, latest)
+			size = latest.count
+			need.managed = append(need.managed, latest)
 			alike = latest.obstacle == ""
 		}
 	}
-	need.GPUs, need.DeviceSelector = need.GPUs+extended, cmp.Or(demands...)
+	need.GPUs += size
+	need.InitGPUs = max(size-extended.most, 0)
+	need.DeviceSelector = cmp.Or(demands...)
 	return alike && (len(demands) < 2 || len(slices.Compact(demands)) == 1 && decode(need.DeviceSelector).Match == nil)
+}
+
+// expectedSize returns the size of the claim that kube-scheduler would make for a pod's extended resources.
+func (s *State) expectedSize(p *Pod, extended request) int {
+	switch {
+	case extended.sum == extended.most:
+		return extended.most
+	case s.madeGPUs[p.id] > 0:
+		return s.madeGPUs[p.id]
+	case s.sumsContainers && (p.HasClaims() || s.classes[s.classes.serving(names.GPUResource)].gpus):
+		return extended.sum
+	}
+	return extended.most
 }
 
 // countHeld has a pod that runs on claims which were left alone count as their holder too.
@@ -150,10 +190,14 @@ func (s *State) countHeld(need *ResolvedClaims, p *Pod) {
 			continue
 		}
 		need.Uses |= s.wholeOf(claim.allocation)
-		if user := s.onlyUser(claim); user != nil && user.id == p.id {
+		if len(claim.consumers) < 2 && slices.Equal(s.holders(claim), []snapshot.PodID{p.id}) {
 			held |= s.wholeOf(claim.allocation)
 		}
 	}
+	if len(s.made[p.id]) == 0 { // a device plugin serves it
+		need.GPUs -= need.InitGPUs
+	}
+	need.InitGPUs = 0
 	need.GPUs = max(need.GPUs, held.Len())
 }
 

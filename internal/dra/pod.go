@@ -17,11 +17,11 @@ import (
 
 // Pod is what a pod's own object says of its devices.
 type Pod struct {
-	id   snapshot.PodID
-	node string
+	id snapshot.PodID
+	standing
 	// gpus is its request for [names.GPUResource]. aliases has that for each resource that may be a class of GPUs.
-	gpus    int
-	aliases map[corev1.ResourceName]int
+	gpus    request
+	aliases map[corev1.ResourceName]request
 	claims  []types.NamespacedName
 	// unnamed is true until all claims from its templates have been made. byName is true if it names any itself.
 	unnamed, byName bool
@@ -29,15 +29,43 @@ type Pod struct {
 	extendedClaim string
 }
 
+// standing is what matters of a pod to the other users of its claims.
+type standing struct {
+	node string
+	// evicted is true while it terminates because it was evicted or preempted.
+	evicted bool
+}
+
+// request is a pod's for one extended resource.
+type request struct {
+	// most is the most that its containers hold at one time. sum adds up all of them.
+	most, sum int
+}
+
+func requestOf(object *corev1.Pod, name corev1.ResourceName, most int) request {
+	sum := 0
+	for _, container := range slices.Concat(object.Spec.InitContainers, object.Spec.Containers) {
+		limit := container.Resources.Limits[name]
+		sum += int(limit.Value())
+	}
+	return request{most: most, sum: max(sum, most)}
+}
+
 // PodOf returns nil for a pod that can have no claim for GPUs.
 func PodOf(object *corev1.Pod) *Pod {
-	p := &Pod{id: snapshot.PodID(object.UID), node: object.Spec.NodeName, gpus: gpupod.GPUs(object)}
+	p := &Pod{id: snapshot.PodID(object.UID)}
+	p.node = object.Spec.NodeName
+	isTarget := gpupod.Condition(object, corev1.DisruptionTarget).Status == corev1.ConditionTrue
+	p.evicted = isTarget && object.DeletionTimestamp != nil
+	if gpus := gpupod.GPUs(object); gpus > 0 {
+		p.gpus = requestOf(object, names.GPUResource, gpus)
+	}
 	for name, amount := range resourcehelper.PodLimits(object, resourcehelper.PodResourcesOptions{}) {
 		if mayBeClass(name) && amount.Sign() > 0 {
 			if p.aliases == nil {
-				p.aliases = map[corev1.ResourceName]int{}
+				p.aliases = map[corev1.ResourceName]request{}
 			}
-			p.aliases[name] = int(amount.Value())
+			p.aliases[name] = requestOf(object, name, int(amount.Value()))
 		}
 	}
 	if status := object.Status.ExtendedResourceClaimStatus; status != nil {
@@ -53,7 +81,7 @@ func PodOf(object *corev1.Pod) *Pod {
 			}
 		}
 	}
-	if p.gpus == 0 && !p.HasClaims() {
+	if p.gpus.most == 0 && !p.HasClaims() {
 		return nil
 	}
 	return p
@@ -85,40 +113,4 @@ func (s *State) LacksClaimStatus(id snapshot.PodID) bool {
 	p := s.pods[id]
 	isNamed := func(claim *claimParts) bool { return claim.Name == p.extendedClaim }
 	return p != nil && len(s.made[id]) > 0 && !slices.ContainsFunc(s.made[id], isNamed)
-}
-
-// SetPod adds or replaces a pod that has not ended.
-func (s *State) SetPod(p *Pod) {
-	if old := s.pods[p.id]; old == nil || !slices.Equal(old.claims, p.claims) {
-		s.RemovePod(p.id)
-		s.setUser(p, true)
-	}
-	s.pods[p.id], s.stalePods[p.id] = p, true
-}
-
-// RemovePod forgets a pod.
-func (s *State) RemovePod(id snapshot.PodID) {
-	if p := s.pods[id]; p != nil {
-		s.setUser(p, false)
-		delete(s.pods, id)
-	}
-}
-
-func (s *State) setUser(p *Pod, uses bool) {
-	for _, claim := range s.made[p.id] {
-		s.change(claim, func() {})
-	}
-	for _, key := range p.claims {
-		if s.users[key] == nil {
-			s.users[key] = map[snapshot.PodID]bool{}
-		}
-		if delete(s.users[key], p.id); s.claims[key] != nil && len(s.users[key]) < 2 { // or else it stays shared
-			s.change(s.claims[key], func() {})
-		}
-		if uses {
-			s.users[key][p.id] = true
-		} else if len(s.users[key]) == 0 {
-			delete(s.users, key)
-		}
-	}
 }

@@ -28,6 +28,10 @@ type State struct {
 	// users are the pods that name each claim. made are kube-scheduler's claims for each pod, the latest last.
 	users map[types.NamespacedName]map[snapshot.PodID]bool
 	made  map[snapshot.PodID][]*claimParts
+	// madeGPUs is the size of the latest of those. It stays when kube-scheduler deletes the claim after a failed bind.
+	madeGPUs map[snapshot.PodID]int
+	// sumsContainers is true if kube-scheduler gives each init container devices of its own.
+	sumsContainers bool
 	// written are the claims that have writes in flight.
 	written map[*claimParts]bool
 	owners  owners
@@ -60,7 +64,16 @@ func New() *State {
 		rules: map[string]rule{}, nodes: map[string]*nodeParts{}, claims: map[types.NamespacedName]*claimParts{},
 		pods: map[snapshot.PodID]*Pod{}, users: map[types.NamespacedName]map[snapshot.PodID]bool{},
 		made: map[snapshot.PodID][]*claimParts{}, written: map[*claimParts]bool{}, owners: owners{},
-		staleNodes: map[string]bool{}, stalePods: map[snapshot.PodID]bool{},
+		madeGPUs: map[snapshot.PodID]int{}, staleNodes: map[string]bool{}, stalePods: map[snapshot.PodID]bool{},
+	}
+}
+
+// SetSchedulerVersion takes the minor version of the kube-scheduler that makes the claims for extended resources, such
+// as "1.34". That one gives each init container devices of its own. Later ones reuse them, as a kubelet does.
+func (s *State) SetSchedulerVersion(minor string) {
+	if sums := minor == "1.34"; sums != s.sumsContainers {
+		s.sumsContainers = sums
+		s.renewAll()
 	}
 }
 

@@ -60,6 +60,7 @@ func (c *Cluster) advice(cycle *placement.Cycle, verdicts []Verdict, w *Waiter) 
 	for size := min(pod.GPUs-1, topology.MaxGPUs); size > 0; size-- {
 		if c.bestWith(*pod, func(p *snapshot.Pod) {
 			p.GPUs = size
+			p.InitGPUs = 0
 			p.Containers = ""
 			p.Policy = names.Require
 			p.Requests = maps.Clone(p.Requests)

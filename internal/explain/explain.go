@@ -135,6 +135,9 @@ func (c *Cluster) explain(object *corev1.Pod) *Explanation {
 	if need.Why != "" {
 		e.Advice = append(e.Advice, "Its further GPUs may not be NVLinked to these, since "+need.Why+".")
 	}
+	if why := pod.InitGPUsText(); why != "" {
+		e.Advice = append(e.Advice, why)
+	}
 	return e
 }
 

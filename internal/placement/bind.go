@@ -53,7 +53,7 @@ func (c *Cycle) Bind(node string) (*Binding, error) {
 // isStale reports whether kube-scheduler, in choosing the node, must have seen a change that the snapshot lacks.
 // No plan has then offered the node to the waiters.
 func (c *Cycle) isStale(n *snapshot.Node) bool {
-	tooFew := n.Allocatable != nil && n.Allocatable[names.GPUResource] < int64(c.Pod.GPUs)
+	tooFew := n.Allocatable != nil && n.Allocatable[names.GPUResource] < int64(c.Pod.GPUsOn(&n.Devices))
 	ruledOut := c.Pod.Unmet != nil && c.Pod.Unmet(n) != ""
 	return n.Allocator != nil && (tooFew || ruledOut)
 }

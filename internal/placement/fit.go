@@ -68,7 +68,7 @@ func hasIsland(d snapshot.Devices, size int) bool {
 
 // CouldLink reports whether the node could give the pod a linked set if no other ran on it.
 func CouldLink(d snapshot.Devices, r snapshot.Request) bool {
-	if d.Allocator == nil || !d.Ports.Serve(r.RDMA) || !hasIsland(d, r.GPUs) {
+	if d.Allocator == nil || !d.Ports.Serve(r.RDMA) || !hasIsland(d, r.GPUsOn(&d)) {
 		return false
 	}
 	if d.NUMA.Policy == "" && d.Groups == "" && d.Own == 0 {
@@ -85,12 +85,13 @@ func LinkedOnly(d snapshot.Devices, r snapshot.Request) bool {
 		return policy == names.Require
 	}
 	// The pod may run on a node that kube-scheduler asks about, even if the snapshot does not show that yet.
-	takesWholeNode := r.GPUs == wholeGPUs(d).Len() && !r.Replaces
+	takesWholeNode := r.GPUsOn(&d) == wholeGPUs(d).Len() && !r.Replaces
 	return !r.FallenBack && !takesWholeNode && (r.Linkable || CouldLink(d, r))
 }
 
 // Fit decides whether the request gets GPUs, and which.
 func Fit(d snapshot.Devices, r snapshot.Request) Verdict {
+	r = r.On(&d)
 	verdict := fitFree(d, r)
 	if verdict.Fits() || d.ReservedForOthers == 0 {
 		return verdict

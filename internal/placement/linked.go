@@ -35,7 +35,7 @@ func (c *Cycle) LinkedSets(n *snapshot.Node) int {
 	if !CouldLink(devices, c.Request) || !c.Filter(n, view).OK() {
 		return 0
 	}
-	return n.Allocator.Capacity(devices.Healthy, c.Pod.GPUs)
+	return n.Allocator.Capacity(devices.Healthy, c.Pod.GPUsOn(&n.Devices))
 }
 
 // WhyNoSet names the cause if no node has [Cycle.LinkedSets] for the pod.

@@ -20,6 +20,7 @@ var errMisaligned = errors.New("the Topology Manager would reject the pod")
 
 // Choose returns the best GPUs from free that the kubelet would let the pod have. The allocator must be known.
 func Choose(d snapshot.Devices, free topology.Set, r snapshot.Request) (allocator.Choice, error) {
+	r = r.On(&d)
 	d.Allocator = d.Allocator.Near(r.RDMA)
 	whole := allocator.Request{Free: free, Size: r.GPUs, MustInclude: d.Own}
 	if d.Groups != "" {

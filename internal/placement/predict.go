@@ -25,7 +25,7 @@ func (c *Cycle) CouldRun(n *snapshot.Node) bool {
 	devices := n.For(c.Request)
 	devices.Free = devices.Healthy
 	devices.Fault = ""
-	enough := devices.Allocator == nil || devices.Healthy.Len() >= c.Pod.GPUs
+	enough := devices.Allocator == nil || devices.Healthy.Len() >= c.Pod.GPUsOn(&n.Devices)
 	return enough && c.Filter(n, snapshot.Empty.AfterOutage()).OK() && new(c.Fit(devices)).Fits()
 }
 

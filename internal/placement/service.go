@@ -24,7 +24,7 @@ func (c *Cycle) TakeOver() (first snapshot.Reservation) {
 			}
 			devices := c.DevicesAfterTermination(n)
 			// A new revision can ask for more GPUs than the old one had.
-			if left.GPUs.Len() >= c.Pod.GPUs {
+			if left.GPUs.Len() >= c.Pod.GPUsOn(&n.Devices) {
 				devices.Free &= left.GPUs
 			}
 			verdict := c.Fit(devices)

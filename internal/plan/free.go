@@ -45,7 +45,7 @@ func (c *cluster) rankFreeSets(cycle *placement.Cycle) *ranking[freeRank] {
 	}
 	rate := func(i int) (freeRank, bool) {
 		n := c.Nodes[i]
-		if !n.DRA && n.FreeCount() < cycle.Pod.GPUs { // a claim can have GPUs that are not free to all
+		if !n.DRA && n.FreeCount() < cycle.Pod.GPUsOn(&n.Devices) { // a claim can have GPUs that are not free to all
 			return freeRank{}, false
 		}
 		verdict := cycle.GPUVerdict(n)
@@ -119,7 +119,7 @@ func (c *equivalenceClass) verdictOn(n *snapshot.Node, gpus topology.Set, best *
 	if gpus == best.Choice.GPUs {
 		return best
 	}
-	if gpus.Len() != c.cycle.Pod.GPUs || !n.Free.Contains(gpus) || n.NUMA.Policy != "" {
+	if gpus.Len() != c.cycle.Pod.GPUsOn(&n.Devices) || !n.Free.Contains(gpus) || n.NUMA.Policy != "" {
 		return nil
 	}
 	devices := c.cycle.Devices(n)

@@ -123,8 +123,8 @@ func (p *planner) isCrowdedOut(pod *snapshot.Pending, r snapshot.Reservation) bo
 	free := n.FreeCount()
 	for rival := range n.Rivals(pod.Pod) {
 		if !pod.IsFellowOf(rival.Pod) {
-			free -= rival.GPUs
+			free -= rival.GPUsOn(&n.Devices)
 		}
 	}
-	return free < pod.GPUs
+	return free < pod.GPUsOn(&n.Devices)
 }

@@ -68,6 +68,9 @@ func (w Waiter) Report(place int) snapshot.Report {
 		record.Claimed = w.Pending.GPUs
 	}
 	text := fmt.Sprintf("%s in the queue. It waits for %s.", placeText(place), w.Needs())
+	if why := w.Pending.InitGPUsText(); why != "" {
+		text += " " + why
+	}
 	if w.Gang != nil {
 		text += w.Gang.text()
 		record.GangSize = w.Gang.stored

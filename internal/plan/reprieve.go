@@ -91,7 +91,7 @@ func (p *planner) spareGPUs(a assignment) (spare int) {
 		spare += p.Nodes[node].Without(isAmong(leaving)).FreeCount()
 	}
 	for _, s := range a.sets {
-		spare -= s.member.pod.GPUs
+		spare -= s.member.pod.GPUsOn(&p.Nodes[s.node].Devices)
 	}
 	return spare
 }

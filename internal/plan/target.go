@@ -50,15 +50,16 @@ func (p *planner) targetsOn(c *placement.Cycle, n *snapshot.Node, blocksEquals b
 	}
 	devices := n.For(c.Request)
 	open := devices.Healthy &^ p.unavailable(c, n, blocksEquals)
-	if open.Len() < c.Pod.GPUs {
+	size := c.Pod.GPUsOn(&n.Devices)
+	if open.Len() < size {
 		return nil
 	}
 	regions := []topology.Set{n.Healthy}
-	if c.Pod.GPUs > 1 && placement.LinkedOnly(devices, c.Request) {
+	if size > 1 && placement.LinkedOnly(devices, c.Request) {
 		regions = n.Allocator.Topology().Islands()
 	}
 	for _, region := range devices.Groups.Split(regions) {
-		if t, ok := p.aim(n, region&open, c.Pod.GPUs); ok {
+		if t, ok := p.aim(n, region&open, size); ok {
 			targets = append(targets, t)
 		}
 	}

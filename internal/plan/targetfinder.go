@@ -105,7 +105,7 @@ func (p *planner) previousTarget(
 		return 0, target{}, false
 	}
 	n := p.Nodes[node]
-	t, ok = p.aim(n, m.previous.GPUs&^p.unavailable(class.cycle, n, blocksEquals), m.pod.GPUs)
+	t, ok = p.aim(n, m.previous.GPUs&^p.unavailable(class.cycle, n, blocksEquals), m.pod.GPUsOn(&n.Devices))
 	return node, t, ok
 }
 

@@ -11,6 +11,7 @@ const (
 	NoDriver           = "the pod has a claim for GPUs, and no DRA driver alone serves this node"
 	AllocatedElsewhere = "the pod's claim is allocated on another node"
 	UnusableClaim      = "a GPU of the pod's claim is out of service, or allocated to another claim too; " + RenewClaim
+	VacatingClaim      = "a pod that was evicted or has gone still has the pod's claim; wait until it is deallocated"
 )
 
 // RenewClaim is the remedy for an allocation that is of no use.
@@ -124,9 +125,12 @@ func (n *Node) HandleFor(r *Request) unique.Handle[Devices] {
 type UnmanagedClaims struct {
 	// GPUs is how many whole ones they ask for at most.
 	GPUs int
-	// Takes is true while one of them has yet to be allocated.
-	Takes bool
-	Has   Allocation
+	// Takes is true while one of them has yet to be allocated. They then need at least TakesAtLeast free GPUs.
+	Takes        bool
+	TakesAtLeast int
+	Has          Allocation
 	// MaySplit is true if the pod has several GPUs in all, which are not known to be linked.
 	MaySplit bool
+	// Vacating is true while the pod may not join one of them, because others are giving it up.
+	Vacating bool
 }

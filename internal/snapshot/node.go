@@ -109,10 +109,17 @@ type Holder struct {
 	Bypassed bool
 	// Claim is true if it is no pod, and stands for a ResourceClaim that does not belong to one running pod.
 	Claim bool
+	// Sharers are the pods that have such a claim together. Its GPUs come free only once all of them have gone.
+	Sharers []*Pod
 	// MayMove is true if it is movable, our scheduler would place its replacement, and no Job would count a failure.
 	MayMove bool
 	// Budgets are the disruption budgets that cover it.
 	Budgets []BudgetID
+}
+
+// Includes reports whether the pod is the holder, or shares the claim that the holder stands for.
+func (h *Holder) Includes(pod PodID) bool {
+	return h.ID == pod || slices.ContainsFunc(h.Sharers, func(sharer *Pod) bool { return sharer.ID == pod })
 }
 
 // Basis says how a pod's GPUs are known.

@@ -82,6 +82,19 @@ func (s *Snapshot) IsBeingCleared(node string) bool {
 	return slices.ContainsFunc(s.Node(node).Nominees, func(p *Pending) bool { return s.Clearing(p.Nomination) })
 }
 
+// HasVictimOn reports whether the extender has chosen to evict a pod on one of the GPUs. That is known before the first
+// eviction, and so covers the time in which one of a claim's pods has gone and the next has yet to be evicted.
+func (n *Node) HasVictimOn(gpus topology.Set) bool {
+	for _, nominee := range n.Nominees {
+		for _, h := range n.Holders {
+			if nominee.Nomination.Ours() && h.GPUs&gpus != 0 && slices.ContainsFunc(nominee.Victims, h.Includes) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // Rivals yields the other pods that kube-scheduler has nominated for the node, and counts there when it tries this one.
 func (n *Node) Rivals(pod *Pod) iter.Seq[*Pending] {
 	return func(yield func(*Pending) bool) {

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"cmp"
 	"encoding/binary"
+	"fmt"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
@@ -11,6 +12,9 @@ import (
 // Request is what decides which of a node's GPUs a pod gets, if any.
 type Request struct {
 	GPUs int
+	// InitGPUs is the part of GPUs that the pod gets only from a DRA driver: those of its init containers, where
+	// kube-scheduler does not reuse them for later containers. See [Request.On].
+	InitGPUs int
 	// Containers matter only on a node that aligns each of them. None stands for one with all the GPUs.
 	Containers Containers
 	Priority   int32
@@ -38,6 +42,31 @@ type Request struct {
 	// Linkable is true if some node that the pod may run on could link its GPUs.
 	Linkable      bool
 	DefaultPolicy names.Policy
+}
+
+// GPUsOn returns how many GPUs the pod gets on a node with these devices.
+func (r *Request) GPUsOn(d *Devices) int {
+	if d.DRA {
+		return r.GPUs
+	}
+	return r.GPUs - r.InitGPUs
+}
+
+// On returns the request as it is on a node with these devices.
+func (r Request) On(d *Devices) Request {
+	r.GPUs = r.GPUsOn(d)
+	r.InitGPUs = 0
+	return r
+}
+
+// InitGPUsText tells why the pod needs more GPUs than it asks for. It is empty if it does not.
+func (r *Request) InitGPUsText() string {
+	if r.InitGPUs == 0 {
+		return ""
+	}
+	return fmt.Sprintf("On a DRA driver's node it needs %d GPUs and not %d, because this version of Kubernetes gives "+
+		"each init container GPUs of its own. Containers that use one ResourceClaim share its GPUs.",
+		r.GPUs, r.GPUs-r.InitGPUs)
 }
 
 // PolicyOn returns the policy that applies to the pod on a node with the given policy label. A pinned pod without a

@@ -19,6 +19,8 @@ type Snapshot struct {
 	// Nodes are sorted by name. Change them through [Snapshot.WithNodes].
 	Nodes   []*Node
 	Pending PendingPods
+	// Unmanaged are the pods for which our scheduler has found no node, and whose GPUs it alone chooses.
+	Unmanaged []*Pod
 	// Gangs holds those that have pods. Levels are the node labels that name switches, the nearest first.
 	Gangs  map[GangID]*Gang
 	Levels []string

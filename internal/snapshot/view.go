@@ -89,7 +89,7 @@ func (v View) IsDistant() bool { return v.horizon >= afterCompletion }
 // Stays reports whether the pod is still on its node in the view.
 func (s *Snapshot) Stays(pod *Pod, view View) bool {
 	switch {
-	case slices.ContainsFunc(view.leaving, func(h Holder) bool { return h.ID == pod.ID }):
+	case slices.ContainsFunc(view.leaving, func(h Holder) bool { return h.Includes(pod.ID) }):
 		return false
 	case view.horizon == now:
 		return true

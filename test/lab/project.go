@@ -74,7 +74,12 @@ func decodeManifests(text string) (objects []*unstructured.Unstructured, err err
 // InstallChart creates all of the chart, with these helm flags, but its pods and its webhook.
 // The lab runs the pods' programs as processes, under the chart's accounts.
 func (c *Cluster) InstallChart(ctx context.Context, flags ...string) error {
-	objects, err := c.Render(ctx, flags...)
+	server, err := c.Clientset.Discovery().ServerVersion()
+	if err != nil {
+		return err
+	}
+	version := "--kube-version=" + server.Major + "." + strings.TrimSuffix(server.Minor, "+") + ".0"
+	objects, err := c.Render(ctx, append([]string{version}, flags...)...)
 	err = errors.Join(err, c.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace}}))
 	for _, object := range objects {
 		if !slices.Contains([]string{"DaemonSet", "Deployment", "MutatingWebhookConfiguration"}, object.GetKind()) {

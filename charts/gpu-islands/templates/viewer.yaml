@@ -1,7 +1,7 @@
 {{- $labels := include "gpu-islands.labels" (list . "viewer") }}
 {{- $lease := ternary (print .Release.Namespace "/gpu-islands") .Values.controlPlane.lease (eq .Values.mode "scheduler") }}
 {{- $env := include "gpu-islands.pluginEnv" . | fromYaml }}
-# The data is a copy of the chart's settings, for kubectl islands. Only its annotations change placement.
+# The data is a copy of the chart's settings, for kubectl islands. Only schedulerVersion and the annotations change placement.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -22,6 +22,7 @@ data:
   kueue: {{ include "gpu-islands.kueue" . | default "false" | quote }}
   dra: {{ include "gpu-islands.dra" . | default "false" | quote }}
   schedulerName: {{ ternary "gpu-islands" "default-scheduler" (eq .Values.mode "scheduler") }}
+  schedulerVersion: {{ print .Values.scheduler.image.tag " " .Capabilities.KubeVersion.Version | regexFind "1\\.[0-9]+" | quote }}
   schedulerLease: {{ $lease | quote }}
   mode: {{ .Values.mode | quote }}
   gpuOperator: {{ .Values.gpuOperator.enabled | quote }}

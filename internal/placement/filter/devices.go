@@ -23,6 +23,8 @@ func unoffered(n *snapshot.Node, r *snapshot.Request) string {
 		return "a device plugin's count of " + names.GPUResource + " is left in the node; an admin should run doctor"
 	case n.MatchingDevices == nil || n.MatchingDevices(r.DeviceSelector).Count >= r.GPUs-r.Allocated.Count:
 		return ""
+	case r.InitGPUs > 0:
+		return "the node's DRA driver has too few GPUs to give each of the pod's init containers its own"
 	case r.DeviceSelector == "":
 		return "the node's DRA driver has too few untainted GPUs in a DeviceClass for " + names.GPUResource
 	}
@@ -56,6 +58,8 @@ func (f *Filter) UnsafeForUnmanaged(n *snapshot.Node) string {
 			" (to run anyway, set the pod's annotation " + names.PolicyAnnotation + "=auto)"
 	case claims.Has.Node == n.Name && n.DRA && !n.CanServe(claims.Has):
 		return snapshot.UnusableClaim
+	case claims.Vacating, claims.Has.Node == n.Name && n.HasVictimOn(claims.Has.GPUs):
+		return snapshot.VacatingClaim
 	case claims.Takes && n.Unsound != 0:
 		return "the node has a free GPU that is out of service and could be allocated, " + SinceUnmanaged +
 			" (an admin can give that GPU a device taint)"

@@ -32,10 +32,17 @@ func checkResources(f *Filter, n *snapshot.Node, view snapshot.View) Status {
 	return Status{Reason: "other pods leave too little " + string(short), Short: short}
 }
 
-// allocatable returns how much of a resource the node has in the view.
+// allocatable returns how much of a resource the node has in the view, less what the pod takes beyond its requests.
 func (f *Filter) allocatable(n *snapshot.Node, view snapshot.View, name snapshot.ResourceName) int64 {
-	if name == names.GPUResource && view.PluginIsBack() {
-		return int64(f.Snapshot.ExpectedGPUs(n))
+	if name != names.GPUResource {
+		return n.Allocatable[name]
 	}
-	return n.Allocatable[name]
+	gpus := n.Allocatable[name]
+	if view.PluginIsBack() {
+		gpus = int64(f.Snapshot.ExpectedGPUs(n))
+	}
+	if n.DRA {
+		gpus -= int64(f.Pod.InitGPUs)
+	}
+	return gpus
 }

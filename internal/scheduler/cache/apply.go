@@ -52,7 +52,7 @@ func lowestPriority(s *snapshot.Snapshot) int32 {
 
 // notePriority follows the lowest priority. A waiter reserves a set against lower ones only while there are any.
 func (c *Cache) notePriority(pod *snapshot.Pod) {
-	if pod.GPUs == 0 || pod.Priority > c.last.LowestPriority {
+	if pod.GPUs+pod.UnmanagedClaims.GPUs == 0 || pod.Priority > c.last.LowestPriority {
 		return
 	}
 	c.lowestSeen = time.Now()

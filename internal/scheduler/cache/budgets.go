@@ -69,3 +69,16 @@ func (c *Cache) allowedDisruptions() map[snapshot.BudgetID]int {
 	}
 	return allowed
 }
+
+// budgetsOfHolder lists a budget once for each of the holder's pods that it covers.
+func (c *Cache) budgetsOfHolder(h snapshot.Holder) (budgets []snapshot.BudgetID) {
+	if !h.Claim {
+		return c.budgetsOf(h.Pod)
+	}
+	for _, pod := range h.Sharers {
+		if !pod.Terminating {
+			budgets = append(budgets, c.budgetsOf(pod)...)
+		}
+	}
+	return budgets
+}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"maps"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -55,6 +56,8 @@ type Cache struct {
 	// dra is nil unless [Config.DRA] is set. claimants are the pods that it knows, as they were read without it.
 	dra       *dra.State
 	claimants map[snapshot.PodID]*Pod
+	// unmanaged has the pods of [snapshot.Snapshot.Unmanaged].
+	unmanaged map[snapshot.PodID]*snapshot.Pod
 	// jobs are those that have a movable pod.
 	jobs map[types.UID]*jobParts
 	// published is what the chart's ConfigMap says of moves. It is nil if there is none.
@@ -101,6 +104,7 @@ func New(config Config) *Cache {
 	if config.DRA {
 		c.dra = dra.New()
 		c.claimants = map[snapshot.PodID]*Pod{}
+		c.unmanaged = map[snapshot.PodID]*snapshot.Pod{}
 	}
 	if c.leads == nil {
 		c.leads = func() bool { return true }
@@ -151,6 +155,9 @@ func (c *Cache) snapshot() *snapshot.Snapshot {
 	}
 	if c.staleFirst {
 		c.findFirst()
+	}
+	if c.last.Unmanaged == nil && len(c.unmanaged) > 0 {
+		c.last.Unmanaged = slices.Collect(maps.Values(c.unmanaged))
 	}
 	if c.last.Quotas == nil {
 		c.last.Quotas = c.quotasByNamespace()

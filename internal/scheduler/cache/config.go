@@ -93,10 +93,14 @@ func PassesThrough(published *corev1.ConfigMap) bool {
 	return on
 }
 
-// SetPublished follows the switch on that ConfigMap, and what it says of moves.
+// SetPublished follows the switch on that ConfigMap, and what it says of moves and of kube-scheduler's version.
 func (c *Cache) SetPublished(published *corev1.ConfigMap) {
 	defer c.change()()
 	c.followRecord(published)
+	if c.dra != nil {
+		c.dra.SetSchedulerVersion(published.Data["schedulerVersion"])
+		c.followDRA()
+	}
 	if on := PassesThrough(published); on != c.last.PassThrough {
 		c.last.PassThrough = on
 		slog.Warn("the pass-through switch has changed", "on", on)

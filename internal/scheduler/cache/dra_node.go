@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -62,19 +63,43 @@ func (parts nodeParts) claimed(n *snapshot.Node, holdings []dra.Holding) map[sna
 		if live := parts.pods[h.Pod]; h.Whole && (live != nil && live.pod.GPUs > 0 || h.Chosen && isBound) {
 			ofPods[h.Pod] |= h.GPUs
 		} else if gpus := h.GPUs &^ n.Shared; gpus&^all != 0 || h.Whole && gpus != 0 {
-			n.Holders = append(n.Holders, standIn(h, gpus))
+			n.Holders = append(n.Holders, parts.standIn(h, gpus))
 		}
 		all |= h.GPUs
 	}
 	return ofPods
 }
 
-func standIn(h dra.Holding, gpus topology.Set) snapshot.Holder {
+// standIn returns the holder for a claim. It can be a victim only if all pods that have the claim run here.
+func (parts nodeParts) standIn(h dra.Holding, gpus topology.Set) snapshot.Holder {
 	pod := &snapshot.Pod{
 		ID: cmp.Or(h.Left, snapshot.PodID(h.Claim.UID)), Namespace: h.Claim.Namespace, Name: "claim/" + h.Claim.Name,
 		Request:  snapshot.Request{GPUs: gpus.Len(), Priority: math.MaxInt32},
 		Requests: snapshot.Resources{names.GPUResource: int64(gpus.Len())},
 		Started:  h.Claim.CreationTimestamp.Time, Terminating: h.Left != "", GoneBy: h.LeftSince,
 	}
-	return snapshot.Holder{Pod: pod, GPUs: gpus, Basis: snapshot.Allocated, Claim: true}
+	holder := snapshot.Holder{Pod: pod, GPUs: gpus, Basis: snapshot.Allocated, Claim: true}
+	isElsewhere := func(id snapshot.PodID) bool { return parts.pods[id] == nil }
+	if !h.Whole || len(h.Sharers) == 0 || slices.ContainsFunc(h.Sharers, isElsewhere) {
+		return holder
+	}
+	pod.Priority = math.MinInt32
+	pod.Terminating = true
+	for _, id := range h.Sharers {
+		sharer := parts.pods[id].pod
+		holder.Sharers = append(holder.Sharers, sharer)
+		pod.Priority = max(pod.Priority, sharer.Priority)
+		pod.Terminating = pod.Terminating && sharer.Terminating
+		pod.Service = pod.Service || sharer.Service
+		pod.GoneBy = later(pod.GoneBy, sharer.GoneBy)
+		pod.ProtectedUntil = later(pod.ProtectedUntil, sharer.ProtectedUntil)
+	}
+	return holder
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }

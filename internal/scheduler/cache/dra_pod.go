@@ -52,34 +52,63 @@ func (c *Cache) resolve(p *Pod) *Pod {
 }
 
 func withClaims(p *Pod, need dra.ResolvedClaims) *snapshot.Pod {
-	if p.object == nil && need.GPUs == p.pod.GPUs && need.Allocated.Node == "" {
+	staysMovable := need.Foreseeable || !p.pod.Movable
+	if p.object == nil && need.GPUs == p.pod.GPUs && need.Allocated.Node == "" && staysMovable {
 		return p.pod
 	}
 	pod := new(*p.pod)
 	if p.object != nil {
 		pod = gpupod.ReadWithRequest(p.object, need.GPURequest)
 	}
-	// Its replacement would come while it ends, and take the claim over with the same GPUs.
-	if need.Named && pod.Owner != "" {
+	pod.Movable = pod.Movable && need.Foreseeable
+	if need.StaysAllocated { // its end would free no GPU
 		pod.ProtectedUntil = gpupod.ForGood()
 	}
 	pod.UnmanagedClaims = need.UnmanagedClaims
 	if need.Why != "" {
 		pod.Shape += snapshot.ShapeID(fmt.Sprint(need.UnmanagedClaims))
 	}
+	pod.GPUs = need.GPUs
+	pod.InitGPUs = need.InitGPUs
+	pod.Allocated = need.Allocated
 	// A stand-in on the node has the GPUs that are allocated already.
-	pod.GPUs, pod.Allocated, pod.Requests = need.GPUs, need.Allocated, maps.Clone(pod.Requests)
-	pod.Requests[names.GPUResource] = int64(need.GPUs - need.Allocated.Count)
+	pod.Requests = maps.Clone(pod.Requests)
+	pod.Requests[names.GPUResource] = int64(need.GPUs - need.InitGPUs - need.Allocated.Count)
+	if need.InitGPUs > 0 {
+		pod.Family += snapshot.ShapeID(fmt.Sprint(need.InitGPUs))
+		pod.Shape += snapshot.ShapeID(fmt.Sprint(need.InitGPUs))
+	}
 	if need.Allocated.Node != "" {
 		pod.Shape += snapshot.ShapeID(pod.ID)
 	}
 	return pod
 }
 
-// Read is [gpupod.Read] with the pod's claims. If one of them is not known, it also returns [dra.ErrBehind].
+// waitsUnmanaged reports whether the pod is one of [snapshot.Snapshot.Unmanaged].
+func (c *Cache) waitsUnmanaged(p *Pod) bool {
+	if p.object == nil || p.pod.GPUs > 0 || p.pod.UnmanagedClaims.GPUs == 0 {
+		return false
+	}
+	return p.node == "" && p.unschedulable && c.schedulers[p.object.Spec.SchedulerName]
+}
+
+func (c *Cache) setUnmanaged(pod *snapshot.Pod, waits bool) {
+	switch {
+	case waits:
+		c.unmanaged[pod.ID] = pod
+	case c.unmanaged[pod.ID] != nil:
+		delete(c.unmanaged, pod.ID)
+	default:
+		return
+	}
+	c.last.Unmanaged = nil
+}
+
+// Read is [gpupod.Read] with the pod's claims. It also returns [dra.ErrBehind] if the watches have yet to show one of
+// them, or what has become of the pods that had it.
 func (c *Cache) Read(object *corev1.Pod) (*snapshot.Pod, error) {
-	pod, need := c.ReadClaims(object)
-	if need.Unseen {
+	pod, _, behind := c.readClaims(object)
+	if behind {
 		return pod, dra.ErrBehind
 	}
 	return pod, nil
@@ -87,17 +116,22 @@ func (c *Cache) Read(object *corev1.Pod) (*snapshot.Pod, error) {
 
 // ReadClaims returns a pod, and what its claims come to.
 func (c *Cache) ReadClaims(object *corev1.Pod) (*snapshot.Pod, dra.ResolvedClaims) {
+	pod, need, _ := c.readClaims(object)
+	return pod, need
+}
+
+func (c *Cache) readClaims(object *corev1.Pod) (_ *snapshot.Pod, _ dra.ResolvedClaims, behind bool) {
 	if c.dra == nil {
-		return gpupod.Read(object), dra.ResolvedClaims{}
+		return gpupod.Read(object), dra.ResolvedClaims{}, false
 	}
 	p := PodOf(object)
 	if p.devices == nil {
-		return p.pod, dra.ResolvedClaims{}
+		return p.pod, dra.ResolvedClaims{}, false
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	need := c.dra.Resolve(p.devices)
-	return withClaims(p, need), need
+	return withClaims(p, need), need, need.Unseen || c.dra.IsBehind(p.devices)
 }
 
 // AsRecorded reads a pod for someone who cannot read its claims. It takes their size from what the extender has

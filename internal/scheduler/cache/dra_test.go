@@ -92,6 +92,7 @@ func madeFor(pod string, gpus int) *resourcev1.ResourceClaim {
 
 func allocated(claim *resourcev1.ResourceClaim, pod string, devices []string) *resourcev1.ResourceClaim {
 	claim = claim.DeepCopy()
+	claim.Finalizers = []string{resourcev1.Finalizer}
 	claim.Status.Allocation = &resourcev1.AllocationResult{}
 	claim.Status.ReservedFor = []resourcev1.ResourceClaimConsumerReference{{Resource: "pods", UID: types.UID(pod)}}
 	for _, device := range devices {
@@ -286,10 +287,10 @@ func TestWhenPodsAreEvictedForAClaim(t *testing.T) {
 		then           func(*driven)
 		evicts         bool
 	}{
-		"plainly":                    {evicts: true},
-		"not for a missing volume":   {urgent: lab.WithClaim("absent")},
-		"not for an unmet affinity":  {urgent: seeks},
-		"not if the claim passes on": {victim: fixture.Replica("owner")},
+		"plainly":                        {evicts: true},
+		"not for a missing volume":       {urgent: lab.WithClaim("absent")},
+		"not for an unmet affinity":      {urgent: seeks},
+		"a replica that names its claim": {victim: fixture.Replica("owner"), evicts: true},
 		"not beside a claim that is left alone": {urgent: lab.Claiming("other"), then: func(d *driven) {
 			d.store(lab.Claim("other", 2, lab.AsAlternative))
 		}},

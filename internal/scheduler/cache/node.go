@@ -166,7 +166,7 @@ func (c *Cache) build(name string) *snapshot.Node {
 	c.nodes[name].freed = n.FreedSinceLastPlan
 	for _, pods := range [][]snapshot.Holder{n.Holders, n.Others} {
 		for i := range pods {
-			pods[i].Budgets = c.budgetsOf(pods[i].Pod)
+			pods[i].Budgets = c.budgetsOfHolder(pods[i])
 		}
 	}
 	for i, h := range n.Holders {

@@ -104,6 +104,7 @@ func (c *Cache) SetPod(p *Pod) {
 
 func (c *Cache) setPod(p *Pod) {
 	c.notePriority(p.pod)
+	c.setUnmanaged(p.pod, c.waitsUnmanaged(p))
 	switch {
 	case p.live:
 		p = c.withGangOfBind(p)
@@ -144,6 +145,7 @@ func (c *Cache) removePod(p *Pod) {
 	if c.dra != nil {
 		c.dra.RemovePod(p.pod.ID)
 		delete(c.claimants, p.pod.ID)
+		c.setUnmanaged(p.pod, false)
 	}
 	c.forget(p.pod.ID)
 	if p.node != "" {

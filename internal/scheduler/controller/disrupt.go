@@ -31,15 +31,15 @@ func (e *deniedError) Unwrap() error { return e.cause }
 // tries its eviction as a dry run, and then makes sure that the pod still waits. It returns the victims as they were
 // read, with nil for one that has gone.
 func (c *Controller) verify(ctx context.Context, d *disruption.Disruption) (victims []*corev1.Pod, err error) {
-	for _, victim := range d.Victims {
-		current, err := c.reread(ctx, victim.Pod)
+	for _, victim := range d.Pods() {
+		current, err := c.reread(ctx, victim)
 		if err != nil {
 			return nil, err
 		}
 		if !c.mayGo(d, current) {
 			return nil, fmt.Errorf("%s may no longer be evicted: %w", victim.Key(), errChanged)
 		}
-		if err := c.evictPod(ctx, victim.Pod, metav1.DryRunAll); err != nil {
+		if err := c.evictPod(ctx, victim, metav1.DryRunAll); err != nil {
 			return nil, err
 		}
 		victims = append(victims, current)
@@ -68,11 +68,12 @@ func (c *Controller) mayGo(d *disruption.Disruption, victim *corev1.Pod) bool {
 func (c *Controller) disrupt(
 	ctx context.Context, d *disruption.Disruption, done func(victim int),
 ) (evicted int, err error) {
-	for i, victim := range d.Victims {
+	pods := d.Pods()
+	for i, victim := range pods {
 		if !d.StillValid(c.cache.Snapshot(), i) {
 			return i, errChanged
 		}
-		err := c.evictPod(ctx, victim.Pod)
+		err := c.evictPod(ctx, victim)
 		if _, denied := errors.AsType[*deniedError](err); denied {
 			return i, err
 		}
@@ -81,7 +82,7 @@ func (c *Controller) disrupt(
 		}
 		done(i)
 	}
-	return len(d.Victims), nil
+	return len(pods), nil
 }
 
 func (c *Controller) evictPod(ctx context.Context, victim *snapshot.Pod, dryRun ...string) error {

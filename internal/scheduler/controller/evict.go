@@ -50,7 +50,7 @@ func (c *Controller) nominate(d *disruption.Disruption) (nominated bool) {
 		p.Nomination = snapshot.Nominate(d.Node, time.Now(), time.Now())
 		p.Nomination.Evicting = true
 		p.Victims = nil
-		for _, victim := range d.Victims {
+		for _, victim := range d.Pods() {
 			p.Victims = append(p.Victims, victim.ID)
 		}
 	})
@@ -85,7 +85,7 @@ func (c *Controller) evictVictims(ctx context.Context, d *disruption.Disruption)
 	purpose := fmt.Sprintf("to free %s on %s", gpus, d.Node)
 	var gone []string
 	evicted, err = c.disrupt(ctx, d, func(i int) {
-		victim := d.Victims[i].Pod
+		victim := d.Pods()[i]
 		gone = append(gone, nameFor(d.For.Pod, victim))
 		c.api.Events.Eventf(gpupod.Reference(victim), corev1.EventTypeWarning, names.ReasonEvicted,
 			"Evicted %s for %s, which has a higher priority", purpose, nameFor(victim, d.For.Pod))

@@ -55,9 +55,11 @@ func NewRequeuer(m manager.Manager, cluster *cache.Cache, api client.Client) (*R
 		work.AddQueue(m, "wake-stalled", &r.draPods, r.requeueDRAPods))
 }
 
-// Follow queues the requeues that are new since the last call.
+// Follow queues the requeues that are new since the last call, which must have returned.
 func (r *Requeuer) Follow(next Requeues) {
-	last := r.latest.Swap(&next)
+	last := r.latest.Load()
+	next = next.After(last)
+	r.latest.Store(&next)
 	for id, cause := range next.Pods {
 		if old, queued := last.Pods[id]; !queued || old != cause {
 			r.pods.Add(requeue{pod: id, cause: cause})
@@ -70,12 +72,16 @@ func (r *Requeuer) Follow(next Requeues) {
 
 // requeuePod changes one of the pod's annotations, which has kube-scheduler try it again at once.
 func (r *Requeuer) requeuePod(ctx context.Context, next requeue) (reconcile.Result, error) {
-	cause, wanted := r.latest.Load().Pods[next.pod]
-	pod := r.cache.Pending(next.pod)
-	if !wanted || cause != next.cause || pod == nil || pod.Binding {
+	latest := r.latest.Load()
+	cause, wanted := latest.Pods[next.pod]
+	pod := latest.unmanaged[next.pod].pod
+	if pending := r.cache.Pending(next.pod); pending != nil && !pending.Binding {
+		pod = pending.Pod
+	}
+	if !wanted || cause != next.cause || pod == nil {
 		return reconcile.Result{}, nil
 	}
-	if err := r.touch(ctx, gpupod.Reference(pod.Pod)); client.IgnoreNotFound(err) != nil {
+	if err := r.touch(ctx, gpupod.Reference(pod)); client.IgnoreNotFound(err) != nil {
 		return reconcile.Result{}, fmt.Errorf("waking %s: %w", pod.Key(), err)
 	}
 	if !next.repeated {

@@ -16,6 +16,8 @@ type Requeues struct {
 	// DRAPods is true if a waiter has not taken the GPUs that a DRA driver has free for it. While an allocation is
 	// being stored, kube-scheduler counts both its own pick and ours as taken, and parks a pod that then finds too few.
 	DRAPods bool
+
+	unmanaged map[snapshot.PodID]unmanaged
 }
 
 // Cause is why a pod should be tried again. It is requeued once for each.
@@ -38,6 +40,7 @@ func RequeuesAfter(s *snapshot.Snapshot, p *plan.Plan) Requeues {
 	if s.Standby { // its attempts are old, and the extender at work acts
 		return r
 	}
+	r.unmanaged = unmanagedOf(s)
 	for i := range p.Queue {
 		w := &p.Queue[i]
 		var admitted time.Time

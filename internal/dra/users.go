@@ -1,0 +1,100 @@
+package dra
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+)
+
+// holders returns the pods that have a claim: those that are on a node, or that it is reserved for. A further pod that
+// only names the claim is none of them, since it can wait. If no pod has the claim, its only user is going to.
+func (s *State) holders(claim *claimParts) (pods []snapshot.PodID) {
+	if claim.extended && s.pods[claim.owner] != nil {
+		return []snapshot.PodID{claim.owner}
+	}
+	users := s.users[claim.key()]
+	if len(users) == 1 {
+		return slices.Collect(maps.Keys(users))
+	}
+	for id := range users {
+		if s.pods[id].node != "" || slices.Contains(claim.consumers, id) {
+			pods = append(pods, id)
+		}
+	}
+	slices.Sort(pods)
+	return pods
+}
+
+// isAbandoned reports whether all consumers of a claim have gone, so that Kubernetes is about to deallocate it.
+func (s *State) isAbandoned(claim *claimParts) bool {
+	exists := func(id snapshot.PodID) bool { return id == "" || s.pods[id] != nil }
+	return claim.deallocates && len(claim.consumers) > 0 && !slices.ContainsFunc(claim.consumers, exists)
+}
+
+// isVacating reports whether no further pod may join a claim for now. Otherwise the replacement of an evicted pod
+// would keep the claim allocated, and the GPUs would never come free for the pod that they were cleared for.
+func (s *State) isVacating(claim *claimParts) bool {
+	isEvicted := func(id snapshot.PodID) bool { return s.pods[id] != nil && s.pods[id].evicted }
+	return s.isAbandoned(claim) || claim.deallocates && slices.ContainsFunc(claim.consumers, isEvicted)
+}
+
+// SetPod adds or replaces a pod that has not ended.
+func (s *State) SetPod(p *Pod) {
+	old := s.pods[p.id]
+	if old == nil || !slices.Equal(old.claims, p.claims) || old.standing != p.standing {
+		s.setUser(old, false)
+		s.setUser(p, true)
+	}
+	s.pods[p.id] = p
+	s.stalePods[p.id] = true
+}
+
+// RemovePod forgets a pod.
+func (s *State) RemovePod(id snapshot.PodID) {
+	s.setUser(s.pods[id], false)
+	delete(s.pods, id)
+	delete(s.madeGPUs, id)
+}
+
+// setUser adds a pod to the users of its claims, or takes it away. It does nothing for nil.
+func (s *State) setUser(p *Pod, uses bool) {
+	if p == nil {
+		return
+	}
+	for _, claim := range s.made[p.id] {
+		s.change(claim, func() {})
+	}
+	for _, key := range p.claims {
+		if s.users[key] == nil {
+			s.users[key] = map[snapshot.PodID]bool{}
+		}
+		delete(s.users[key], p.id)
+		// One more pod that waits for a shared claim changes nothing for the rest, and there can be thousands.
+		if claim := s.claims[key]; claim != nil {
+			has := p.node != "" || slices.Contains(claim.consumers, p.id)
+			if has || len(s.users[key]) < 2 {
+				s.change(claim, func() {})
+			}
+		}
+		if uses {
+			s.users[key][p.id] = true
+		} else if len(s.users[key]) == 0 {
+			delete(s.users, key)
+		}
+	}
+}
+
+// IsBehind reports whether the pod could take an allocated claim over, and has not been set yet. What has become of
+// that claim's consumers may then be missing too.
+func (s *State) IsBehind(p *Pod) bool {
+	if s.pods[p.id] != nil {
+		return false
+	}
+	for _, key := range p.claims {
+		if claim := s.claims[key]; claim != nil && len(claim.consumers) > 0 {
+			return true
+		}
+	}
+	return false
+}
