@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
@@ -37,6 +39,16 @@ func (s *State) isAbandoned(claim *claimParts) bool {
 func (s *State) isVacating(claim *claimParts) bool {
 	isEvicted := func(id snapshot.PodID) bool { return s.pods[id] != nil && s.pods[id].evicted }
 	return s.isAbandoned(claim) || claim.deallocates && slices.ContainsFunc(claim.consumers, isEvicted)
+}
+
+// Vacating returns the whole GPUs that a claim has, and whether an evicted pod is leaving it or all its pods have gone.
+func (s *State) Vacating(key types.NamespacedName) (has snapshot.Allocation, vacating bool) {
+	claim := s.claims[key]
+	if claim == nil {
+		return has, false
+	}
+	has = snapshot.Allocation{Node: claim.node, GPUs: s.wholeOf(claim.allocation)}
+	return has, has.GPUs != 0 && s.isVacating(claim)
 }
 
 // SetPod adds or replaces a pod that has not ended.

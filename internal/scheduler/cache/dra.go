@@ -1,13 +1,16 @@
 package cache
 
 import (
+	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/dra"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // editDRA makes a change to the objects of DRA.
@@ -62,4 +65,17 @@ func (c *Cache) MayTakeGPUs(object *corev1.Pod, specs []resourcev1.DeviceClaim) 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return pod != nil && (c.dra.AliasTakesGPUs(pod) || slices.ContainsFunc(specs, c.dra.MayTakeGPUs))
+}
+
+// Join reviews a write by anyone that reserves an allocated claim for a further pod. It refuses one that would keep
+// the GPUs of a victim allocated.
+func (c *Cache) Join(claim *resourcev1.ResourceClaim) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	has, vacating := c.dra.Vacating(client.ObjectKeyFromObject(claim))
+	vacating = vacating || c.snapshot().Node(has.Node).HasVictimOn(has.GPUs)
+	if vacating && !c.last.PassThrough {
+		return errors.New(snapshot.VacatingClaim)
+	}
+	return nil
 }

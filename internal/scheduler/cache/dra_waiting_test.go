@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -117,6 +118,33 @@ func TestNobodyJoinsAClaimBetweenTwoOfItsEvictions(t *testing.T) {
 	if got := reason(); got != snapshot.VacatingClaim {
 		t.Errorf("it is told %q", got)
 	}
+}
+
+func TestNoOtherSchedulerJoinsTheClaimOfAVictim(t *testing.T) {
+	d := newDriven(t)
+	victim := fixture.Pod("victim", 0)
+	claim := d.share(victim)
+	wantRefused := func(when string, want bool) {
+		t.Helper()
+		if err := d.Join(claim); (err != nil) != want {
+			t.Errorf("%s: the write gets %v", when, err)
+		}
+	}
+	wantRefused("while its pod runs", false)
+	urgent, _ := d.submit("urgent", 4, fixture.Priority(100))
+	d.Update("urgent", func(p *snapshot.Pending) {
+		p.Nomination = snapshot.Nominate("node", time.Now(), time.Now())
+		p.Victims = []snapshot.PodID{"victim"}
+	})
+	wantRefused("once its pod is chosen", true)
+	d.Remove(urgent)
+	fixture.Evicted(victim)
+	d.Add(victim)
+	wantRefused("while its pod terminates", true)
+	d.SetPublished(&corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{names.PassThroughAnnotation: "true"}},
+	})
+	wantRefused("with placement off", false)
 }
 
 // onKubernetes134 has the chart say that kube-scheduler gives each init container GPUs of its own.
