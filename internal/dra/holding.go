@@ -21,8 +21,8 @@ type Holding struct {
 	// Pod is the one pod that has it, if any. Chosen is true if that pod has no node, and counts the GPUs as its own.
 	Pod    snapshot.PodID
 	Chosen bool
-	// Sharers are the pods that have it, if there are several.
-	Sharers []snapshot.PodID
+	// Pods are all that have it.
+	Pods []snapshot.PodID
 	// Left is the pod that it was for, if that has gone. The claim is then about to be given up.
 	Left      snapshot.PodID
 	LeftSince time.Time
@@ -122,16 +122,15 @@ func (s *State) Holdings(node string) (holdings []Holding) {
 			}
 		}
 		h.Whole = whole == h.GPUs
-		switch holders := s.holders(claim); {
-		case s.isAbandoned(claim), len(holders) == 0 && len(s.users[claim.key()]) == 0:
+		h.Pods = s.holders(claim)
+		switch {
+		case s.isAbandoned(claim), len(h.Pods) == 0 && len(s.users[claim.key()]) == 0:
 			h.Left = cmp.Or(claim.reservedFor, claim.owner)
 			h.LeftSince = claim.changed
-		case len(holders) == 1:
-			pod := s.pods[holders[0]]
+		case len(h.Pods) == 1:
+			pod := s.pods[h.Pods[0]]
 			h.Pod = pod.id
 			h.Chosen = pod.node == "" && slices.Contains(s.Resolve(pod).managed, claim)
-		default:
-			h.Sharers = holders
 		}
 		holdings = append(holdings, h)
 	}

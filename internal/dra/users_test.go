@@ -29,7 +29,7 @@ func (w *world) wantHoldings(want string) {
 			text    string
 		}{
 			{!h.Whole, "part"}, {!h.Stored, "unstored"}, {h.Pod != "", "pod=" + string(h.Pod)}, {h.Chosen, "chosen"},
-			{h.Sharers != nil, fmt.Sprint("sharers=", h.Sharers)}, {h.Left != "", "left=" + string(h.Left)},
+			{len(h.Pods) > 1, fmt.Sprint("sharers=", h.Pods)}, {h.Left != "", "left=" + string(h.Left)},
 		} {
 			if word.applies {
 				line += " " + word.text

@@ -80,12 +80,12 @@ func (parts nodeParts) standIn(h dra.Holding, gpus topology.Set) snapshot.Holder
 	}
 	holder := snapshot.Holder{Pod: pod, GPUs: gpus, Basis: snapshot.Allocated, Claim: true}
 	isElsewhere := func(id snapshot.PodID) bool { return parts.pods[id] == nil }
-	if !h.Whole || len(h.Sharers) == 0 || slices.ContainsFunc(h.Sharers, isElsewhere) {
+	if !h.Whole || len(h.Pods) == 0 || slices.ContainsFunc(h.Pods, isElsewhere) {
 		return holder
 	}
 	pod.Priority = math.MinInt32
 	pod.Terminating = true
-	for _, id := range h.Sharers {
+	for _, id := range h.Pods {
 		sharer := parts.pods[id].pod
 		holder.Sharers = append(holder.Sharers, sharer)
 		pod.Priority = max(pod.Priority, sharer.Priority)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -85,9 +86,11 @@ func (e *Extender) commit(ctx context.Context, pod *snapshot.Pod, node string) (
 	return e.cache.Assume(pod, node)
 }
 
-// planFor lets the waiters have their pick of what has just come free on the node.
-func (e *Extender) planFor(node string) {
-	if s := e.cache.Snapshot(); s.First.ID != "" && s.Node(node).FreedSinceLastPlan != 0 {
+// planFor lets the waiters have their pick of what has just come free on the nodes.
+func (e *Extender) planFor(nodes ...string) {
+	s := e.cache.Snapshot()
+	hasFreed := func(node string) bool { return s.Node(node).FreedSinceLastPlan != 0 }
+	if s.First.ID != "" && slices.ContainsFunc(nodes, hasFreed) {
 		e.replan()
 	}
 }

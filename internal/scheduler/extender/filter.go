@@ -63,6 +63,9 @@ func (e *Extender) filter(
 func (e *Extender) filterUnmanaged(
 	result *extenderv1.ExtenderFilterResult, pod *snapshot.Pod, asked []string,
 ) (verdicts []*placement.Verdict) {
+	if pod.UnmanagedClaims.Takes {
+		e.planFor(asked...)
+	}
 	s := e.cache.Snapshot()
 	for i, n := range s.Lookup(asked) {
 		verdict := placement.VerdictForUnmanaged(s, pod, n)
