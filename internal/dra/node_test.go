@@ -164,6 +164,8 @@ func TestWhatADeviceTaintRuleSelects(t *testing.T) {
 			"spec": {"deviceSelector": `+selector+`, "taint": {"key": "hot", "effect": "NoSchedule"}}}`)))
 		w.SetRule(rule)
 		wantSet(t, selector, w.Node(nodeName).Tainted, want)
+		w.publish(nil)
+		wantSet(t, "with a new slice, "+selector, w.Node(nodeName).Tainted, want)
 		w.RemoveRule(rule)
 		wantSet(t, "after "+selector, w.Node(nodeName).Tainted, "none")
 	}
