@@ -71,7 +71,7 @@ func (s site) hasClass(ctx context.Context, name string) (bool, error) {
 
 func setValues(values ...string) string { return "Set the chart's " + strings.Join(values, ", ") + "." }
 
-// unlessForbidden turns a lack of rights into a note, since a role that was made for an earlier chart lacks some.
+// unlessForbidden turns a lack of rights into a note, so that the other checks are still reported.
 func (f *findings) unlessForbidden(err error) error {
 	if !apierrors.IsForbidden(err) {
 		return err
@@ -115,7 +115,7 @@ func (f *findings) checkBeforeInstall(ctx context.Context, s site, hasPlugins bo
 	return nil
 }
 
-// adviseOnOperator is for a cluster whose chart, if any, does not say how it is set.
+// adviseOnOperator names the values for a cluster that has no chart yet.
 func (f *findings) adviseOnOperator(policy *gpuoperator.Policy) {
 	f.add(Note, Runtime, "the GPU Operator runs", setValues(operatorValues(policy)...))
 	f.checkToolkitIsKnown(policy)
@@ -159,12 +159,6 @@ func (f *findings) checkRuntime(ctx context.Context, s site, chart *corev1.Confi
 	}
 	if err != nil {
 		return f.unlessForbidden(err)
-	}
-	if chart.Data["mode"] == "" { // an earlier chart does not publish the rest
-		if policy != nil {
-			f.adviseOnOperator(policy)
-		}
-		return nil
 	}
 	underOperator, nri := chart.Data["gpuOperator"] == "true", chart.Data["nri"] == "true"
 	switch {

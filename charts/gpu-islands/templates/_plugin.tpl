@@ -1,7 +1,7 @@
 {{/* The plugin's variables as a map: plugin.env, over the named values, over the GPU Operator's defaults. */}}
 {{- define "gpu-islands.pluginEnv" -}}
 {{- $env := dict "NVIDIA_VISIBLE_DEVICES" "all" "NVIDIA_DRIVER_CAPABILITIES" "compute,utility" }}
-{{- $cdi := dig "cdi" true .Values.gpuOperator }}
+{{- $cdi := .Values.gpuOperator.cdi }}
 {{- if .Values.gpuOperator.enabled }}
 {{- $env = merge $env (dict "DEVICE_LIST_STRATEGY" (ternary "cdi-annotations,cdi-cri" "envvar" $cdi) "MIG_STRATEGY" "single" "PASS_DEVICE_SPECS" "true"
   "NVIDIA_CDI_HOOK_PATH" (print .Values.gpuOperator.toolkitInstallDir "/toolkit/nvidia-cdi-hook" | clean)) }}
@@ -39,7 +39,7 @@
 {{- if and $operator.enabled $operator.nri .Values.plugin.runtimeClassName }}
 {{- fail "with gpuOperator.nri, the Operator makes no runtime class: leave plugin.runtimeClassName unset" }}
 {{- end }}
-{{- .Values.plugin.runtimeClassName | default (ternary (dig "runtimeClass" "nvidia" $operator) "" (and $operator.enabled (not $operator.nri))) }}
+{{- .Values.plugin.runtimeClassName | default (ternary $operator.runtimeClass "" (and $operator.enabled (not $operator.nri))) }}
 {{- end }}
 
 {{/* The nodes on which the plugin runs. One term has to match, and all expressions within it. */}}

@@ -13,14 +13,14 @@
 {{- end }}
 
 {{- define "gpu-islands.kueue" -}}
-{{- if (.Values.kueue).enabled }}
+{{- if .Values.kueue.enabled }}
 {{- if not (include "gpu-islands.hasWebhook" .) }}{{ fail "kueue.enabled needs mode=scheduler and webhook.enabled=true" }}{{ end -}}
 true
 {{- end }}
 {{- end }}
 
 {{- define "gpu-islands.dra" -}}
-{{- if (.Values.dra).enabled }}
+{{- if .Values.dra.enabled }}
 {{- if not (or (include "gpu-islands.hasWebhook" .) (include "gpu-islands.observes" .)) }}
 {{- fail "dra.enabled needs mode=scheduler and webhook.enabled=true, or mode=observe" }}
 {{- end }}
@@ -29,17 +29,13 @@ true
 {{- end }}
 {{- end }}
 
-{{/* YAML reads a bare off as false. An upgrade with --reuse-values has none of these values. */}}
+{{/* YAML reads a bare off as false. */}}
 {{- define "gpu-islands.holdAfter" -}}
-{{- dig "holdAfter" "10m" .Values.extender | default "off" }}
+{{- .Values.extender.holdAfter | default "off" }}
 {{- end }}
 
 {{- define "gpu-islands.moveAfter" -}}
-{{- dig "moveAfter" "5m" .Values.extender | default "off" }}
-{{- end }}
-
-{{- define "gpu-islands.holdLimit" -}}
-{{- dig "holdLimit" 10 .Values.extender }}
+{{- .Values.extender.moveAfter | default "off" }}
 {{- end }}
 
 {{/* Takes a value's name and the value, and returns the value if it is empty or a duration. */}}
@@ -60,6 +56,7 @@ true
 {{- include "gpu-islands.limit" (list "defaultMaxWait" .Values.defaultMaxWait) }}
 {{- end }}
 
+{{/* An upgrade with --reuse-values can lack this value and the next. */}}
 {{- define "gpu-islands.serviceMaxWait" -}}
 {{- include "gpu-islands.limit" (list "extender.serviceMaxWait" (dig "serviceMaxWait" "" .Values.extender)) | default "1m" }}
 {{- end }}
@@ -147,7 +144,7 @@ securityContext: {runAsNonRoot: true{{ if not (include "gpu-islands.openShift" .
     - {{ print "--evict-for=" .Values.extender.evictFor | quote }}
     - {{ print "--hold-after=" (include "gpu-islands.holdAfter" .) | quote }}
     - {{ print "--move-after=" (include "gpu-islands.moveAfter" .) | quote }}
-    - {{ print "--hold-limit=" (include "gpu-islands.holdLimit" .) | quote }}
+    - {{ print "--hold-limit=" .Values.extender.holdLimit | quote }}
     - {{ print "--fabric-levels=" (join "," .Values.extender.fabricLevels) | quote }}
     {{- if include "gpu-islands.hasWebhook" . }}
     - {{ print "--webhook-bind-address=:" .Values.webhook.port | quote }}

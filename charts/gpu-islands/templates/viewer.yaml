@@ -17,7 +17,7 @@ data:
   fabricLevels: {{ join "," .Values.extender.fabricLevels | quote }}
   evictFor: {{ .Values.extender.evictFor | quote }}
   holdAfter: {{ include "gpu-islands.holdAfter" . | quote }}
-  holdLimit: {{ include "gpu-islands.holdLimit" . | quote }}
+  holdLimit: {{ .Values.extender.holdLimit | quote }}
   moveAfter: {{ include "gpu-islands.moveAfter" . | quote }}
   kueue: {{ include "gpu-islands.kueue" . | default "false" | quote }}
   dra: {{ include "gpu-islands.dra" . | default "false" | quote }}
@@ -26,7 +26,7 @@ data:
   schedulerLease: {{ $lease | quote }}
   mode: {{ .Values.mode | quote }}
   gpuOperator: {{ .Values.gpuOperator.enabled | quote }}
-  nri: {{ .Values.gpuOperator.nri | default false | quote }}
+  nri: {{ .Values.gpuOperator.nri | quote }}
   runtimeClass: {{ include "gpu-islands.runtimeClass" . | quote }}
   deviceListStrategy: {{ $env.DEVICE_LIST_STRATEGY | default "" | quote }}
   disabledHooks: {{ $env.CDI_DISABLE_HOOKS | default "" | quote }}
