@@ -3,6 +3,8 @@ name: release
 on:
   push:
     tags: ["v[0-9]+.[0-9]+.[0-9]+", "v[0-9]+.[0-9]+.[0-9]+-*"]
+  # A run by hand only checks, so that this can be tried before a tag.
+  workflow_dispatch:
 
 permissions: {}
 
@@ -14,12 +16,14 @@ jobs:
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7
         with: {persist-credentials: false}
+      # The newest patch. With go.mod as the source, it would be the oldest that builds the project.
       - uses: actions/setup-go@b7ad1dad31e06c5925ef5d2fc7ad053ef454303e # v7
-        with: {go-version-file: go.mod, cache: false}
+        with: {go-version: 1.26.x, check-latest: true, cache: false}
       - run: sudo env PATH="$PATH" GOFLAGS=-buildvcs=false .ci/run
 
   publish:
     needs: check
+    if: github.event_name == 'push'
     runs-on: ubuntu-24.04
     permissions:
       contents: write
@@ -33,7 +37,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7
         with: {persist-credentials: false}
       - uses: actions/setup-go@b7ad1dad31e06c5925ef5d2fc7ad053ef454303e # v7
-        with: {go-version-file: go.mod, cache: false}
+        with: {go-version: 1.26.x, check-latest: true, cache: false}
       - uses: docker/setup-buildx-action@bb05f3f5519dd87d3ba754cc423b652a5edd6d2c # v4
       - uses: sigstore/cosign-installer@6f9f17788090df1f26f669e9d70d6ae9567deba6 # v4
       - uses: docker/login-action@dbcb813823bdd20940b903addbd779551569679f # v4

@@ -199,6 +199,7 @@ volumePluginDir: /var/lib/kubelet/volume-plugins
 # The rest keeps the kubelet from depending on, or changing, the host's settings.
 evictionHard: {memory.available: 1Mi}
 imageGCHighThresholdPercent: 100
+failCgroupV1: false
 failSwapOn: false
 makeIPTablesUtilChains: false
 oomScoreAdj: 0
