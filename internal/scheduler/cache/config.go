@@ -113,3 +113,6 @@ func (c *Cache) PassThrough() bool {
 	defer c.mu.Unlock()
 	return c.last.PassThrough
 }
+
+// FollowsDRA reports whether the cache was made with [Config.DRA].
+func (c *Cache) FollowsDRA() bool { return c.dra != nil }

@@ -60,6 +60,13 @@ func (e *Extender) bindPod(ctx context.Context, args bindingArgs) error {
 	if err := errors.Join(e.cache.Ready(), e.MayBind()); err != nil {
 		return err
 	}
+	allocated, err := e.hasUncountedGPUs(ctx, pod, args.Node)
+	if err != nil {
+		return err
+	}
+	if allocated {
+		return e.write(ctx, &placement.Binding{Pod: pod, Node: args.Node})
+	}
 	binding, err := e.commit(ctx, pod, args.Node)
 	if err != nil {
 		return err

@@ -84,6 +84,7 @@ func (e *Extender) attempt(
 		cycle := e.cache.CycleOf(pod)
 		nodes := cycle.Snapshot.Lookup(asked)
 		verdicts := cycle.Answer(nodes)
+		e.openUncounted(cycle, nodes, verdicts)
 		if planned || !cycle.NeedsPlan(nodes, verdicts) {
 			queue.RecordAttempt(e.cache, cycle.Attempt(nodes, verdicts))
 			return cycle, nodes, verdicts
