@@ -10,7 +10,9 @@ import (
 
 func TestSchedulerSkew(t *testing.T) {
 	for image, want := range map[string]Severity{
-		"host:5000/kube-scheduler:v1.34.0":  "",
+		"host:5000/kube-scheduler:v1.34.3":  "",
+		"kube-scheduler:v1.34.10":           "",
+		"kube-scheduler:v1.34.2":            Warning,
 		"kube-scheduler:v1.33.5@sha256:abc": Note,
 		"kube-scheduler:v1.32.9":            Fault,
 		"kube-scheduler:v1.35.0":            Fault,
@@ -23,6 +25,16 @@ func TestSchedulerSkew(t *testing.T) {
 		}
 		if got, message := skew(pod, version.MustParseGeneric("v1.34.3-eks-abc123")); got != want {
 			t.Errorf("%s: got %q (%s), want %q", image, got, message, want)
+		}
+	}
+}
+
+func TestALongTermPatchOfAKSAsksForNoImageThatDoesNotExist(t *testing.T) {
+	for tag, want := range map[string]Severity{"v1.30.0": Warning, "v1.30.14": ""} {
+		container := corev1.Container{Name: "kube-scheduler", Image: "kube-scheduler:" + tag}
+		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{container}}}
+		if got, message := skew(pod, version.MustParseGeneric("v1.30.101")); got != want {
+			t.Errorf("%s: got %q (%s), want %q", tag, got, message, want)
 		}
 	}
 }

@@ -52,7 +52,8 @@ func (f *findings) checkScheduler(ctx context.Context, s site, chart *corev1.Con
 	for _, pod := range pods {
 		if severity, message := skew(pod, s.version); severity != "" {
 			f.add(severity, Scheduler, message, "Run helm upgrade without scheduler.image.tag; the chart then takes "+
-				"the cluster's version. Give helm template that version with --kube-version.")
+				"the cluster's version. Give helm template that version with --kube-version, and Argo CD in "+
+				"the Application's helm.kubeVersion.")
 			break
 		}
 	}
@@ -74,7 +75,11 @@ func kubeScheduler(pod *corev1.Pod) *corev1.Container {
 	return nil
 }
 
+// firstVendorPatch is where AKS starts to number its long-term patches, for which Kubernetes has no image.
+const firstVendorPatch = 100
+
 // skew applies Kubernetes' rule: kube-scheduler may be one minor version behind the API server, and never ahead.
+// Within one minor version, it warns of a kube-scheduler that lacks patches which the cluster has.
 func skew(pod *corev1.Pod, server *version.Version) (Severity, string) {
 	container := kubeScheduler(pod)
 	if container == nil {
@@ -86,13 +91,16 @@ func skew(pod *corev1.Pod, server *version.Version) (Severity, string) {
 		return Note, "the scheduler's version cannot be told from its image " + image
 	}
 	message := fmt.Sprintf("kube-scheduler %s runs on a cluster of %s", own, server)
-	switch behind := int(server.Minor()) - int(own.Minor()); {
+	behind := int(server.Minor()) - int(own.Minor())
+	switch {
 	case behind > 1:
 		return Fault, message + ", and is too old for it"
 	case behind < 0:
 		return Fault, message + ", and is too new for it"
 	case behind == 1:
 		return Note, message + ", and will be too old after the next upgrade"
+	case own.Patch() < server.Patch() && (server.Patch() < firstVendorPatch || own.Patch() == 0):
+		return Warning, message + ", and lacks its fixes"
 	}
 	return "", ""
 }

@@ -6,11 +6,10 @@
 {{- if and (not (include "gpu-islands.ownScheduler" .)) (lookup "apps/v1" "Deployment" .Release.Namespace "gpu-islands-scheduler") }}
 {{- fail (printf "changing the mode to %s would strand the pods that name the scheduler gpu-islands; run helm uninstall first" .Values.mode) }}
 {{- end }}
-{{- if include "gpu-islands.observes" . }}
-{{- if lookup "apps/v1" "DaemonSet" .Release.Namespace "gpu-islands-extender" }}
-{{- fail "changing the mode to observe would leave kube-scheduler calling an extender that is gone; run helm uninstall first" }}
+{{- if and (ne .Values.mode "extender") (lookup "apps/v1" "DaemonSet" .Release.Namespace "gpu-islands-extender") }}
+{{- fail (printf "changing the mode to %s would leave kube-scheduler calling an extender that is gone; run helm uninstall first" .Values.mode) }}
 {{- end }}
-{{- else }}
+{{- if not (include "gpu-islands.observes" .) }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -20,23 +19,7 @@ metadata:
 data:
   config.yaml: | {{- $config | nindent 4 }}
 {{- if include "gpu-islands.ownScheduler" . }}
-{{- /* EKS and GKE add suffixes to the version that no image has, and Argo CD may leave the patch number out.
-AKS numbers its own patches from 100. */}}
-{{- $version := semver .Capabilities.KubeVersion.Version }}
-{{- $patch := ternary 0 $version.Patch (ge $version.Patch 100) }}
-{{- $tag := .Values.scheduler.image.tag | default (printf "v%d.%d.%d" $version.Major $version.Minor $patch) }}
-{{- $minor := regexFind "1\\.[0-9]+" (toString $tag) | default (printf "1.%d" $version.Minor) }}
-{{- /* With it, a pod can stay parked for five minutes after its victims have gone. A later release may lock it. */}}
-{{- $gates := ternary (dict "SchedulerAsyncPreemption" false) (dict) (semverCompare ">=1.33.0 <1.38.0" (print $minor ".0")) }}
-{{- /* It is on by default from 1.36. */}}
-{{- if and (include "gpu-islands.dra" .) (semverCompare "<1.36.0" (print $minor ".0")) }}{{ $_ := set $gates "DRAExtendedResource" true }}{{ end }}
-{{- range $name, $on := .Values.scheduler.featureGates }}{{ $_ := set $gates $name $on }}{{ end }}
-{{- /* The extender keeps the gangs of PodGroups. A kube-scheduler that kept them too would not ask it about every member. */}}
-{{- if semverCompare ">=1.36.0" (print $minor ".0") }}
-{{- range $name := keys $gates }}{{ if regexMatch "Workload|Gang|PodGroup" $name }}{{ $_ := unset $gates $name }}{{ end }}{{ end }}
-{{- end }}
-{{- $gateList := list }}
-{{- range $name, $on := $gates }}{{ $gateList = append $gateList (printf "%s=%t" $name $on) }}{{ end }}
+{{- $tag := .Values.scheduler.image.tag | default (include "gpu-islands.schedulerVersion" .) }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -69,8 +52,8 @@ spec:
           command:
             - kube-scheduler
             - --config=/etc/gpu-islands/config.yaml
-            {{- with $gateList }}
-            - {{ print "--feature-gates=" (join "," .) | quote }}
+            {{- with include "gpu-islands.schedulerGates" . }}
+            - {{ print "--feature-gates=" . | quote }}
             {{- end }}
             # The lookup would need a role in kube-system, and serves only client certificates.
             - --authentication-skip-lookup
