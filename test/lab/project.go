@@ -72,7 +72,8 @@ func decodeManifests(text string) (objects []*unstructured.Unstructured, err err
 }
 
 // InstallChart creates all of the chart, with these helm flags, but its pods and its webhook.
-// The lab runs the pods' programs as processes, under the chart's accounts.
+// The lab runs the pods' programs as processes, under the chart's accounts. It also leaves out the policy that fixes
+// the mode, which does not bind a release of helm.
 func (c *Cluster) InstallChart(ctx context.Context, flags ...string) error {
 	server, err := c.Clientset.Discovery().ServerVersion()
 	if err != nil {
@@ -82,6 +83,9 @@ func (c *Cluster) InstallChart(ctx context.Context, flags ...string) error {
 	objects, err := c.Render(ctx, append([]string{version}, flags...)...)
 	err = errors.Join(err, c.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace}}))
 	for _, object := range objects {
+		if object.GetName() == "gpu-islands-mode" {
+			continue
+		}
 		if !slices.Contains([]string{"DaemonSet", "Deployment", "MutatingWebhookConfiguration"}, object.GetKind()) {
 			err = errors.Join(err, c.Client.Create(ctx, object))
 		}
@@ -207,6 +211,6 @@ func (c *Cluster) StartScheduler(
 	}
 	return c.Start("kube-scheduler-"+name, append([]string{
 		c.Tool("kube-scheduler"), "--config=" + file, "--secure-port=0",
-		"--feature-gates=SchedulerAsyncPreemption=false", // as in the chart
+		"--feature-gates=DRAExtendedResource=true,SchedulerAsyncPreemption=false", // as in the chart
 	}, flags...)...)
 }
