@@ -18,6 +18,9 @@ imagePullSecrets: []
 gpuOperator:
   # Take the GPU Operator's defaults, wait for its driver and toolkit, and leave the node while it upgrades the driver.
   enabled: false
+  # Whether the Operator runs NVIDIA's DRA driver through a GPUCluster. With null, helm finds that out, but Argo CD and
+  # helm template cannot. It turns dra.enabled and plugin.publishOnly on, and the values below have no effect then.
+  gpuCluster: null
   # The Operator's values cdi.enabled and cdi.nriPluginEnabled. Before 25.10, cdi.enabled is false unless you set it.
   cdi: true
   nri: false
@@ -59,7 +62,8 @@ plugin:
     default: ""
   # How long a GPU must be well before it is served again.
   recoveryTime: 5m
-  # Hold each plugin pod to its own GPUTopology, and to its own keys on its own Node.
+  # Hold each plugin pod to its own GPUTopology, and to its own keys on its own Node. With false, the chart has no admission
+  # policy at all, so nothing stops Argo CD from changing the mode.
   admissionPolicy: true
   # Some hosts need this, such as those whose SELinux keeps containers from the kubelet's sockets.
   privileged: false
@@ -119,10 +123,10 @@ extender:
 scheduler:
   image:
     repository: registry.k8s.io/kube-scheduler
-    # Empty means the cluster's version.
+    # Empty means the cluster's version or, where its patch number is 0 or not known, a later patch.
     tag: ""
   replicas: 2
-  # Give it the feature gates of the cluster's own kube-scheduler, such as {DynamicResourceAllocation: true}.
+  # Give it the feature gates of the cluster's own kube-scheduler, such as {DRADeviceTaints: true}.
   featureGates: {}
   # Further flags for kube-scheduler.
   extraArgs: []

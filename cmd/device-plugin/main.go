@@ -99,6 +99,8 @@ func (o *options) complete() error {
 		return err
 	case o.NodeName == "":
 		return errors.New("--node-name is required: pass the name of this machine's Node")
+	case o.Settings.GPUCluster && o.PublishOnly != deviceplugin.PublishAlone:
+		return errors.New("--operator-gpu-cluster needs --publish-only, since the DRA driver gives out the GPUs")
 	case o.RecoveryTime < 0 || o.RecoveryTime > maxRecoveryTime:
 		return fmt.Errorf("--recovery-time is %v: use 0s to %v", o.RecoveryTime, maxRecoveryTime)
 	}

@@ -123,6 +123,7 @@ func staticMapper() meta.RESTMapper {
 		mapper.Add(schema.FromAPIVersionAndKind(names.KueueVersion, kind), meta.RESTScopeRoot)
 	}
 	mapper.Add(schema.FromAPIVersionAndKind(names.OperatorVersion, "ClusterPolicy"), meta.RESTScopeRoot)
+	mapper.Add(schema.FromAPIVersionAndKind(names.GPUClusterVersion, "GPUCluster"), meta.RESTScopeRoot)
 	for _, kind := range []string{"Deployment", "DaemonSet"} {
 		mapper.Add(appsv1.SchemeGroupVersion.WithKind(kind), meta.RESTScopeNamespace)
 	}

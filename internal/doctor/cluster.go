@@ -60,7 +60,7 @@ func ReadCluster(
 	}
 	site, err := readSite(ctx, api, server)
 	if err == nil && len(installed) < 2 {
-		err = found.checkDRA(ctx, api, cluster, installed)
+		err = found.checkDRA(ctx, site, cluster, installed)
 	}
 	switch {
 	case err != nil:

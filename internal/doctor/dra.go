@@ -21,18 +21,22 @@ const ForgetCount = `{"status":{"capacity":{"` + names.GPUResource + `":null},"a
 
 // checkDRA finds a driver that the chart does not follow. Its class exists only where it is set to serve GPUs.
 func (f *findings) checkDRA(
-	ctx context.Context, api client.Client, cluster *explain.Cluster, installed []corev1.ConfigMap,
+	ctx context.Context, s site, cluster *explain.Cluster, installed []corev1.ConfigMap,
 ) error {
 	if cluster.Published != nil {
 		if len(cluster.Published) > 0 && !cluster.ServesResource {
 			f.add(Note, DRA, "no DeviceClass stands for "+names.GPUResource+", so the driver's nodes take only claims",
-				"Turn the feature gate "+names.ExtendedResourceGate+" on, and then upgrade the driver's chart.")
+				extendedResourceRemedy(s))
 		}
 		return nil
 	}
 	const runs = "NVIDIA's DRA driver serves GPUs here"
 	remedy := setValues("dra.enabled=true", "plugin.publishOnly=true")
-	switch err := api.Get(ctx, client.ObjectKey{Name: names.DRAClass}, &resourcev1.DeviceClass{}); {
+	if s.gpuCluster {
+		remedy = setValues(gpuClusterValues...)
+	}
+	err := s.api.Get(ctx, client.ObjectKey{Name: names.DRAClass}, &resourcev1.DeviceClass{})
+	switch {
 	case apierrors.IsForbidden(err):
 		if cluster.HasClaims {
 			f.add(Note, DRA, "pods have ResourceClaims, and you may not read whether those are for GPUs",
@@ -47,8 +51,8 @@ func (f *findings) checkDRA(
 		f.add(Warning, DRA, runs+", and they are allocated without regard to NVLink",
 			"Install the chart with mode=scheduler. "+remedy)
 	default:
-		f.add(Fault, DRA, runs+", and the chart does not follow it: claims are allocated without regard to NVLink, "+
-			"and pods that ask for "+names.GPUResource+" can wait for ever", remedy)
+		f.add(Fault, DRA, runs+", and the chart does not follow it: GPUs are allocated without regard to NVLink, "+
+			"and two schedulers can allocate the same one", remedy)
 	}
 	return nil
 }

@@ -34,6 +34,9 @@ type site struct {
 	gates gates
 	// runtimesHaveCDI is true if there are enabled nodes, and [gpuoperator.HasCDI] holds for all.
 	runtimesHaveCDI bool
+	// gpuCluster is true if the GPU Operator runs NVIDIA's DRA driver. gpuClusterErr says why that is not known.
+	gpuCluster    bool
+	gpuClusterErr error
 }
 
 func readSite(ctx context.Context, api client.Client, server discovery.ServerVersionInterface) (site, error) {
@@ -61,6 +64,7 @@ func readSite(ctx context.Context, api client.Client, server discovery.ServerVer
 	}
 	lacksCDI := func(node corev1.Node) bool { return !gpuoperator.HasCDI(&node) }
 	s.runtimesHaveCDI = len(nodes.Items) > 0 && !slices.ContainsFunc(nodes.Items, lacksCDI)
+	s.gpuCluster, s.gpuClusterErr = gpuoperator.HasGPUCluster(ctx, api)
 	return s, nil
 }
 
@@ -106,6 +110,10 @@ func (f *findings) checkBeforeInstall(ctx context.Context, s site, hasPlugins bo
 		return f.unlessForbidden(err)
 	case policy != nil:
 		f.adviseOnOperator(policy)
+	case s.gpuClusterErr != nil:
+		return f.unlessForbidden(s.gpuClusterErr)
+	case s.gpuCluster:
+		f.add(Note, Runtime, runsGPUCluster, setValues(gpuClusterValues...))
 	case hasClass:
 		f.add(Note, Runtime, "the cluster has the runtime class nvidia", setValues("plugin.runtimeClassName=nvidia"))
 	default:
@@ -160,7 +168,14 @@ func (f *findings) checkRuntime(ctx context.Context, s site, chart *corev1.Confi
 	if err != nil {
 		return f.unlessForbidden(err)
 	}
-	underOperator, nri := chart.Data["gpuOperator"] == "true", chart.Data["nri"] == "true"
+	if policy == nil && s.gpuClusterErr != nil { // a ClusterPolicy rules a GPUCluster out
+		return f.unlessForbidden(s.gpuClusterErr)
+	}
+	if f.checkOperatorMode(s, policy, chart) {
+		return nil
+	}
+	underOperator := chart.Data["gpuOperator"] == "true"
+	nri := chart.Data["nri"] == "true"
 	switch {
 	case policy != nil && underOperator && policy.UsesNRI() != nri:
 		f.add(Fault, Runtime, "the chart and the GPU Operator differ on NRI, so the plugin cannot start",
@@ -170,8 +185,10 @@ func (f *findings) checkRuntime(ctx context.Context, s site, chart *corev1.Confi
 			"Correct the chart's plugin.runtimeClassName or gpuOperator.runtimeClass.")
 	}
 	switch {
+	case s.gpuCluster:
 	case policy == nil && underOperator:
-		f.add(Fault, Runtime, "the plugin waits for the GPU Operator, and the cluster has no ClusterPolicy",
+		f.add(Fault, Runtime,
+			"the plugin waits for the GPU Operator, and the cluster has no ClusterPolicy or GPUCluster",
 			"Install the Operator, or set the chart's gpuOperator.enabled=false.")
 	case policy == nil:
 	case !underOperator:

@@ -41,7 +41,7 @@ type Policy struct {
 	} `json:"hostPaths"`
 }
 
-// Read returns nil if the cluster has no GPU Operator.
+// Read returns nil if the cluster has no ClusterPolicy.
 func Read(ctx context.Context, api client.Reader) (*Policy, error) {
 	var list unstructured.UnstructuredList
 	list.SetAPIVersion(names.OperatorVersion)

@@ -73,8 +73,11 @@ const FaultyCondition = "gpu-islands.io/GPUsFaulty"
 // NoFabric is the cause, in a GPUTopology, for a GPU that its NVSwitch fabric has not taken in.
 const NoFabric = "NoFabric"
 
-// OperatorVersion is that of the GPU Operator's ClusterPolicy.
-const OperatorVersion = "nvidia.com/v1"
+// The API versions of the GPU Operator's ClusterPolicy, and of its GPUCluster.
+const (
+	OperatorVersion   = "nvidia.com/v1"
+	GPUClusterVersion = "nvidia.com/v1alpha1"
+)
 
 // Keys that admins write on Nodes.
 const (

@@ -10,7 +10,6 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/gpuoperator"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/node/config"
-	"github.com/gpu-islands/gpu-islands/internal/node/notify"
 )
 
 // apiWait is short, because a kubelet fails the pods that come while no plugin serves.
@@ -50,14 +49,14 @@ func (p *Plugin) checkOperator(ctx context.Context) error {
 
 // followOperator checks each time that the Operator has set the toolkit up. A plugin that only observes goes on.
 func (p *Plugin) followOperator(ctx context.Context) error {
-	var checked time.Time
-	for dir := p.options.OperatorDir; dir != "" && ctx.Err() == nil; notify.Sleep(ctx, time.Second) {
-		if ready, err := config.ToolkitReadySince(dir); err == nil && !ready.Equal(checked) {
-			checked = ready
-			if err := p.checkOperator(ctx); err != nil && !p.server.Observing() {
-				return err
-			}
-		}
+	if p.options.OperatorDir == "" || p.options.Settings.GPUCluster {
+		return nil
 	}
-	return nil
+	return config.WatchToolkit(ctx, p.options.OperatorDir, func() error {
+		conflict := p.checkOperator(ctx)
+		if p.server.Observing() {
+			return nil
+		}
+		return conflict
+	})
 }

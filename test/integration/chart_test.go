@@ -78,7 +78,7 @@ func TestTheChartRendersTheSameTwiceAndRefusesWrongValues(t *testing.T) {
 	must(t, err)
 	wantWords(t, profile, "minCandidateNodesPercentage: 100\n          name: DefaultPreemption\n        plugins:",
 		"- name: ImageLocality\n        schedulerName: gpu-islands",
-		`kube-scheduler:v1.32.0"`)
+		`kube-scheduler:v1.32.13"`)
 }
 
 func TestTheChartsValuesReachThePods(t *testing.T) {
@@ -112,7 +112,7 @@ func TestTheChartHasNothingOfDRAUnlessItIsOn(t *testing.T) {
 	off, offErr := render("1.34.3", "false")
 	on, onErr := render("1.34.3", "true")
 	must(t, errors.Join(offErr, onErr))
-	for _, words := range []string{"resource.k8s.io", "resourceClaims", "--dra", "--stay-published", "DRAExtended"} {
+	for _, words := range []string{"resource.k8s.io", "resourceClaims", "--dra", "--stay-published"} {
 		if strings.Contains(off, words) || !strings.Contains(on, words) {
 			t.Errorf("%s does not follow the value", words)
 		}
@@ -162,6 +162,9 @@ func TestThePluginGetsWhatItsSettingsNeedAndNoMore(t *testing.T) {
 			"NVIDIA_CDI_HOOK_PATH=/usr/local/nvidia/toolkit/nvidia-cdi-hook runtime=nvidia privileged " +
 			"/var/run/cdi:/var/run/cdi /run/nvidia/driver:/driver-root /:/host " +
 			"/run/nvidia/validations:/run/nvidia/validations",
+		"{gpuOperator: {enabled: true, gpuCluster: true}, plugin: {config: {name: own}, migStrategy: none}}": "" +
+			"NVIDIA_VISIBLE_DEVICES=void MIG_STRATEGY=none privileged own:/config /:/host " +
+			"/run/nvidia/validations:/run/nvidia/validations",
 	} {
 		spec := pluginPod(t, values).Spec
 		container := spec.Containers[0]
@@ -195,17 +198,26 @@ func TestThePluginGetsWhatItsSettingsNeedAndNoMore(t *testing.T) {
 func TestOnWhichNodesThePluginRuns(t *testing.T) {
 	const enabled, present = names.EnabledLabel + "=true", "nvidia.com/gpu.present=true"
 	const client = ",nvidia.com/gpu.deploy.client="
+	const driver, validator = ",nvidia.com/gpu.deploy.dra-driver=", ",nvidia.com/gpu.deploy.dra-validator="
+	const paused, gpuCluster = "paused-for-driver-upgrade", "gpuOperator: {enabled: true, gpuCluster: true}\n"
 	nodes := []string{
 		"a=b", present, "feature.node.kubernetes.io/pci-10de.present=true", enabled,
 		enabled + client + "true", enabled + client + "paused-for-driver-upgrade",
 		enabled + ",nvidia.com/gpu.deploy.operator-validator=paused-for-driver-upgrade",
 		present + client + "paused-for-mig-change",
+		// Under a GPUCluster: at work, switched before, without the validator, and in the steps of a driver upgrade.
+		present + driver + "true" + validator + "true", enabled + driver + "true" + validator + "true",
+		present + driver + "true" + validator + "false",
+		present + driver + "true" + validator + paused, present + driver + paused + validator + "true",
 	}
 	for values, want := range map[string][]int{
-		"":                             {3, 4, 5, 6},
-		"plugin: {publishOnly: true}":  {1, 2, 3, 4, 5, 6, 7},
+		"":                             {3, 4, 5, 6, 9},
+		"plugin: {publishOnly: true}":  {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12},
 		"gpuOperator: {enabled: true}": {3, 4},
 		"{gpuOperator: {enabled: true}, plugin: {publishOnly: true}}": {1, 2, 3, 4},
+
+		gpuCluster: {8, 9, 10},
+		gpuCluster + "plugin: {nodeSelector: {nvidia.com/gpu.deploy.client: 'true'}}": {8, 9, 10},
 	} {
 		affinity := nodeaffinity.GetRequiredNodeAffinity(pluginPod(t, values))
 		var got []int

@@ -16,6 +16,7 @@ import (
 
 func TestTheChartSuitsEachPlatform(t *testing.T) {
 	const operator, openShift = "--set=gpuOperator.enabled=true,", "--api-versions=security.openshift.io/v1"
+	const scheduler = "--kube-version=1.34.3 --set=scheduler."
 	// A text after "!" must be absent.
 	for flags, wants := range map[string][]string{
 		operator + "gpuOperator.cdi=false": {`value: "envvar"`, "!/var/run/cdi", "--wait-only"},
@@ -33,13 +34,30 @@ func TestTheChartSuitsEachPlatform(t *testing.T) {
 			"!name: gpu-islands-extender", `!priorityClassName: "system-node-critical"`, "!pods/binding",
 		},
 
-		"--kube-version=1.32.101":                                 {`kube-scheduler:v1.32.0"`, "!--feature-gates"},
+		"--kube-version=1.32.101":                                 {`kube-scheduler:v1.32.13"`, "!--feature-gates"},
 		"--kube-version=1.37.1":                                   {`"--feature-gates=SchedulerAsyncPreemption=false"`},
-		"--kube-version=1.38.0":                                   {"!--feature-gates"},
+		"--kube-version=1.39.0":                                   {`kube-scheduler:v1.39.0"`, "!--feature-gates"},
 		"--kube-version=1.33.0 --set=scheduler.image.tag=v1.32.9": {"!--feature-gates"},
 		"--kube-version=1.34.0 --set=scheduler.featureGates.A=true,scheduler.extraArgs={--v=4}": {
-			`"--feature-gates=A=true,SchedulerAsyncPreemption=false"`, `- "--v=4"`,
+			`"--feature-gates=A=true,DRAExtendedResource=true,SchedulerAsyncPreemption=false"`, `- "--v=4"`,
 		},
+		"--kube-version=1.38.0 --set=scheduler.featureGates.DynamicResourceAllocation=true": {
+			`"--feature-gates=SchedulerAsyncPreemption=false"`,
+		},
+
+		"--kube-version=v1.35":  {`kube-scheduler:v1.35.7"`, "DRAExtendedResource=true"},
+		"--kube-version=1.33.5": {"!DRAExtendedResource"},
+
+		scheduler + "featureGates.DRAExtendedResource=false":       {"DRAExtendedResource=false"},
+		scheduler + "featureGates.DynamicResourceAllocation=false": {"!DRAExtendedResource"},
+		scheduler + "extraArgs={--emulated-version=1.33}":          {"!DRAExtendedResource"},
+
+		operator + "gpuOperator.gpuCluster=true,gpuOperator.nri=true": {
+			"- --dra", "--publish-only=true", "--stay-published", "!--wait-only", "!management.nvidia.com",
+		},
+		operator + "gpuOperator.gpuCluster=true,mode=extender": {"GPUCluster needs mode=scheduler"},
+		"--set=gpuOperator.gpuCluster=true":                    {"!--operator-gpu-cluster", "!- --dra"},
+
 		"--kube-version=1.34.0 --set=scheduler.featureGates.SchedulerAsyncPreemption=true": {"Preemption=true"},
 
 		"--kube-version=1.35.1 --set=scheduler.featureGates.GenericWorkload=true": {"GenericWorkload=true"},

@@ -19,12 +19,17 @@ true
 {{- end }}
 {{- end }}
 
+{{/* Empty unless the chart follows NVIDIA's DRA driver. Under a GPUCluster nothing else serves GPUs, so there it always does. */}}
 {{- define "gpu-islands.dra" -}}
-{{- if .Values.dra.enabled }}
-{{- if not (or (include "gpu-islands.hasWebhook" .) (include "gpu-islands.observes" .)) }}
-{{- fail "dra.enabled needs mode=scheduler and webhook.enabled=true, or mode=observe" }}
+{{- $cause := "" }}
+{{- if .Values.dra.enabled }}{{ $cause = "dra.enabled" }}
+{{- else if include "gpu-islands.gpuCluster" . }}{{ $cause = "the GPU Operator's GPUCluster" }}
 {{- end }}
-{{- if semverCompare "<1.34.0-0" .Capabilities.KubeVersion.Version }}{{ fail "dra.enabled needs Kubernetes 1.34 or later" }}{{ end -}}
+{{- if $cause }}
+{{- if not (or (include "gpu-islands.hasWebhook" .) (include "gpu-islands.observes" .)) }}
+{{- fail (print $cause " needs mode=scheduler and webhook.enabled=true, or mode=observe") }}
+{{- end }}
+{{- if semverCompare "<1.34.0-0" .Capabilities.KubeVersion.Version }}{{ fail (print $cause " needs Kubernetes 1.34 or later") }}{{ end -}}
 true
 {{- end }}
 {{- end }}

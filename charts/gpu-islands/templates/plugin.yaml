@@ -2,8 +2,10 @@
 {{- $plugin := .Values.plugin }}
 {{- $topologyDir := ternary (dir $plugin.topologyFile) "" (isAbs $plugin.topologyFile) }}
 {{- $operator := .Values.gpuOperator.enabled }}
+{{- $gpuCluster := include "gpu-islands.gpuCluster" . }}
+{{- $clusterPolicy := and $operator (not $gpuCluster) }}
 {{- $publishOnly := eq (include "gpu-islands.publishOnly" .) "true" }}
-{{- $nri := and $operator .Values.gpuOperator.nri }}
+{{- $nri := and $clusterPolicy .Values.gpuOperator.nri }}
 {{- $env := include "gpu-islands.pluginEnv" . | fromYaml }}
 {{- $configMap := ternary "gpu-islands-plugin" $plugin.config.name (not (empty $plugin.config.map)) }}
 {{- if and $plugin.config.name $plugin.config.map }}{{ fail "plugin.config: set name or map, not both" }}{{ end }}
@@ -11,7 +13,14 @@
 {{- $configs := values $plugin.config.map | join "\n" }}
 {{- $mig := or (ne (toString ($env.MIG_STRATEGY | default "none")) "none") (and (not $env.MIG_STRATEGY) (or $plugin.config.name (regexMatch "(?i)migStrategy\\W+(single|mixed)" $configs))) }}
 {{- $cdi := or $plugin.config.name (contains "cdi-" (print $env.DEVICE_LIST_STRATEGY $configs)) }}
-{{- $driver := or $cdi $env.NVIDIA_DRIVER_ROOT $env.IMEX_CHANNEL_IDS (contains "imex" $configs) }}
+{{- $driver := or $clusterPolicy $cdi $env.NVIDIA_DRIVER_ROOT $env.IMEX_CHANNEL_IDS (contains "imex" $configs) }}
+{{- $nodeSelector := $plugin.nodeSelector | default dict }}
+{{- /* Under a GPUCluster the plugin serves nothing, and finds the driver under the host's root. No node has the clients' label. */}}
+{{- if $gpuCluster }}
+{{- $cdi = false }}
+{{- $driver = false }}
+{{- $nodeSelector = omit $nodeSelector "nvidia.com/gpu.deploy.client" }}
+{{- end }}
 {{- with $plugin.config.map }}
 apiVersion: v1
 kind: ConfigMap
@@ -45,7 +54,7 @@ spec:
     spec:
       serviceAccountName: gpu-islands-plugin
       {{- $enabled := ternary (dict) (dict "gpu-islands.io/enabled" "true") $publishOnly }}
-      nodeSelector: {{- merge $enabled $plugin.nodeSelector | toYaml | nindent 8 }}
+      nodeSelector: {{- merge $enabled $nodeSelector | toYaml | nindent 8 }}
       {{- if or $publishOnly $operator }}
       affinity:
         nodeAffinity:
@@ -62,7 +71,7 @@ spec:
       {{- end }}
       securityContext:
         runAsUser: 0 # the kubelet's directories belong to root
-      {{- if $operator }}
+      {{- if $clusterPolicy }}
       # The runtime adds the driver only when it creates a container, so the plugin's must not be created too soon.
       initContainers:
         - name: await-operator
@@ -88,7 +97,7 @@ spec:
             - {{ print "--topology-manager-scope=" $plugin.topologyManager.scope | quote }}
             - {{ print "--recovery-time=" $plugin.recoveryTime | quote }}
             - {{ print "--default-policy=" .Values.defaultPolicy | quote }}
-            {{- if include "gpu-islands.observes" . }}
+            {{- if or $gpuCluster (include "gpu-islands.observes" .) }}
             - --publish-only=true
             {{- else if $publishOnly }}
             - --publish-only=until-enabled
@@ -99,6 +108,9 @@ spec:
             {{- if $operator }}
             - --operator-validations=/run/nvidia/validations
             - --host-root=/host
+            {{- end }}
+            {{- if $gpuCluster }}
+            - --operator-gpu-cluster
             {{- end }}
             {{- if $configMap }}
             - --config-dir=/config
@@ -149,7 +161,7 @@ spec:
             {{- if $cdi }}
             - {name: cdi, mountPath: /var/run/cdi}
             {{- end }}
-            {{- if or $driver $operator }}
+            {{- if $driver }}
             - {name: driver-root, mountPath: /driver-root, readOnly: true, mountPropagation: HostToContainer}
             {{- end }}
             {{- if $operator }}
@@ -175,14 +187,16 @@ spec:
         - name: cdi
           hostPath: {path: /var/run/cdi, type: DirectoryOrCreate}
         {{- end }}
-        {{- if $operator }}
+        {{- if $clusterPolicy }}
         - name: driver-root
           hostPath: {path: {{ quote .Values.gpuOperator.driverInstallDir }}, type: DirectoryOrCreate}
+        {{- else if $driver }}
+        - name: driver-root
+          hostPath: {path: {{ $env.NVIDIA_DRIVER_ROOT | default "/" | quote }}, type: Directory}
+        {{- end }}
+        {{- if $operator }}
         - name: host
           hostPath: {path: /, type: Directory}
         - name: validations
           hostPath: {path: /run/nvidia/validations, type: DirectoryOrCreate}
-        {{- else if $driver }}
-        - name: driver-root
-          hostPath: {path: {{ $env.NVIDIA_DRIVER_ROOT | default "/" | quote }}, type: Directory}
         {{- end }}

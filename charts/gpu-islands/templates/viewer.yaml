@@ -8,6 +8,8 @@ metadata:
   name: gpu-islands-defaults
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- $labels | nindent 4 }}
+  {{- /* See mode-policy.yaml. */}}
+  annotations: {argocd.argoproj.io/sync-wave: "-1"}
 data:
   policy: {{ .Values.defaultPolicy | quote }}
   maxWait: {{ include "gpu-islands.defaultMaxWait" . | quote }}
@@ -26,6 +28,7 @@ data:
   schedulerLease: {{ $lease | quote }}
   mode: {{ .Values.mode | quote }}
   gpuOperator: {{ .Values.gpuOperator.enabled | quote }}
+  gpuCluster: {{ include "gpu-islands.gpuCluster" . | default "false" | quote }}
   nri: {{ .Values.gpuOperator.nri | quote }}
   runtimeClass: {{ include "gpu-islands.runtimeClass" . | quote }}
   deviceListStrategy: {{ $env.DEVICE_LIST_STRATEGY | default "" | quote }}
@@ -49,5 +52,5 @@ rules:
   {{- if include "gpu-islands.dra" . }}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceslices, deviceclasses, devicetaintrules], verbs: [list]}
   {{- end }}
-  - {apiGroups: [nvidia.com], resources: [clusterpolicies], verbs: [list]}
+  - {apiGroups: [nvidia.com], resources: [clusterpolicies, gpuclusters], verbs: [list]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ base $lease | quote }}], verbs: [get, list]}

@@ -249,11 +249,11 @@ func TestTheOperatorsMarks(t *testing.T) {
 		"toolkit":    {"driver-ready": roots},
 		"the driver": {"toolkit-ready": ""},
 	} {
-		if err := s.takeOperatorRoots(folder(t, files)); err == nil || !strings.Contains(err.Error(), missing) {
+		if _, err := s.readOperatorMarks(folder(t, files)); err == nil || !strings.Contains(err.Error(), missing) {
 			t.Errorf("without %s: %v", missing, err)
 		}
 	}
-	err := s.takeOperatorRoots(folder(t, map[string]string{"driver-ready": roots, "toolkit-ready": ""}))
+	err := s.AwaitOperator(t.Context(), folder(t, map[string]string{"driver-ready": roots, "toolkit-ready": ""}))
 	got, _, _ := s.Resolve(File{})
 	if err != nil || got.DriverRoot != "/run/nvidia/driver" || got.ContainerDriverRoot != "/mounted" ||
 		got.DevRoot != "/" {

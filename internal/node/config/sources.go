@@ -21,6 +21,8 @@ type Sources struct {
 	File, Dir, Default string
 	// HostRoot, if set, is where the plugin sees the host's files.
 	HostRoot string
+	// GPUCluster is true where the GPU Operator runs NVIDIA's DRA driver, and so installs no container toolkit.
+	GPUCluster bool
 
 	// flags holds the text of each flag that was given, by its main name.
 	flags map[string]string
@@ -37,6 +39,8 @@ func NewSources(flags *pflag.FlagSet, environ []string) *Sources {
 		"`name` of the config file for nodes without that label [$DEFAULT_CONFIG]")
 	flags.StringVar(&s.HostRoot, "host-root", "",
 		"`directory` of the host's files, in which to look for the CDI hook and for NVIDIA's kernel modules")
+	flags.BoolVar(&s.GPUCluster, "operator-gpu-cluster", false, "the GPU Operator runs its DRA driver: "+
+		"wait only for driver-ready, and load NVML from the driver root under --host-root; needs --publish-only")
 	for _, row := range table(&Settings{}) {
 		for i, name := range strings.Fields(row.flags) {
 			usage := fmt.Sprintf("%s [$%s]", row.usage, row.variables()[0])
@@ -118,7 +122,7 @@ func (s *Sources) Resolve(config File) (settings Settings, warnings []string, er
 	case len(settings.Lists) == 0:
 		const empty = "the device list strategy is empty: use envvar, volume-mounts, cdi-annotations or cdi-cri"
 		return Settings{}, nil, errors.New(empty)
-	case s.HostRoot != "" && settings.AnyCDI():
+	case s.HostRoot != "" && settings.AnyCDI() && !s.GPUCluster:
 		settings.CDIHookPath, err = s.findHook(settings.CDIHookPath)
 	}
 	return settings, warnings, err

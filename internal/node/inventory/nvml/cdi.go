@@ -82,7 +82,8 @@ func (l loaded) DeviceGetHandleByUUID(uuid string) (nvml.Device, nvml.Return) {
 
 func (w specWriter) toolkit(mode nvcdi.Mode) (nvcdi.Interface, error) {
 	return nvcdi.New(
-		nvcdi.WithMode(mode), nvcdi.WithNvmlLib(loaded{w.lib, *w.handles.Load()}), nvcdi.WithLogger(toolkitLog{}),
+		nvcdi.WithMode(mode), nvcdi.WithNvmlLib(loaded{w.lib, *w.handles.Load()}),
+		nvcdi.WithLogger(config.ToolkitLog{}),
 		nvcdi.WithDriverRoot(w.driverRoot), nvcdi.WithDevRoot(w.devRoot),
 		nvcdi.WithVendor(names.CDIVendor), nvcdi.WithNVIDIACDIHookPath(w.settings.CDIHookPath),
 		nvcdi.WithFeatureFlags(w.settings.CDIFeatureFlags...), nvcdi.WithDisabledHooks(w.settings.CDIDisabledHooks...))
@@ -150,12 +151,3 @@ func (w specWriter) save(class string, devices []specs.Device, common specs.Cont
 	}
 	return document.Save(filepath.Join(w.host.CDIDir, names.CDIVendor+"-"+class+".json"))
 }
-
-// toolkitLog keeps the toolkit's account of every file that it seeks at the debug level.
-type toolkitLog struct{}
-
-func (toolkitLog) Errorf(format string, args ...any)     { slog.Error(fmt.Sprintf(format, args...)) }
-func (toolkitLog) Debugf(format string, args ...any)     { slog.Debug(fmt.Sprintf(format, args...)) }
-func (l toolkitLog) Warningf(format string, args ...any) { l.Debugf(format, args...) }
-func (l toolkitLog) Infof(format string, args ...any)    { l.Debugf(format, args...) }
-func (toolkitLog) Tracef(string, ...any)                 {}

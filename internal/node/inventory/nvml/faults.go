@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
 )
@@ -74,13 +75,19 @@ func (s *Source) Wait(ctx context.Context) {
 	}
 }
 
+// collect records XIDs until ctx ends. It pauses after an error, which names no GPU. Polling finds the one that is
+// lost, and the others' events are still wanted.
 func (w *xidWatch) collect(ctx context.Context) {
+	wait.UntilWithContext(ctx, w.collectUntilError, leastInterval)
+}
+
+func (w *xidWatch) collectUntilError(ctx context.Context) {
 	for ctx.Err() == nil {
-		switch event, ret := w.set.Wait(uint32(pollInterval.Milliseconds())); {
+		event, ret := w.set.Wait(uint32(pollInterval.Milliseconds()))
+		switch {
 		case ret == nvml.ERROR_TIMEOUT:
 		case ret != nvml.SUCCESS:
-			// The error names no GPU. Polling finds the one that is lost, and the others' events are still wanted.
-			time.Sleep(leastInterval)
+			return
 		case event.EventType == nvml.EventTypeXidCriticalError:
 			w.add(event)
 		}

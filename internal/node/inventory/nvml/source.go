@@ -15,7 +15,6 @@ import (
 
 	"github.com/NVIDIA/go-nvlib/pkg/nvlib/info"
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
-	"github.com/NVIDIA/nvidia-container-toolkit/pkg/lookup"
 
 	"github.com/gpu-islands/gpu-islands/internal/node/config"
 	"github.com/gpu-islands/gpu-islands/internal/node/inventory"
@@ -63,9 +62,8 @@ type Source struct {
 // because a call on a lost GPU may still be blocked in it.
 func Open(host Host, driverRoot string) (*Source, error) {
 	var options []nvml.LibraryOption
-	locator := lookup.NewLibraryLocator(lookup.WithRoot(driverRoot), lookup.WithLogger(toolkitLog{}))
-	if found, err := locator.Locate("libnvidia-ml.so.1"); err == nil {
-		options = append(options, nvml.WithLibraryPath(found[0]))
+	if library, err := config.FindNVML(driverRoot); err == nil {
+		options = append(options, nvml.WithLibraryPath(library))
 	}
 	return open(nvml.New(options...), host)
 }
