@@ -4,6 +4,8 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 const (
@@ -18,9 +20,9 @@ const (
 // paceCollector keeps the garbage collector's percentage in step with the live heap. It does not return.
 func paceCollector() {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	for ; ; time.Sleep(time.Second) {
+	wait.Forever(func() {
 		metrics.Read(live)
 		percent := 100 * gcHeadroom / max(live[0].Value.Uint64(), 1)
 		debug.SetGCPercent(int(min(max(percent, leastGCPercent), mostGCPercent)))
-	}
+	}, time.Second)
 }

@@ -67,6 +67,8 @@ func main() {
 		"node `labels` that name the switches above a node, the nearest first, for groups of pods")
 	flags.BoolVar(&o.Kueue, "kueue", false, "show the nodes' linked sets to Kueue's topology-aware scheduling")
 	flags.BoolVar(&o.DRA, "dra", false, "also place pods on the nodes that NVIDIA's DRA driver serves")
+	flags.BoolVar(&o.ReviewClaims, "review-claims", false,
+		"refuse a second allocation of any DRA device, as --dra does too; it needs Kubernetes 1.34")
 	flags.StringVar(&o.namespace, "namespace", "",
 		"the chart's `namespace`, for the pass-through switch, the record of moves, the webhook and --uninstall")
 	flags.StringVar(&o.hostLease, "scheduler-lease", "",
@@ -118,6 +120,8 @@ func (o *options) run(ctx context.Context) error {
 		return errors.New("--kueue needs --webhook-bind-address")
 	case o.DRA && !o.hasWebhook():
 		return errors.New("--dra needs --webhook-bind-address")
+	case o.ReviewClaims && !o.hasWebhook():
+		return errors.New("--review-claims needs --webhook-bind-address")
 	case o.webhook.CertLife < leastCertLife:
 		return fmt.Errorf("--webhook-cert-life is %v: use at least %v", o.webhook.CertLife, leastCertLife)
 	}

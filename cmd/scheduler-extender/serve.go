@@ -66,10 +66,11 @@ func (o *options) serve(ctx context.Context, config *rest.Config, leaseName type
 			return err
 		}
 	}
+	if o.DRA || o.ReviewClaims {
+		o.webhook.Claims = &webhook.Claims{Host: host, Admit: calls.Admit}
+	}
 	if o.DRA {
-		o.webhook.Claims = &webhook.Claims{
-			Host: host, MayTakeGPUs: cluster.MayTakeGPUs, Allocate: calls.Allocate, Admit: calls.Admit,
-		}
+		o.webhook.Driver = &webhook.Driver{MayTakeGPUs: cluster.MayTakeGPUs, Allocate: calls.Allocate, Join: calls.Join}
 	}
 
 	group, ctx := errgroup.WithContext(ctx)

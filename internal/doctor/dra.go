@@ -51,8 +51,8 @@ func (f *findings) checkDRA(
 		f.add(Warning, DRA, runs+", and they are allocated without regard to NVLink",
 			"Install the chart with mode=scheduler. "+remedy)
 	default:
-		f.add(Fault, DRA, runs+", and the chart does not follow it: GPUs are allocated without regard to NVLink, "+
-			"and two schedulers can allocate the same one", remedy)
+		f.add(Fault, DRA, runs+", and the chart does not follow it: GPUs are allocated without regard to NVLink",
+			remedy)
 	}
 	return nil
 }

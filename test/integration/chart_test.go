@@ -104,7 +104,7 @@ func TestTheChartsValuesReachThePods(t *testing.T) {
 	}
 }
 
-func TestTheChartHasNothingOfDRAUnlessItIsOn(t *testing.T) {
+func TestTheChartOnlyReviewsClaimsUnlessDRAIsOn(t *testing.T) {
 	render := func(version, value string) (string, error) {
 		return lab.Output(t.Context(), cluster.Tool("helm"), "template", "test", cluster.Chart(),
 			"--kube-version="+version, "--set=dra.enabled="+value)
@@ -112,15 +112,23 @@ func TestTheChartHasNothingOfDRAUnlessItIsOn(t *testing.T) {
 	off, offErr := render("1.34.3", "false")
 	on, onErr := render("1.34.3", "true")
 	must(t, errors.Join(offErr, onErr))
-	for _, words := range []string{"resource.k8s.io", "resourceClaims", "--dra", "--stay-published"} {
+	for _, words := range []string{
+		"resourceslices", "deviceclasses", "resourceClaims", "name: claims.gpu-islands.io", "--dra", "--stay-published",
+	} {
 		if strings.Contains(off, words) || !strings.Contains(on, words) {
 			t.Errorf("%s does not follow the value", words)
 		}
 	}
+	wantWords(t, off, "--review-claims")
+	earlier, err := render("1.33.5", "false")
+	must(t, err)
+	if strings.Contains(earlier, "resource.k8s.io") || strings.Contains(earlier, "--review-claims") {
+		t.Error("Kubernetes 1.33 has no claims to review")
+	}
 	if later, err := render("1.36.0", "true"); err != nil || strings.Contains(later, "DRAExtended") {
 		t.Errorf("Kubernetes 1.36 needs no gate: %v", err)
 	}
-	_, err := render("1.33.5", "true")
+	_, err = render("1.33.5", "true")
 	wantWords(t, fmt.Sprint(err), "needs Kubernetes 1.34")
 }
 

@@ -11,6 +11,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -81,7 +82,7 @@ func TestUnderDefaultValuesPodsStillReachADRADriver(t *testing.T) {
 	must(t, errors.Join(c.InstallChart(ctx), c.Client.Create(ctx, lab.GPUClass())))
 	webhook, err := c.RegisterWebhook(ctx)
 	must(t, err)
-	ours, err := c.StartExtender(ctx, "extender", webhook)
+	ours, err := c.StartExtender(ctx, "extender", webhook, "--review-claims")
 	must(t, err)
 	objects, err := c.Render(ctx, "--kube-version=1.34.3")
 	must(t, err)
@@ -126,6 +127,14 @@ func TestUnderDefaultValuesPodsStillReachADRADriver(t *testing.T) {
 	c.addDriversNode(nil)
 	run(lab.Pod("two", 2, lab.Plain))
 	run(member("second", 0), member("second", 1))
+
+	// The default scheduler, which keeps the pods with claims, cannot allocate one of their GPUs again.
+	var claims resourcev1.ResourceClaimList
+	must(t, c.Client.List(ctx, &claims))
+	rival := &resourcev1.ResourceClaim{ObjectMeta: lab.Claim("rival", 1).ObjectMeta, Spec: claims.Items[0].Spec}
+	must(t, c.Client.Create(ctx, rival))
+	rival.Status.Allocation = claims.Items[0].Status.Allocation
+	wantWords(t, fmt.Sprint(c.Client.Status().Update(ctx, rival)), "is allocated to another claim")
 }
 
 func TestThePluginRunsUnderTheOperatorsGPUCluster(t *testing.T) {

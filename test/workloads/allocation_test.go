@@ -36,6 +36,20 @@ func (s *site) withAllocation(claim *resourcev1.ResourceClaim, gpus ...int) *res
 	return claim
 }
 
+// wantUnscheduled waits until a pod has no node, and its status has the words. A refused write counts as an error of
+// its scheduler, and not as unschedulable.
+func (s *site) wantUnscheduled(pod *corev1.Pod, words string) {
+	s.Helper()
+	s.until(func() error {
+		must(s, cluster.Client.Get(s.Context(), client.ObjectKeyFromObject(pod), pod))
+		said := fmt.Sprint(pod.Status.Conditions)
+		if pod.Spec.NodeName != "" || !strings.Contains(said, words) {
+			return fmt.Errorf("%s is on %q, and says %s", pod.Name, pod.Spec.NodeName, said)
+		}
+		return nil
+	})
+}
+
 // webhookURL returns the address of one of the webhook's entries.
 func (s *site) webhookURL(name string) string {
 	var registration registrationv1.MutatingWebhookConfiguration
@@ -147,13 +161,7 @@ func TestTheDefaultSchedulerCannotSplitARequirePod(t *testing.T) {
 	s.create(lab.Template("gpus", 2))
 	pod := lab.Pod("strict", 0, lab.FromTemplate("gpus"), lab.WithPolicy(names.Require), byDefaultScheduler)
 	s.create(pod)
-	s.until(func() error {
-		said := s.kubectl("get", "pod", pod.Name, "--output=jsonpath={.spec.nodeName}{.status.conditions[*].message}")
-		if !strings.Contains(said, "GPUs that are not NVLinked") {
-			return fmt.Errorf("the pod says %q", said)
-		}
-		return nil
-	})
+	s.wantUnscheduled(pod, "GPUs that are not NVLinked")
 	s.removeInBackground("pod", pod.Name)
 }
 

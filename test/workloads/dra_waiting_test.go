@@ -74,6 +74,13 @@ func TestAReplacementDoesNotTakeOverTheClaimOfAVictim(t *testing.T) {
 	must(t, err)
 	s.islands(snapshot.VacatingClaim, "explain", replacement.Name)
 
+	// Nor does a pod of another scheduler.
+	claim := *replacement.Spec.ResourceClaims[0].ResourceClaimName
+	stranger := lab.Pod("stranger", 0, lab.Claiming(claim), byDefaultScheduler)
+	s.create(stranger)
+	s.wantUnscheduled(stranger, snapshot.VacatingClaim)
+	s.remove(stranger)
+
 	s.kubectl("delete", "pod", victims[0].Name, "--force")
 	must(t, cluster.AwaitBound(t.Context(), urgent))
 	s.want("embedder", "1 waiting")

@@ -159,6 +159,8 @@ securityContext: {runAsNonRoot: true{{ if not (include "gpu-islands.openShift" .
     {{- end }}
     {{- if include "gpu-islands.dra" . }}
     - --dra
+    {{- else if include "gpu-islands.reviewsClaims" . }}
+    - --review-claims
     {{- end }}
     {{- if not (include "gpu-islands.ownScheduler" .) }}
     - {{ print "--scheduler-lease=" .Values.controlPlane.lease | quote }}

@@ -36,3 +36,8 @@ matchConditions:
       has(object.spec.resourceClaims
       {{- end }})
 {{- end }}
+
+{{/* Empty unless allocations are reviewed. With our scheduler, a cluster has two that can choose the same device. */}}
+{{- define "gpu-islands.reviewsClaims" -}}
+{{- if and (include "gpu-islands.hasWebhook" .) (semverCompare ">=1.34.0-0" .Capabilities.KubeVersion.Version) }}true{{ end }}
+{{- end }}

@@ -47,8 +47,10 @@ rules:
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [list, watch, patch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [localqueues, clusterqueues, resourceflavors], verbs: [list, watch]}
   {{- end }}
-  {{- if include "gpu-islands.dra" . }}
+  {{- if include "gpu-islands.reviewsClaims" . }}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch]}
+  {{- end }}
+  {{- if include "gpu-islands.dra" . }}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [get]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices, deviceclasses, devicetaintrules], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses], resourceNames: [gpu-islands-retry], verbs: [patch]}

@@ -59,15 +59,21 @@ webhooks:
         expression: object.spec.?nodeName.orValue('') == '' && object.spec.schedulerName == 'default-scheduler'
       - name: not-reviewed
         expression: object.?status.?reason.orValue('') != 'gpu-islands.io/reviewed'
-{{- if include "gpu-islands.dra" . }}
+{{- if include "gpu-islands.reviewsClaims" . }}
   - name: claims.review.gpu-islands.io
     {{- include "gpu-islands.review" . | nindent 4 }}
     sideEffects: NoneOnDryRun
     rules:
       - {apiGroups: [resource.k8s.io], apiVersions: [v1], resources: [resourceclaims/status], operations: [UPDATE]}
     matchConditions:
-      - name: first-allocation
-        expression: "!oldObject.?status.?allocation.hasValue() && object.?status.?allocation.hasValue()"
+      - name: allocated-or-joined
+        expression: >-
+          object.?status.?allocation.hasValue() && (!oldObject.?status.?allocation.hasValue()
+          {{- if include "gpu-islands.dra" . }} ||
+            size(object.status.?reservedFor.orValue([])) > size(oldObject.status.?reservedFor.orValue([]))
+          {{- end }})
+{{- end }}
+{{- if include "gpu-islands.dra" . }}
   # An allocation cannot be changed once it is stored, so none of our scheduler's GPUs may slip through.
   - name: claims.gpu-islands.io
     {{- include "gpu-islands.guard" (list . "/claims") | nindent 4 }}

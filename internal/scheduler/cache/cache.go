@@ -56,6 +56,9 @@ type Cache struct {
 	// dra is nil unless [Config.DRA] is set. claimants are the pods that it knows, as they were read without it.
 	dra       *dra.State
 	claimants map[snapshot.PodID]*Pod
+	// allocations is nil unless those of claims are reviewed. It is dra or, without that, knows only the claims.
+	allocations       *dra.State
+	allocationsSynced func() bool
 	// unmanaged has the pods of [snapshot.Snapshot.Unmanaged].
 	unmanaged map[snapshot.PodID]*snapshot.Pod
 	// jobs are those that have a movable pod.
@@ -101,8 +104,12 @@ func New(config Config) *Cache {
 		staleGangs: map[snapshot.GangID]bool{},
 		stale:      map[string]bool{},
 	}
+	if config.DRA || config.ReviewClaims {
+		c.allocations = dra.New()
+		c.allocationsSynced = func() bool { return true }
+	}
 	if config.DRA {
-		c.dra = dra.New()
+		c.dra = c.allocations
 		c.claimants = map[snapshot.PodID]*Pod{}
 		c.unmanaged = map[snapshot.PodID]*snapshot.Pod{}
 	}

@@ -25,6 +25,8 @@ type Config struct {
 	Scheduler string
 	// DRA is true if the nodes of NVIDIA's DRA driver are served too.
 	DRA bool
+	// ReviewClaims is true if allocations of ResourceClaims are reviewed even without DRA.
+	ReviewClaims bool
 	// Leads, if set, reports whether this extender's kube-scheduler is at work.
 	Leads func() bool
 }

@@ -1,16 +1,13 @@
 package cache
 
 import (
-	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/dra"
-	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // editDRA makes a change to the objects of DRA.
@@ -22,7 +19,10 @@ func (c *Cache) editDRA(edit func()) {
 
 // followDRA reads again what a change to them bears on.
 func (c *Cache) followDRA() {
-	nodes, pods := c.dra.TakeStale()
+	nodes, pods := c.allocations.TakeStale()
+	if c.dra == nil {
+		return
+	}
 	for name := range nodes {
 		c.edit(name)
 	}
@@ -33,13 +33,17 @@ func (c *Cache) followDRA() {
 	}
 }
 
-// SetResourceClaim adds or replaces one. Like the methods that follow, it needs [Config.DRA].
-func (c *Cache) SetResourceClaim(claim *dra.Claim) { c.editDRA(func() { c.dra.SetClaim(claim) }) }
+// SetResourceClaim adds or replaces one. It needs [Config.DRA] or [Config.ReviewClaims].
+func (c *Cache) SetResourceClaim(claim *dra.Claim) {
+	c.editDRA(func() { c.allocations.SetClaim(claim) })
+}
 
 // RemoveResourceClaim forgets one.
-func (c *Cache) RemoveResourceClaim(claim *dra.Claim) { c.editDRA(func() { c.dra.RemoveClaim(claim) }) }
+func (c *Cache) RemoveResourceClaim(claim *dra.Claim) {
+	c.editDRA(func() { c.allocations.RemoveClaim(claim) })
+}
 
-// SetSlice adds or replaces a ResourceSlice.
+// SetSlice adds or replaces a ResourceSlice. Like the methods that follow, it needs [Config.DRA].
 func (c *Cache) SetSlice(s *resourcev1.ResourceSlice) { c.editDRA(func() { c.dra.SetSlice(s) }) }
 
 // RemoveSlice forgets a ResourceSlice.
@@ -65,17 +69,4 @@ func (c *Cache) MayTakeGPUs(object *corev1.Pod, specs []resourcev1.DeviceClaim) 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return pod != nil && (c.dra.AliasTakesGPUs(pod) || slices.ContainsFunc(specs, c.dra.MayTakeGPUs))
-}
-
-// Join reviews a write by anyone that reserves an allocated claim for a further pod. It refuses one that would keep
-// the GPUs of a victim allocated.
-func (c *Cache) Join(claim *resourcev1.ResourceClaim) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	has, vacating := c.dra.Vacating(client.ObjectKeyFromObject(claim))
-	vacating = vacating || c.snapshot().Node(has.Node).HasVictimOn(has.GPUs)
-	if vacating && !c.last.PassThrough {
-		return errors.New(snapshot.VacatingClaim)
-	}
-	return nil
 }

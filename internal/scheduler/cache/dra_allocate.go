@@ -6,6 +6,7 @@ import (
 	"time"
 
 	resourcev1 "k8s.io/api/resource/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -55,12 +56,12 @@ func (c *Cache) Allocate(claim *resourcev1.ResourceClaim) (devices []string, err
 	return devices, err
 }
 
-// Admit reviews a claim's first allocation by any other writer. Its devices count as taken from now on.
+// Admit reviews a claim's first allocation whose devices the extender does not choose. They count as taken from now on.
 // It refuses devices that are taken, and GPUs without links for a require pod.
 func (c *Cache) Admit(claim *resourcev1.ResourceClaim) error {
 	defer c.change()()
 	defer c.followDRA()
-	write, err := c.dra.Begin(claim)
+	write, err := c.allocations.Begin(claim)
 	if err != nil {
 		return err
 	}
@@ -92,7 +93,7 @@ func (c *Cache) commit(write *dra.Write) error {
 			promised |= h.GPUs
 		}
 	}
-	return c.dra.Commit(write, promised)
+	return c.allocations.Commit(write, promised)
 }
 
 // assumeOnce makes one choice for all claims of a pod, and for all writes of one try.
@@ -131,13 +132,26 @@ func (c *Cache) Confirm(id snapshot.PodID, node string) (*placement.Binding, err
 
 // Writes lists the allocations in flight that were made before the given time.
 func (c *Cache) Writes(before time.Time) []*dra.Write {
-	if c.dra == nil {
+	if c.allocations == nil {
 		return nil
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slices.DeleteFunc(c.dra.Writes(), func(w *dra.Write) bool { return !w.At.Before(before) })
+	return slices.DeleteFunc(c.allocations.Writes(), func(w *dra.Write) bool { return !w.At.Before(before) })
 }
 
 // ExpireWrite takes back one that has surely failed.
-func (c *Cache) ExpireWrite(write *dra.Write) { c.editDRA(func() { c.dra.Expire(write) }) }
+func (c *Cache) ExpireWrite(write *dra.Write) { c.editDRA(func() { c.allocations.Expire(write) }) }
+
+// Join reviews a write by anyone that reserves an allocated claim for a further pod. It refuses one that would keep
+// the GPUs of a victim allocated.
+func (c *Cache) Join(claim *resourcev1.ResourceClaim) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	has, vacating := c.dra.Vacating(client.ObjectKeyFromObject(claim))
+	vacating = vacating || c.snapshot().Node(has.Node).HasVictimOn(has.GPUs)
+	if vacating && !c.last.PassThrough {
+		return errors.New(snapshot.VacatingClaim)
+	}
+	return nil
+}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -102,4 +103,19 @@ func TestAnotherSchedulerCannotSplitARequirePod(t *testing.T) {
 	d.wantAdmitted(allocated(labelled, "labelled", gpuNames(2, 6)), split)
 	_, lax := d.submit("lax", 2, otherScheduler, lab.WithPolicy(names.Auto))
 	d.wantAdmitted(allocated(lax, "lax", gpuNames(2, 6)), "")
+}
+
+func TestWithoutDRAADeviceStillHasOneOwner(t *testing.T) {
+	config := fixture.Config
+	config.ReviewClaims = true
+	d := &driven{Cluster: fixture.Cluster{Cache: cache.New(config)}, T: t}
+	first := allocated(d.store(lab.Claim("first", 1)), "first", gpuNames(0))
+	second := allocated(d.store(lab.Claim("second", 1)), "second", gpuNames(0))
+	d.wantAdmitted(first, "")
+	d.wantAdmitted(second, "is allocated to another claim")
+	d.RemoveResourceClaim(dra.ClaimOf(first))
+	d.wantAdmitted(second, "")
+	if nodes := d.Snapshot().Nodes; len(nodes) != 0 {
+		t.Errorf("the claims have made %d nodes", len(nodes))
+	}
 }

@@ -44,8 +44,10 @@ func (config Config) Watched(namespace string) daemon.Watched {
 		&v1alpha1.GPUTopology{}: {Transform: daemon.Trim(TopologyOf)},
 		&corev1.Pod{}:           {Transform: daemon.Trim(podOf), Field: gpupod.NotEnded},
 	}
-	if config.DRA {
+	if config.DRA || config.ReviewClaims {
 		watched[&resourcev1.ResourceClaim{}] = informers.ByObject{Transform: daemon.Trim(dra.ClaimOf)}
+	}
+	if config.DRA {
 		watched[&resourcev1.ResourceSlice{}] = informers.ByObject{Field: dra.DriversSlices}
 	}
 	if namespace != "" {
@@ -66,8 +68,14 @@ func (c *Cache) Watch(ctx context.Context, api daemon.API, namespace string) (er
 	add(daemon.Watch(ctx, from, &corev1.Pod{}, c.SetPod, c.RemovePod))
 	add(daemon.Watch(ctx, from, &corev1.PersistentVolumeClaim{}, c.SetClaim, c.RemoveClaim))
 	add(daemon.Watch(ctx, from, &corev1.PersistentVolume{}, c.SetVolume, c.RemoveVolume))
+	// Without DRA, only reviews wait for the claims, since a cluster need not serve them.
+	if c.allocations != nil {
+		synced, failed := daemon.Watch(ctx, from, &resourcev1.ResourceClaim{}, c.SetResourceClaim, c.RemoveResourceClaim)
+		c.allocationsSynced = synced
+		err = errors.Join(err, failed)
+	}
 	if c.dra != nil {
-		add(daemon.Watch(ctx, from, &resourcev1.ResourceClaim{}, c.SetResourceClaim, c.RemoveResourceClaim))
+		add(c.allocationsSynced, nil)
 		add(daemon.Watch(ctx, from, &resourcev1.ResourceSlice{}, c.SetSlice, c.RemoveSlice))
 		add(daemon.Watch(ctx, from, &resourcev1.DeviceClass{}, c.SetClass, c.removeClass))
 		add(c.watchRules(ctx, api), nil)
@@ -124,3 +132,6 @@ func (c *Cache) Ready() error {
 	}
 	return nil
 }
+
+// KnowsAllocations reports whether the cache is filled, also with the claims.
+func (c *Cache) KnowsAllocations() bool { return c.Ready() == nil && c.allocationsSynced() }

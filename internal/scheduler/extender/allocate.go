@@ -28,15 +28,22 @@ func (e *Extender) Allocate(ctx context.Context, claim *resourcev1.ResourceClaim
 	return review(ctx, claim, func() ([]string, error) { return e.cache.Allocate(claim) })
 }
 
-// Admit takes a claim as anyone else is about to store its first allocation. An error fails the allocation.
+// Admit takes a first allocation whose devices the extender does not choose. An error fails the allocation.
 // Other schedulers do not depend on the extender, so one that is not ready refuses nothing.
 func (e *Extender) Admit(ctx context.Context, claim *resourcev1.ResourceClaim) error {
-	ready := e.cache.Ready() == nil
-	if !ready {
+	if !e.cache.KnowsAllocations() {
 		return nil
 	}
 	_, err := review(ctx, claim, func() ([]string, error) { return nil, e.cache.Admit(claim) })
 	return err
+}
+
+// Join takes a claim as anyone is about to reserve it for a further pod. An error fails that pod's try.
+func (e *Extender) Join(claim *resourcev1.ResourceClaim) error {
+	if !e.cache.KnowsAllocations() {
+		return nil
+	}
+	return e.cache.Join(claim)
 }
 
 // review asks the cache about an allocation once its watches have caught up, and logs a refusal.

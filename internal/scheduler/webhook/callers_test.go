@@ -35,7 +35,8 @@ func TestOnlyACallerWithTheTokenIsHeard(t *testing.T) {
 	w := newReviewer(true, false)
 	w.config.Namespace = "system"
 	w.config.Claims = &Claims{Host: "leader"}
-	w.config.Claims.Allocate = func(context.Context, *resourcev1.ResourceClaim) ([]string, error) {
+	w.config.Driver = &Driver{}
+	w.config.Driver.Allocate = func(context.Context, *resourcev1.ResourceClaim) ([]string, error) {
 		allocations++
 		return nil, nil
 	}

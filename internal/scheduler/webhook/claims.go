@@ -23,19 +23,25 @@ import (
 type Claims struct {
 	// Host is the name of this replica's pod.
 	Host string
-	// MayTakeGPUs reports whether a pod with these claims could get a device of NVIDIA's driver.
+	// Admit takes a first allocation whose devices the extender does not choose.
+	Admit func(context.Context, *resourcev1.ResourceClaim) error
+}
+
+// Driver is the extender's further part, where it places pods on the nodes of NVIDIA's DRA driver.
+type Driver struct {
+	// MayTakeGPUs reports whether a pod with these claims could get a device of that driver.
 	MayTakeGPUs func(*corev1.Pod, []resourcev1.DeviceClaim) bool
 	// Allocate takes a first allocation by the project's scheduler. It returns the devices for its results, or none to
 	// leave them.
 	Allocate func(context.Context, *resourcev1.ResourceClaim) ([]string, error)
-	// Admit takes a first allocation by anyone else.
-	Admit func(context.Context, *resourcev1.ResourceClaim) error
+	// Join takes an allocated claim that is being reserved for a further pod.
+	Join func(*resourcev1.ResourceClaim) error
 }
 
 // claimsGPUs is also true if a claim cannot be read, as when it is created after its pod. Two schedulers could
 // allocate one GPU twice, while ours does no harm to a pod that needs none.
 func (w *Webhook) claimsGPUs(ctx context.Context, pod *corev1.Pod) bool {
-	if w.config.Claims == nil {
+	if w.config.Driver == nil {
 		return false
 	}
 	var specs []resourcev1.DeviceClaim
@@ -53,7 +59,7 @@ func (w *Webhook) claimsGPUs(ctx context.Context, pod *corev1.Pod) bool {
 		}
 		specs = append(specs, claim.Spec.Devices, template.Spec.Spec.Devices)
 	}
-	return w.config.Claims.MayTakeGPUs(pod, specs)
+	return w.config.Driver.MayTakeGPUs(pod, specs)
 }
 
 // byOurScheduler reports whether a request comes from one of the project's kube-schedulers.
@@ -98,13 +104,16 @@ func (w *Webhook) decideClaim(ctx context.Context, request admission.Request) ad
 	// The API server goes on to answer a write for another version with a conflict.
 	willBeStored := claim.ResourceVersion == old.ResourceVersion && !ptr.Deref(request.DryRun, false)
 
+	driver := w.config.Driver
 	var devices []string
 	switch {
-	case !first || !willBeStored:
-	case w.byOurScheduler(request):
-		devices, err = w.config.Claims.Allocate(ctx, &claim)
-	default:
+	case !willBeStored:
+	case first && driver != nil && w.byOurScheduler(request):
+		devices, err = driver.Allocate(ctx, &claim)
+	case first:
 		err = w.config.Claims.Admit(ctx, &claim)
+	case driver != nil && len(claim.Status.ReservedFor) > len(old.Status.ReservedFor):
+		err = driver.Join(&claim)
 	}
 	if err != nil {
 		return admission.Denied(names.MessagePrefix + err.Error())

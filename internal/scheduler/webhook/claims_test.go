@@ -61,7 +61,7 @@ func TestTheReplicaThatKnowsTheWritesInFlightDecides(t *testing.T) {
 		}
 		config := Config{
 			Address: net.JoinHostPort(address, port), Namespace: "system", CertLife: testLife,
-			Claims: &Claims{Host: name, Allocate: allocate, Admit: admit},
+			Claims: &Claims{Host: name, Admit: admit}, Driver: &Driver{Allocate: allocate},
 		}
 		w := New(config, api, lease(true), prometheus.NewRegistry())
 		replicas[name] = w

@@ -1,6 +1,6 @@
 // Package webhook sends GPU pods to the project's scheduler, and rejects those with a mistyped annotation.
-// With DRA, it also puts the extender's GPUs into the claims that this scheduler allocates, and refuses anyone's
-// allocation of a device that is taken.
+// It also refuses anyone's allocation of a device that is taken. With DRA, it puts the extender's GPUs into the claims
+// that this scheduler allocates.
 package webhook
 
 import (
@@ -164,7 +164,7 @@ func namesPodGroup(encoded []byte) bool {
 // counts only with DRA: elsewhere the plugin refuses such a pod GPUs that are not linked. The chart's guard agrees.
 func (w *Webhook) mustBeRouted(pod *corev1.Pod) bool {
 	policy := names.Policy(pod.Annotations[names.PolicyAnnotation])
-	if w.config.Claims != nil {
+	if w.config.Driver != nil {
 		policy = cmp.Or(policy, w.config.DefaultPolicy)
 	}
 	return policy == names.Require

@@ -208,17 +208,17 @@ func TestWhatIsNoPodIsABadRequest(t *testing.T) {
 
 func TestWithDRATheDefaultRequireIsRoutedWhileTheSchedulerIsDown(t *testing.T) {
 	for name, test := range map[string]struct {
-		claims      *Claims
+		driver      *Driver
 		annotations keys
 		wantRouted  bool
 	}{
-		"with DRA":                 {claims: &Claims{}, wantRouted: true},
-		"with a policy of its own": {claims: &Claims{}, annotations: keys{names.PolicyAnnotation: "auto"}},
+		"with DRA":                 {driver: &Driver{}, wantRouted: true},
+		"with a policy of its own": {driver: &Driver{}, annotations: keys{names.PolicyAnnotation: "auto"}},
 		"where a plugin decides":   {},
 	} {
 		w := newReviewer(false, false)
 		w.config.DefaultPolicy = names.Require
-		w.config.Claims = test.claims
+		w.config.Driver = test.driver
 		response := review(t, w, gpuPod(test.annotations), nil)
 		if routed := len(response.Patches) > 0; !response.Allowed || routed != test.wantRouted {
 			t.Errorf("%s: got %+v", name, response)

@@ -32,8 +32,9 @@ type Config struct {
 	DefaultPolicy names.Policy
 	// Workloads, if set, reviews Kueue's.
 	Workloads admission.Handler
-	// Claims is nil unless the nodes of a DRA driver are served.
+	// Claims is nil on a cluster without ResourceClaims. Driver is nil unless the nodes of a DRA driver are served.
 	Claims *Claims
+	Driver *Driver
 	// PassThrough reports whether an admin has switched placement off.
 	PassThrough func() bool
 }
