@@ -9,14 +9,10 @@ import (
 	"strconv"
 	"strings"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/explain"
-	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
 )
@@ -33,22 +29,16 @@ func (f *findings) checkScheduler(ctx context.Context, s site, chart *corev1.Con
 		f.add(Warning, Scheduler, "the pass-through switch is on, so pods are placed without regard to NVLink",
 			fmt.Sprintf("%s annotate configmap %s %s-", kubectl, chart.Name, names.PassThroughAnnotation))
 	}
-	var lease coordinationv1.Lease
-	namespace, name, _ := strings.Cut(chart.Data["schedulerLease"], "/")
-	err := s.api.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &lease)
-	if client.IgnoreNotFound(err) != nil {
-		return explain.ReadError("the scheduler's lease", err)
+	outage, err := explain.OutageOf(ctx, s.api, chart, pods)
+	if err != nil {
+		return err
 	}
-	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return pod.Namespace != chart.Namespace })
-	ready := func(pod *corev1.Pod) bool {
-		return gpupod.Condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
-	}
-	// The cluster's own scheduler renews its lease with or without the extender.
-	if !daemon.Fresh(&lease.Spec) || name != names.Project && !slices.ContainsFunc(pods, ready) {
+	if outage != nil {
 		f.add(Fault, Scheduler,
 			"the scheduler or its extender is not running, so GPU pods wait or are placed without regard to NVLink",
-			"Look at its pods: "+kubectl+" describe pods -l "+names.ComponentLabel+"="+names.SchedulerComponent)
+			outage.Message+" "+outage.Remedy)
 	}
+	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return pod.Namespace != chart.Namespace })
 	for _, pod := range pods {
 		if severity, message := skew(pod, s.version); severity != "" {
 			f.add(severity, Scheduler, message, "Run helm upgrade without scheduler.image.tag; the chart then takes "+

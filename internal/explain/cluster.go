@@ -131,7 +131,7 @@ func ReadPlanned(ctx context.Context, api client.Client, expected ...*corev1.Pod
 	case errors.Is(findErr, errNoInstallation):
 		c.Outage = c.outageWithoutChart(ctx)
 	case published != nil && !c.observes:
-		c.Outage, err = c.outageOf(ctx, published)
+		c.Outage, err = OutageOf(ctx, c.api, published, c.Schedulers)
 		if err != nil {
 			warnings = append(warnings, fmt.Sprint("assuming that the scheduler runs: ", err))
 		}

@@ -50,15 +50,17 @@ var notInstalled = &Outage{
 	scheduler: names.Project,
 }
 
-// outageOf returns nil if an installation's scheduler and extender run.
-func (c *Cluster) outageOf(ctx context.Context, chart *corev1.ConfigMap) (*Outage, error) {
+// OutageOf returns nil if an installation's scheduler and extender run. schedulers are the pods of any installation's.
+func OutageOf(
+	ctx context.Context, api client.Reader, chart *corev1.ConfigMap, schedulers []*corev1.Pod,
+) (*Outage, error) {
 	namespace, name, _ := strings.Cut(chart.Data["schedulerLease"], "/")
 	if name == "" {
 		return nil, fmt.Errorf("%s names no lease", theConfigMap)
 	}
 	var lease coordinationv1.Lease
-	err := client.IgnoreNotFound(c.api.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &lease))
-	pods := slices.DeleteFunc(slices.Clone(c.Schedulers), func(pod *corev1.Pod) bool {
+	err := client.IgnoreNotFound(api.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &lease))
+	pods := slices.DeleteFunc(slices.Clone(schedulers), func(pod *corev1.Pod) bool {
 		return pod.Namespace != chart.Namespace || pod.DeletionTimestamp != nil
 	})
 
