@@ -46,6 +46,7 @@ func (s *State) SetClaim(claim *Claim) {
 	}
 	s.change(parts, func() {
 		parts.Claim = claim
+		parts.unseen = false
 		parts.writes = slices.DeleteFunc(parts.writes, func(w *Write) bool { return isLater(claim, w.Claim) })
 	})
 }

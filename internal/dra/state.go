@@ -54,6 +54,8 @@ type nodeParts struct {
 type claimParts struct {
 	*Claim
 	writes []*Write
+	// unseen is true while a write has shown the claim, and the watch has not.
+	unseen bool
 	// changed is when the claim or its users last did.
 	changed time.Time
 }

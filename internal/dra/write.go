@@ -46,12 +46,13 @@ func isLater(a, b *Claim) bool {
 	return order > 0
 }
 
-// Begin reads a claim as any scheduler is about to store its first allocation.
-func (s *State) Begin(object *resourcev1.ResourceClaim) (*Write, error) {
+// Begin reads a claim as any writer is about to store its allocation. The watch need not have shown the claim yet.
+func (s *State) Begin(object *resourcev1.ResourceClaim) *Write {
 	claim := ClaimOf(object)
 	parts := s.claims[claim.key()]
-	if parts == nil || parts.UID != claim.UID || parts.allocated {
-		return nil, ErrBehind
+	if parts == nil {
+		before := &resourcev1.ResourceClaim{ObjectMeta: object.ObjectMeta, Spec: object.Spec}
+		parts = &claimParts{Claim: ClaimOf(before), unseen: true}
 	}
 	w := &Write{
 		Claim: claim, Pod: claim.reservedFor, At: time.Now(),
@@ -60,13 +61,17 @@ func (s *State) Begin(object *resourcev1.ResourceClaim) (*Write, error) {
 	for _, result := range object.Status.Allocation.Devices.Results {
 		w.requests = append(w.requests, result.Request)
 	}
-	return w, nil
+	return w
 }
 
-// Manage sets [Write.Managed] for a write by the extender's own kube-scheduler.
+// Manage sets [Write.Managed] for a write by the extender's own kube-scheduler. GPUs can be chosen only once the
+// watches show all that kube-scheduler has seen, so it returns [ErrBehind] until then.
 func (s *State) Manage(w *Write) error {
 	if w.node == "" {
 		return nil
+	}
+	if w.parts.unseen || w.parts.UID != w.Claim.UID || w.parts.allocated {
+		return ErrBehind
 	}
 	n := s.Node(w.node)
 	if n == nil || slices.ContainsFunc(w.devices, func(name string) bool { return n.pool.byName[name] == nil }) {
@@ -87,24 +92,27 @@ func (s *State) Manage(w *Write) error {
 	return nil
 }
 
-// Splits reports whether the write would leave its pod with whole GPUs that are known not to be linked.
+// Splits reports whether the write would leave its pod with several whole GPUs that are not known to be linked.
 func (s *State) Splits(w *Write) bool {
 	n := s.Node(w.node)
-	if n == nil || n.links == nil {
+	if n == nil {
 		return false
 	}
-	gpus := s.wholeOf(w.allocation)
+	devices := slices.Clone(w.devices)
 	for other := range s.nodes[w.node].claims {
-		if other == w.parts || !s.users[other.key()][w.Pod] && other.owner != w.Pod {
-			continue
-		}
+		isPods := s.users[other.key()][w.Pod] || other.owner == w.Pod
 		for _, a := range other.allocations() {
-			if a.node == w.node {
-				gpus |= s.wholeOf(a)
+			if isPods && other != w.parts && a.node == w.node {
+				devices = append(devices, a.devices...)
 			}
 		}
 	}
-	return !n.links.Linked(gpus)
+	devices = slices.DeleteFunc(devices, func(name string) bool {
+		return n.pool.byName[name] == nil || !n.pool.byName[name].whole
+	})
+	slices.Sort(devices)
+	devices = slices.Compact(devices)
+	return len(devices) > 1 && !s.isLinked(allocation{node: w.node, devices: devices})
 }
 
 // Replace gives a plain claim its share of the GPUs that were chosen for its pod.
@@ -149,11 +157,19 @@ func (s *State) Replace(w *Write, gpus topology.Set) error {
 // Commit counts the write's devices as taken, unless another claim has one of them or they are promised to another
 // pod. A scheduler cannot tell: it knows neither another scheduler's writes in flight nor the GPUs that replace its own.
 func (s *State) Commit(w *Write, promised topology.Set) error {
+	if isLater(w.parts.Claim, w.Claim) {
+		return nil // it is going to end in a conflict, and no further version would end its hold
+	}
 	if err := s.owners.check(w); err != nil {
 		return err
 	}
 	if taken := s.takenGPUs(w, promised); taken != 0 {
 		return fmt.Errorf("GPUs %s of node %s are taken by another claim or pod", taken, w.node)
+	}
+	if s.claims[w.Claim.key()] == nil {
+		s.SetClaim(w.parts.Claim)
+		w.parts = s.claims[w.Claim.key()]
+		w.parts.unseen = true
 	}
 	same := func(old *Write) bool {
 		return old.node == w.node && slices.Equal(old.devices, w.devices) && slices.Equal(old.exclusive, w.exclusive)
@@ -190,11 +206,15 @@ func (s *State) Writes() (writes []*Write) {
 	return writes
 }
 
-// Expire takes back a write that has surely failed.
+// Expire takes back a write that has surely failed. It forgets a claim that only such writes have shown.
 func (s *State) Expire(w *Write) {
-	if slices.Contains(w.parts.writes, w) {
-		s.change(w.parts, func() {
-			w.parts.writes = slices.DeleteFunc(w.parts.writes, func(other *Write) bool { return other == w })
-		})
+	if !slices.Contains(w.parts.writes, w) {
+		return
+	}
+	s.change(w.parts, func() {
+		w.parts.writes = slices.DeleteFunc(w.parts.writes, func(other *Write) bool { return other == w })
+	})
+	if w.parts.unseen && len(w.parts.writes) == 0 {
+		s.RemoveClaim(w.parts.Claim)
 	}
 }

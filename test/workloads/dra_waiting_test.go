@@ -1,6 +1,7 @@
 package workloads
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -93,6 +94,19 @@ func TestAReplacementDoesNotTakeOverTheClaimOfAVictim(t *testing.T) {
 func TestThePodsThatShareAClaimAreEvictedTogether(t *testing.T) {
 	s := driverSite(t, 1)
 	victims := s.namingDeployment(2)
+
+	// A pod that names another node never runs, but Kubernetes reserves the claim for it too.
+	s.addNode("pcie")
+	absent := lab.Pod("absent", 0, lab.Claiming("all"), lab.BoundTo(s.nodes[1].Name))
+	s.create(absent)
+	s.until(func() error {
+		if !strings.Contains(s.kubectl("get", "resourceclaim", "all", "--output=yaml"), string(absent.UID)) {
+			return errors.New("the claim is not reserved for the absent pod")
+		}
+		return nil
+	})
+	victims = append(victims, *absent)
+
 	urgent := s.claimer("urgent", 4, nil, s.urgent())
 	s.wantGPUs(urgent, 0, 1, 2, 3)
 	s.wantOneRound(urgent, victims)

@@ -13,9 +13,9 @@ import (
 
 // assign lists the node's pods, and shares its GPUs out among them: what claims have and the kubelet has given,
 // then the promises, then the binds in flight, and last what the plugin is going to choose for the rest.
-func (parts nodeParts) assign(n *snapshot.Node, holdings []dra.Holding) {
+func (parts nodeParts) assign(n *snapshot.Node, holdings []dra.Holding, claimants map[snapshot.PodID]*Pod) {
 	var taken topology.Set
-	claimed := parts.claimed(n, holdings)
+	claimed := parts.claimed(n, holdings, claimants)
 	for _, holding := range holdings {
 		taken |= holding.GPUs
 	}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	resourcev1 "k8s.io/api/resource/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/dra"
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -20,10 +19,7 @@ import (
 func (c *Cache) Allocate(claim *resourcev1.ResourceClaim) (devices []string, err error) {
 	defer c.change()()
 	defer c.followDRA()
-	write, err := c.dra.Begin(claim)
-	if err != nil {
-		return nil, err
-	}
+	write := c.dra.Begin(claim)
 	if err := c.dra.Manage(write); err != nil {
 		return nil, err
 	}
@@ -54,34 +50,6 @@ func (c *Cache) Allocate(claim *resourcev1.ResourceClaim) (devices []string, err
 		c.cancel(binding)
 	}
 	return devices, err
-}
-
-// Admit reviews a claim's first allocation whose devices the extender does not choose. They count as taken from now on.
-// It refuses devices that are taken, and GPUs without links for a require pod.
-func (c *Cache) Admit(claim *resourcev1.ResourceClaim) error {
-	defer c.change()()
-	defer c.followDRA()
-	write, err := c.allocations.Begin(claim)
-	if err != nil {
-		return err
-	}
-	if c.requiresLinks(write) && c.dra.Splits(write) {
-		return errors.New("the pod's policy is require, but its scheduler has chosen GPUs that are not NVLinked; " +
-			"create the pod again with schedulerName: " + names.Project)
-	}
-	return c.commit(write)
-}
-
-// requiresLinks reports whether the write is for a pod whose policy on that node is require.
-func (c *Cache) requiresLinks(write *dra.Write) bool {
-	claimant := c.claimants[write.Pod]
-	if claimant == nil || c.last.PassThrough {
-		return false
-	}
-	request := claimant.pod.Request
-	request.DefaultPolicy = c.last.Policy
-	policy, _ := request.PolicyOn(c.snapshot().Node(write.Node()).Policy) // a wrong label is no policy
-	return policy == names.Require
 }
 
 // commit counts a write's devices as taken, unless a claim or another pod has one of them.
@@ -142,16 +110,3 @@ func (c *Cache) Writes(before time.Time) []*dra.Write {
 
 // ExpireWrite takes back one that has surely failed.
 func (c *Cache) ExpireWrite(write *dra.Write) { c.editDRA(func() { c.allocations.Expire(write) }) }
-
-// Join reviews a write by anyone that reserves an allocated claim for a further pod. It refuses one that would keep
-// the GPUs of a victim allocated.
-func (c *Cache) Join(claim *resourcev1.ResourceClaim) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	has, vacating := c.dra.Vacating(client.ObjectKeyFromObject(claim))
-	vacating = vacating || c.snapshot().Node(has.Node).HasVictimOn(has.GPUs)
-	if vacating && !c.last.PassThrough {
-		return errors.New(snapshot.VacatingClaim)
-	}
-	return nil
-}

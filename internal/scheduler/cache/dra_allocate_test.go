@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -115,7 +116,59 @@ func TestWithoutDRAADeviceStillHasOneOwner(t *testing.T) {
 	d.wantAdmitted(second, "is allocated to another claim")
 	d.RemoveResourceClaim(dra.ClaimOf(first))
 	d.wantAdmitted(second, "")
+
+	off := &corev1.ConfigMap{}
+	off.Annotations = map[string]string{names.PassThroughAnnotation: "true"}
+	d.SetPublished(off)
+	d.wantAdmitted(first, "")
 	if nodes := d.Snapshot().Nodes; len(nodes) != 0 {
 		t.Errorf("the claims have made %d nodes", len(nodes))
 	}
+}
+
+func TestAWatchThatIsBehindStopsNoOtherScheduler(t *testing.T) {
+	d := newDriven(t)
+	unseen := func(name string, gpu int) *resourcev1.ResourceClaim {
+		claim := lab.Claim(name, 1)
+		claim.ResourceVersion = "1"
+		return allocated(claim, name, gpuNames(gpu))
+	}
+	d.wantAdmitted(unseen("first", 0), "")
+	d.wantAdmitted(unseen("second", 0), "is allocated to another claim")
+	d.wantFree(1, 2, 3, 4, 5, 6, 7)
+
+	for _, failed := range d.Writes(time.Now().Add(time.Hour)) {
+		d.ExpireWrite(failed)
+	}
+	d.wantAdmitted(unseen("second", 0), "")
+}
+
+func TestAWriteForAnOutdatedVersionHoldsNothing(t *testing.T) {
+	d := newDriven(t)
+	claim := d.store(lab.Claim("claim", 1))
+	outdated := allocated(claim, "pod", gpuNames(0))
+	d.store(claim)
+	d.wantAdmitted(outdated, "")
+	d.wantFree(0, 1, 2, 3, 4, 5, 6, 7)
+}
+
+func TestARequirePodGetsNoGPUsOfUnknownLinksAndJoinsNoSplitClaim(t *testing.T) {
+	d := newDriven(t)
+	strict := lab.WithPolicy(names.Require)
+	_, claim := d.submit("lax", 2, otherScheduler)
+	split := d.store(allocated(claim, "lax", gpuNames(0, 4)))
+	joining := allocated(split, "strict", gpuNames(0, 4))
+	if !d.LacksConsumer(joining) {
+		t.Error("the pod is taken for seen")
+	}
+	d.Add(fixture.Pod("strict", 0, otherScheduler, strict, lab.Claiming("lax")))
+	if err := d.Join(joining); d.LacksConsumer(joining) || err == nil {
+		t.Errorf("the pod joins with %v", err)
+	}
+
+	d.RemoveTopology(cache.TopologyOf(fixture.Topology(d, "node", "two-islands")))
+	_, pair := d.submit("pair", 2, otherScheduler, strict)
+	d.wantAdmitted(allocated(pair, "pair", gpuNames(2, 3)), "not NVLinked")
+	_, single := d.submit("single", 1, otherScheduler, strict)
+	d.wantAdmitted(allocated(single, "single", gpuNames(2)), "")
 }

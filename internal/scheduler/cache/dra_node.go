@@ -46,7 +46,9 @@ func (parts nodeParts) unhealthy() topology.Set {
 
 // claimed shares out the GPUs of a node's claims. A claim counts as its pod's if that is on the node or is being bound
 // to it. Each other claim gets a holder that stands in for it.
-func (parts nodeParts) claimed(n *snapshot.Node, holdings []dra.Holding) map[snapshot.PodID]topology.Set {
+func (parts nodeParts) claimed(
+	n *snapshot.Node, holdings []dra.Holding, claimants map[snapshot.PodID]*Pod,
+) map[snapshot.PodID]topology.Set {
 	ofPods := map[snapshot.PodID]topology.Set{}
 	var all, stored, whole topology.Set
 	for _, h := range holdings {
@@ -63,15 +65,28 @@ func (parts nodeParts) claimed(n *snapshot.Node, holdings []dra.Holding) map[sna
 		if live := parts.pods[h.Pod]; h.Whole && (live != nil && live.pod.GPUs > 0 || h.Chosen && isBound) {
 			ofPods[h.Pod] |= h.GPUs
 		} else if gpus := h.GPUs &^ n.Shared; gpus&^all != 0 || h.Whole && gpus != 0 {
-			n.Holders = append(n.Holders, parts.standIn(h, gpus))
+			n.Holders = append(n.Holders, standIn(h, gpus, parts.sharersOf(h, claimants)))
 		}
 		all |= h.GPUs
 	}
 	return ofPods
 }
 
-// standIn returns the holder for a claim. It can be a victim only if all pods that have the claim run here.
-func (parts nodeParts) standIn(h dra.Holding, gpus topology.Set) snapshot.Holder {
+// sharersOf returns the pods that have a claim, or nil while one of them has no node. A pod that names another node
+// never runs, but it keeps the claim allocated all the same.
+func (parts nodeParts) sharersOf(h dra.Holding, claimants map[snapshot.PodID]*Pod) (sharers []*snapshot.Pod) {
+	for _, id := range h.Pods {
+		sharer := cmp.Or(parts.pods[id], claimants[id])
+		if sharer == nil || sharer.node == "" {
+			return nil
+		}
+		sharers = append(sharers, sharer.pod)
+	}
+	return sharers
+}
+
+// standIn returns the holder for a claim. It can be a victim only together with its sharers.
+func standIn(h dra.Holding, gpus topology.Set, sharers []*snapshot.Pod) snapshot.Holder {
 	pod := &snapshot.Pod{
 		ID: cmp.Or(h.Left, snapshot.PodID(h.Claim.UID)), Namespace: h.Claim.Namespace, Name: "claim/" + h.Claim.Name,
 		Request:  snapshot.Request{GPUs: gpus.Len(), Priority: math.MaxInt32},
@@ -79,15 +94,13 @@ func (parts nodeParts) standIn(h dra.Holding, gpus topology.Set) snapshot.Holder
 		Started:  h.Claim.CreationTimestamp.Time, Terminating: h.Left != "", GoneBy: h.LeftSince,
 	}
 	holder := snapshot.Holder{Pod: pod, GPUs: gpus, Basis: snapshot.Allocated, Claim: true}
-	isElsewhere := func(id snapshot.PodID) bool { return parts.pods[id] == nil }
-	if !h.Whole || len(h.Pods) == 0 || slices.ContainsFunc(h.Pods, isElsewhere) {
+	if !h.Whole || sharers == nil {
 		return holder
 	}
 	pod.Priority = math.MinInt32
 	pod.Terminating = true
-	for _, id := range h.Pods {
-		sharer := parts.pods[id].pod
-		holder.Sharers = append(holder.Sharers, sharer)
+	holder.Sharers = sharers
+	for _, sharer := range sharers {
 		pod.Priority = max(pod.Priority, sharer.Priority)
 		pod.Terminating = pod.Terminating && sharer.Terminating
 		pod.Service = pod.Service || sharer.Service

@@ -156,7 +156,7 @@ func (c *Cache) build(name string) *snapshot.Node {
 		n.Location.Domain = "" // the label stays as it was
 	}
 	n.Nominees = slices.Clone(parts.nominees)
-	parts.assign(&n, holdings)
+	parts.assign(&n, holdings, c.claimants)
 	c.addReservations(&n, parts.reservations)
 	if before := c.last.Node(name); before.Fault != n.Fault || n.Free&^before.Free != 0 || before.Shape != n.Shape {
 		parts.open()

@@ -32,15 +32,14 @@ func (c *Controller) confirmBind(ctx context.Context, binding *placement.Binding
 	return reconcile.Result{}, err
 }
 
-// confirmAllocation does the same for a claim's.
-// If the claim is allocated or gone, the watch is going to end the write.
+// confirmAllocation does the same for a claim's. If the claim is allocated, the watch is going to end the write.
 func (c *Controller) confirmAllocation(ctx context.Context, write *dra.Write) (reconcile.Result, error) {
 	var claim resourcev1.ResourceClaim
-	err := c.api.Client.Get(ctx, client.ObjectKeyFromObject(write.Claim), &claim)
+	err := client.IgnoreNotFound(c.api.Client.Get(ctx, client.ObjectKeyFromObject(write.Claim), &claim))
 	if err == nil && claim.Status.Allocation == nil {
 		c.cache.ExpireWrite(write)
 	}
-	return reconcile.Result{}, client.IgnoreNotFound(err)
+	return reconcile.Result{}, err
 }
 
 // reread returns nil for a pod that is gone, or replaced by another of its name.

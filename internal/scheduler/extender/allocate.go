@@ -25,32 +25,35 @@ func (e *Extender) Allocate(ctx context.Context, claim *resourcev1.ResourceClaim
 			break
 		}
 	}
-	return review(ctx, claim, func() ([]string, error) { return e.cache.Allocate(claim) })
+	devices, err = catchingUp(ctx, func() ([]string, error) { return e.cache.Allocate(claim) })
+	return devices, logRefusal(claim, err)
 }
 
 // Admit takes a first allocation whose devices the extender does not choose. An error fails the allocation.
-// Other schedulers do not depend on the extender, so one that is not ready refuses nothing.
 func (e *Extender) Admit(ctx context.Context, claim *resourcev1.ResourceClaim) error {
-	if !e.cache.KnowsAllocations() {
-		return nil
-	}
-	_, err := review(ctx, claim, func() ([]string, error) { return nil, e.cache.Admit(claim) })
-	return err
+	return e.checkWrite(ctx, claim, e.cache.Admit)
 }
 
 // Join takes a claim as anyone is about to reserve it for a further pod. An error fails that pod's try.
-func (e *Extender) Join(claim *resourcev1.ResourceClaim) error {
+func (e *Extender) Join(ctx context.Context, claim *resourcev1.ResourceClaim) error {
+	return e.checkWrite(ctx, claim, e.cache.Join)
+}
+
+// checkWrite gives the watch a moment to show a claim's pod, and then goes by what is known. Other schedulers do not
+// depend on the extender, so nothing is refused only because that is behind or not ready.
+func (e *Extender) checkWrite(
+	ctx context.Context, claim *resourcev1.ResourceClaim, check func(*resourcev1.ResourceClaim) error,
+) error {
 	if !e.cache.KnowsAllocations() {
 		return nil
 	}
-	return e.cache.Join(claim)
+	awaitWatches(ctx, func() bool { return !e.cache.LacksConsumer(claim) })
+	return logRefusal(claim, check(claim))
 }
 
-// review asks the cache about an allocation once its watches have caught up, and logs a refusal.
-func review(ctx context.Context, claim *resourcev1.ResourceClaim, ask func() ([]string, error)) ([]string, error) {
-	devices, err := catchingUp(ctx, ask)
+func logRefusal(claim *resourcev1.ResourceClaim, err error) error {
 	if err != nil {
 		slog.Info("allocation refused", "claim", claim.Namespace+"/"+claim.Name, "error", err)
 	}
-	return devices, err
+	return err
 }

@@ -55,10 +55,16 @@ func (e *Extender) read(ctx context.Context, object *corev1.Pod) (*snapshot.Pod,
 func catchingUp[T *snapshot.Pod | *placement.Binding | []string](
 	ctx context.Context, try func() (T, error),
 ) (result T, err error) {
-	const interval, limit = 5 * time.Millisecond, time.Second
-	_ = wait.PollUntilContextTimeout(ctx, interval, limit, true, func(context.Context) (bool, error) { // err tells
+	awaitWatches(ctx, func() bool {
 		result, err = try()
-		return !errors.Is(err, dra.ErrBehind), nil
+		return !errors.Is(err, dra.ErrBehind)
 	})
 	return result, err
+}
+
+// awaitWatches waits for at most a second until they show something that a scheduler has seen first.
+func awaitWatches(ctx context.Context, shown func() bool) {
+	const interval = 5 * time.Millisecond
+	isShown := func(context.Context) (bool, error) { return shown(), nil }
+	_ = wait.PollUntilContextTimeout(ctx, interval, time.Second, true, isShown) // it may never come
 }

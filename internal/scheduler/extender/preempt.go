@@ -5,9 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/disruption"
@@ -54,12 +52,10 @@ func (e *Extender) awaitMember(ctx context.Context, pod *snapshot.Pod) {
 	if pod.Gang == nil {
 		return
 	}
-	isShown := func(context.Context) (bool, error) {
+	awaitWatches(ctx, func() bool {
 		pending := e.cache.Pending(pod.ID)
-		return pending != nil && !pending.Unseen, nil
-	}
-	const interval, limit = 5 * time.Millisecond, time.Second
-	_ = wait.PollUntilContextTimeout(ctx, interval, limit, true, isShown) // the pod may have been deleted
+		return pending != nil && !pending.Unseen
+	})
 }
 
 func (e *Extender) correct(

@@ -21,7 +21,8 @@ import (
 // A guard is called only for an object that lacks the mark of its review, and that call always fails.
 const (
 	reviewSuffix = ".review.gpu-islands.io"
-	// reviewedMark goes into a part of the object that the API server discards after admission.
+	// reviewedMark goes into a part of the object that the API server discards after admission. A pod's manifest
+	// can bring it along, which gains its author no more than another policy would.
 	reviewedMark = names.KeyPrefix + "reviewed"
 	// maxReviewBytes has room for two objects of the largest size that the API server takes.
 	maxReviewBytes = 7 << 20

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 
 	"gomodules.xyz/jsonpatch/v2"
@@ -35,7 +36,7 @@ type Driver struct {
 	// leave them.
 	Allocate func(context.Context, *resourcev1.ResourceClaim) ([]string, error)
 	// Join takes an allocated claim that is being reserved for a further pod.
-	Join func(*resourcev1.ResourceClaim) error
+	Join func(context.Context, *resourcev1.ResourceClaim) error
 }
 
 // claimsGPUs is also true if a claim cannot be read, as when it is created after its pod. Two schedulers could
@@ -85,10 +86,11 @@ func (w *Webhook) reviewClaim(ctx context.Context, request admission.Request) ad
 	switch {
 	case err == nil:
 		return response
-	case ours:
+	case ours && w.config.Driver != nil:
 		return admission.Denied(fmt.Sprintf("%sasking the extender of %s: %v", names.MessagePrefix, decider, err))
 	}
-	// Another scheduler does not have to wait for a failover.
+	// No GPUs have to be chosen, so the writer need not wait for a failover.
+	slog.Warn("reviewing a claim without the leader's allocations in flight", "leader", decider, "error", err)
 	return w.decideClaim(ctx, request)
 }
 
@@ -101,6 +103,7 @@ func (w *Webhook) decideClaim(ctx context.Context, request admission.Request) ad
 	}
 	claim.ResourceVersion = cmp.Or(claim.ResourceVersion, old.ResourceVersion)
 	first := claim.Status.Allocation != nil && old.Status.Allocation == nil
+	joined := claim.Status.Allocation != nil && len(claim.Status.ReservedFor) > len(old.Status.ReservedFor)
 	// The API server goes on to answer a write for another version with a conflict.
 	willBeStored := claim.ResourceVersion == old.ResourceVersion && !ptr.Deref(request.DryRun, false)
 
@@ -112,8 +115,8 @@ func (w *Webhook) decideClaim(ctx context.Context, request admission.Request) ad
 		devices, err = driver.Allocate(ctx, &claim)
 	case first:
 		err = w.config.Claims.Admit(ctx, &claim)
-	case driver != nil && len(claim.Status.ReservedFor) > len(old.Status.ReservedFor):
-		err = driver.Join(&claim)
+	case joined && driver != nil:
+		err = driver.Join(ctx, &claim)
 	}
 	if err != nil {
 		return admission.Denied(names.MessagePrefix + err.Error())

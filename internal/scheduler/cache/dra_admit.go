@@ -1,0 +1,69 @@
+package cache
+
+import (
+	"errors"
+
+	resourcev1 "k8s.io/api/resource/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpu-islands/gpu-islands/internal/dra"
+	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+)
+
+// Admit reviews a claim's first allocation whose devices the extender does not choose. They count as taken from now on.
+// It refuses devices that are taken, and GPUs without links for a require pod. With placement off it refuses nothing.
+func (c *Cache) Admit(claim *resourcev1.ResourceClaim) error {
+	defer c.change()()
+	defer c.followDRA()
+	if c.last.PassThrough {
+		return nil
+	}
+	write := c.allocations.Begin(claim)
+	if err := c.checkPolicy(write); err != nil {
+		return err
+	}
+	return c.commit(write)
+}
+
+// Join reviews a write by anyone that reserves an allocated claim for a further pod. It refuses one that would keep
+// the GPUs of a victim allocated, or give GPUs without links to a require pod.
+func (c *Cache) Join(claim *resourcev1.ResourceClaim) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.last.PassThrough {
+		return nil
+	}
+	has, vacating := c.dra.Vacating(client.ObjectKeyFromObject(claim))
+	if vacating || c.snapshot().Node(has.Node).HasVictimOn(has.GPUs) {
+		return errors.New(snapshot.VacatingClaim)
+	}
+	return c.checkPolicy(c.dra.Begin(claim))
+}
+
+// LacksConsumer reports whether a claim is reserved for a pod whose policy counts, and which the watch has not shown.
+func (c *Cache) LacksConsumer(claim *resourcev1.ResourceClaim) bool {
+	if c.dra == nil {
+		return false
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	write := c.dra.Begin(claim)
+	return write.Node() != "" && write.Pod != "" && c.claimants[write.Pod] == nil
+}
+
+// checkPolicy returns an error if the write would split a pod whose policy on that node is require.
+func (c *Cache) checkPolicy(write *dra.Write) error {
+	claimant := c.claimants[write.Pod]
+	if claimant == nil {
+		return nil
+	}
+	request := claimant.pod.Request
+	request.DefaultPolicy = c.last.Policy
+	policy, _ := request.PolicyOn(c.snapshot().Node(write.Node()).Policy) // a wrong label is no policy
+	if policy != names.Require || !c.dra.Splits(write) {
+		return nil
+	}
+	return errors.New("the pod's policy is require, but its scheduler has chosen GPUs that are not NVLinked; " +
+		"create the pod again with schedulerName: " + names.Project)
+}
