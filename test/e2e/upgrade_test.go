@@ -120,17 +120,20 @@ func uninstall(t *testing.T, running []*corev1.Pod) {
 	kubectl(t, "scale", "deployment/idle", "--replicas=1")
 	replaced := awaitPods(t, 1, client.MatchingLabels{"app": "idle"})[0]
 	job := waitingJob(t, lab.Pod("patient", 9, lab.Plain), "Insufficient")
+	strict := waitingJob(t, lab.Pod("strict", 4, lab.Plain, lab.On(free.name), lab.WithPolicy(names.Require)),
+		"waiting for 4 NVLinked GPUs")
 
 	printed := uninstallChart(t)
 	must(t, cluster.AwaitRunning(t.Context(), fits))
 	wantShownAsLeft(t, tooLarge, printed)
 	wantHandedBack(t, job)
+	wantHandedBack(t, strict)
 	successor := awaitPods(t, 1, client.MatchingLabels{"app": "idle"})[0]
 	if replaced.Spec.SchedulerName != names.Project || successor.Spec.SchedulerName != corev1.DefaultSchedulerName {
 		t.Errorf("the Deployment's pod went from %s to %s", replaced.Spec.SchedulerName, successor.Spec.SchedulerName)
 	}
 	wantNothingLeft(t)
-	kubectl(t, "delete", "deployment/idle", "job/patient", "pod/fits", "pod/too-large")
+	kubectl(t, "delete", "deployment/idle", "job/patient", "job/strict", "pod/fits", "pod/too-large")
 }
 
 func wantNothingLeft(t *testing.T) {

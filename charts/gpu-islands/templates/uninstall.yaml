@@ -19,7 +19,7 @@ kind: ClusterRole
 metadata: {{- include "gpu-islands.hook" (list . 0) | nindent 2 }}
 rules:
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [gpu-islands], verbs: [delete]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [gpu-islands-defaults], verbs: [get, patch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [gpu-islands-defaults], verbs: [patch]}
   - {apiGroups: [apps], resources: [deployments, daemonsets], resourceNames: [gpu-islands-scheduler, gpu-islands-plugin], verbs: [get, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpu-islands], verbs: [delete]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, patch, delete]}

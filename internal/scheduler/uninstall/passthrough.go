@@ -1,11 +1,10 @@
 package uninstall
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
-	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,46 +15,56 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/names"
 )
 
-// letPodsThrough returns once no pod waits for us: each has been admitted, or does not fit anywhere.
-func (c remover) letPodsThrough(ctx context.Context) error {
-	defaults := &corev1.ConfigMap{ObjectMeta: c.named(names.DefaultsConfigMap)}
-	if err := c.Get(ctx, client.ObjectKeyFromObject(defaults), defaults); client.IgnoreNotFound(err) != nil {
-		return err
-	}
-	if err := c.protectJobs(ctx, defaults.Data["policy"]); err != nil {
-		return err
-	}
-	patch := []byte(`{"metadata":{"annotations":{"` + names.PassThroughAnnotation + `":"true"}}}`)
-	if err := c.Patch(ctx, defaults, client.RawPatch(types.MergePatchType, patch)); client.IgnoreNotFound(err) != nil {
-		return err
-	}
-	return await(ctx, "pods to be scheduled", patience, func(ctx context.Context) (bool, error) {
-		waiting, err := c.pending(ctx, needsUs)
-		return len(waiting) == 0, err
-	})
-}
+// lastCall is how long the plugins go on serving for the pods that have stopped waiting for links.
+const lastCall = 30 * time.Second
 
-// protectJobs stops the plugins first if a Job's pod waits that may have the policy require. With placement off, that
-// pod would be bound to split GPUs. Our plugin would refuse it, and the Job would count a failure.
-func (c remover) protectJobs(ctx context.Context, defaultPolicy string) error {
+// endWaits has the waiting pods take the best GPUs that our plugins have free. It sets their max-wait to zero, which
+// does nothing to the policy require, wherever that comes from.
+func (c remover) endWaits(ctx context.Context) error {
 	nodes, err := c.servedNodes(ctx)
+	if err != nil || len(nodes) == 0 {
+		return err
+	}
+	mayStart := func(pod *corev1.Pod) bool {
+		requires := names.Policy(pod.Annotations[names.PolicyAnnotation]) == names.Require
+		return needsUs(pod) && (pod.Spec.NodeName != "" || !requires)
+	}
+	pods, err := c.pending(ctx, func(pod *corev1.Pod) bool {
+		return pod.Spec.NodeName == "" && gpupod.GPUs(pod) > 1 && mayStart(pod)
+	})
 	if err != nil {
 		return err
 	}
-	atRisk, err := c.pending(ctx, func(pod *corev1.Pod) bool {
-		requires := func(node *corev1.Node) bool {
-			policy := cmp.Or(pod.Annotations[names.PolicyAnnotation], node.Labels[names.PolicyLabel], defaultPolicy)
-			return names.Policy(policy) == names.Require
+	forEach(pods, func(pod *corev1.Pod) {
+		if err := c.annotate(ctx, pod, names.MaxWaitAnnotation, "0s"); err != nil {
+			slog.Warn("ending a pod's wait", "pod", client.ObjectKeyFromObject(pod).String(), "error", err)
 		}
-		waitsForLinks := pod.Spec.NodeName == "" && gpupod.GPUs(pod) > 1 && needsUs(pod)
-		return waitsForLinks && gpupod.Job(pod) != nil && slices.ContainsFunc(nodes, requires)
 	})
-	if err != nil || len(atRisk) == 0 {
+	return c.awaitStarts(ctx, lastCall, mayStart)
+}
+
+// letPodsThrough switches placement off. It returns once no pod waits for us: each has been admitted on a node of
+// another plugin or driver, or does not fit anywhere.
+func (c remover) letPodsThrough(ctx context.Context) error {
+	defaults := &corev1.ConfigMap{ObjectMeta: c.named(names.DefaultsConfigMap)}
+	if err := c.annotate(ctx, defaults, names.PassThroughAnnotation, "true"); err != nil {
 		return err
 	}
-	slog.Warn("stopping the plugins first, since they would fail a Job's pod whose policy is require",
-		"pod", client.ObjectKeyFromObject(atRisk[0]).String())
-	return c.stop(ctx, c.plugins())
+	return c.awaitStarts(ctx, patience, needsUs)
+}
+
+// annotate does nothing if the object is gone.
+func (c remover) annotate(ctx context.Context, object client.Object, key, value string) error {
+	patch := []byte(`{"metadata":{"annotations":{"` + key + `":"` + value + `"}}}`)
+	return client.IgnoreNotFound(c.Patch(ctx, object, client.RawPatch(types.MergePatchType, patch)))
+}
+
+// awaitStarts waits until no pending pod matches.
+func (c remover) awaitStarts(ctx context.Context, limit time.Duration, matches func(*corev1.Pod) bool) error {
+	return await(ctx, "pods to be scheduled", limit, func(ctx context.Context) (bool, error) {
+		waiting, err := c.pending(ctx, matches)
+		return len(waiting) == 0, err
+	})
 }
 
 // pending returns the pods in the phase Pending that match, and are not being deleted.

@@ -175,11 +175,9 @@ func TestAPodThatGetsANodeAtTheLastMomentIsKept(t *testing.T) {
 }
 
 // servedNode offers GPUs of our plugin.
-func servedNode(policy names.Policy) *corev1.Node {
+func servedNode() *corev1.Node {
 	return &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{
-			Name: "node", Labels: map[string]string{names.EnabledLabel: "true", names.PolicyLabel: string(policy)},
-		},
+		ObjectMeta: metav1.ObjectMeta{Name: "node", Labels: map[string]string{names.EnabledLabel: "true"}},
 		Status: corev1.NodeStatus{
 			Allocatable: corev1.ResourceList{names.GPUResource: resource.MustParse("8")},
 			Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
@@ -190,7 +188,7 @@ func servedNode(policy names.Policy) *corev1.Node {
 func TestNoPodIsReplacedWhileANodeOffersTheGPUsOfAStoppedPlugin(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pod := pendingPod("pod", gated, ofJob)
-		node := servedNode("")
+		node := servedNode()
 		c := install(t, pod, node)
 		result := c.start(t.Context())
 		if c.has(c.plugin) || !c.has(pod) {
@@ -205,49 +203,64 @@ func TestNoPodIsReplacedWhileANodeOffersTheGPUsOfAStoppedPlugin(t *testing.T) {
 	})
 }
 
-func TestThePluginsStopFirstOnlyIfTheyWouldFailAJob(t *testing.T) {
-	const forLinks = names.MessagePrefix + "waiting for 4 NVLinked GPUs"
-	for name, test := range map[string]struct {
-		own, node, chart      names.Policy
-		message               string
-		bare, givenBack, want bool
+func TestPlacementStaysOnWhileANodeOffersOurGPUs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := install(t, servedNode())
+		result := c.start(t.Context())
+		if c.has(c.plugin) || c.passesThrough() || !c.has(c.webhook) || !c.has(c.scheduler) {
+			t.Error("until the kubelet withdraws the GPUs, only the plugin should be gone")
+		}
+		c.must(<-result)
+	})
+}
+
+func TestWhichPodsStopWaitingForLinksWhileThePluginsServe(t *testing.T) {
+	forLinks := unschedulable(names.MessagePrefix + "waiting for 4 NVLinked GPUs")
+	four := func(pod *corev1.Pod) {
+		pod.Spec.Containers[0].Resources.Limits[names.GPUResource] = resource.MustParse("4")
+	}
+	requires := func(pod *corev1.Pod) { pod.Annotations[names.PolicyAnnotation] = string(names.Require) }
+	for pod, want := range map[*corev1.Pod]struct {
+		maxWait string
+		serves  bool
 	}{
-		"by its annotation":      {own: names.Require, message: forLinks, want: true},
-		"by the node's label":    {node: names.Require, chart: names.Auto, message: forLinks, want: true},
-		"by the chart's default": {chart: names.Require, message: forLinks, want: true},
-		"auto":                   {own: names.Auto, node: names.Require, chart: names.Require, message: forLinks},
-		"no node has room":       {own: names.Require, message: "Insufficient"},
-		"no Job":                 {own: names.Require, message: forLinks, bare: true},
-		"no node has our plugin": {own: names.Require, message: forLinks, givenBack: true},
+		pendingPod("bare", four, forLinks):                           {"0s", true},
+		pendingPod("of-a-job", four, forLinks, ofJob):                {"0s", true},
+		pendingPod("require", four, forLinks, ofJob, requires):       {"", false},
+		pendingPod("not-yet-admitted", four, bound, ofJob, requires): {"", true},
+		pendingPod("of-another-scheduler", four, elsewhere):          {"", false},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			pod := pendingPod("pod", ofJob, unschedulable(test.message))
-			pod.Annotations[names.PolicyAnnotation] = string(test.own)
-			pod.Spec.Containers[0].Resources.Limits[names.GPUResource] = resource.MustParse("4")
-			if test.bare {
-				pod.OwnerReferences = nil
+			c := install(t, pod, servedNode())
+			result := c.start(t.Context())
+			if !c.has(pod) || pod.Annotations[names.MaxWaitAnnotation] != want.maxWait {
+				t.Errorf("%s has the annotations %v", pod.Name, pod.Annotations)
 			}
-			node := servedNode(test.node)
-			if test.givenBack {
-				delete(node.Labels, names.EnabledLabel)
+			if c.has(c.plugin) != want.serves || c.passesThrough() {
+				t.Errorf("%s: the plugins serve: %t, placement is off: %t", pod.Name, c.has(c.plugin), c.passesThrough())
 			}
-			c := install(t, pod, node)
-			c.defaults.(*corev1.ConfigMap).Data = map[string]string{"policy": string(test.chart)}
-			c.must(c.Update(t.Context(), c.defaults))
-
-			var stoppedFirst bool
-			onSwitch := func(
-				ctx context.Context, api client.WithWatch, o client.Object, p client.Patch, _ ...client.PatchOption,
-			) error {
-				if o.GetName() == names.DefaultsConfigMap {
-					stoppedFirst = !c.has(c.plugin)
-				}
-				return api.Patch(ctx, o, p)
-			}
-			c.uninstall(interceptor.Funcs{Patch: onSwitch})
-			if stoppedFirst != test.want {
-				t.Errorf("%s: the plugins stopped before the switch: %t, want %t", name, stoppedFirst, test.want)
-			}
+			c.must(<-result)
 		})
+	}
+}
+
+func TestThePodsThatAreLeftAreListedAlthoughANodeCannotBeCleaned(t *testing.T) {
+	node := servedNode()
+	node.Status = corev1.NodeStatus{}
+	c := install(t, node, pendingPod("bare", gated, routed))
+	refused := errors.New("refused")
+	refuseNodes := func(
+		ctx context.Context, api client.WithWatch, o client.Object, p client.Patch, _ ...client.PatchOption,
+	) error {
+		if _, isNode := o.(*corev1.Node); isNode {
+			return refused
+		}
+		return api.Patch(ctx, o, p)
+	}
+	var out strings.Builder
+	api := interceptor.NewClient(c, interceptor.Funcs{Patch: refuseNodes})
+	err := remover{Client: api, namespace: namespace, out: &out}.run(t.Context())
+	if !errors.Is(err, refused) || !strings.Contains(out.String(), "default/bare: "+noController) {
+		t.Errorf("the error is %v, and it printed %q", err, out.String())
 	}
 }

@@ -45,13 +45,17 @@ func (c remover) run(ctx context.Context) error {
 		doing string
 		run   func(context.Context) error
 	}{
+		// Placement stays on for as long as the plugins serve. Without it, a pod could be bound where a plugin refuses
+		// it or has just stopped, and its Job would count a failure.
+		{"ending the waits for links", c.endWaits},
+		{"stopping the plugins", c.stopPlugins},
 		// The switch stops the routing. The webhook stays for the allocations that were begun before it.
 		{"letting waiting pods through", c.letPodsThrough},
 		{"turning the webhook off", c.removeWebhook},
-		{"stopping the scheduler and the plugins", c.stopWorkloads},
+		{"stopping the scheduler", c.stopScheduler},
 		{"releasing the pods that still wait", c.releasePods},
-		{"removing the nodes' labels, annotations, conditions and GPUTopologies", c.cleanNodes},
 		{"telling the pods that are left", c.reportStranded},
+		{"removing the nodes' labels, annotations, conditions and GPUTopologies", c.cleanNodes},
 	} {
 		slog.Info(step.doing)
 		if err := step.run(ctx); err != nil {
@@ -80,35 +84,27 @@ func (c remover) removeWebhook(ctx context.Context) error {
 	return client.IgnoreNotFound(c.Delete(ctx, webhook))
 }
 
-func (c remover) plugins() client.Object {
-	return &appsv1.DaemonSet{ObjectMeta: c.named(names.Project + "-plugin")}
+func (c remover) stopPlugins(ctx context.Context) error {
+	if err := c.stop(ctx, &appsv1.DaemonSet{ObjectMeta: c.named(names.Project + "-plugin")}); err != nil {
+		return err
+	}
+	return c.awaitGPUsWithdrawn(ctx)
 }
 
-func (c remover) stopWorkloads(ctx context.Context) error {
-	err := c.stop(ctx, &appsv1.Deployment{ObjectMeta: c.named(names.Project + "-scheduler")}, c.plugins())
+func (c remover) stopScheduler(ctx context.Context) error {
+	err := c.stop(ctx, &appsv1.Deployment{ObjectMeta: c.named(names.Project + "-scheduler")})
 	lease := &coordinationv1.Lease{ObjectMeta: c.named(names.Project)}
 	return errors.Join(err, client.IgnoreNotFound(c.Delete(ctx, lease)))
 }
 
-// stop deletes workloads, of which one is the plugins'. It waits for their pods, which would put back what is removed
-// next, and then for the kubelets to notice.
-func (c remover) stop(ctx context.Context, workloads ...client.Object) error {
-	for _, workload := range workloads {
-		err := c.Delete(ctx, workload, client.PropagationPolicy(metav1.DeletePropagationForeground))
-		if client.IgnoreNotFound(err) != nil {
-			return err
-		}
-	}
-	err := await(ctx, "the chart's pods to end", patience, func(ctx context.Context) (bool, error) {
-		for _, workload := range workloads {
-			if err := c.Get(ctx, client.ObjectKeyFromObject(workload), workload); !apierrors.IsNotFound(err) {
-				return false, err
-			}
-		}
-		return true, nil
-	})
+// stop deletes a workload. It waits for its pods, which would put back what is removed later.
+func (c remover) stop(ctx context.Context, workload client.Object) error {
+	err := c.Delete(ctx, workload, client.PropagationPolicy(metav1.DeletePropagationForeground))
 	if err != nil {
-		return err
+		return client.IgnoreNotFound(err)
 	}
-	return c.awaitGPUsWithdrawn(ctx)
+	return await(ctx, "the pods of "+workload.GetName()+" to end", patience, func(ctx context.Context) (bool, error) {
+		err := c.Get(ctx, client.ObjectKeyFromObject(workload), workload)
+		return apierrors.IsNotFound(err), client.IgnoreNotFound(err)
+	})
 }

@@ -74,6 +74,10 @@ func (c installed) has(object client.Object) bool {
 	return err == nil
 }
 
+func (c installed) passesThrough() bool {
+	return c.has(c.defaults) && c.defaults.GetAnnotations()[names.PassThroughAnnotation] == "true"
+}
+
 // start returns once Run has ended or waits.
 func (c installed) start(ctx context.Context) <-chan error {
 	result := make(chan error, 1)
@@ -178,20 +182,20 @@ func TestEachStepWaitsForTheOneBefore(t *testing.T) {
 		c.must(c.Update(t.Context(), c.plugin))
 
 		result := c.start(t.Context())
-		passThrough := c.has(c.defaults) && c.defaults.GetAnnotations()[names.PassThroughAnnotation] == "true"
-		if !c.has(c.webhook) || !passThrough || !c.has(c.scheduler) {
+		if c.passesThrough() || !c.has(c.webhook) || !c.has(c.scheduler) || !c.has(c.topology) {
+			t.Fatal("while a plugin runs, placement must be on, and the GPUTopologies must stay")
+		}
+
+		c.has(c.plugin)
+		c.plugin.SetFinalizers(nil)
+		c.must(c.Update(t.Context(), c.plugin))
+		time.Sleep(pollInterval)
+		synctest.Wait()
+		if !c.has(c.webhook) || !c.passesThrough() || !c.has(c.scheduler) {
 			t.Fatal("while a pod waits, the scheduler must pass it through, and the webhook must review its claims")
 		}
 
 		c.must(c.Delete(t.Context(), pod))
-		time.Sleep(pollInterval)
-		synctest.Wait()
-		if c.has(c.webhook) || c.has(c.scheduler) || !c.has(c.plugin) || !c.has(c.topology) {
-			t.Fatal("while a plugin runs, the scheduler must be gone, and the GPUTopologies must stay")
-		}
-
-		c.plugin.SetFinalizers(nil)
-		c.must(c.Update(t.Context(), c.plugin))
 		c.must(<-result)
 		if c.has(c.topology) || time.Since(start) >= patience {
 			t.Errorf("after %v, it should have finished without giving up", time.Since(start))
@@ -237,7 +241,7 @@ func TestAFailureNamesItsStepAndStopsThere(t *testing.T) {
 		List: func(context.Context, client.WithWatch, client.ObjectList, ...client.ListOption) error { return refused },
 	})
 	err := Run(t.Context(), refusing, namespace)
-	if !errors.Is(err, refused) || !strings.Contains(err.Error(), "letting waiting pods through") {
+	if !errors.Is(err, refused) || !strings.Contains(err.Error(), "ending the waits for links") {
 		t.Errorf("error = %v", err)
 	}
 	if !c.has(c.scheduler) {
