@@ -49,7 +49,7 @@ func TestWhichWorkloadsAskForSets(t *testing.T) {
 		"max-wait is over":    {workloadOf(1, 4, lab.Annotated(names.MaxWaitAnnotation, "30s")), all, ""},
 		"another scheduler":   {workloadOf(1, 4, lab.Through("other")), all, ""},
 	} {
-		judge := newJudge(mixed(t).Snapshot(), func(*workload) []*resourceFlavor { return c.flavors })
+		judge := newJudge(mixed(t).Snapshot(), unlimited(c.flavors...))
 		if got := judge.needs(c.w)[0]; got.Policy != c.want {
 			t.Errorf("%s: got %v", name, got)
 		}
@@ -74,7 +74,7 @@ func TestAPlainPodsWorkloadGoesByThatPod(t *testing.T) {
 		cluster, w := mixed(t), workloadOf(1, 4)
 		cluster.Add(c.pod)
 		w.OwnerReferences = []metav1.OwnerReference{{Kind: "Pod", UID: "pod"}}
-		judge := newJudge(cluster.Snapshot(), func(*workload) []*resourceFlavor { return []*resourceFlavor{{}} })
+		judge := newJudge(cluster.Snapshot(), unlimited(&resourceFlavor{}))
 		if got := judge.needs(w)[0]; got.Policy != c.want {
 			t.Errorf("%s: got %v", name, got)
 		}

@@ -20,14 +20,21 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
-// maxPodSets bounds the work on one Workload. Kueue's own limit is lower, so only a forged one has more.
+// maxPodSets bounds the work on one Workload. Kueue's own limit is lower, but is checked only after our webhook.
 const maxPodSets = 32
+
+// queueFlavor is a topology-aware flavor of a Workload's queue.
+type queueFlavor struct {
+	*resourceFlavor
+	// mostGPUs is what the Workload could get of it.
+	mostGPUs int64
+}
 
 // judge finds out which sets Workloads should ask for.
 type judge struct {
 	snapshot *snapshot.Snapshot
-	// flavorsOf returns the topology-aware ones that could give a Workload its GPUs.
-	flavorsOf func(*workload) []*resourceFlavor
+	// flavorsOf returns those of a Workload's queue.
+	flavorsOf func(*workload) []queueFlavor
 	// shortestWait is how soon the first of the Workloads that have been judged runs out of time.
 	shortestWait time.Duration
 	// These remember what takes a look at every node, since many Workloads are alike.
@@ -36,7 +43,7 @@ type judge struct {
 	fits     map[string]bool
 }
 
-func newJudge(s *snapshot.Snapshot, flavorsOf func(*workload) []*resourceFlavor) *judge {
+func newJudge(s *snapshot.Snapshot, flavorsOf func(*workload) []queueFlavor) *judge {
 	return &judge{
 		snapshot: s, flavorsOf: flavorsOf, shortestWait: math.MaxInt64,
 		waits: map[snapshot.ShapeID]bool{}, fits: map[string]bool{},
@@ -45,38 +52,35 @@ func newJudge(s *snapshot.Snapshot, flavorsOf func(*workload) []*resourceFlavor)
 }
 
 func (b *Bridge) newJudge(ctx context.Context, s *snapshot.Snapshot) *judge {
-	return newJudge(s, func(w *workload) []*resourceFlavor { return b.flavorsOf(ctx, w) })
+	return newJudge(s, func(w *workload) []queueFlavor { return b.flavorsOf(ctx, w) })
 }
 
-// flavorsOf returns the topology-aware flavors of the Workload's queue that have the quota for its GPUs.
+// flavorsOf returns the topology-aware flavors of the Workload's queue.
 // It leaves out what the cache lacks. A cache that is ready has no other error.
-func (b *Bridge) flavorsOf(ctx context.Context, w *workload) []*resourceFlavor {
-	var gpus int64
-	for _, set := range w.Spec.PodSets {
-		gpus += int64(set.least() * set.gpus())
-	}
+func (b *Bridge) flavorsOf(ctx context.Context, w *workload) []queueFlavor {
 	var local localQueue
-	if gpus <= 0 || b.get(ctx, w.Namespace, w.Spec.QueueName, &local) != nil {
+	if w.leastGPUs() <= 0 || b.get(ctx, w.Namespace, w.Spec.QueueName, &local) != nil {
 		return nil
 	}
 	var queue clusterQueue
 	if b.get(ctx, "", local.Spec.ClusterQueue, &queue) != nil {
 		return nil
 	}
-	var flavors []*resourceFlavor
+	var flavors []queueFlavor
 	for _, group := range queue.Spec.ResourceGroups {
 		for _, quotas := range group.Flavors {
 			flavor := &resourceFlavor{}
 			err := b.get(ctx, "", quotas.Name, flavor)
-			if err == nil && flavor.Spec.TopologyName != "" && gpus <= queue.mostGPUs(quotas) {
-				flavors = append(flavors, flavor)
+			if err == nil && flavor.Spec.TopologyName != "" {
+				flavors = append(flavors, queueFlavor{flavor, queue.mostGPUs(quotas)})
 			}
 		}
 	}
 	return flavors
 }
 
-// needs returns a kind for each pod set. Like a gang's, auto pods wait only if the cluster could link them all.
+// needs returns a kind for each pod set. Kueue chooses a flavor for each, among those that have the quota for it.
+// Like a gang's, auto pods wait only if one flavor could link them all.
 func (j *judge) needs(w *workload) []names.SetKind {
 	kinds := make([]names.SetKind, len(w.Spec.PodSets))
 	if j.snapshot.PassThrough || len(kinds) > maxPodSets {
@@ -86,8 +90,11 @@ func (j *judge) needs(w *workload) []names.SetKind {
 	for _, flavor := range j.flavorsOf(w) {
 		pods := make([]*snapshot.Pod, len(kinds))
 		for i, set := range w.Spec.PodSets {
-			pods[i] = j.podIn(w, set, flavor)
+			if set.leastGPUs() <= flavor.mostGPUs {
+				pods[i] = j.podIn(w, set, flavor.resourceFlavor)
+			}
 		}
+		mayWaitHere := mayWait && w.leastGPUs() <= flavor.mostGPUs
 		for i, pod := range pods {
 			if pod == nil || pod.GPUs < 2 || kinds[i].Policy == names.Require {
 				continue
@@ -96,7 +103,7 @@ func (j *judge) needs(w *workload) []names.SetKind {
 			switch {
 			case mayRequire && cmp.Or(pod.Policy, j.snapshot.Policy) == names.Require:
 				kinds[i] = names.SetKind{Policy: names.Require, GPUs: pod.GPUs}
-			case mayWait && j.waitsForLinks(pod) && j.allFit(w, pods):
+			case mayWaitHere && j.waitsForLinks(pod) && j.allFit(w, pods):
 				kinds[i] = names.SetKind{Policy: names.Auto, GPUs: pod.GPUs}
 			case mayRequire && kinds[i].GPUs == 0:
 				// Pinned to a node with the label require and no linked set, the pod would wait there.

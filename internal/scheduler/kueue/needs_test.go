@@ -2,6 +2,7 @@ package kueue
 
 import (
 	"maps"
+	"math"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -41,7 +42,16 @@ func needOf(c fixture.Cluster, w *workload, flavors ...*resourceFlavor) names.Po
 	if flavors == nil {
 		flavors = []*resourceFlavor{{}}
 	}
-	return newJudge(c.Snapshot(), func(*workload) []*resourceFlavor { return flavors }).needs(w)[0].Policy
+	return newJudge(c.Snapshot(), unlimited(flavors...)).needs(w)[0].Policy
+}
+
+// unlimited gives every Workload these flavors, with any quota.
+func unlimited(flavors ...*resourceFlavor) func(*workload) []queueFlavor {
+	var all []queueFlavor
+	for _, flavor := range flavors {
+		all = append(all, queueFlavor{flavor, math.MaxInt64})
+	}
+	return func(*workload) []queueFlavor { return all }
 }
 
 func owned(w *workload, kinds ...string) *workload {

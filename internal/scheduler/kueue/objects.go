@@ -121,6 +121,17 @@ func (p podSet) least() int { return min(max(cmp.Or(p.MinCount, p.Count), 0), na
 
 func (p podSet) gpus() int { return gpupod.GPUs(&corev1.Pod{Spec: p.Template.Spec}) }
 
+// leastGPUs is the quota that the pod set needs.
+func (p podSet) leastGPUs() int64 { return int64(p.least() * p.gpus()) }
+
+// leastGPUs is the quota that all of the pod sets need.
+func (w *workload) leastGPUs() (gpus int64) {
+	for _, set := range w.Spec.PodSets {
+		gpus += set.leastGPUs()
+	}
+	return gpus
+}
+
 // asks returns the kind of set that each of the pods asks Kueue for, if any.
 func (p podSet) asks() names.SetKind {
 	for name := range p.Template.Spec.Overhead {

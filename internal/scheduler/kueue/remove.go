@@ -2,6 +2,7 @@ package kueue
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -9,13 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -30,16 +30,17 @@ func RemoveCounts(ctx context.Context, api client.Client) error {
 	if len(asked) > 0 {
 		slog.Warn("the nodes keep the resources that unfinished Workloads ask for", "resources", sets.List(asked))
 	}
-	return pagesOf(api, &corev1.NodeList{}).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		node := item.(*corev1.Node)
+	var failures error
+	err = daemon.EachItem(ctx, api, &corev1.NodeList{}, func(node *corev1.Node) {
 		changed := node.DeepCopy()
 		replaceCounts(changed.Status.Capacity, asked)
 		replaceCounts(changed.Status.Allocatable, asked)
-		if equality.Semantic.DeepEqual(changed.Status, node.Status) {
-			return nil
+		if !equality.Semantic.DeepEqual(changed.Status, node.Status) {
+			err := api.Status().Patch(ctx, changed, client.MergeFrom(node))
+			failures = errors.Join(failures, client.IgnoreNotFound(err))
 		}
-		return client.IgnoreNotFound(api.Status().Patch(ctx, changed, client.MergeFrom(node)))
 	})
+	return errors.Join(err, failures)
 }
 
 // replaceCounts drops a node's counts. If the node has GPUs, it gets those that are asked for, at their highest.
@@ -58,27 +59,16 @@ func askedFor(ctx context.Context, api client.Client) (sets.Set[corev1.ResourceN
 	empty := &unstructured.UnstructuredList{}
 	empty.SetGroupVersionKind(groupVersion.WithKind("WorkloadList"))
 	asked := sets.New[corev1.ResourceName]()
-	err := pagesOf(api, empty).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+	var failures error
+	err := daemon.EachItem(ctx, api, empty, func(item *unstructured.Unstructured) {
 		var w workload
-		err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.(*unstructured.Unstructured).Object, &w)
-		if err != nil || w.finished() {
-			return err
-		}
+		err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &w)
+		failures = errors.Join(failures, err)
 		for _, set := range w.Spec.PodSets {
-			if kind := set.asks(); kind.GPUs > 0 {
+			if kind := set.asks(); kind.GPUs > 0 && !w.finished() {
 				asked.Insert(corev1.ResourceName(kind.Resource()))
 			}
 		}
-		return nil
 	})
-	return asked, client.IgnoreNotFound(err)
-}
-
-// pagesOf returns a pager over all objects of the empty list's kind.
-func pagesOf(api client.Reader, empty client.ObjectList) *pager.ListPager {
-	return pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		page := empty.DeepCopyObject().(client.ObjectList)
-		err := api.List(ctx, page, client.Limit(options.Limit), client.Continue(options.Continue))
-		return page, err
-	})
+	return asked, errors.Join(client.IgnoreNotFound(err), failures)
 }

@@ -12,9 +12,7 @@ import (
 )
 
 // Handle has a Workload ask for sets from its creation on, since Kueue may admit it at once.
-//
-// The request need not come from the API server. So the answer is worked out from the caches alone: Handle stores
-// nothing, queues nothing, and makes no call.
+// It has no side effects, as the chart declares.
 func (b *Bridge) Handle(ctx context.Context, request admission.Request) admission.Response {
 	var w workload
 	if err := json.Unmarshal(request.Object.Raw, &w); err != nil {

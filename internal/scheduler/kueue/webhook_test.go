@@ -62,7 +62,7 @@ func TestAReviewChangesNothing(t *testing.T) {
 	})
 }
 
-func TestTheWorkOnAForgedWorkloadIsBounded(t *testing.T) {
+func TestTheWorkOnAnInvalidWorkloadIsBounded(t *testing.T) {
 	withRig(t, (*rig).addQueue, func(r *rig) {
 		for podSets, want := range map[int]int{maxPodSets: maxPodSets, maxPodSets + 1: 0} {
 			w := queued(0, 2, lab.WithPolicy(names.Require))
@@ -143,4 +143,19 @@ func TestWhichFlavorsCount(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestOnlyAutoNeedsOneFlavorWithTheQuotaForAllPodSets(t *testing.T) {
+	addQueue := func(r *rig) { r.addQueueWith("", "nominalQuota: 4", "topologyName: hosts") }
+	withRig(t, addQueue, func(r *rig) {
+		for policy, want := range map[names.Policy]int{names.Require: 2, names.Auto: 0} {
+			w := queued(1, 4, lab.WithPolicy(policy))
+			w.Spec.PodSets = slices.Repeat(w.Spec.PodSets, 2)
+			if got := len(r.review(w).Patches); got != want {
+				t.Errorf("%s: %d pod sets ask for sets, want %d", policy, got, want)
+			}
+		}
+		// Kueue would give this pod set another flavor, whose nodes may have another policy.
+		r.wantOverhead(r.submit(queued(2, 4, lab.WithPolicy(names.Require))), "")
+	})
 }
