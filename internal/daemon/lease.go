@@ -54,8 +54,10 @@ func Fresh(spec *coordinationv1.LeaseSpec) bool {
 }
 
 // Host returns the host name of the last leader, which is empty if there is none.
-func (l *Lease) Host() string {
-	spec := l.spec.Load()
+func (l *Lease) Host() string { return HostOf(l.spec.Load()) }
+
+// HostOf is [Lease.Host] for a lease that was just read.
+func HostOf(spec *coordinationv1.LeaseSpec) string {
 	if spec == nil || spec.HolderIdentity == nil {
 		return ""
 	}

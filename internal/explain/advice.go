@@ -33,6 +33,10 @@ func (c *Cluster) advice(cycle *placement.Cycle, verdicts []Verdict, w *Waiter) 
 	if slices.ContainsFunc(verdicts, func(v Verdict) bool { return len(v.Holds) > 0 }) {
 		add("Wait, or raise its priority: GPUs are held for pods that are ahead of it.")
 	}
+	if pod.Pinned && cycle.LinkedOnly() && w != nil && w.Hopeless {
+		add("Create its job again, with a nodeSelector for nodes that can link it: Kueue has pinned it to one " +
+			"that could not run it even if that were empty.")
+	}
 	wouldEvict := disruption.RequireWouldEvict(cycle)
 	hinted := func(n *snapshot.Node) bool { return cycle.Filter(n, snapshot.Now).OK() && wouldEvict(n) }
 	if i := slices.IndexFunc(c.Nodes, hinted); i >= 0 {

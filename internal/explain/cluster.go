@@ -3,6 +3,7 @@
 package explain
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,8 +49,8 @@ type Cluster struct {
 	pods map[snapshot.PodID]*corev1.Pod
 	// unscheduled are the pods without a node, whether they ask for GPUs or not.
 	unscheduled []*corev1.Pod
-	// observes is true if the chart's mode is observe.
-	observes bool
+	// lacksOurScheduler is true if the chart is installed, and runs no scheduler under the project's name.
+	lacksOurScheduler bool
 	// exists has the names of the Nodes.
 	exists map[string]bool
 	// planned is the zero value unless the cluster was read with [ReadPlanned].
@@ -125,12 +126,12 @@ func ReadPlanned(ctx context.Context, api client.Client, expected ...*corev1.Pod
 	}
 	if published != nil {
 		c.cache.SetPublished(published)
-		c.observes = Observes(published)
+		c.lacksOurScheduler = cmp.Or(published.Data["schedulerName"], names.Project) != names.Project
 	}
 	switch {
 	case errors.Is(findErr, errNoInstallation):
 		c.Outage = c.outageWithoutChart(ctx)
-	case published != nil && !c.observes:
+	case published != nil && !Observes(published):
 		c.Outage, err = OutageOf(ctx, c.api, published, c.Schedulers)
 		if err != nil {
 			warnings = append(warnings, fmt.Sprint("assuming that the scheduler runs: ", err))

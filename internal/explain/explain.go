@@ -74,7 +74,7 @@ func Imagined(size int, policy names.Policy) *corev1.Pod {
 func (c *Cluster) Explain(object *corev1.Pod) *Explanation {
 	e := c.explain(object)
 	if outage := c.outageFor(object); outage != nil {
-		e.addOutage(outage, object)
+		e.addOutage(outage, object, c.mayRequireByDefault())
 	}
 	return e
 }

@@ -199,3 +199,17 @@ func TestAVolumeKeepsAPodOffANode(t *testing.T) {
 	begins(t, warnings, "assuming that every node reaches every volume")
 	equal(t, "the nodes that accept", c.Explain(pod).Accepted(), 2)
 }
+
+func TestARequirePodIsToldIfKueueHasPinnedItWhereItCanNeverStart(t *testing.T) {
+	for node, want := range map[string]bool{"pcie": true, "a": false} {
+		pod := waiting("pinned", 4, lab.WithPolicy(names.Require), lab.Annotated(names.KueueWorkloadAnnotation, "job"))
+		pod.Spec.NodeSelector = map[string]string{corev1.LabelHostname: node}
+		s := newServer(t, pod, fixture.At("a0"), fixture.At("a4"))
+		s.addNode("a", "two-islands")
+		s.addNode("pcie", "pcie")
+		advice := strings.Join(s.explain(pod).Advice, "\n")
+		if strings.Contains(advice, "Create its job again, with a nodeSelector") != want {
+			t.Errorf("on %s, the advice is:\n%s", node, advice)
+		}
+	}
+}

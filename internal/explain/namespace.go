@@ -36,8 +36,8 @@ func FromPod(object *corev1.Pod) *Explanation {
 		e.Advice = obstacles(object)
 	}
 	if outage := outageShownBy(object); outage != nil {
-		e.Summary = "" // its place in the queue is out of date
-		e.addOutage(outage, object)
+		e.Summary = ""                    // its place in the queue is out of date
+		e.addOutage(outage, object, true) // this user cannot read the defaults
 	}
 	return e
 }

@@ -10,11 +10,13 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/daemon"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // Outage says that the scheduler of GPU pods is not running.
@@ -42,6 +44,9 @@ const (
 
 // triedWithin is far longer than a running kube-scheduler takes to try a new pod, also across a failover.
 const triedWithin = time.Minute
+
+// renewedWithin covers two of a leading kube-scheduler's renewals of its lease, or a successor's next attempt.
+const renewedWithin = 5 * time.Second
 
 var notInstalled = &Outage{
 	Reason:    NotInstalled,
@@ -79,39 +84,91 @@ func OutageOf(
 		ifNoPods = seeWhy + kubectl + " describe daemonset " + names.Project + "-extender"
 		ifExpired = "An admin should see to kube-scheduler, or correct the chart's controlPlane.lease."
 	}
+	describePods := seeWhy + kubectl + " describe pods" + itsPods
 	// A scheduler that holds our lease and has no pod runs outside the cluster.
-	needsPods := joined || (err == nil && !isHeld(&lease))
+	needsPods := func() bool { return joined || (err == nil && !isHeld(ctx, api, &lease)) }
 	switch {
-	case len(pods) == 0 && needsPods:
+	case len(pods) == 0 && needsPods():
 		return &Outage{NoPods, part + " is not running: it has no pods.", ifNoPods, scheduler}, nil
 	case len(pods) > 0 && !slices.ContainsFunc(pods, isReady):
 		message := part + " is not running: none of its pods is ready" + whyNotReady(pods) + "."
-		return &Outage{NotReady, message, seeWhy + kubectl + " describe pods" + itsPods, scheduler}, nil
+		return &Outage{NotReady, message, describePods, scheduler}, nil
 	case err != nil:
 		return nil, ReadError("its lease", err)
-	case !daemon.Fresh(&lease.Spec):
+	case len(pods) == 0 && !joined:
+		return nil, nil
+	case joined && lease.Name == "":
+		message := fmt.Sprintf("%s binds no pod: the lease %s/%s does not exist.", part, namespace, name)
+		const remedy = "An admin should turn on kube-scheduler's leader election, " +
+			"or correct the chart's controlPlane.lease."
+		return &Outage{LeaseExpired, message, remedy, scheduler}, nil
+	case !isRenewed(ctx, api, &lease):
 		message := fmt.Sprintf("The scheduler %s is not running: nothing renews its lease %s/%s.",
 			scheduler, namespace, name)
 		return &Outage{LeaseExpired, message, ifExpired, scheduler}, nil
+	case !joined:
+		return nil, nil
+	}
+
+	// The leading kube-scheduler calls only the extender of its own host.
+	host := daemon.HostOf(&lease.Spec)
+	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !isSameHost(pod.Spec.NodeName, host) })
+	onHost := part + " is not running on " + host + ", whose kube-scheduler leads: "
+	switch {
+	case len(pods) > 0 && !slices.ContainsFunc(pods, isReady):
+		return &Outage{NotReady, onHost + "its pod is not ready" + whyNotReady(pods) + ".", describePods, scheduler}, nil
+	case len(pods) == 0 && isNode(ctx, api, host): // or else the host's node may have another name
+		return &Outage{NoPods, onHost + "it has no pod there.", ifNoPods, scheduler}, nil
 	}
 	return nil, nil
+}
+
+// isSameHost reports whether a node is named after a host. Either name may have a domain.
+func isSameHost(node, host string) bool {
+	node = strings.ToLower(node) + "."
+	host = strings.ToLower(host) + "."
+	return strings.HasPrefix(node, host) || strings.HasPrefix(host, node)
+}
+
+func isNode(ctx context.Context, api client.Reader, name string) bool {
+	return name != "" && api.Get(ctx, client.ObjectKey{Name: name}, &corev1.Node{}) == nil
 }
 
 // outageWithoutChart returns nil if a scheduler runs although the chart's ConfigMap is gone.
 func (c *Cluster) outageWithoutChart(ctx context.Context) *Outage {
 	var leases coordinationv1.LeaseList
 	_ = c.api.List(ctx, &leases, client.MatchingFields{"metadata.name": names.Project}) // or else the pods have to tell
-	held := slices.ContainsFunc(leases.Items, func(lease coordinationv1.Lease) bool { return isHeld(&lease) })
-	if held || slices.ContainsFunc(c.Schedulers, isReady) {
+	held := func(lease coordinationv1.Lease) bool { return isHeld(ctx, c.api, &lease) }
+	if slices.ContainsFunc(c.Schedulers, isReady) || slices.ContainsFunc(leases.Items, held) {
 		return nil
 	}
 	return notInstalled
 }
 
 // isHeld reports whether a scheduler leads. One that shuts down gives the lease up.
-func isHeld(lease *coordinationv1.Lease) bool {
-	holder := lease.Spec.HolderIdentity
-	return holder != nil && *holder != "" && daemon.Fresh(&lease.Spec)
+func isHeld(ctx context.Context, api client.Reader, lease *coordinationv1.Lease) bool {
+	return daemon.HostOf(&lease.Spec) != "" && isRenewed(ctx, api, lease)
+}
+
+// isRenewed reports whether a scheduler leads, or one is about to take over. The user's clock may be ahead, so a lease
+// that looks expired is watched for a renewal, and is updated if one comes.
+func isRenewed(ctx context.Context, api client.Reader, lease *coordinationv1.Lease) bool {
+	switch {
+	case lease.Name == "": // it does not exist
+		return false
+	case daemon.Fresh(&lease.Spec):
+		return true
+	}
+	renewed := func(ctx context.Context) (bool, error) {
+		var latest coordinationv1.Lease
+		err := api.Get(ctx, client.ObjectKeyFromObject(lease), &latest)
+		if err != nil || latest.Spec.RenewTime.Equal(lease.Spec.RenewTime) {
+			return false, err
+		}
+		*lease = latest
+		return true, nil
+	}
+	return wait.PollUntilContextTimeout(ctx, renewedWithin/10, renewedWithin, false, renewed) == nil
 }
 
 func isReady(pod *corev1.Pod) bool {
@@ -146,7 +203,7 @@ func (c *Cluster) outageFor(pod *corev1.Pod) *Outage {
 		return c.Outage
 	case !isUnscheduled(pod):
 		return nil
-	case namesUs && c.observes:
+	case namesUs && c.lacksOurScheduler:
 		return notInstalled
 	case c.Outage == nil || pod.Spec.SchedulerName != c.Outage.scheduler:
 		return nil
@@ -176,8 +233,14 @@ func outageShownBy(pod *corev1.Pod) *Outage {
 	}
 }
 
+// mayRequireByDefault reports whether a pod without a policy of its own would have require on any node.
+func (c *Cluster) mayRequireByDefault() bool {
+	requires := func(n *snapshot.Node) bool { return n.Policy == names.Require }
+	return c.Snapshot.Policy == names.Require || slices.ContainsFunc(c.Nodes, requires)
+}
+
 // addOutage puts the outage first. It drops the advice, since neither waiting nor editing the pod would start it.
-func (e *Explanation) addOutage(outage *Outage, pod *corev1.Pod) {
+func (e *Explanation) addOutage(outage *Outage, pod *corev1.Pod, mayRequireByDefault bool) {
 	e.Outage = outage
 	effect := "It cannot start while the scheduler is not running. "
 	if pod.Name == "" { // a new pod may still be created for another scheduler
@@ -191,16 +254,17 @@ func (e *Explanation) addOutage(outage *Outage, pod *corev1.Pod) {
 	if outage.Reason == NotInstalled {
 		e.Queue = nil
 	} else {
-		e.Advice = append(e.Advice, wayAround(pod)...)
+		e.Advice = append(e.Advice, wayAround(pod, mayRequireByDefault)...)
 	}
 	e.Advice = append(e.Advice, gates(pod)...)
 }
 
-// wayAround says how the pod's work can start without our scheduler, if it can. During an outage, the webhook routes
-// only the pods that are annotated with the policy require.
-func wayAround(pod *corev1.Pod) []string {
-	requires := names.Policy(pod.Annotations[names.PolicyAnnotation]) == names.Require
-	if pod.Annotations[names.RoutedAnnotation] == "" || requires {
+// wayAround says how the pod's work can start without our scheduler, if it can. A pod that may be require has no such
+// way: the new pod would wait as well, be refused, or be failed by the plugin.
+func wayAround(pod *corev1.Pod, mayRequireByDefault bool) []string {
+	policy := names.Policy(pod.Annotations[names.PolicyAnnotation])
+	mayRequire := policy == names.Require || (policy == "" && mayRequireByDefault)
+	if pod.Annotations[names.RoutedAnnotation] == "" || mayRequire {
 		return nil
 	}
 	advice := "Or create the pod again: meanwhile, a new pod goes to the default scheduler."

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -37,8 +38,28 @@ func (s *server) join() {
 	s.remove(s.lease)
 	s.lease.ObjectMeta = metav1.ObjectMeta{Namespace: "kube-system", Name: "kube-scheduler"}
 	s.add(s.lease)
+	s.set("mode", "extender")
 	s.set("schedulerName", corev1.DefaultSchedulerName)
 	s.set("schedulerLease", "kube-system/kube-scheduler")
+}
+
+// observe changes the mode to observe.
+func (s *server) observe() {
+	s.set("mode", "observe")
+	s.set("schedulerName", corev1.DefaultSchedulerName)
+}
+
+// renewBehind renews the lease once more, as a scheduler does whose clock is far behind the user's.
+func (s *server) renewBehind() {
+	s.expireLease()
+	renewed := s.lease.DeepCopy()
+	renewed.Spec.RenewTime.Time = renewed.Spec.RenewTime.Add(2 * time.Second)
+	time.AfterFunc(2*time.Second, func() { lab.Must(s.t, s.Update(s.t.Context(), renewed)) })
+}
+
+// onVirtualClock runs a subtest in which the wait for a lease's renewal takes no time.
+func onVirtualClock(t *testing.T, name string, test func(*testing.T)) {
+	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
 }
 
 func TestWhatIsAnOutage(t *testing.T) {
@@ -48,7 +69,13 @@ func TestWhatIsAnOutage(t *testing.T) {
 	noChart := func(s *server) { s.remove(s.chart) }
 	noLease := func(s *server) { s.remove(s.lease) }
 	leaseForbidden := func(s *server) { s.forbidden = []string{"Lease"} }
-	observes := func(s *server) { s.set("mode", "observe") }
+	extenderOn := func(node, waitsFor string) func(*server) {
+		return func(s *server) { s.add(schedulerPod(node, waitsFor, lab.BoundTo(node))) }
+	}
+	deadOnLeader := extenderOn("leader.example.com", "CrashLoopBackOff")
+	leaderIsNode := func(s *server) { s.add(fixture.Node("leader")) }
+	observes := (*server).observe
+	behind := (*server).renewBehind
 	expired := (*server).expireLease
 	released := (*server).releaseLease
 	joined := (*server).join
@@ -67,6 +94,10 @@ func TestWhatIsAnOutage(t *testing.T) {
 		"only its pods show that":    {steps: steps{noChart, leaseForbidden, ready}},
 		"the chart only observes":    {steps: steps{observes, noLease}},
 		"the extender runs":          {steps: steps{joined, ready}},
+		"the leader's extender runs": {steps: steps{joined, crashing, leaderIsNode, extenderOn("leader", "")}},
+		"the user's clock is ahead":  {steps: steps{ready, behind}},
+		"that, and outside a pod":    {steps: steps{behind}},
+		"that, and without values":   {steps: steps{noChart, behind}},
 
 		"scaled to zero":        {steps{expired}, NoPods, "-n system scale deployment gpu-islands-scheduler"},
 		"just scaled to zero":   {steps{released}, NoPods, "it has no pods"},
@@ -78,8 +109,11 @@ func TestWhatIsAnOutage(t *testing.T) {
 		"the lease was left":    {steps{noChart, expired}, NotInstalled, "not installed"},
 		"no extender":           {steps{joined}, NoPods, "describe daemonset gpu-islands-extender"},
 		"no kube-scheduler":     {steps{joined, ready, expired}, LeaseExpired, "default-scheduler is not running"},
+		"no leader election":    {steps{joined, ready, noLease}, LeaseExpired, "binds no pod"},
+		"dead on the leader":    {steps{joined, ready, deadOnLeader}, NotReady, "not running on leader"},
+		"none on the leader":    {steps{joined, ready, leaderIsNode}, NoPods, "not running on leader"},
 	} {
-		t.Run(name, func(t *testing.T) {
+		onVirtualClock(t, name, func(t *testing.T) {
 			s := newServer(t)
 			for _, step := range test.steps {
 				step(s)
@@ -97,6 +131,10 @@ func TestWhatIsAnOutage(t *testing.T) {
 }
 
 func TestEveryAnswerNamesTheOutageAndPromisesNoStart(t *testing.T) {
+	synctest.Test(t, everyAnswerNamesTheOutage)
+}
+
+func everyAnswerNamesTheOutage(t *testing.T) {
 	fits := waiting("fits", 2)
 	forLinks := waiting("for-links", 4, lab.Annotated(names.MaxWaitAnnotation, "1h"))
 	untried := fixture.Pod("untried", 1, inNamespace("research"))
@@ -146,27 +184,64 @@ func TestWhichPodsAnOutageKeepsWaiting(t *testing.T) {
 		fixture.At("a0"), ended,
 	}
 	for want, begin := range map[string]func(*server){
-		"ours ours-cpu": (*server).expireLease,
-		"stock":         (*server).join,
-		"":              func(*server) {},
+		"ours ours-cpu":       (*server).expireLease,
+		"ours ours-cpu stock": (*server).join,
+		"":                    func(*server) {},
 	} {
-		s := newServer(t)
-		begin(s)
-		var got []string
-		for _, pod := range pods {
-			if s.explain(pod).Outage != nil {
-				got = append(got, pod.Name)
+		onVirtualClock(t, want, func(t *testing.T) {
+			s := newServer(t)
+			begin(s)
+			var got []string
+			for _, pod := range pods {
+				if s.explain(pod).Outage != nil {
+					got = append(got, pod.Name)
+				}
 			}
-		}
-		equal(t, "the pods", strings.Join(got, " "), want)
+			equal(t, "the pods", strings.Join(got, " "), want)
+		})
 	}
 
 	s := newServer(t)
-	s.set("mode", "observe")
+	s.observe()
 	c, _, err := ReadPlanned(t.Context(), s)
 	lab.Must(t, err)
 	if c.Explain(pods[0]).Outage != notInstalled || c.Explain(Imagined(1, "")).Outage != nil {
 		t.Error("where the chart only observes, just a pod that names our scheduler should lack it")
+	}
+}
+
+func TestAPodThatNamesOurSchedulerIsStrandedBesideARunningExtender(t *testing.T) {
+	left := waiting("left", 2)
+	s := newServer(t, left, waiting("stock", 2, lab.Through(corev1.DefaultSchedulerName)), schedulerPod("ready", ""))
+	s.addNode("a", "two-islands")
+	s.join()
+	c := s.read()
+	if e := c.Explain(left); e.Outage != notInstalled || strings.Contains(e.Summary, "It fits") {
+		t.Errorf("it has the outage %+v and the summary %q", e.Outage, e.Summary)
+	}
+	equal(t, "the stranded pods", c.Queue("").Stranded, []string{"default/left"})
+}
+
+func TestNoPodThatMayBeRequireIsSentToTheDefaultScheduler(t *testing.T) {
+	routed := lab.Annotated(names.RoutedAnnotation, "true")
+	for name, test := range map[string]struct {
+		own, node, chart names.Policy
+		want             bool
+	}{
+		"auto":                {chart: names.Auto, want: true},
+		"by the default":      {chart: names.Require},
+		"by a node's label":   {node: names.Require, chart: names.Auto},
+		"its own policy wins": {own: names.Prefer, node: names.Require, chart: names.Require, want: true},
+	} {
+		node := fixture.Node("a")
+		node.Labels[names.PolicyLabel] = string(test.node)
+		s := newServer(t, node, fixture.Topology(t, "a", "two-islands"))
+		s.set("policy", string(test.chart))
+		s.releaseLease()
+		pod := fixture.Pod("pod", 4, routed, lab.WithPolicy(test.own))
+		hasWayAround := func(e *Explanation) bool { return strings.Contains(strings.Join(e.Advice, ""), "Or create") }
+		equal(t, name, hasWayAround(s.explain(pod)), test.want)
+		equal(t, name+", in one namespace", hasWayAround(FromPod(pod)), test.own == names.Prefer)
 	}
 }
 

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -182,7 +183,7 @@ func (c *Cluster) Queue(namespace string) *Queue {
 // addStranded lists the pod if there is an outage that keeps it waiting.
 func (q *Queue) addStranded(pod *corev1.Pod, outage *Outage) {
 	if outage != nil {
-		q.Outage = outage
+		q.Outage = cmp.Or(q.Outage, outage)
 		q.Stranded = append(q.Stranded, client.ObjectKeyFromObject(pod).String())
 	}
 }
