@@ -62,8 +62,8 @@ plugin:
     default: ""
   # How long a GPU must be well before it is served again.
   recoveryTime: 5m
-  # Hold each plugin pod to its own GPUTopology, and to its own keys on its own Node. With false, the chart has no admission
-  # policy at all, so nothing stops Argo CD from changing the mode.
+  # Switches both of the chart's ValidatingAdmissionPolicies. One holds each plugin pod to its own GPUTopology, and to its
+  # own keys on its own Node. The other is not about the plugin: it stops Argo CD from changing the mode.
   admissionPolicy: true
   # Some hosts need this, such as those whose SELinux keeps containers from the kubelet's sockets.
   privileged: false

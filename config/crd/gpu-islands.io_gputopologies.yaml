@@ -267,6 +267,11 @@ spec:
                 items:
                   description: Holder is a pod with its GPUs.
                   properties:
+                    departedAt:
+                      description: DepartedAt is set once the pod has gone, as after
+                        a deletion by force. It stays a holder while it has processes.
+                      format: date-time
+                      type: string
                     gpus:
                       description: GPUs are UUIDs, over all of the pod's containers.
                       items:

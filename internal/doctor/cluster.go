@@ -36,6 +36,7 @@ func ReadCluster(
 		if found.node = n.Name; n.Topology != nil {
 			m.Topology, m.Status = n.Topology, cluster.Statuses[n.Name]
 			found.checkSplitPods(n)
+			found.checkDeparted(cluster.Snapshot, n)
 		}
 		if cluster.Published[n.Name] > 0 {
 			found.checkDriversNode(n, m.Status)
@@ -88,5 +89,15 @@ func (f *findings) checkSplitPods(n *snapshot.Node) {
 			remedy = "This node cannot link so many GPUs. With " + require + ", a pod waits for one that can."
 		}
 		f.add(severity, SplitPods, fmt.Sprintf("pod %s runs on %s", h.Key(), describe.Set(n.Topology, h.GPUs)), remedy)
+	}
+}
+
+// checkDeparted names the deleted pods whose processes should long have ended.
+func (f *findings) checkDeparted(s *snapshot.Snapshot, n *snapshot.Node) {
+	for _, h := range n.Holders {
+		if h.Departed && s.Stuck(h.Pod) {
+			f.add(Warning, Health, fmt.Sprintf("the deleted pod %s still has processes, and keeps GPUs %s", h.Key(), h.GPUs),
+				"Look for them on the node, in the cgroup of pod "+string(h.ID)+". If they cannot be killed, reboot.")
+		}
 	}
 }

@@ -3,9 +3,13 @@ package doctor
 import (
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 func TestSchedulerSkew(t *testing.T) {
@@ -23,7 +27,7 @@ func TestSchedulerSkew(t *testing.T) {
 				Containers: []corev1.Container{{Name: "extender"}, {Name: "kube-scheduler", Image: image}},
 			},
 		}
-		if got, message := skew(pod, version.MustParseGeneric("v1.34.3-eks-abc123")); got != want {
+		if got, message := skew(pod, version.MustParseGeneric("v1.34.3-eks-abc123"), ""); got != want {
 			t.Errorf("%s: got %q (%s), want %q", image, got, message, want)
 		}
 	}
@@ -33,9 +37,34 @@ func TestALongTermPatchOfAKSAsksForNoImageThatDoesNotExist(t *testing.T) {
 	for tag, want := range map[string]Severity{"v1.30.0": Warning, "v1.30.14": ""} {
 		container := corev1.Container{Name: "kube-scheduler", Image: "kube-scheduler:" + tag}
 		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{container}}}
-		if got, message := skew(pod, version.MustParseGeneric("v1.30.101")); got != want {
+		if got, message := skew(pod, version.MustParseGeneric("v1.30.101"), ""); got != want {
 			t.Errorf("%s: got %q (%s), want %q", tag, got, message, want)
 		}
+	}
+}
+
+func TestASchedulerBelowTheLowestGoodPatchIsReported(t *testing.T) {
+	for tag, want := range map[string]Severity{"v1.34.1": Warning, "v1.34.10": ""} {
+		container := corev1.Container{Name: "kube-scheduler", Image: "kube-scheduler:" + tag}
+		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{container}}}
+		got, message := skew(pod, version.MustParseGeneric("v1.34.1"), "v1.34.10")
+		if got != want {
+			t.Errorf("%s: got %q (%s), want %q", tag, got, message, want)
+		}
+	}
+}
+
+func TestADeletedPodIsNamedOnceItShouldLongHaveStopped(t *testing.T) {
+	now := time.Now()
+	departed := func(name string, since time.Duration) snapshot.Holder {
+		pod := &snapshot.Pod{Namespace: "default", Name: name, Terminating: true, GoneBy: now.Add(-since)}
+		return snapshot.Holder{Pod: pod, GPUs: topology.SetOf(2, 3), Departed: true}
+	}
+	var found findings
+	holders := []snapshot.Holder{departed("recent", time.Second), departed("hung", time.Hour)}
+	found.checkDeparted(&snapshot.Snapshot{Now: now}, &snapshot.Node{Holders: holders})
+	if len(found.list) != 1 || !strings.Contains(found.list[0].Message, "default/hung") {
+		t.Errorf("found %v", found.list)
 	}
 }
 

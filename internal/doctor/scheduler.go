@@ -40,10 +40,10 @@ func (f *findings) checkScheduler(ctx context.Context, s site, chart *corev1.Con
 	}
 	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return pod.Namespace != chart.Namespace })
 	for _, pod := range pods {
-		if severity, message := skew(pod, s.version); severity != "" {
+		if severity, message := skew(pod, s.version, chart.Data["lowestSchedulerVersion"]); severity != "" {
 			f.add(severity, Scheduler, message, "Run helm upgrade without scheduler.image.tag; the chart then takes "+
-				"the cluster's version. Give helm template that version with --kube-version, and Argo CD in "+
-				"the Application's helm.kubeVersion.")
+				"the cluster's version, or a later patch of it. Give helm template that version with --kube-version, "+
+				"and Argo CD in the Application's helm.kubeVersion.")
 			break
 		}
 	}
@@ -69,8 +69,9 @@ func kubeScheduler(pod *corev1.Pod) *corev1.Container {
 const firstVendorPatch = 100
 
 // skew applies Kubernetes' rule: kube-scheduler may be one minor version behind the API server, and never ahead.
-// Within one minor version, it warns of a kube-scheduler that lacks patches which the cluster has.
-func skew(pod *corev1.Pod, server *version.Version) (Severity, string) {
+// Within one minor version, it warns of a kube-scheduler that lacks patches which the cluster has, or is below the
+// lowest version that the chart takes to be good. An earlier chart names none.
+func skew(pod *corev1.Pod, server *version.Version, lowest string) (Severity, string) {
 	container := kubeScheduler(pod)
 	if container == nil {
 		return "", ""
@@ -81,6 +82,8 @@ func skew(pod *corev1.Pod, server *version.Version) (Severity, string) {
 		return Note, "the scheduler's version cannot be told from its image " + image
 	}
 	message := fmt.Sprintf("kube-scheduler %s runs on a cluster of %s", own, server)
+	good, err := version.ParseGeneric(lowest)
+	belowGood := err == nil && own.Minor() == good.Minor() && own.LessThan(good)
 	behind := int(server.Minor()) - int(own.Minor())
 	switch {
 	case behind > 1:
@@ -91,6 +94,8 @@ func skew(pod *corev1.Pod, server *version.Version) (Severity, string) {
 		return Note, message + ", and will be too old after the next upgrade"
 	case own.Patch() < server.Patch() && (server.Patch() < firstVendorPatch || own.Patch() == 0):
 		return Warning, message + ", and lacks its fixes"
+	case belowGood:
+		return Warning, message + ", and lacks the fixes of " + good.String()
 	}
 	return "", ""
 }

@@ -121,6 +121,7 @@ const (
 	ReasonFallback        = "GPUsSettled"
 	ReasonPromiseMismatch = "GPUPromiseMismatch"
 	ReasonRefused         = "GPUAllocationRefused"
+	ReasonStillInUse      = "GPUsStillInUse"
 	ReasonEvicting        = "GPUEvicting"
 	ReasonEvicted         = "GPUEvicted"
 	ReasonMoving          = "GPUMoving"

@@ -89,6 +89,7 @@ func New(o Options, api daemon.API, registry prometheus.Registerer) *Plugin {
 	p.server.Node, p.server.Published, p.server.CheckRuntime = p.node.Load, p.published.Load, p.checkOperator
 	p.server.LastNode = p.lastNode.Load
 	p.server.ReadPods = p.readPods
+	p.server.PodsWithProcesses = o.Cgroups.PodsWithProcesses
 	p.reporter = &publisher.HealthReporter{State: p.server.State, Events: &p.events}
 	p.publisher = publisher.Publisher{Options: o.Options, Client: api.Client, State: p.reporter.Update}
 	registry.MustRegister(prometheus.CollectorFunc(p.reporter.Collect))
@@ -178,7 +179,7 @@ func (p *Plugin) Run(ctx context.Context) error {
 	background.Go(func() { p.ledgerFile.KeepSaved(running, &p.changes, p.ledger.Record) })
 	background.Go(func() { p.healthFile.KeepSaved(running, &p.changes, p.store.Health.Record) })
 	background.Go(func() { p.server.Lister.Run(running, p.server.Observing) })
-	background.Go(func() { p.ledger.FollowDeparted(running, p.options.Cgroups.PodsWithContainers) })
+	background.Go(func() { p.ledger.FollowDeparted(running, p.server.PodsWithProcesses) })
 	background.Go(func() { p.reporter.Run(running, &p.changes) })
 	background.Go(func() {
 		if toolscache.WaitForCacheSync(running.Done(), pods) {

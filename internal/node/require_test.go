@@ -67,6 +67,10 @@ func TestASplitSetIsRefusedIfAndOnlyIfThePodMayBeRequire(t *testing.T) {
 			r.run(r.bind("pod", 2))
 			r.list(r.bindUnseen("pod", 2, require), 0)
 		}, isRequire},
+		"the watch shows an earlier pod of the name that never started": {func(r *rig) {
+			r.bind("pod", 2, prefer)
+			r.list(r.bindUnseen("pod", 2, require), 0)
+		}, isRequire},
 		"the API server is away, and the pod unseen": {func(r *rig) {
 			r.apiHangs = true
 			r.list(r.bindUnseen("pod", 2), 0)
@@ -197,15 +201,53 @@ func TestALinkedSetIsGivenToAnyPod(t *testing.T) {
 	})
 }
 
-func TestTheAPIServerIsAskedOnlyInDoubt(t *testing.T) {
-	withRig(t, func(t *testing.T, r *rig) {
-		r.admit(r.bind("split", 2, lab.WithInit("init", 2)), splitPair, splitPair)
-		wantRefusal(t, r.give(splitPair), "")
-		r.bind("aligned", 2, require)
-		wantRefusal(t, r.give(set(0, 1)), "")
-		if r.reads > 0 || len(r.lists) > 1 {
-			t.Errorf("%d reads of the API server, and %d listings for one preference call", r.reads, len(r.lists))
+func TestAHealthyAllocateListsNothingAndReadsOnlyBeforeAnUnlinkedSet(t *testing.T) {
+	for name, test := range map[string]struct {
+		gpus  topology.Set
+		reads int
+	}{
+		"one GPU":     {set(3), 0},
+		"linked GPUs": {set(0, 1), 0},
+		"a split set": {splitPair, 1},
+	} {
+		for _, asks := range []int{0, 1} {
+			withRig(t, func(t *testing.T, r *rig) {
+				r.list(r.bind("pod", test.gpus.Len()), 0)
+				if asks > 0 {
+					r.ask(test.gpus.Len(), test.gpus, 0)
+				}
+				wantRefusal(t, r.give(test.gpus), "")
+				if r.reads != test.reads || len(r.lists) != asks {
+					t.Errorf("%s, %d preference calls: %d reads, %d listings", name, asks, r.reads, len(r.lists))
+				}
+			})
 		}
+	}
+}
+
+func TestADoubtAmongPodsOfOneGPUAsksNobody(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.list(r.bind("rejected", 1), 0)
+		r.admit(r.bind("pod", 1), all, set(0))
+		if r.reads > 0 {
+			t.Errorf("%d reads of the API server", r.reads)
+		}
+	})
+}
+
+func TestARequirePodGetsNoPromiseOfAnEarlierPodOfItsName(t *testing.T) {
+	withRig(t, func(_ *testing.T, r *rig) {
+		r.bind("web-0", 2, prefer, promised(3, 4))
+		r.admit(r.bindUnseen("web-0", 2, require, promised(6, 7)), all, set(6, 7))
+	})
+}
+
+func TestContainersThatWereTakenForAnEarlierPodsCount(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		init := lab.WithInit("init", 1)
+		r.bind("web-0", 2, prefer, init)
+		r.admit(r.bindUnseen("web-0", 2, require, init), set(3), set(3))
+		wantRefusal(t, r.give(r.ask(2, set(4), set(3))), isRequire)
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/record"
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -49,6 +50,9 @@ type rig struct {
 	unseen   []corev1.Pod
 	apiHangs bool
 	reads    int
+
+	// running has the pods whose cgroup has processes.
+	running sync.Map
 }
 
 const all topology.Set = 0xff
@@ -69,6 +73,7 @@ func newRigThat(t *testing.T, dir string, does deviceplugin.PublishOnly) *rig {
 	r.Plugin = New(Options{Options: options, PodResources: r}, daemon.API{Events: r.recorder}, r.registry)
 	r.plugin = r.server.Plugin(names.GPUResource)
 	r.server.ReadPods = r.readStored
+	r.server.PodsWithProcesses = r.podsWithProcesses
 	r.setNode(&corev1.Node{})
 	r.startWith(config.EnvVar, nil)
 	return r
@@ -135,7 +140,15 @@ func (r *rig) readStored(ctx context.Context) ([]corev1.Pod, error) {
 	for _, pod := range r.ledger.Snapshot().Pods {
 		pods = append(pods, *pod)
 	}
-	return append(pods, r.unseen...), nil
+	return append(pods, r.unseen...), nil // of two with one name, the later counts
+}
+
+func (r *rig) podsWithProcesses() sets.Set[types.UID] {
+	pods := sets.New[types.UID]()
+	for uid := range r.running.Range {
+		pods.Insert(uid.(types.UID))
+	}
+	return pods
 }
 
 func uuids(gpus topology.Set) (ids []string) {

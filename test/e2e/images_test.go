@@ -28,14 +28,31 @@ const (
 	schedulerImage = "lab.invalid/kube-scheduler"
 )
 
+// schedulerTag returns the tag that the chart picks for this cluster. It may be a later patch than the lab's program.
+func schedulerTag(ctx context.Context) (string, error) {
+	server, err := cluster.Clientset.Discovery().ServerVersion()
+	if err != nil {
+		return "", err
+	}
+	manifests, err := lab.Output(ctx, cluster.Tool("helm"), "template", "gpu-islands", cluster.Chart(),
+		"--namespace", lab.Namespace, "--kube-version="+server.GitVersion)
+	if err != nil {
+		return "", err
+	}
+	match := regexp.MustCompile(`/kube-scheduler:(v[0-9.]+)`).FindStringSubmatch(manifests)
+	if match == nil {
+		return "", errors.New("the chart names no image of kube-scheduler")
+	}
+	return match[1], nil
+}
+
 // writeImages builds an image of each program, with no registry or daemon.
 func writeImages(ctx context.Context, archive string) error {
 	programs := cluster.Programs
-	server, err := cluster.Clientset.Discovery().ServerVersion()
+	version, err := schedulerTag(ctx)
 	if err != nil {
 		return err
 	}
-	version := regexp.MustCompile(`^v[0-9.]+`).FindString(server.GitVersion)
 	const idle = "trap exit TERM; env; while :; do sleep 3600 & wait; done"
 	images := map[name.Tag]v1.Image{}
 	for _, spec := range []struct {

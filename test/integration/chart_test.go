@@ -47,12 +47,12 @@ func TestTheChartRendersTheSameTwiceAndRefusesWrongValues(t *testing.T) {
 		args := append([]string{"template", "test", cluster.Chart()}, flags...)
 		return lab.Output(t.Context(), cluster.Tool("helm"), args...)
 	}
-	first, err := render("--kube-version=v1.32.4-gke.1106006")
-	second, _ := render("--kube-version=v1.32.4-gke.1106006")
+	first, err := render("--kube-version=v1.32.14-gke.1106006")
+	second, _ := render("--kube-version=v1.32.14-gke.1106006")
 	if must(t, err); first != second {
 		t.Error("two runs differ")
 	}
-	wantWords(t, first, `kube-scheduler:v1.32.4"`, "replicas: 2",
+	wantWords(t, first, `kube-scheduler:v1.32.14"`, "replicas: 2",
 		"kind: PodDisruptionBudget", "helm.sh/resource-policy: keep")
 	for value, want := range map[string]string{
 		"defaultPolicy=strict":                       "'auto', 'require', 'prefer'",
@@ -93,7 +93,7 @@ func TestTheChartsValuesReachThePods(t *testing.T) {
 		`"--default-policy=require"`: 2, `"--default-max-wait=1h"`: 1, `"--loss-weight=0"`: 1,
 		`"--service-max-wait=2m"`: 1, `serviceMaxWait: "2m"`: 1, `"--kueue-max-wait=20m"`: 1,
 		`runtimeClassName: "nvidia"`: 1,
-		`"--topology-file=pcie"`:     1, `kube-scheduler:v1.33.5"`: 1, "pool: a": 1,
+		`"--topology-file=pcie"`:     1, `kube-scheduler:v1.33.13"`: 1, "pool: a": 1,
 		`"--evict-for=none"`: 1, `"--move-after=off"`: 1, "pods/eviction": 0, `"--report-numa=false"`: 1,
 		`"--topology-manager-policy=restricted"`: 1,
 		`gpu-islands.io/enabled: "true"`:         1,
@@ -170,6 +170,7 @@ func TestThePluginGetsWhatItsSettingsNeedAndNoMore(t *testing.T) {
 			"NVIDIA_CDI_HOOK_PATH=/usr/local/nvidia/toolkit/nvidia-cdi-hook runtime=nvidia privileged " +
 			"/var/run/cdi:/var/run/cdi /run/nvidia/driver:/driver-root /:/host " +
 			"/run/nvidia/validations:/run/nvidia/validations",
+		"mode: observe": "NVIDIA_DRIVER_CAPABILITIES=compute,utility NVIDIA_VISIBLE_DEVICES=all",
 		"{gpuOperator: {enabled: true, gpuCluster: true}, plugin: {config: {name: own}, migStrategy: none}}": "" +
 			"NVIDIA_VISIBLE_DEVICES=void MIG_STRATEGY=none privileged own:/config /:/host " +
 			"/run/nvidia/validations:/run/nvidia/validations",

@@ -45,6 +45,7 @@ func TestTheChartSuitsEachPlatform(t *testing.T) {
 			`"--feature-gates=SchedulerAsyncPreemption=false"`,
 		},
 
+		"--kube-version=1.34.1": {`kube-scheduler:v1.34.10"`, `lowestSchedulerVersion: "v1.34.10"`},
 		"--kube-version=v1.35":  {`kube-scheduler:v1.35.7"`, "DRAExtendedResource=true"},
 		"--kube-version=1.33.5": {"!DRAExtendedResource"},
 

@@ -1,19 +1,29 @@
-{{/* The release of kube-scheduler that suits the cluster. EKS and GKE add suffixes to their versions that no image has.
-Argo CD before 3.3.3 leaves the patch number out, which reads as 0, and AKS numbers its own patches from 100.
-A first release lacks fixes, so those get a patch that is known to be good. */}}
-{{- define "gpu-islands.schedulerVersion" -}}
+{{/* The lowest release of the cluster's minor version that is known to be good. Early patches have known faults. */}}
+{{- define "gpu-islands.lowestSchedulerVersion" -}}
 {{- $goodPatches := dict "1.30" 14 "1.31" 14 "1.32" 13 "1.33" 13 "1.34" 10 "1.35" 7 "1.36" 3 "1.37" 2 }}
 {{- $version := semver .Capabilities.KubeVersion.Version }}
 {{- $minor := printf "%d.%d" $version.Major $version.Minor }}
-{{- $patch := $version.Patch }}
-{{- if or (eq $patch 0) (ge $patch 100) }}{{ $patch = get $goodPatches $minor | default 0 }}{{ end }}
-{{- printf "v%s.%d" $minor $patch }}
+{{- printf "v%s.%d" $minor (get $goodPatches $minor | default 0) }}
+{{- end }}
+
+{{/* The release of kube-scheduler that suits the cluster: its own, unless that is below the lowest good one.
+EKS and GKE add suffixes to their versions that no image has, and AKS numbers its own patches from 100.
+Argo CD before 3.3.3 leaves the patch number out, which reads as 0. */}}
+{{- define "gpu-islands.schedulerVersion" -}}
+{{- $lowest := semver (include "gpu-islands.lowestSchedulerVersion" .) }}
+{{- $patch := (semver .Capabilities.KubeVersion.Version).Patch }}
+{{- if ge $patch 100 }}{{ $patch = 0 }}{{ end }}
+{{- printf "v%d.%d.%d" $lowest.Major $lowest.Minor (max $patch $lowest.Patch) }}
+{{- end }}
+
+{{/* The minor version of kube-scheduler, such as 1.34: that of the image's tag if it names one, or else the cluster's. */}}
+{{- define "gpu-islands.schedulerMinor" -}}
+{{- print .Values.scheduler.image.tag " " .Capabilities.KubeVersion.Version | regexFind "1\\.[0-9]+" }}
 {{- end }}
 
 {{/* The value of kube-scheduler's --feature-gates, which may be empty. */}}
 {{- define "gpu-islands.schedulerGates" -}}
-{{- $minor := regexFind "1\\.[0-9]+" (toString .Values.scheduler.image.tag) }}
-{{- $version := print ($minor | default (regexFind "1\\.[0-9]+" .Capabilities.KubeVersion.Version)) ".0" }}
+{{- $version := print (include "gpu-islands.schedulerMinor" .) ".0" }}
 {{- $own := .Values.scheduler.featureGates | default dict }}
 {{- $gates := dict }}
 {{- /* With it, a pod can stay parked for five minutes after its victims have gone. A later release may lock it. */}}

@@ -5,6 +5,7 @@
 {{- $gpuCluster := include "gpu-islands.gpuCluster" . }}
 {{- $clusterPolicy := and $operator (not $gpuCluster) }}
 {{- $publishOnly := eq (include "gpu-islands.publishOnly" .) "true" }}
+{{- $neverServes := or $gpuCluster (include "gpu-islands.observes" .) }}
 {{- $nri := and $clusterPolicy .Values.gpuOperator.nri }}
 {{- $env := include "gpu-islands.pluginEnv" . | fromYaml }}
 {{- $configMap := ternary "gpu-islands-plugin" $plugin.config.name (not (empty $plugin.config.map)) }}
@@ -91,13 +92,15 @@ spec:
           args:
             - --node-name=$(NODE_NAME)
             - --pod-uid=$(POD_UID)
+            {{- if not $neverServes }}
             - --cgroup-dir=/host-cgroup
+            {{- end }}
             - {{ print "--report-numa=" $plugin.reportNUMA | quote }}
             - {{ print "--topology-manager-policy=" $plugin.topologyManager.policy | quote }}
             - {{ print "--topology-manager-scope=" $plugin.topologyManager.scope | quote }}
             - {{ print "--recovery-time=" $plugin.recoveryTime | quote }}
             - {{ print "--default-policy=" .Values.defaultPolicy | quote }}
-            {{- if or $gpuCluster (include "gpu-islands.observes" .) }}
+            {{- if $neverServes }}
             - --publish-only=true
             {{- else if $publishOnly }}
             - --publish-only=until-enabled
@@ -151,7 +154,9 @@ spec:
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
             # The directory and not the socket, which a restarting kubelet replaces.
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
+            {{- if not $neverServes }}
             - {name: cgroups, mountPath: /host-cgroup, readOnly: true}
+            {{- end }}
             {{- if $topologyDir }}
             - {name: topology, mountPath: /topology, readOnly: true}
             {{- end }}
@@ -173,8 +178,10 @@ spec:
           hostPath: {path: /var/lib/kubelet/device-plugins, type: Directory}
         - name: pod-resources
           hostPath: {path: {{ quote $plugin.podResourcesDir }}, type: Directory}
+        {{- if not $neverServes }}
         - name: cgroups
           hostPath: {path: /sys/fs/cgroup, type: Directory}
+        {{- end }}
         {{- if $topologyDir }}
         - name: topology
           hostPath: {path: {{ quote $topologyDir }}, type: Directory}

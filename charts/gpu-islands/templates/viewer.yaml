@@ -24,7 +24,8 @@ data:
   kueue: {{ include "gpu-islands.kueue" . | default "false" | quote }}
   dra: {{ include "gpu-islands.dra" . | default "false" | quote }}
   schedulerName: {{ ternary "gpu-islands" "default-scheduler" (eq .Values.mode "scheduler") }}
-  schedulerVersion: {{ print .Values.scheduler.image.tag " " .Capabilities.KubeVersion.Version | regexFind "1\\.[0-9]+" | quote }}
+  schedulerVersion: {{ include "gpu-islands.schedulerMinor" . | quote }}
+  lowestSchedulerVersion: {{ include "gpu-islands.lowestSchedulerVersion" . | quote }}
   schedulerLease: {{ $lease | quote }}
   mode: {{ .Values.mode | quote }}
   gpuOperator: {{ .Values.gpuOperator.enabled | quote }}

@@ -1,4 +1,4 @@
-// Package cgroup reads from the host's control groups which pods still have containers. The kubelet tells nothing of
+// Package cgroup reads from the host's control groups which pods still have processes. The kubelet tells nothing of
 // a pod that was deleted by force, although its containers may run on.
 package cgroup
 
@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -22,12 +23,15 @@ var podGroup = regexp.MustCompile(`(?:^|-)pod([0-9a-f_-]{36})(?:\.slice)?$`)
 // Tree is what the host has at /sys/fs/cgroup.
 type Tree struct{ fs.FS }
 
-// PodsWithContainers returns the pods whose group has a container's in it. The pod's own group is no sign, since the
-// kubelet keeps that until the pod's volumes are unmounted. What cannot be read counts as gone.
-func (t Tree) PodsWithContainers() sets.Set[types.UID] {
+// PodsWithProcesses returns the pods that have a process in their group or below it. A group alone is no sign: the
+// kubelet keeps a pod's until its volumes are unmounted, and CRI-O leaves an empty one in it. The sandbox's process
+// counts too, but the kubelet stops that right after the containers. What cannot be read counts as gone.
+func (t Tree) PodsWithProcesses() sets.Set[types.UID] {
 	root := "."
+	hasProcesses := t.isPopulated
 	if _, err := fs.Stat(t, "cgroup.controllers"); err != nil {
-		root = "memory" // cgroup v1 has a tree for each controller, and a kubelet needs this one
+		root = "pids" // cgroup v1 has a tree for each controller
+		hasProcesses = t.countsTasks
 	}
 	pods := sets.New[types.UID]()
 	_ = fs.WalkDir(t, root, func(path string, entry fs.DirEntry, err error) error { // it returns no error
@@ -38,7 +42,7 @@ func (t Tree) PodsWithContainers() sets.Set[types.UID] {
 		if match == nil && strings.Count(path, "/") < maxDepth {
 			return nil
 		}
-		if match != nil && t.hasGroups(path) {
+		if match != nil && hasProcesses(path) {
 			pods.Insert(types.UID(strings.ReplaceAll(match[1], "_", "-")))
 		}
 		return fs.SkipDir
@@ -46,7 +50,15 @@ func (t Tree) PodsWithContainers() sets.Set[types.UID] {
 	return pods
 }
 
-func (t Tree) hasGroups(path string) bool {
-	entries, _ := fs.ReadDir(t, path) // the group may have gone meanwhile
-	return slices.ContainsFunc(entries, fs.DirEntry.IsDir)
+// isPopulated asks a group of cgroup v2.
+func (t Tree) isPopulated(group string) bool {
+	events, _ := fs.ReadFile(t, group+"/cgroup.events") // the group may have gone meanwhile
+	return slices.Contains(strings.Split(string(events), "\n"), "populated 1")
+}
+
+// countsTasks asks a group of cgroup v1. Its cgroup.procs would hide the processes of other PID namespaces.
+func (t Tree) countsTasks(group string) bool {
+	text, _ := fs.ReadFile(t, group+"/pids.current") // the group may have gone meanwhile
+	count, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	return err == nil && count > 0
 }

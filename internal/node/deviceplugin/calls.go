@@ -36,9 +36,7 @@ type plugin struct {
 func (s *Server) Plugin(resource string) kubelet.Plugin { return plugin{Server: s, resource: resource} }
 
 func (p plugin) GetDevicePluginOptions(context.Context, *pluginapi.Empty) (*pluginapi.DevicePluginOptions, error) {
-	// The ledger has holders of that resource only.
-	preStart := p.resource == names.GPUResource
-	return &pluginapi.DevicePluginOptions{GetPreferredAllocationAvailable: true, PreStartRequired: preStart}, nil
+	return &pluginapi.DevicePluginOptions{GetPreferredAllocationAvailable: true}, nil
 }
 
 func (p plugin) Watched() bool { return p.readStatus().watchers[p.resource] > 0 }
@@ -129,7 +127,8 @@ func (p plugin) preferWhole(ctx context.Context, request *preference) ([]string,
 		return nil, p.errUnknown(gone)
 	}
 	call := ledger.Call{Size: size, MustInclude: t.UUIDs(given), Available: t.UUIDs(available &^ given)}
-	a := p.identify(ctx, call)
+	splits := func(a ledger.Admission) bool { return p.unlinkedWith(p.choose(call, a)).forAny(a) }
+	a := p.identify(ctx, call, splits)
 	uuids := p.choose(call, a)
 	if a.Pod == nil {
 		slog.Warn("could not tell which pod is being admitted; chose its GPUs without a promise", "gpus", uuids)
@@ -140,12 +139,19 @@ func (p plugin) preferWhole(ctx context.Context, request *preference) ([]string,
 // preferShared chooses slices or replicas. They carry no promise, so the pod matters only if it must not have them.
 func (p plugin) preferShared(ctx context.Context, request *preference) ([]string, error) {
 	size := int(request.GetAllocationSize())
+	available := request.GetAvailableDeviceIDs()
 	if p.resource == names.GPUResource {
-		p.identify(ctx, ledger.Call{Size: size, MustInclude: request.GetMustIncludeDeviceIDs()})
+		call := ledger.Call{Size: size, MustInclude: request.GetMustIncludeDeviceIDs()}
+		call.Available = except(available, call.MustInclude)
+		a := p.identify(ctx, call, func(ledger.Admission) bool { return false }) // no choice of these is linked
+		spare := except(available, slices.Concat(a.HeldByOthers(), p.State().lingering()))
+		if len(spare) >= size {
+			available = spare
+		}
 	}
 	state := p.State()
 	given, unknown := state.Resources.find(p.resource, request.GetMustIncludeDeviceIDs())
-	free, _ := state.Resources.find(p.resource, request.GetAvailableDeviceIDs()) // the kubelet's list may trail ours
+	free, _ := state.Resources.find(p.resource, available) // the kubelet's list may trail ours
 	if len(unknown) > 0 {
 		return nil, p.errUnknown(unknown)
 	}
@@ -156,14 +162,7 @@ func (p plugin) preferShared(ctx context.Context, request *preference) ([]string
 // list pods: a listing during Allocate can make the kubelet forget the allocation and repeat it.
 func (p plugin) allocateWhole(ctx context.Context, request *pluginapi.ContainerAllocateRequest) (*reply, error) {
 	ids := request.GetDevicesIds()
-	runsOn := func(suspect ledger.Suspect) string {
-		now := p.GPUs()
-		all := now.Set(ids...) | now.Set(suspect.Holder.GPUs...)
-		if now.Topology.Linked(all) {
-			return ""
-		}
-		return describe.Set(now.Topology, all)
-	}
+	runsOn := p.unlinkedWith(ids)
 	before := p.GPUs()
 	a := p.awaitAdmission(ctx, before.Topology.UUIDs(before.Set(ids...)), runsOn)
 	state := p.State()
@@ -184,6 +183,7 @@ func (p plugin) allocateWhole(ctx context.Context, request *pluginapi.ContainerA
 	if err != nil {
 		return nil, err
 	}
+	p.warnOfDeparted(a.Pod, t.UUIDs(gpus))
 	if a.Pod == nil && !t.Linked(gpus) { // the Event goes to the node, in case the pod is never known
 		p.Events.Warn(names.ReasonSplit, "A pod that could not be identified in time was given "+describe.Set(t, gpus))
 	}
@@ -203,14 +203,34 @@ func (p plugin) allocateShared(ctx context.Context, request *pluginapi.Container
 			"allows one replica; ask for 1", len(devices), p.resource)
 	}
 	if p.resource == names.GPUResource {
-		ids := request.GetDevicesIds()
-		runsOn := neverLinked(ids)
-		check := func(a ledger.Admission) error { return p.checkRequire(a, runsOn) }
-		if err := p.Ledger.Allocate(p.awaitAdmission(ctx, ids, runsOn), ids, check); err != nil {
+		if err := p.recordShared(ctx, request.GetDevicesIds()); err != nil {
 			return nil, err
 		}
 	}
 	return state.Resources.Reply(devices), nil
+}
+
+// recordShared is the last check of slices or replicas, and records them. A slice is for one pod, as a whole GPU is.
+func (p plugin) recordShared(ctx context.Context, ids []string) error {
+	exclusive := slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
+		_, replica := Split(id)
+		return replica
+	})
+	runsOn := neverLinked(ids)
+	a := p.awaitAdmission(ctx, ids, runsOn)
+	err := p.Ledger.Allocate(a, ids, func(a ledger.Admission) error {
+		for holder, held := range a.Held {
+			if both := among(exclusive, held); len(both) > 0 {
+				const clash = "the kubelet chose the slice %s, but pod %s still holds it; create the pod again"
+				return p.refuse(a.Pod, clash, both[0], holder)
+			}
+		}
+		return p.checkRequire(a, runsOn)
+	})
+	if err == nil {
+		p.warnOfDeparted(a.Pod, exclusive)
+	}
+	return err
 }
 
 // find returns the devices of an Allocate call.
@@ -243,3 +263,11 @@ func (s *Server) refuse(pod *corev1.Pod, format string, args ...any) error {
 	}
 	return status.Error(codes.FailedPrecondition, names.MessagePrefix+fmt.Sprintf(format, args...))
 }
+
+// except returns the IDs that are not among the others.
+func except(ids, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return slices.Contains(others, id) })
+}
+
+// among returns the IDs that are among the others.
+func among(ids, others []string) []string { return except(ids, except(ids, others)) }

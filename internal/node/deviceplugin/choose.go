@@ -26,6 +26,7 @@ func (s *Server) choose(c ledger.Call, a ledger.Admission) []string {
 		if s.Aligned() {
 			reachable = usable // under the Topology Manager, a later container may be offered GPUs that this one is not
 		}
+		reachable &^= state.Set(state.lingering()...)
 		if gpupod.HandWritten(pod) { // it may have been edited since it was bound, so other promises outrank it
 			reachable &^= state.promised(a, func(other *corev1.Pod) bool { return !gpupod.HandWritten(other) })
 		}
@@ -51,8 +52,13 @@ func (g GPUs) promised(a ledger.Admission, matches func(*corev1.Pod) bool) (prom
 	return promised
 }
 
-// best runs the allocator. It takes GPUs from avoid only when all the others are not enough.
-func (g GPUs) best(pod *corev1.Pod, request allocator.Request, avoid topology.Set) topology.Set {
+// best runs the allocator. It takes the GPUs of deleted pods that still run only when the free ones are not enough,
+// and those that are promised only when both are not.
+func (s State) best(pod *corev1.Pod, request allocator.Request, promised topology.Set) topology.Set {
+	if unpromised := request.Free &^ promised; (unpromised | request.MustInclude).Len() >= request.Size {
+		request.Free = unpromised
+	}
+	avoid := promised | s.Set(s.lingering()...)
 	if spare := request.Free&^avoid | request.MustInclude; spare.Len() >= request.Size {
 		request.Free = spare
 	} else {
@@ -60,9 +66,9 @@ func (g GPUs) best(pod *corev1.Pod, request allocator.Request, avoid topology.Se
 	}
 	var wish topology.Set
 	if pod != nil {
-		wish = g.Set(gpupod.RequestedGPUs(pod)...)
+		wish = s.Set(gpupod.RequestedGPUs(pod)...)
 	}
-	gpus, err := gpupod.Choose(g.allocator.Near(rdmaOf(pod)), request, wish)
+	gpus, err := gpupod.Choose(s.allocator.Near(rdmaOf(pod)), request, wish)
 	if err != nil {
 		return request.Free | request.MustInclude
 	}

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/node/ledger"
@@ -24,11 +25,20 @@ const useScheduler = "create it again with schedulerName " + names.Project + " a
 // unlinked says in words what a suspect would run on, or returns "" if that is linked.
 type unlinked func(ledger.Suspect) string
 
-// identify works out which pod a preference call is for, and keeps that for the Allocate that follows.
-func (s *Server) identify(ctx context.Context, call ledger.Call) ledger.Admission {
+// forAny reports whether any suspect of the admission would run without links.
+func (runsOn unlinked) forAny(a ledger.Admission) bool {
+	return slices.ContainsFunc(a.Suspects, func(suspect ledger.Suspect) bool { return runsOn(suspect) != "" })
+}
+
+// identify works out which pod a preference call is for, and keeps that for the Allocate that follows. It asks the
+// API server if the pod is in doubt and may have several GPUs, or if splits says that it would get unlinked ones.
+func (s *Server) identify(ctx context.Context, call ledger.Call, splits func(ledger.Admission) bool) ledger.Admission {
 	call.Listing = s.Lister.ForAdmission(ctx)
 	a := s.Ledger.Identify(ctx, call)
-	if !a.Certain {
+	s.Ledger.ForgetStopped(s.PodsWithProcesses)
+	mayHaveSeveral := func(suspect ledger.Suspect) bool { return suspect.Pod == nil || gpupod.GPUs(suspect.Pod) > 1 }
+	doubtMatters := !a.Certain && slices.ContainsFunc(a.Suspects, mayHaveSeveral)
+	if doubtMatters || splits(a) {
 		a = s.withFreshPods(ctx, a)
 	}
 	s.Ledger.Expect(a)
@@ -44,25 +54,27 @@ func (s *Server) withFreshPods(ctx context.Context, a ledger.Admission) ledger.A
 		slog.Warn("cannot ask the API server which pod is being admitted", "error", err)
 		return a
 	}
-	return s.Ledger.Reconsider(a.Call.WithPods(pods))
+	return s.Ledger.ReconsiderWith(a, pods)
 }
 
-// awaitAdmission returns the admission of an Allocate. If only a doubt about the pod would have it refused, it first
-// asks those who could end the doubt.
+// awaitAdmission returns the admission of an Allocate. Before an unlinked set it asks the API server, even if the pod
+// seems certain: the watch may show an earlier pod of the same name. It asks the kubelet only if a doubt would still
+// have the pod refused.
 func (s *Server) awaitAdmission(ctx context.Context, ids []string, runsOn unlinked) ledger.Admission {
 	a := s.Ledger.AwaitAllocate(ctx, ids, s.Aligned())
 	s.Changes.Await(ctx, func() bool { return s.LastNode() != nil || s.wouldSplit(a, runsOn) == "" })
-	refusedInDoubt := func() bool { return !a.Certain && s.wouldSplit(a, runsOn) != "" }
-	if refusedInDoubt() && a.Call.Listing == nil {
+	s.Ledger.ForgetStopped(s.PodsWithProcesses)
+	if a.Call.Pods == nil && runsOn.forAny(a) {
+		a = s.withFreshPods(ctx, a)
+	}
+	refusedInDoubt := !a.Certain && s.wouldSplit(a, runsOn) != ""
+	if refusedInDoubt && a.Call.Listing == nil {
 		// If a pod has just ended, this listing makes the kubelet forget the allocation. The ledger does not forget
 		// it, so that does less harm than to fail the wrong pod.
 		listing, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastListingTime)
 		defer cancel()
 		a.Call.Listing = s.Lister.ForAdmission(listing)
 		a = s.Ledger.Reconsider(a.Call)
-	}
-	if refusedInDoubt() && a.Call.Pods == nil {
-		a = s.withFreshPods(ctx, a)
 	}
 	return a
 }
@@ -91,6 +103,18 @@ func (s *Server) checkRequire(a ledger.Admission, runsOn unlinked) error {
 		"have run on "+text+". The plugin's log says whether the kubelet or the API server did not answer")
 	return s.refuse(nil, "the pod would run on %s, and the plugin could not rule out in time that its policy is "+
 		"require; create the pod again", text)
+}
+
+// unlinkedWith is what a suspect runs on with these whole GPUs.
+func (s *Server) unlinkedWith(uuids []string) unlinked {
+	return func(suspect ledger.Suspect) string {
+		now := s.GPUs()
+		all := now.Set(uuids...) | now.Set(suspect.Holder.GPUs...)
+		if now.Topology.Linked(all) {
+			return ""
+		}
+		return describe.Set(now.Topology, all)
+	}
 }
 
 // neverLinked is what a suspect runs on with these slices or replicas.

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -64,8 +65,8 @@ type Options struct {
 // Aligned reports whether the kubelet narrows the choice of GPUs by NUMA node.
 func (o Options) Aligned() bool { return o.ReportNUMA && o.NUMAPolicy != names.NUMANone }
 
-// Server answers the kubelet from memory. No call waits for the driver, and only one whose pod is in doubt asks the
-// API server.
+// Server answers the kubelet from memory. No call waits for the driver, and only one whose pod is in doubt, or
+// whose GPUs are not linked, asks the API server.
 // Set its exported fields before use.
 type Server struct {
 	Options
@@ -77,6 +78,8 @@ type Server struct {
 	Published      func() *v1alpha1.GPUTopology
 	// ReadPods asks the API server itself for the node's pods.
 	ReadPods func(context.Context) ([]corev1.Pod, error)
+	// PodsWithProcesses asks the host which pods still run.
+	PodsWithProcesses func() sets.Set[types.UID]
 	// CheckRuntime is called each time that serving begins. An error ends [Server.Run].
 	CheckRuntime func(context.Context) error
 

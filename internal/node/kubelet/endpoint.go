@@ -73,8 +73,9 @@ func (e Endpoint) Run(ctx context.Context) error {
 	for {
 		if current == nil || !e.owns(current) {
 			e.stop(current)
-			if current != nil { // a plugin that has just removed our socket fails if we listen there before it does
-				time.Sleep(retryInterval)
+			// A plugin that has just removed our socket fails if we listen there before it does.
+			if current != nil && !notify.Sleep(ctx, retryInterval) {
+				return nil
 			}
 			if current, err = e.serve(ctx); err != nil {
 				return err
@@ -90,7 +91,9 @@ func (e Endpoint) Run(ctx context.Context) error {
 		if alreadyConnected(err) { // the kubelet holds on to an idle connection until we end it
 			e.stop(current)
 			current = nil
-			time.Sleep(retryInterval)
+			if !notify.Sleep(ctx, retryInterval) {
+				return nil
+			}
 			continue
 		}
 		select {

@@ -28,15 +28,6 @@ type Call struct {
 	Pods map[types.NamespacedName]*corev1.Pod
 }
 
-// WithPods returns the call with the API server's answer.
-func (c Call) WithPods(pods []corev1.Pod) Call {
-	c.Pods = map[types.NamespacedName]*corev1.Pod{}
-	for i := range pods {
-		c.Pods[client.ObjectKeyFromObject(&pods[i])] = &pods[i]
-	}
-	return c
-}
-
 // Admission is what the ledger has worked out about a call.
 type Admission struct {
 	Call Call
@@ -86,6 +77,25 @@ func (l *Ledger) Identify(ctx context.Context, c Call) (a Admission) {
 func (l *Ledger) Reconsider(c Call) Admission {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	return l.admission(c, l.candidates(c))
+}
+
+// ReconsiderWith is [Ledger.Reconsider] with the pods that the API server has now. If the admission was taken for that
+// of an earlier pod of the same name, what its first containers got passes to the pod that has the name now.
+func (l *Ledger) ReconsiderWith(a Admission, pods []corev1.Pod) Admission {
+	defer l.edit()()
+	c := a.Call
+	c.Pods = map[types.NamespacedName]*corev1.Pod{}
+	for i := range pods {
+		c.Pods[client.ObjectKeyFromObject(&pods[i])] = &pods[i]
+	}
+	h, recorded := l.holders[a.Holder.UID]
+	successor := c.Pods[h.Key()]
+	if a.Certain && recorded && successor != nil && successor.UID != h.UID {
+		delete(l.holders, h.UID)
+		h.UID = successor.UID
+		l.holders[h.UID] = h
+	}
 	return l.admission(c, l.candidates(c))
 }
 

@@ -2,16 +2,13 @@ package ledger
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// departedInterval is how often the containers of departed holders are looked for.
+// departedInterval is how often the processes of departed holders are looked for.
 const departedInterval = 250 * time.Millisecond
 
 // dropHolders frees the GPUs of the matching holders, which have gone without a word of their end. Their containers
@@ -19,27 +16,35 @@ const departedInterval = 250 * time.Millisecond
 func (l *Ledger) dropHolders(gone func(Holder) bool) {
 	for uid, h := range l.holders {
 		if gone(h) {
+			h.DepartedAt = time.Now()
 			l.departed[uid] = h
 			delete(l.holders, uid)
 		}
 	}
 }
 
-// FollowDeparted forgets each departed holder once its pod has no containers, until ctx ends.
-func (l *Ledger) FollowDeparted(ctx context.Context, podsWithContainers func() sets.Set[types.UID]) {
-	anyDeparted := func() bool { return len(l.departedHolders()) > 0 }
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if !l.changes.Await(ctx, anyDeparted) {
-			return
-		}
-		departed := l.departedHolders()
-		running := podsWithContainers()
-		for _, h := range departed {
-			if !running.Has(h.UID) {
-				l.forgetDeparted(h.UID)
-			}
-		}
-	}, departedInterval)
+// FollowDeparted calls [Ledger.ForgetStopped] at each departure, and then at intervals, until ctx ends.
+func (l *Ledger) FollowDeparted(ctx context.Context, podsWithProcesses func() sets.Set[types.UID]) {
+	anyDeparted := func() bool { return l.departedUIDs().Len() > 0 }
+	for ctx.Err() == nil && l.changes.Await(ctx, anyDeparted) {
+		lingering := l.ForgetStopped(podsWithProcesses)
+		waiting, cancel := context.WithTimeout(ctx, departedInterval)
+		l.changes.Await(waiting, func() bool { return !lingering.Equal(l.departedUIDs()) })
+		cancel()
+	}
+}
+
+// ForgetStopped forgets each departed holder whose pod has no processes, and returns the others.
+func (l *Ledger) ForgetStopped(podsWithProcesses func() sets.Set[types.UID]) (lingering sets.Set[types.UID]) {
+	departed := l.departedUIDs()
+	if departed.Len() == 0 {
+		return nil
+	}
+	running := podsWithProcesses()
+	for uid := range departed.Difference(running) {
+		l.forgetDeparted(uid)
+	}
+	return departed.Intersection(running)
 }
 
 func (l *Ledger) forgetDeparted(uid types.UID) {
@@ -47,27 +52,8 @@ func (l *Ledger) forgetDeparted(uid types.UID) {
 	delete(l.departed, uid)
 }
 
-// AwaitDeparted waits until no container of a departed holder runs on these GPUs.
-// If ctx ends first, it returns such a holder, and false.
-func (l *Ledger) AwaitDeparted(ctx context.Context, uuids []string) (lingering Holder, vacated bool) {
-	vacated = l.changes.Await(ctx, func() bool {
-		for _, h := range l.departedHolders() {
-			if common(h.GPUs, uuids) > 0 {
-				lingering = h
-				return false
-			}
-		}
-		return true
-	})
-	return lingering, vacated
-}
-
-// departedHolders returns them in the order of their UIDs.
-func (l *Ledger) departedHolders() (holders []Holder) {
+func (l *Ledger) departedUIDs() sets.Set[types.UID] {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, uid := range slices.Sorted(maps.Keys(l.departed)) {
-		holders = append(holders, l.departed[uid])
-	}
-	return holders
+	return sets.KeySet(l.departed)
 }

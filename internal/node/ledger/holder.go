@@ -3,6 +3,7 @@ package ledger
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -43,6 +44,8 @@ type Holder struct {
 	Reusable []string `json:"reusable,omitempty"`
 	// Listed is true if the kubelet's listing must show a GPU for as long as the pod holds any.
 	Listed bool `json:"listed,omitempty"`
+	// DepartedAt is when a departed holder was found to have gone.
+	DepartedAt time.Time `json:"departedAt,omitzero"`
 }
 
 // Key returns the pod's name.

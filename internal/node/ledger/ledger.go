@@ -66,7 +66,9 @@ func (l *Ledger) edit() (done func()) { return l.changes.Edit(&l.mu) }
 type Snapshot struct {
 	// Holders are in the order of their UIDs.
 	Holders []Holder
-	Pods    map[types.NamespacedName]*corev1.Pod
+	// Departed are former holders whose processes may still run, in the same order.
+	Departed []Holder
+	Pods     map[types.NamespacedName]*corev1.Pod
 	// Grants has every GPU, slice and replica that the kubelet's listing or the holders show for a pod.
 	Grants kubelet.Pods
 }
@@ -87,12 +89,16 @@ func (l *Ledger) Snapshot() Snapshot {
 			s.Grants[h.Key()] = append(s.Grants[h.Key()], kubelet.Grant{Resource: names.GPUResource, ID: id})
 		}
 	}
+	for _, uid := range slices.Sorted(maps.Keys(l.departed)) {
+		s.Departed = append(s.Departed, l.departed[uid])
+	}
 	return s
 }
 
 // Record returns what should be stored.
 func (l *Ledger) Record() Record {
-	return Record{Version: recordVersion, Holders: l.Snapshot().Holders, Departed: l.departedHolders()}
+	s := l.Snapshot()
+	return Record{Version: recordVersion, Holders: s.Holders, Departed: s.Departed}
 }
 
 // SetPod takes up a new or changed pod.
@@ -104,6 +110,7 @@ func (l *Ledger) SetPod(pod *corev1.Pod) {
 	}
 	isNew := l.pods[name] == nil || l.pods[name].UID != pod.UID
 	if h, departed := l.departed[pod.UID]; departed && isNew {
+		h.DepartedAt = time.Time{}
 		l.holders[pod.UID] = h // it was taken for gone because the watch was behind
 		delete(l.departed, pod.UID)
 	}

@@ -2,6 +2,7 @@ package publisher
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -37,10 +38,16 @@ func (p Publisher) status(s deviceplugin.State) v1alpha1.GPUTopologyStatus {
 	if p.Claimed != nil {
 		free &^= s.Set(p.Claimed()...)
 	}
-	for _, h := range s.Holders {
+	holders := s.Holders
+	if !s.Observing { // another plugin would not keep the GPUs of departed holders back
+		holders = slices.Concat(holders, s.Departed)
+	}
+	for _, h := range holders {
 		if held := s.Set(h.GPUs...); held != 0 {
 			holder := v1alpha1.Holder{Namespace: h.Namespace, Name: h.Name, UID: h.UID, GPUs: t.UUIDs(held)}
-			status.Holders, free = append(status.Holders, holder), free&^held
+			holder.DepartedAt = metav1.NewTime(h.DepartedAt).Rfc3339Copy()
+			status.Holders = append(status.Holders, holder)
+			free &^= held
 		}
 	}
 	status.Summary = v1alpha1.Summary{

@@ -49,9 +49,18 @@ type Publisher struct {
 func (p Publisher) Run(ctx context.Context, changes *notify.Signal) {
 	backOff := retries
 	warnedOfNode := false
-	for {
+	var changed <-chan struct{}
+	due := time.After(0)
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		select {
+		case <-changed:
+		case <-due:
+		case <-ctx.Done():
+			return
+		}
 		var err error
-		changed, state := changes.Next(), p.State()
+		changed = changes.Next()
+		state := p.State()
 		if state.Node != nil {
 			err = errors.Join(p.writeTopology(ctx, state), p.writeKeys(ctx, state.Node, keysOf(state)),
 				p.writeCondition(ctx, state.Node, conditionOf(state)))
@@ -60,7 +69,7 @@ func (p Publisher) Run(ctx context.Context, changes *notify.Signal) {
 		}
 		warnedOfNode = state.Node == nil
 
-		var retry <-chan time.Time
+		due = nil
 		if err == nil {
 			backOff = retries
 		} else if ctx.Err() == nil {
@@ -69,16 +78,9 @@ func (p Publisher) Run(ctx context.Context, changes *notify.Signal) {
 			if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
 				slog.Error("publishing the node's GPUs", "error", err, "retryIn", delay)
 			}
-			retry = time.After(delay)
+			due = time.After(delay)
 		}
-		time.Sleep(pause)
-		select {
-		case <-changed:
-		case <-retry:
-		case <-ctx.Done():
-			return
-		}
-	}
+	}, pause)
 }
 
 func (p Publisher) writeTopology(ctx context.Context, state deviceplugin.State) (err error) {

@@ -12,7 +12,8 @@ import (
 )
 
 // assign lists the node's pods, and shares its GPUs out among them: what claims have and the kubelet has given,
-// then the promises, then the binds in flight, and last what the plugin is going to choose for the rest.
+// then what deleted pods still run on, then the promises, then the binds in flight, and last what the plugin is going
+// to choose for the rest.
 func (parts nodeParts) assign(n *snapshot.Node, holdings []dra.Holding, claimants map[snapshot.PodID]*Pod) {
 	var taken topology.Set
 	claimed := parts.claimed(n, holdings, claimants)
@@ -30,6 +31,10 @@ func (parts nodeParts) assign(n *snapshot.Node, holdings []dra.Holding, claimant
 			h.GPUs, h.Basis = parts.topology.held[id]|claimed[id], snapshot.Allocated
 		}
 		n.Holders, taken = append(n.Holders, h), taken|h.GPUs
+	}
+	for _, h := range parts.lingering(n, taken) {
+		n.Holders = append(n.Holders, h)
+		taken |= h.GPUs
 	}
 
 	// Another plugin follows neither our promises nor our allocator.

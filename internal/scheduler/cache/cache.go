@@ -50,6 +50,8 @@ type Cache struct {
 	// outlasts the service pod which has left them.
 	reservedOn map[snapshot.PodID][]string
 	vacated    map[string]bool
+	// forcedOn has the nodes with a recent deletion by force.
+	forcedOn map[string]bool
 	// spentRoom has, for gangs that have gone without ever being whole, when their room ran out.
 	spentRoom map[snapshot.GangID]time.Time
 	quotas    map[types.NamespacedName]snapshot.Quota
@@ -93,6 +95,7 @@ func New(config Config) *Cache {
 		namespaces:    map[string]map[string]string{},
 		reservedOn:    map[snapshot.PodID][]string{},
 		vacated:       map[string]bool{},
+		forcedOn:      map[string]bool{},
 		spentRoom:     map[snapshot.GangID]time.Time{},
 		quotas:        map[types.NamespacedName]snapshot.Quota{},
 		last: snapshot.Snapshot{
@@ -145,6 +148,7 @@ func (c *Cache) Snapshot() *snapshot.Snapshot {
 func (c *Cache) snapshot() *snapshot.Snapshot {
 	now := time.Now()
 	c.expireHandovers(now)
+	c.expireForced(now)
 	if len(c.staleGangs) > 0 {
 		c.buildGangs()
 	}

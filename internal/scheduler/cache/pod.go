@@ -23,6 +23,8 @@ type Pod struct {
 	promise, requestedGPUs []string
 	// runsPlugin is true for a running pod that is labelled as the plugin's. It counts only if a GPUTopology names it.
 	live, runsPlugin bool
+	// forced is true if it is being deleted without a grace period, while its containers run.
+	forced bool
 
 	// unschedulable is true if the status says so, and refused if it has the extender's words.
 	unschedulable, refused bool
@@ -61,6 +63,7 @@ func podWithoutClaims(object *corev1.Pod) *Pod {
 		requestedGPUs: gpupod.RequestedGPUs(object),
 		live:          gpupod.Live(object),
 		runsPlugin:    gpupod.IsComponent(object, names.PluginComponent) && gpupod.Running(object),
+		forced:        isForced(object),
 		refused:       strings.Contains(unschedulable.Message, names.MessagePrefix),
 		unschedulable: isUnschedulable,
 		nominated:     object.Status.NominatedNodeName,
@@ -134,6 +137,7 @@ func (c *Cache) setPod(p *Pod) {
 func (c *Cache) RemovePod(p *Pod) {
 	defer c.change()()
 	c.removePod(p)
+	c.noteForced(p)
 	if c.dra != nil {
 		c.followDRA()
 	}

@@ -33,6 +33,8 @@ type Topology struct {
 	devices   snapshot.Devices
 	unhealthy topology.Set
 	held      map[snapshot.PodID]topology.Set
+	// departed are the holders whose pods the plugin knows to have gone.
+	departed []departure
 }
 
 // TopologyOf reads a GPUTopology.
@@ -67,6 +69,10 @@ func TopologyOf(object *v1alpha1.GPUTopology) *Topology {
 	t.held = make(map[snapshot.PodID]topology.Set, len(status.Holders))
 	for _, holder := range status.Holders {
 		t.held[snapshot.PodID(holder.UID)] |= t.lookup(holder.GPUs...)
+		if !holder.DepartedAt.IsZero() {
+			name := types.NamespacedName{Namespace: holder.Namespace, Name: holder.Name}
+			t.departed = append(t.departed, departure{snapshot.PodID(holder.UID), name, holder.DepartedAt.Time})
+		}
 	}
 	return t
 }

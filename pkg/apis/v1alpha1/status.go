@@ -163,6 +163,10 @@ type Holder struct {
 	// +kubebuilder:validation:MaxItems=64
 	// +listType=set
 	GPUs []string `json:"gpus"`
+
+	// DepartedAt is set once the pod has gone, as after a deletion by force. It stays a holder while it has processes.
+	// +optional
+	DepartedAt metav1.Time `json:"departedAt,omitzero"`
 }
 
 // Count is a number of GPUs.
