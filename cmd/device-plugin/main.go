@@ -72,7 +72,7 @@ func main() {
 	flags.StringVar(&o.podResourcesSocket, "pod-resources-socket", "/var/lib/kubelet/pod-resources/kubelet.sock",
 		"the kubelet's pod-resources `socket`")
 	flags.StringVar(&o.cgroupDir, "cgroup-dir", "/sys/fs/cgroup",
-		"`directory` of the host's cgroups, which show whether a force-deleted pod's containers have stopped")
+		"`directory` of the host's cgroups, which show whether a force-deleted pod still has processes")
 	flags.StringVar(&o.cdiDir, "cdi-dir", "/var/run/cdi", "`directory` for CDI specs")
 	flags.StringVar(&o.OperatorDir, "operator-validations", "",
 		"`directory` in which to wait for the GPU Operator's toolkit-ready and driver-ready")

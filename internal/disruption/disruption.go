@@ -58,7 +58,7 @@ func OfMoves(s *snapshot.Snapshot) *Disruption {
 func (d *Disruption) Pods() (pods []*snapshot.Pod) {
 	for _, victim := range d.Victims {
 		own := victim.Sharers
-		if !victim.Claim {
+		if !victim.StandIn {
 			own = []*snapshot.Pod{victim.Pod}
 		}
 		for _, pod := range own {

@@ -78,7 +78,7 @@ func correcting(c *placement.Cycle, n *snapshot.Node, proposed Preemption) searc
 	// The plan may have chosen other marked pods for a member of a gang than kube-scheduler has.
 	isPlanned := func(h snapshot.Holder) bool { return h.GPUs&c.MemberSet() != 0 && h.Priority < c.Pod.Priority }
 	s := evicting(c, n, func(h snapshot.Holder) bool {
-		return !h.Claim && (isProposed(h) || isPlanned(h) || evictable(c, h)) // kube-scheduler removes only pods
+		return !h.StandIn && (isProposed(h) || isPlanned(h) || evictable(c, h)) // kube-scheduler removes only pods
 	})
 	theirs := slices.DeleteFunc(slices.Clone(s.candidates), func(h snapshot.Holder) bool { return !isProposed(h) })
 	slices.SortStableFunc(theirs, byFallingPriority)

@@ -80,7 +80,7 @@ func (f *findings) checkSplitPods(n *snapshot.Node) {
 	const require = "the annotation " + names.PolicyAnnotation + "=require"
 	byName := func(a, b snapshot.Holder) int { return strings.Compare(a.Key(), b.Key()) }
 	for _, h := range slices.SortedFunc(slices.Values(n.Holders), byName) {
-		if h.Basis != snapshot.Allocated || h.Claim || n.Topology.Quality(h.GPUs) != topology.Split {
+		if h.Basis != snapshot.Allocated || h.StandIn || n.Topology.Quality(h.GPUs) != topology.Split {
 			continue
 		}
 		severity, remedy := Warning, "Create it again with "+require+", to have it wait for NVLinked GPUs."

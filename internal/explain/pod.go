@@ -111,9 +111,9 @@ func (c *Cluster) holder(object *corev1.Pod) (*snapshot.Node, snapshot.Holder) {
 	return n, holder
 }
 
-// inTheWay describes a holder, which may be a claim.
+// inTheWay describes a holder, which may be a stand-in.
 func (c *Cluster) inTheWay(n *snapshot.Node, h snapshot.Holder) Pod {
-	if !h.Claim {
+	if !h.StandIn {
 		return c.pod(c.pods[h.ID])
 	}
 	return Pod{

@@ -107,9 +107,9 @@ type Holder struct {
 	Basis Basis
 	// Bypassed is true if the extender did not choose its GPUs.
 	Bypassed bool
-	// Claim is true if it is no pod of the cluster. It stands for a ResourceClaim that does not belong to one running
+	// StandIn is true if it is no pod of the cluster. It stands for a ResourceClaim that does not belong to one running
 	// pod or, with Departed, for a deleted pod whose processes still run.
-	Claim, Departed bool
+	StandIn, Departed bool
 	// Sharers are the pods that have such a claim together. Its GPUs come free only once all of them have gone.
 	Sharers []*Pod
 	// MayMove is true if it is movable, our scheduler would place its replacement, and no Job would count a failure.

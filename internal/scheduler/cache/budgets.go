@@ -72,7 +72,7 @@ func (c *Cache) allowedDisruptions() map[snapshot.BudgetID]int {
 
 // budgetsOfHolder lists a budget once for each of the holder's pods that it covers.
 func (c *Cache) budgetsOfHolder(h snapshot.Holder) (budgets []snapshot.BudgetID) {
-	if !h.Claim {
+	if !h.StandIn {
 		return c.budgetsOf(h.Pod)
 	}
 	for _, pod := range h.Sharers {

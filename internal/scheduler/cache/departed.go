@@ -76,7 +76,7 @@ func (parts nodeParts) lingering(n *snapshot.Node, taken topology.Set) (standIns
 			Requests: snapshot.Resources{names.GPUResource: int64(gpus.Len())},
 			Started:  d.at, Terminating: true, GoneBy: d.at,
 		}
-		standIn := snapshot.Holder{Pod: pod, GPUs: gpus, Basis: snapshot.Allocated, Claim: true, Departed: true}
+		standIn := snapshot.Holder{Pod: pod, GPUs: gpus, Basis: snapshot.Allocated, StandIn: true, Departed: true}
 		standIns = append(standIns, standIn)
 	}
 	return standIns

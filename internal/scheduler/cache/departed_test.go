@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 )
@@ -111,8 +110,7 @@ func TestAReservationLeavesAHolderThatLingersForGood(t *testing.T) {
 		}
 		wantReserved := func(want string) {
 			t.Helper()
-			s := c.Snapshot()
-			c.Apply(s, PLAN)
+			c.Plan()
 			reservations := c.Snapshot().Node("node").Reservations
 			if len(reservations) == 0 || reservations[0].GPUs.String() != want {
 				t.Errorf("the reservations are %v, want GPUs %s", reservations, want)

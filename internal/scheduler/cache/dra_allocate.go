@@ -57,7 +57,7 @@ func (c *Cache) commit(write *dra.Write) error {
 	var promised topology.Set
 	for _, h := range c.snapshot().Node(write.Node()).Holders {
 		own := h.ID == write.Pod && write.Managed
-		if !own && !h.Claim && h.Basis != snapshot.Expected {
+		if !own && !h.StandIn && h.Basis != snapshot.Expected {
 			promised |= h.GPUs
 		}
 	}

@@ -93,7 +93,7 @@ func standIn(h dra.Holding, gpus topology.Set, sharers []*snapshot.Pod) snapshot
 		Requests: snapshot.Resources{names.GPUResource: int64(gpus.Len())},
 		Started:  h.Claim.CreationTimestamp.Time, Terminating: h.Left != "", GoneBy: h.LeftSince,
 	}
-	holder := snapshot.Holder{Pod: pod, GPUs: gpus, Basis: snapshot.Allocated, Claim: true}
+	holder := snapshot.Holder{Pod: pod, GPUs: gpus, Basis: snapshot.Allocated, StandIn: true}
 	if !h.Whole || sharers == nil {
 		return holder
 	}

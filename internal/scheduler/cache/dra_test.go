@@ -233,11 +233,11 @@ func TestTheGPUsOfAPodThatHasGoneAreLeavingUntilItsClaimIsGivenUp(t *testing.T) 
 	d := newDriven(t)
 	pod, claim := d.submit("pod", 2, lab.BoundTo("node"))
 	d.store(allocated(claim, "pod", gpuNames(0, 1)))
-	if h := d.Snapshot().Node("node").Holder("pod"); h.Claim || h.GPUs != topology.SetOf(0, 1) {
+	if h := d.Snapshot().Node("node").Holder("pod"); h.StandIn || h.GPUs != topology.SetOf(0, 1) {
 		t.Fatalf("the holder is %+v", h)
 	}
 	d.Remove(pod)
-	if h := d.Snapshot().Node("node").Holder("pod"); !h.Claim || !h.Terminating {
+	if h := d.Snapshot().Node("node").Holder("pod"); !h.StandIn || !h.Terminating {
 		t.Fatalf("the holder is %+v", h)
 	}
 	d.wantFree(2, 3, 4, 5, 6, 7)
