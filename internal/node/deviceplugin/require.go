@@ -58,8 +58,8 @@ func (s *Server) withFreshPods(ctx context.Context, a ledger.Admission) ledger.A
 }
 
 // awaitAdmission returns the admission of an Allocate. Before an unlinked set it asks the API server, even if the pod
-// seems certain: the watch may show an earlier pod of the same name. It asks the kubelet only if a doubt would still
-// have the pod refused.
+// seems certain: the watch may show an earlier pod of the same name. It asks the kubelet only if the pod would still
+// be refused.
 func (s *Server) awaitAdmission(ctx context.Context, ids []string, runsOn unlinked) ledger.Admission {
 	a := s.Ledger.AwaitAllocate(ctx, ids, s.Aligned())
 	s.Changes.Await(ctx, func() bool { return s.LastNode() != nil || s.wouldSplit(a, runsOn) == "" })
@@ -67,8 +67,7 @@ func (s *Server) awaitAdmission(ctx context.Context, ids []string, runsOn unlink
 	if a.Call.Pods == nil && runsOn.forAny(a) {
 		a = s.withFreshPods(ctx, a)
 	}
-	refusedInDoubt := !a.Certain && s.wouldSplit(a, runsOn) != ""
-	if refusedInDoubt && a.Call.Listing == nil {
+	if a.Call.Listing == nil && s.wouldSplit(a, runsOn) != "" {
 		// If a pod has just ended, this listing makes the kubelet forget the allocation. The ledger does not forget
 		// it, so that does less harm than to fail the wrong pod.
 		listing, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastListingTime)

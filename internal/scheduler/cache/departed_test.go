@@ -104,7 +104,7 @@ func TestAReservationLeavesAHolderThatLingersForGood(t *testing.T) {
 		report := islands(t)
 		addHolder(report, "old", time.Now(), 0, 1, 2)
 		c.AddNode(fixture.Node("node"), report)
-		c.Add(bound("job", 3, 4, 5, 6), fixture.Pod("low", 8, fixture.Priority(-1)))
+		c.Add(fixture.On("456", fixture.StartedAgo(time.Hour)), fixture.Pod("low", 8, fixture.Priority(-1)))
 		if c.Schedule(t, fixture.Pod("waiter", 4)) {
 			t.Fatal("the waiter was bound")
 		}
