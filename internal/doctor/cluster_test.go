@@ -3,13 +3,9 @@ package doctor
 import (
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
-
-	"github.com/gpu-islands/gpu-islands/internal/snapshot"
-	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 func TestSchedulerSkew(t *testing.T) {
@@ -51,20 +47,6 @@ func TestASchedulerBelowTheLowestGoodPatchIsReported(t *testing.T) {
 		if got != want {
 			t.Errorf("%s: got %q (%s), want %q", tag, got, message, want)
 		}
-	}
-}
-
-func TestADeletedPodIsNamedOnceItShouldLongHaveStopped(t *testing.T) {
-	now := time.Now()
-	departed := func(name string, since time.Duration) snapshot.Holder {
-		pod := &snapshot.Pod{Namespace: "default", Name: name, Terminating: true, GoneBy: now.Add(-since)}
-		return snapshot.Holder{Pod: pod, GPUs: topology.SetOf(2, 3), Departed: true}
-	}
-	var found findings
-	holders := []snapshot.Holder{departed("recent", time.Second), departed("hung", time.Hour)}
-	found.checkDeparted(&snapshot.Snapshot{Now: now}, &snapshot.Node{Holders: holders})
-	if len(found.list) != 1 || !strings.Contains(found.list[0].Message, "default/hung") {
-		t.Errorf("found %v", found.list)
 	}
 }
 

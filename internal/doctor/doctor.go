@@ -43,6 +43,7 @@ const (
 	Models    Check = "gpu-models"
 	Drivers   Check = "driver-versions"
 	SplitPods Check = "split-pods"
+	Waiting   Check = "waiting-pods"
 	Plugin    Check = "plugin"
 	Scheduler Check = "scheduler"
 	Runtime   Check = "runtime"
@@ -56,7 +57,7 @@ const (
 // Checks lists them all.
 var Checks = []Check{
 	Hops, Links, PCIe, Fabric, Health, FarNICs, PortDown, PortSlow, Models, Drivers, SplitPods,
-	Plugin, Scheduler, Runtime, Gates, DRA, Count, Bandwidth, Matrix,
+	Waiting, Plugin, Scheduler, Runtime, Gates, DRA, Count, Bandwidth, Matrix,
 }
 
 // Finding is one thing to know.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -105,6 +106,9 @@ func TestTranscripts(t *testing.T) {
 	w.addTroubledPods()
 	w.transcripts("troubled", users...)
 
+	w.awaitDoctor("pod default/crowded has waited") // it is the last to have come
+	w.transcripts("stuck", users...)
+
 	w.kubectl("delete", "pod", "train", "patient") // they would move to the nodes that follow
 	w.addHostileObjects()
 	w.transcripts("hostile", users...)
@@ -164,6 +168,17 @@ func (w world) run(pod *corev1.Pod) {
 func (w world) park(pod *corev1.Pod) {
 	_, err := w.AwaitTurnedAway(w.t.Context(), w.create(pod), "nodes are available")
 	w.must(err)
+}
+
+// awaitDoctor waits until doctor says the words.
+func (w world) awaitDoctor(words string) {
+	w.must(lab.Until(w.t.Context(), func() error {
+		out, err := lab.Output(w.t.Context(), w.Command("kubectl-islands"), "doctor", "--kubeconfig", w.Kubeconfig)
+		if said := fmt.Sprint(out, err); !strings.Contains(said, words) { // a fault ends it with an error
+			return fmt.Errorf("no %q in: %s", words, said)
+		}
+		return nil
+	}))
 }
 
 func (w world) addBusyNodes() {

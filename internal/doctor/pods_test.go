@@ -1,0 +1,78 @@
+package doctor
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gpu-islands/gpu-islands/internal/explain"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+func stallOf(waited time.Duration, down bool, nodes ...string) explain.Stall {
+	pod := &snapshot.Pod{Namespace: "default", Name: "web-1", Request: snapshot.Request{GPUs: 4}}
+	return explain.Stall{Pod: pod, Waiting: 1, Since: time.Time{}.Add(-waited), Idle: 6, Nodes: nodes, Down: down}
+}
+
+func TestHowMuchAWaitBesideIdleGPUsMatters(t *testing.T) {
+	for name, test := range map[string]struct {
+		stall explain.Stall
+		want  Severity
+	}{
+		"a service is down":           {stallOf(time.Hour, true, "a"), Fault},
+		"a new one waits for links":   {stallOf(time.Minute, true, "a"), Warning},
+		"a job waits":                 {stallOf(time.Hour, false, "a"), Warning},
+		"the idle GPUs are scattered": {stallOf(time.Hour, false), Note},
+	} {
+		var found findings
+		found.checkStalls([]explain.Stall{test.stall}, time.Time{})
+		if len(found.list) != 1 || found.list[0].Severity != test.want {
+			t.Errorf("%s: found %v, want a %s", name, found.list, test.want)
+		}
+	}
+}
+
+func TestALongQueueHidesNoServiceThatIsDown(t *testing.T) {
+	stalls := slices.Repeat([]explain.Stall{stallOf(time.Hour, false, "a")}, 500)
+	var found findings
+	found.checkStalls(append(stalls, stallOf(time.Hour, true, "a")), time.Time{})
+	if len(found.list) != mostStalls+2 {
+		t.Fatalf("there are %d findings", len(found.list))
+	}
+	if found.list[mostStalls].Severity != Fault || !strings.HasSuffix(found.list[mostStalls+1].Message, ": 490") {
+		t.Errorf("the last findings are %v", found.list[mostStalls:])
+	}
+}
+
+func TestASplitServiceIsWarnedOfIfAnyNodeCouldLinkIt(t *testing.T) {
+	pairs, _ := topology.Preset("bridged-pairs")
+	for _, test := range []struct {
+		service bool
+		largest int
+		want    Severity
+	}{{true, 4, Warning}, {true, 2, Note}, {false, 4, Note}} {
+		pod := &snapshot.Pod{Name: "web-1", Request: snapshot.Request{Service: test.service}}
+		holder := snapshot.Holder{Pod: pod, GPUs: topology.SetOf(0, 1, 2, 3), Basis: snapshot.Allocated}
+		var found findings
+		found.checkSplitPods(&snapshot.Node{Topology: pairs, Holders: []snapshot.Holder{holder}}, test.largest)
+		if len(found.list) != 1 || found.list[0].Severity != test.want {
+			t.Errorf("%+v: found %v", test, found.list)
+		}
+	}
+}
+
+func TestADeletedPodIsNamedOnceItShouldLongHaveStopped(t *testing.T) {
+	now := time.Now()
+	departed := func(name string, since time.Duration) snapshot.Holder {
+		pod := &snapshot.Pod{Namespace: "default", Name: name, Terminating: true, GoneBy: now.Add(-since)}
+		return snapshot.Holder{Pod: pod, GPUs: topology.SetOf(2, 3), Departed: true}
+	}
+	var found findings
+	holders := []snapshot.Holder{departed("recent", time.Second), departed("hung", time.Hour)}
+	found.checkDeparted(&snapshot.Snapshot{Now: now}, &snapshot.Node{Holders: holders})
+	if len(found.list) != 1 || !strings.Contains(found.list[0].Message, "default/hung") {
+		t.Errorf("found %v", found.list)
+	}
+}
