@@ -18,7 +18,7 @@ import (
 func ReadCluster(
 	ctx context.Context, api client.Client, server discovery.ServerVersionInterface,
 ) ([]Machine, []Finding, error) {
-	cluster, err := explain.Read(ctx, api, "")
+	cluster, _, err := explain.ReadPlanned(ctx, api)
 	if errors.Is(err, explain.ErrNotInstalled) {
 		cluster, err = &explain.Cluster{}, nil
 	}

@@ -18,26 +18,37 @@ import (
 const (
 	// mostStalls is how many waiting workloads of one severity get a finding each.
 	mostStalls = 10
-	// downAfter is how long a service may wait whole before that is a fault. By default it waits a minute for links.
+	// downAfter is how long a service may be down. By default it waits a minute for links.
 	downAfter = 2 * time.Minute
+	// overdueAfter is how long any pod may wait by design. By default, a wait for links or a hold that gains nothing
+	// ends then.
+	overdueAfter = time.Hour
 )
+
+// severityOf says how much a wait beside idle GPUs matters.
+func severityOf(stall explain.Stall, waited time.Duration) Severity {
+	isDown := stall.Down && waited >= downAfter
+	switch {
+	case isDown && !stall.ByDesign:
+		return Fault
+	case isDown, !stall.ByDesign, waited > overdueAfter && len(stall.Nodes) > 0:
+		return Warning
+	}
+	return Note
+}
 
 // checkStalls reports the workloads that wait beside idle GPUs.
 func (f *findings) checkStalls(stalls []explain.Stall, now time.Time) {
 	counts := map[Severity]int{}
 	for _, stall := range stalls {
 		waited := now.Sub(stall.Since)
-		severity := Warning
-		idle := "although " + Some(stall.Nodes) + " would have enough that are idle"
+		severity := severityOf(stall, waited)
+		idle := "although enough are idle on " + Some(stall.Nodes)
 		remedy := fmt.Sprintf("See what would start it with: kubectl islands explain -n %s %s",
 			stall.Pod.Namespace, stall.Pod.Name)
-		switch {
-		case len(stall.Nodes) == 0:
-			severity = Note
+		if len(stall.Nodes) == 0 {
 			idle = fmt.Sprintf("although %d are idle, since no node has enough of those", stall.Idle)
 			remedy = "See whether moves would gather them with: kubectl islands defrag"
-		case stall.Down && waited >= downAfter:
-			severity = Fault
 		}
 		counts[severity]++
 		if counts[severity] > mostStalls {
@@ -74,21 +85,20 @@ func largestLinked(nodes ...*snapshot.Node) (largest int) {
 // checkSplitPods reports the node's pods that run split. A job is warned of if this node could link it. A service
 // stays split for good, so it is warned of if any node could; largest is the most GPUs that one can link.
 func (f *findings) checkSplitPods(n *snapshot.Node, largest int) {
-	const (
-		require = "the annotation " + names.PolicyAnnotation + "=require"
-		movable = "the annotation " + names.MovableAnnotation + "=true"
-	)
+	const require = "the annotation " + names.PolicyAnnotation + "=require"
 	byName := func(a, b snapshot.Holder) int { return strings.Compare(a.Key(), b.Key()) }
 	for _, h := range slices.SortedFunc(slices.Values(n.Holders), byName) {
-		if h.Basis != snapshot.Allocated || h.StandIn || n.Topology.Quality(h.GPUs) != topology.Split {
+		if h.Basis != snapshot.Allocated || h.StandIn || h.Terminating || n.Topology.Quality(h.GPUs) != topology.Split {
 			continue
 		}
 		runs := fmt.Sprintf("pod %s runs on %s", h.Key(), describe.Set(n.Topology, h.GPUs))
 		switch {
 		case h.Service && h.GPUs.Len() <= largest:
-			f.add(Warning, SplitPods, "service "+runs+", and stays there until it is replaced",
-				"Give its pod template "+movable+", to have it moved once NVLinked GPUs are free. With "+require+
-					", its pods wait for those.")
+			remedy := "Give its pod template " + require + ", to have its pods wait for NVLinked GPUs."
+			if h.MayMove {
+				remedy = "It is movable, and moves once NVLinked GPUs are free that no waiting pod can use."
+			}
+			f.add(Warning, SplitPods, "service "+runs, remedy)
 		case h.GPUs.Len() <= largestLinked(n):
 			f.add(Warning, SplitPods, runs, "Create it again with "+require+", to have it wait for NVLinked GPUs.")
 		default:
@@ -101,8 +111,8 @@ func (f *findings) checkSplitPods(n *snapshot.Node, largest int) {
 // checkDeparted names the deleted pods whose processes should long have ended.
 func (f *findings) checkDeparted(s *snapshot.Snapshot, n *snapshot.Node) {
 	for _, h := range n.Holders {
-		if h.Departed && s.Stuck(h.Pod) {
-			message := fmt.Sprintf("the deleted pod %s still has processes, and keeps GPUs %s", h.Key(), h.GPUs)
+		if h.Departed && s.Stuck(h.Pod) && n.Fault == "" { // a plugin that has stopped tells of no end
+			message := fmt.Sprintf("pod %s still has processes, and keeps GPUs %s", h.Key(), h.GPUs)
 			f.add(Warning, Health, message,
 				"Look for them on the node, in the cgroup of pod "+string(h.ID)+". If they cannot be killed, reboot.")
 		}

@@ -16,15 +16,23 @@ func stallOf(waited time.Duration, down bool, nodes ...string) explain.Stall {
 	return explain.Stall{Pod: pod, Waiting: 1, Since: time.Time{}.Add(-waited), Idle: 6, Nodes: nodes, Down: down}
 }
 
+func byDesign(stall explain.Stall) explain.Stall {
+	stall.ByDesign = true
+	return stall
+}
+
 func TestHowMuchAWaitBesideIdleGPUsMatters(t *testing.T) {
 	for name, test := range map[string]struct {
 		stall explain.Stall
 		want  Severity
 	}{
 		"a service is down":           {stallOf(time.Hour, true, "a"), Fault},
-		"a new one waits for links":   {stallOf(time.Minute, true, "a"), Warning},
-		"a job waits":                 {stallOf(time.Hour, false, "a"), Warning},
-		"the idle GPUs are scattered": {stallOf(time.Hour, false), Note},
+		"it is down behind a hold":    {byDesign(stallOf(time.Hour, true, "a")), Warning},
+		"a new one waits for links":   {byDesign(stallOf(time.Minute, true, "a")), Note},
+		"a job waits":                 {stallOf(time.Minute, false, "a"), Warning},
+		"a job waits for links":       {byDesign(stallOf(time.Hour, false, "a")), Note},
+		"it has for hours":            {byDesign(stallOf(2*time.Hour, false, "a")), Warning},
+		"the idle GPUs are scattered": {byDesign(stallOf(2*time.Hour, false)), Note},
 	} {
 		var found findings
 		found.checkStalls([]explain.Stall{test.stall}, time.Time{})

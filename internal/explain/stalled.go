@@ -9,10 +9,12 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/plan"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
-// startsWithin is how long a pod may take to get GPUs that are free for it: kube-scheduler's back-off, and our own time.
+// startsWithin is how long a pod may take to get GPUs that are free for it. Most of that is kube-scheduler's back-off.
 const startsWithin = 15 * time.Second
 
 // Stall is a workload whose pods wait beside idle GPUs.
@@ -27,12 +29,14 @@ type Stall struct {
 	Idle int
 	// Nodes are those of them that have enough for the pod. Without any, the idle GPUs are scattered.
 	Nodes []string
+	// ByDesign is true if it waits for links, for its gang, or because the GPUs are held for pods that are ahead of it.
+	ByDesign bool
 	// Down is true if the pod is a service's, and no pod of that service has a node.
 	Down bool
 }
 
 // Stalls returns the workloads that wait although as many GPUs are idle as one of their pods asks for.
-// The longest wait comes first.
+// The longest wait comes first. It needs [ReadPlanned].
 func (c *Cluster) Stalls() []Stall {
 	placed := map[snapshot.WorkloadID]bool{}
 	for _, n := range c.Nodes {
@@ -42,13 +46,18 @@ func (c *Cluster) Stalls() []Stall {
 	}
 	var stalls []Stall
 	for _, stall := range c.waitingWorkloads() {
+		isHeld := true
 		for _, n := range c.Nodes {
-			idle := idleFor(stall.Pod, n)
-			stall.Idle += idle
-			if idle >= stall.Pod.GPUs {
+			if n.Fault != "" || stall.Pod.Unmet != nil && stall.Pod.Unmet(n) != "" {
+				continue
+			}
+			stall.Idle += n.FreeCount()
+			if n.FreeCount() >= stall.Pod.GPUs {
 				stall.Nodes = append(stall.Nodes, n.Name)
+				isHeld = isHeld && n.FreeCount()-heldForOthers(n, stall.Pod) < stall.Pod.GPUs
 			}
 		}
+		stall.ByDesign = stall.ByDesign || isHeld
 		stall.Down = stall.Pod.Service && stall.Pod.Workload != "" && !placed[stall.Pod.Workload]
 		if stall.Idle >= stall.Pod.GPUs {
 			stalls = append(stalls, stall)
@@ -57,18 +66,50 @@ func (c *Cluster) Stalls() []Stall {
 	return stalls
 }
 
-// waitingWorkloads groups the GPU pods that have had time to start by their owners and shapes, the longest wait first.
-// A pod with a scheduling gate does not wait for GPUs yet.
-func (c *Cluster) waitingWorkloads() []Stall {
-	var pods []Stall
+// heldForOthers counts the node's free GPUs that are reserved for other pods.
+func heldForOthers(n *snapshot.Node, pod *snapshot.Pod) int {
+	var held topology.Set
+	for _, r := range n.Reservations {
+		if r.Owner.ID != pod.ID {
+			held |= r.GPUs
+		}
+	}
+	return (held & n.Free).Len()
+}
+
+// waitingPods returns the GPU pods that have had time to start. It leaves out those whose turn has come, and those
+// that a scheduling gate holds or has held until just now.
+func (c *Cluster) waitingPods() (pods []Stall) {
+	waiters := map[snapshot.PodID]plan.Waiter{}
+	for _, w := range c.planned.Queue {
+		waiters[w.Pending.ID] = w
+	}
 	for _, object := range c.unscheduled {
 		pod, need := c.cache.ReadClaims(object)
 		pod.GPUs += c.asksAlone(need)
-		since := waitsSince(object)
-		if pod.GPUs > 0 && !pod.Gated && c.Snapshot.Now.Sub(since) >= startsWithin {
-			pods = append(pods, Stall{Pod: pod, Since: since, Reason: reasonOf(object)})
+		condition := gpupod.Condition(object, corev1.PodScheduled)
+		stall := Stall{
+			Pod:   pod,
+			Since: cmp.Or(condition.LastTransitionTime, object.CreationTimestamp).Time,
+			Reason: cmp.Or(object.Annotations[names.QueueAnnotation], condition.Message,
+				"the scheduler "+object.Spec.SchedulerName+" has not tried it"),
+		}
+		w, isQueued := waiters[pod.ID]
+		if isQueued {
+			stall.Since = w.Pending.WaitingSince
+			stall.ByDesign = !w.Hopeless && (w.LinkedOnly || w.Gang != nil && !w.Gang.Started)
+		}
+		isGated := pod.Gated || condition.Reason == corev1.PodReasonSchedulingGated
+		if pod.GPUs > 0 && !isGated && !w.Reservation.Ready && c.Snapshot.Now.Sub(stall.Since) >= startsWithin {
+			pods = append(pods, stall)
 		}
 	}
+	return pods
+}
+
+// waitingWorkloads groups the waiting pods by their owners and shapes, the longest wait first.
+func (c *Cluster) waitingWorkloads() []Stall {
+	pods := c.waitingPods()
 	slices.SortFunc(pods, func(a, b Stall) int {
 		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Pod.Key(), b.Pod.Key()))
 	})
@@ -88,31 +129,4 @@ func (c *Cluster) waitingWorkloads() []Stall {
 		workloads[places[k]].Waiting++
 	}
 	return workloads
-}
-
-// waitsSince returns when the pod first found no node or, if no scheduler has tried it, when it was created.
-func waitsSince(pod *corev1.Pod) time.Time {
-	if condition, tried := gpupod.Unschedulable(pod); tried {
-		return condition.LastTransitionTime.Time
-	}
-	return pod.CreationTimestamp.Time
-}
-
-func reasonOf(pod *corev1.Pod) string {
-	return cmp.Or(
-		pod.Annotations[names.QueueAnnotation],
-		gpupod.Condition(pod, corev1.PodScheduled).Message,
-		"the scheduler "+pod.Spec.SchedulerName+" has not tried it",
-	)
-}
-
-// idleFor counts the node's GPUs that have no holder, unless the node is not for the pod.
-func idleFor(pod *snapshot.Pod, n *snapshot.Node) int {
-	switch {
-	case n.Fault != "", pod.Unmet != nil && pod.Unmet(n) != "":
-		return 0
-	case n.Allocator != nil:
-		return n.Free.Len()
-	}
-	return max(0, int(n.Allocatable[names.GPUResource]-n.Requested[names.GPUResource]))
 }

@@ -25,58 +25,73 @@ func refusedAgo(ago time.Duration) lab.PodOption {
 }
 
 func TestWhoWaitsBesideIdleGPUs(t *testing.T) {
-	old := refusedAgo(time.Hour)
+	type pods = []client.Object
+	old := refusedAgo(10 * time.Minute)
+	hungry := lab.WithCPUs(100)
 	web := fixture.OwnedBy("ReplicaSet", "web")
 	elsewhere := func(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{"pool": "other"} }
-	gated := func(pod *corev1.Pod) { pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "quota"}} }
 	untried := func(pod *corev1.Pod) {
 		pod.Spec.SchedulerName = "typo"
 		pod.CreationTimestamp = metav1.NewTime(time.Now().Add(-time.Hour))
 	}
+	ungated := func(pod *corev1.Pod) { pod.Status.Conditions[0].Reason = corev1.PodReasonSchedulingGated }
 	for name, test := range map[string]struct {
-		pods []client.Object
+		pods pods
 		want []string
 	}{
-		"a node has enough": {
-			[]client.Object{fixture.Pod("pod", 4, old)},
-			[]string{"pod x1 idle=7 [a] down=false: no room"},
+		"it lacks CPUs": {
+			pods{fixture.Pod("pod", 4, old, hungry)},
+			[]string{"pod x1 idle=7 [a] design=false down=false: no room"},
 		},
-		"they are scattered": {
-			[]client.Object{fixture.Pod("pod", 6, old)},
-			[]string{"pod x1 idle=7 [] down=false: no room"},
+		"it waits for links": {
+			pods{fixture.Pod("pod", 3, old, lab.On("b"))},
+			[]string{"pod x1 idle=3 [b] design=true down=false: no room"},
+		},
+		"the idle GPUs are scattered": {
+			pods{fixture.Pod("pod", 6, old)},
+			[]string{"pod x1 idle=7 [] design=true down=false: no room"},
+		},
+		"they are held for a pod ahead": {
+			pods{fixture.Pod("big", 8, old, lab.On("a"), fixture.Priority(9)), fixture.Pod("pod", 1, old, lab.On("a"))},
+			[]string{"pod x1 idle=4 [a] design=true down=false: no room"},
 		},
 		"no scheduler has its name": {
-			[]client.Object{fixture.Pod("pod", 1, untried)},
-			[]string{"pod x1 idle=7 [a b] down=false: the scheduler typo has not tried it"},
+			pods{fixture.Pod("pod", 1, untried)},
+			[]string{"pod x1 idle=7 [a b] design=false down=false: the scheduler typo has not tried it"},
 		},
 		"a service is down": {
-			[]client.Object{fixture.Pod("web-1", 4, web, refusedAgo(time.Minute)), fixture.Pod("web-2", 4, web, old)},
-			[]string{"web-2 x2 idle=7 [a] down=true: no room"},
+			pods{
+				fixture.Pod("web-1", 4, web, hungry, refusedAgo(time.Minute)),
+				fixture.Pod("web-2", 4, web, hungry, old),
+			},
+			[]string{"web-2 x2 idle=7 [a] design=false down=true: no room"},
 		},
 		"a service has a replica": {
-			[]client.Object{fixture.Pod("web-1", 4, web, old), fixture.At("b5", web)},
-			[]string{"web-1 x1 idle=6 [a] down=false: no room"},
+			pods{fixture.Pod("web-1", 4, web, hungry, old), fixture.At("b2", web)},
+			[]string{"web-1 x1 idle=6 [a] design=false down=false: no room"},
 		},
 		"its last replica terminates": {
-			[]client.Object{fixture.Pod("web-1", 4, web, old), fixture.At("b5", web, fixture.Terminating, finalized)},
-			[]string{"web-1 x1 idle=6 [a] down=true: no room"},
+			pods{fixture.Pod("web-1", 4, web, hungry, old), fixture.At("b2", web, fixture.Terminating, finalized)},
+			[]string{"web-1 x1 idle=6 [a] design=false down=true: no room"},
 		},
-		"too few are idle":     {[]client.Object{fixture.Pod("pod", 8, old)}, nil},
-		"it has just come":     {[]client.Object{fixture.Pod("pod", 4, refusedAgo(time.Second))}, nil},
-		"it wants other nodes": {[]client.Object{fixture.Pod("pod", 1, old, elsewhere)}, nil},
-		"a gate holds it":      {[]client.Object{fixture.Pod("pod", 1, untried, gated)}, nil},
-		"it asks for no GPU":   {[]client.Object{fixture.Pod("pod", 0, old)}, nil},
+		"its turn has come":      {pods{fixture.Pod("pod", 4, old)}, nil},
+		"too few are idle":       {pods{fixture.Pod("pod", 8, old)}, nil},
+		"it has just come":       {pods{fixture.Pod("pod", 4, hungry, refusedAgo(time.Second))}, nil},
+		"it was behind a gate":   {pods{fixture.Pod("pod", 4, hungry, old, fixture.WaitingSince(time.Now()))}, nil},
+		"its gate has just gone": {pods{fixture.Pod("pod", 4, hungry, old, ungated)}, nil},
+		"it wants other nodes":   {pods{fixture.Pod("pod", 1, old, elsewhere)}, nil},
+		"it asks for no GPU":     {pods{fixture.Pod("pod", 0, old)}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newServer(t, append(test.pods, fixture.At("a0123"), fixture.At("b01234"))...)
+			s := newServer(t, append(test.pods, fixture.At("a0123"), fixture.At("b01456"))...)
 			s.addNode("a", "two-islands")
 			s.addNode("b", "two-islands")
-			c, err := Read(t.Context(), s, "")
+			c, _, err := ReadPlanned(t.Context(), s)
 			lab.Must(t, err)
 			var got []string
 			for _, stall := range c.Stalls() {
-				got = append(got, fmt.Sprintf("%s x%d idle=%d %v down=%t: %s",
-					stall.Pod.Name, stall.Waiting, stall.Idle, stall.Nodes, stall.Down, stall.Reason))
+				got = append(got, fmt.Sprintf("%s x%d idle=%d %v design=%t down=%t: %s",
+					stall.Pod.Name, stall.Waiting, stall.Idle, stall.Nodes, stall.ByDesign, stall.Down, stall.Reason))
 			}
 			if diff := cmp.Diff(test.want, got); diff != "" {
 				t.Error(diff)
