@@ -15,7 +15,7 @@ import (
 	"github.com/gpu-islands/gpu-islands/internal/names"
 )
 
-// lastCall is how long the plugins go on serving for the pods that have stopped waiting for links.
+// lastCall bounds each wait for pods to start. All waits together leave 80 s of the hook's deadline for its work.
 const lastCall = 30 * time.Second
 
 // endWaits has the waiting pods take the best GPUs that our plugins have free. It sets their max-wait to zero, which
@@ -40,7 +40,7 @@ func (c remover) endWaits(ctx context.Context) error {
 			slog.Warn("ending a pod's wait", "pod", client.ObjectKeyFromObject(pod).String(), "error", err)
 		}
 	})
-	return c.awaitStarts(ctx, lastCall, mayStart)
+	return c.awaitStarts(ctx, mayStart)
 }
 
 // letPodsThrough switches placement off. It returns once no pod waits for us: each has been admitted on a node of
@@ -50,7 +50,7 @@ func (c remover) letPodsThrough(ctx context.Context) error {
 	if err := c.annotate(ctx, defaults, names.PassThroughAnnotation, "true"); err != nil {
 		return err
 	}
-	return c.awaitStarts(ctx, patience, needsUs)
+	return c.awaitStarts(ctx, needsUs)
 }
 
 // annotate does nothing if the object is gone.
@@ -60,8 +60,8 @@ func (c remover) annotate(ctx context.Context, object client.Object, key, value 
 }
 
 // awaitStarts waits until no pending pod matches.
-func (c remover) awaitStarts(ctx context.Context, limit time.Duration, matches func(*corev1.Pod) bool) error {
-	return await(ctx, "pods to be scheduled", limit, func(ctx context.Context) (bool, error) {
+func (c remover) awaitStarts(ctx context.Context, matches func(*corev1.Pod) bool) error {
+	return await(ctx, "pods to be scheduled", lastCall, func(ctx context.Context) (bool, error) {
 		waiting, err := c.pending(ctx, matches)
 		return len(waiting) == 0, err
 	})

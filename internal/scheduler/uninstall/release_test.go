@@ -237,7 +237,8 @@ func TestWhichPodsStopWaitingForLinksWhileThePluginsServe(t *testing.T) {
 				t.Errorf("%s has the annotations %v", pod.Name, pod.Annotations)
 			}
 			if c.has(c.plugin) != want.serves || c.passesThrough() {
-				t.Errorf("%s: the plugins serve: %t, placement is off: %t", pod.Name, c.has(c.plugin), c.passesThrough())
+				t.Errorf("%s: the plugins serve: %t, placement is off: %t",
+					pod.Name, c.has(c.plugin), c.passesThrough())
 			}
 			c.must(<-result)
 		})

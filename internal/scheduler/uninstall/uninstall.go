@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	// patience bounds a wait for pods, so that a dead scheduler or an unreachable node cannot block the rest.
+	// patience bounds a wait for pods to end, so that an unreachable node cannot block the rest.
 	patience     = time.Minute
 	pollInterval = 500 * time.Millisecond
 )

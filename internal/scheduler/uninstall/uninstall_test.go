@@ -153,10 +153,10 @@ func TestOnlyWhatIsOursIsRemovedAndARepeatIsHarmless(t *testing.T) {
 func TestWhichPodsKeepTheSchedulerAndThePlugins(t *testing.T) {
 	forLinks := unschedulable(names.MessagePrefix + "waiting for 4 NVLinked GPUs")
 	for pod, want := range map[*corev1.Pod]time.Duration{
-		pendingPod("not-yet-tried"):                            patience,
-		pendingPod("waits-for-links", forLinks):                patience,
-		pendingPod("waits-at-a-joined", elsewhere, forLinks):   patience,
-		pendingPod("not-yet-admitted", bound, elsewhere):       patience,
+		pendingPod("not-yet-tried"):                            lastCall,
+		pendingPod("waits-for-links", forLinks):                lastCall,
+		pendingPod("waits-at-a-joined", elsewhere, forLinks):   lastCall,
+		pendingPod("not-yet-admitted", bound, elsewhere):       lastCall,
 		pendingPod("admitted", bound, admitted):                0,
 		pendingPod("needs-no-plugin", bound, noGPUs):           0,
 		pendingPod("too-large", unschedulable("Insufficient")): 0,
