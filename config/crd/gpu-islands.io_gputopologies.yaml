@@ -267,9 +267,10 @@ spec:
                 items:
                   description: Holder is a pod with its GPUs.
                   properties:
-                    departedAt:
-                      description: DepartedAt is set once the pod has gone, as after
-                        a deletion by force. It stays a holder while it has processes.
+                    goneBy:
+                      description: |-
+                        GoneBy is set once the pod has been deleted by force, and is the end of its grace period.
+                        The pod stays a holder for as long as it has processes.
                       format: date-time
                       type: string
                     gpus:

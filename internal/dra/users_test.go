@@ -23,7 +23,7 @@ func (w *world) wantHoldings(want string) {
 	w.Helper()
 	var lines []string
 	for _, h := range w.Holdings(nodeName) {
-		line := fmt.Sprint(h.Claim.Name, " ", h.GPUs)
+		words := []string{fmt.Sprint(h.Claim.Name, " ", h.GPUs)}
 		for _, word := range []struct {
 			applies bool
 			text    string
@@ -32,10 +32,10 @@ func (w *world) wantHoldings(want string) {
 			{len(h.Pods) > 1, fmt.Sprint("sharers=", h.Pods)}, {h.Left != "", "left=" + string(h.Left)},
 		} {
 			if word.applies {
-				line += " " + word.text
+				words = append(words, word.text)
 			}
 		}
-		lines = append(lines, line)
+		lines = append(lines, strings.Join(words, " "))
 	}
 	if got := strings.Join(lines, "; "); got != want {
 		w.Errorf("the holdings are %q, want %q", got, want)

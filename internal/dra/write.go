@@ -155,7 +155,7 @@ func (s *State) Replace(w *Write, gpus topology.Set) error {
 }
 
 // Commit counts the write's devices as taken, unless another claim has one of them or they are promised to another
-// pod. A scheduler cannot tell: it knows neither another scheduler's writes in flight nor the GPUs that replace its own.
+// pod. A scheduler cannot tell: it knows neither another's writes in flight nor the GPUs that replace its own.
 func (s *State) Commit(w *Write, promised topology.Set) error {
 	if isLater(w.parts.Claim, w.Claim) {
 		return nil // it is going to end in a conflict, and no further version would end its hold

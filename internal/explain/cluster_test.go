@@ -2,6 +2,7 @@ package explain
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -118,11 +119,11 @@ func TestTheQueue(t *testing.T) {
 	s.addNode("a", "two-islands")
 	lines := func(queue *Queue) (lines []string) {
 		for _, w := range queue.Waiters {
-			line := fmt.Sprint(w.Place, " ", w.Name, " ", w.Hopeless)
+			words := []string{fmt.Sprint(w.Place, " ", w.Name, " ", w.Hopeless)}
 			for _, hold := range w.Holds {
-				line += fmt.Sprint(" ", hold.Kind, hold.GPUs, hold.Free)
+				words = append(words, fmt.Sprint(hold.Kind, hold.GPUs, hold.Free))
 			}
-			lines = append(lines, line)
+			lines = append(lines, strings.Join(words, " "))
 		}
 		return lines
 	}

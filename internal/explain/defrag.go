@@ -135,8 +135,10 @@ func (c *Cluster) blocked() []Blocked {
 	blocked := []Blocked{}
 	for _, n := range c.Nodes {
 		for _, h := range n.Holders {
-			reason := disruption.Immovable(c.Snapshot, n, h)
-			if reason != "" && c.pods[h.ID].Annotations[names.MovableAnnotation] == "true" {
+			if h.StandIn || c.pods[h.ID].Annotations[names.MovableAnnotation] != "true" {
+				continue
+			}
+			if reason := disruption.Immovable(c.Snapshot, n, h); reason != "" {
 				blocked = append(blocked, Blocked{h.Namespace, h.Name, reason})
 			}
 		}

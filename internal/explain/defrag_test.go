@@ -8,11 +8,13 @@ import (
 	"testing/synctest"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/scheduler/cache"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -100,5 +102,15 @@ func TestApplyFollowsTheExtenderAndLeavesNoRequest(t *testing.T) {
 				equal(t, "the request afterwards", s.request().ID, "")
 			})
 		})
+	}
+}
+
+func TestDefragPassesOverADeletedPodThatStillRuns(t *testing.T) {
+	report := fixture.Topology(t, "a", "two-islands")
+	report.Status.Holders = []v1alpha1.Holder{
+		{Namespace: "default", Name: "old", UID: "old", GPUs: []string{report.Spec.GPUs[0].UUID}, GoneBy: metav1.Now()},
+	}
+	if blocked := newServer(t, fixture.Node("a"), report).read().blocked(); len(blocked) > 0 {
+		t.Errorf("these are blocked: %v", blocked)
 	}
 }

@@ -21,11 +21,11 @@ func verdicts(e *Explanation) (lines []string) {
 			lines = append(lines, fmt.Sprint(v.Name, " ", v.Quality, " ", v.GPUs))
 			continue
 		}
-		line := v.Name + " refused"
+		words := []string{v.Name, "refused"}
 		for _, pod := range v.InTheWay {
-			line += " " + pod.Name
+			words = append(words, pod.Name)
 		}
-		lines = append(lines, line)
+		lines = append(lines, strings.Join(words, " "))
 	}
 	return lines
 }

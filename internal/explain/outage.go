@@ -116,7 +116,8 @@ func OutageOf(
 	onHost := part + " is not running on " + host + ", whose kube-scheduler leads: "
 	switch {
 	case len(pods) > 0 && !slices.ContainsFunc(pods, isReady):
-		return &Outage{NotReady, onHost + "its pod is not ready" + whyNotReady(pods) + ".", describePods, scheduler}, nil
+		message := onHost + "its pod is not ready" + whyNotReady(pods) + "."
+		return &Outage{NotReady, message, describePods, scheduler}, nil
 	case len(pods) == 0 && isNode(ctx, api, host): // or else the host's node may have another name
 		return &Outage{NoPods, onHost + "it has no pod there.", ifNoPods, scheduler}, nil
 	}

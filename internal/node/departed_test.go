@@ -30,7 +30,7 @@ func (r *rig) wantLingering(want topology.Set) {
 	var got topology.Set
 	for _, h := range r.ledger.Snapshot().Departed {
 		got |= r.store.GPUs().Set(h.GPUs...)
-		if h.DepartedAt.IsZero() {
+		if h.GoneBy.IsZero() {
 			r.t.Errorf("the departure of %s has no time", h.Name)
 		}
 	}
@@ -69,7 +69,7 @@ func TestAForceDeletedPodKeepsItsGPUsWhileItHasProcesses(t *testing.T) {
 				r = remove(r, old, dir)
 				r.followDeparted()
 
-				r.admit(r.bind("next", 2, promised(0, 1)), all, set(4, 5))
+				r.admit(r.bind("next", 2), all, set(4, 5))
 				time.Sleep(time.Hour)
 				r.wantLingering(set(0, 1, 2, 3))
 				r.running.Clear()
@@ -87,6 +87,28 @@ func TestAPodWithNoOthersGetsLingeringGPUsAndAnEvent(t *testing.T) {
 		defer r.within(0)()
 		r.admit(r.bind("bypass", 3), all, set(0, 2, 3))
 		r.wantEvents(names.ReasonStillInUse)
+	})
+}
+
+// An extender that is older than the plugin, or has heard nothing from it, promises such GPUs.
+func TestAPromiseOfLingeringGPUsIsKeptWithAnEvent(t *testing.T) {
+	withRig(t, func(_ *testing.T, r *rig) {
+		r.ledger.RemovePod(r.stubborn(set(0, 1)))
+		r.admit(r.bind("other", 2, promised(4, 5)), all, set(4, 5))
+		r.admit(r.bind("next", 4, require, promised(0, 1, 2, 3)), all&^set(4, 5), set(0, 1, 2, 3))
+		r.wantEvents(names.ReasonStillInUse)
+	})
+}
+
+func TestADepartedPodHasItsGracePeriod(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		old := r.stubborn(set(0, 1)).DeepCopy()
+		old.Spec.TerminationGracePeriodSeconds = new(int64(600))
+		r.setPod(old)
+		r.ledger.RemovePod(old)
+		if left := time.Until(r.ledger.Snapshot().Departed[0].GoneBy); left != 10*time.Minute {
+			t.Errorf("it has %v left", left)
+		}
 	})
 }
 
@@ -130,7 +152,7 @@ func TestAPodThatTheWatchShowsLateHasNotDeparted(t *testing.T) {
 		r.setPod(pod)
 		r.wantLingering(0)
 		r.wantHeld(pod, set(0, 1))
-		if at := r.ledger.Snapshot().Holders[0].DepartedAt; !at.IsZero() {
+		if at := r.ledger.Snapshot().Holders[0].GoneBy; !at.IsZero() {
 			r.t.Errorf("it departed at %v", at)
 		}
 	})

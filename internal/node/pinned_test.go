@@ -11,7 +11,7 @@ import (
 
 func TestAPodThatKueuePinnedKeepsRequireAtAdmission(t *testing.T) {
 	for name, setPolicy := range map[string]func(*rig){
-		"by the node": func(r *rig) { r.labelNode(names.Require) },
+		"by the node": func(r *rig) { r.labelNodeRequire() },
 		"by default":  func(r *rig) { r.server.DefaultPolicy = names.Require },
 	} {
 		t.Run(name, func(t *testing.T) {

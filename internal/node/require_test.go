@@ -34,8 +34,9 @@ func (r *rig) bindUnseen(name string, gpus int, options ...lab.PodOption) *corev
 	return pod
 }
 
-func (r *rig) labelNode(policy names.Policy) {
-	r.setNode(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{names.PolicyLabel: string(policy)}}})
+func (r *rig) labelNodeRequire() {
+	labels := map[string]string{names.PolicyLabel: string(names.Require)}
+	r.setNode(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: labels}})
 }
 
 // offer makes both of the kubelet's calls for a container that can get only these GPUs.
@@ -104,7 +105,7 @@ func TestASplitSetIsRefusedIfAndOnlyIfThePodMayBeRequire(t *testing.T) {
 		}, ""},
 		"no listing, and pods that are require by the node": {func(r *rig) {
 			r.listed = nil
-			r.labelNode(names.Require)
+			r.labelNodeRequire()
 			r.bind("pod", 2, prefer)
 			r.bind("plain", 2)
 		}, mayBeRequire},
@@ -133,7 +134,7 @@ func TestASplitSetIsRefusedIfAndOnlyIfThePodMayBeRequire(t *testing.T) {
 			r.list(r.bind("pod", 2, prefer), 0)
 		}, ""},
 		"the Node is deleted for a moment": {func(r *rig) {
-			r.labelNode(names.Require)
+			r.labelNodeRequire()
 			r.setNode(nil)
 			r.list(r.bind("pod", 2), 0)
 		}, isRequire},

@@ -72,7 +72,9 @@ func TestMembersGoApartWhereOnlyKubeSchedulerTakesTheirVictims(t *testing.T) {
 		running pods
 		wantOnA int
 	}{
-		"at the same cost": {pods{at("a0123", marked), at("a4567", marked), at("b0123", marked), at("b4567", marked)}, 1},
+		"at the same cost": {
+			pods{at("a0123", marked), at("a4567", marked), at("b0123", marked), at("b4567", marked)}, 1,
+		},
 		"but not at a higher one": {
 			pods{at("a0123", marked), at("a4567", marked), at("b01234567", marked, fixture.Priority(5))}, 2,
 		},

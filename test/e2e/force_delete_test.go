@@ -29,7 +29,7 @@ func TestAForceDeletedPodKeepsItsGPUsWhileItRuns(t *testing.T) {
 		must(t, cluster.Client.Delete(ctx, stubborn, client.GracePeriodSeconds(0)))
 		must(t, lab.Until(ctx, func() error {
 			status := report(t, n.name).Status
-			departed := func(h v1alpha1.Holder) bool { return h.UID == stubborn.UID && !h.DepartedAt.IsZero() }
+			departed := func(h v1alpha1.Holder) bool { return h.UID == stubborn.UID && !h.GoneBy.IsZero() }
 			if !slices.ContainsFunc(status.Holders, departed) || status.Summary.Free != 4 {
 				return fmt.Errorf("the status is %+v", status)
 			}

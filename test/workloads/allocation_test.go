@@ -182,7 +182,8 @@ func TestOurSchedulerAllocatesNoGPUWithoutAReview(t *testing.T) {
 	_, err = cluster.Kubectl(t.Context(), "--kubeconfig", kubeconfig, "--namespace", s.namespace,
 		"patch", "resourceclaim", claim.Name, "--subresource=status", "--type=merge", "--patch", string(patch))
 	refusal := fmt.Sprint(err)
-	if !strings.Contains(refusal, `failed calling webhook "claims.gpu-islands.io"`) || strings.Contains(refusal, token) {
+	const failed = `failed calling webhook "claims.gpu-islands.io"`
+	if !strings.Contains(refusal, failed) || strings.Contains(refusal, token) {
 		t.Errorf("the write gets %s", refusal)
 	}
 }

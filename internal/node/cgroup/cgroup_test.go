@@ -22,7 +22,7 @@ func TestOnlyAPodWithProcessesCounts(t *testing.T) {
 	}{
 		"v2 with systemd":    {files{v2: "", slice + "/cgroup.events": busy}, true},
 		"below a cgroupRoot": {files{v2: "", "kubelet.slice/" + slice + "/cgroup.events": busy}, true},
-		"v2, an empty child": {files{v2: "", slice + "/cgroup.events": empty, slice + "/crio-1/cgroup.procs": ""}, false},
+		"v2, an empty child": {files{v2: "", slice + "/cgroup.events": empty, slice + "/c/cgroup.procs": ""}, false},
 		"v1 with cgroupfs":   {files{v1 + "/pids.current": "3\n", v1 + "/1f/cgroup.procs": ""}, true},
 		"v1, an empty child": {files{v1 + "/pids.current": "0\n", v1 + "/crio-1/cgroup.procs": ""}, false},
 		"nothing is mounted": {nil, false},

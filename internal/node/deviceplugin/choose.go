@@ -26,7 +26,6 @@ func (s *Server) choose(c ledger.Call, a ledger.Admission) []string {
 		if s.Aligned() {
 			reachable = usable // under the Topology Manager, a later container may be offered GPUs that this one is not
 		}
-		reachable &^= state.Set(state.lingering()...)
 		if gpupod.HandWritten(pod) { // it may have been edited since it was bound, so other promises outrank it
 			reachable &^= state.promised(a, func(other *corev1.Pod) bool { return !gpupod.HandWritten(other) })
 		}

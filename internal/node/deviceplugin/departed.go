@@ -25,7 +25,7 @@ func (s *Server) warnOfDeparted(pod *corev1.Pod, ids []string) {
 		if len(both) == 0 {
 			continue
 		}
-		given := fmt.Sprintf("was given %s, on which the deleted pod %s still runs. The kubelet offered no others",
+		given := fmt.Sprintf("was given %s, on which the deleted pod %s still runs",
 			strings.Join(both, ", "), h.Key())
 		if pod == nil {
 			s.Events.Warn(names.ReasonStillInUse, "A pod that could not be identified in time "+given)

@@ -2,8 +2,10 @@ package ledger
 
 import (
 	"context"
+	"math"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
@@ -16,11 +18,19 @@ const departedInterval = 250 * time.Millisecond
 func (l *Ledger) dropHolders(gone func(Holder) bool) {
 	for uid, h := range l.holders {
 		if gone(h) {
-			h.DepartedAt = time.Now()
+			h.GoneBy = time.Now().Add(gracePeriod(l.pods[h.Key()]))
 			l.departed[uid] = h
 			delete(l.holders, uid)
 		}
 	}
+}
+
+// gracePeriod is how long the kubelet lets a deleted pod's containers run on. The pod is nil if it is not known.
+func gracePeriod(pod *corev1.Pod) time.Duration {
+	if pod == nil || pod.Spec.TerminationGracePeriodSeconds == nil {
+		return corev1.DefaultTerminationGracePeriodSeconds * time.Second
+	}
+	return time.Duration(min(*pod.Spec.TerminationGracePeriodSeconds, math.MaxInt32)) * time.Second
 }
 
 // FollowDeparted calls [Ledger.ForgetStopped] at each departure, and then at intervals, until ctx ends.

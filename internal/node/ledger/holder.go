@@ -44,8 +44,8 @@ type Holder struct {
 	Reusable []string `json:"reusable,omitempty"`
 	// Listed is true if the kubelet's listing must show a GPU for as long as the pod holds any.
 	Listed bool `json:"listed,omitempty"`
-	// DepartedAt is when a departed holder was found to have gone.
-	DepartedAt time.Time `json:"departedAt,omitzero"`
+	// GoneBy is the end of a departed holder's grace period.
+	GoneBy time.Time `json:"goneBy,omitzero"`
 }
 
 // Key returns the pod's name.

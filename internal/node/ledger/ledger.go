@@ -110,7 +110,7 @@ func (l *Ledger) SetPod(pod *corev1.Pod) {
 	}
 	isNew := l.pods[name] == nil || l.pods[name].UID != pod.UID
 	if h, departed := l.departed[pod.UID]; departed && isNew {
-		h.DepartedAt = time.Time{}
+		h.GoneBy = time.Time{}
 		l.holders[pod.UID] = h // it was taken for gone because the watch was behind
 		delete(l.departed, pod.UID)
 	}
@@ -120,8 +120,8 @@ func (l *Ledger) SetPod(pod *corev1.Pod) {
 // RemovePod frees the GPUs of a pod that is gone.
 func (l *Ledger) RemovePod(pod *corev1.Pod) {
 	defer l.edit()()
-	delete(l.pods, client.ObjectKeyFromObject(pod))
 	l.release(pod)
+	delete(l.pods, client.ObjectKeyFromObject(pod))
 }
 
 func (l *Ledger) release(pod *corev1.Pod) {

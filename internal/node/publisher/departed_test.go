@@ -14,10 +14,10 @@ import (
 func TestADepartedHolderIsPublishedUnlessThePluginObserves(t *testing.T) {
 	at := time.Unix(1000, 0)
 	s := twoIslands(t)
-	s.Departed = []ledger.Holder{{Name: "old", GPUs: []string{uuid(4)}, DepartedAt: at}}
+	s.Departed = []ledger.Holder{{Name: "old", GPUs: []string{uuid(4)}, GoneBy: at}}
 	status := Publisher{}.status(s)
 	holders := status.Holders
-	if len(holders) != 2 || !holders[0].DepartedAt.IsZero() || !holders[1].DepartedAt.Time.Equal(at) {
+	if len(holders) != 2 || !holders[0].GoneBy.IsZero() || !holders[1].GoneBy.Time.Equal(at) {
 		t.Errorf("the holders are %v", holders)
 	}
 	if status.Summary.Free != 5 {

@@ -45,7 +45,7 @@ func (p Publisher) status(s deviceplugin.State) v1alpha1.GPUTopologyStatus {
 	for _, h := range holders {
 		if held := s.Set(h.GPUs...); held != 0 {
 			holder := v1alpha1.Holder{Namespace: h.Namespace, Name: h.Name, UID: h.UID, GPUs: t.UUIDs(held)}
-			holder.DepartedAt = metav1.NewTime(h.DepartedAt).Rfc3339Copy()
+			holder.GoneBy = metav1.NewTime(h.GoneBy).Rfc3339Copy()
 			status.Holders = append(status.Holders, holder)
 			free &^= held
 		}

@@ -50,7 +50,7 @@ type Cache struct {
 	// outlasts the service pod which has left them.
 	reservedOn map[snapshot.PodID][]string
 	vacated    map[string]bool
-	// forcedOn has the nodes with a recent deletion by force.
+	// forcedOn has the nodes with holders that were deleted by force.
 	forcedOn map[string]bool
 	// spentRoom has, for gangs that have gone without ever being whole, when their room ran out.
 	spentRoom map[snapshot.GangID]time.Time

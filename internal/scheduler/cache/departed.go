@@ -1,12 +1,12 @@
 package cache
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
@@ -16,44 +16,71 @@ import (
 // pluginNotices is how long a plugin may take to publish a deletion by force. One that says nothing by then is gone.
 const pluginNotices = 10 * time.Second
 
-// departure is the end of a holder's pod, whose processes may run on.
-type departure struct {
-	id   snapshot.PodID
-	name types.NamespacedName
-	at   time.Time
-}
-
-// isForced reports whether the pod is being deleted without a grace period, while its containers run.
+// isForced reports whether the pod is being deleted without a grace period, and has not ended.
 func isForced(object *corev1.Pod) bool {
 	grace := object.DeletionGracePeriodSeconds
-	if grace == nil || *grace > 0 {
-		return false
-	}
-	runs := func(container corev1.ContainerStatus) bool { return container.State.Running != nil }
-	return object.Status.Phase == corev1.PodRunning || slices.ContainsFunc(object.Status.InitContainerStatuses, runs)
+	ended := object.Status.Phase == corev1.PodSucceeded || object.Status.Phase == corev1.PodFailed
+	return grace != nil && *grace == 0 && !ended
 }
 
-// noteForced keeps the GPUs of a holder that was deleted by force until its plugin has had time to tell of it.
+// departedPod stands for a deleted pod whose processes may still run. It is known only by its name, so it is no victim.
+func departedPod(id snapshot.PodID, namespace, name string, goneBy time.Time) *snapshot.Pod {
+	return &snapshot.Pod{
+		ID: id, Namespace: namespace, Name: name + " (deleted)", Request: snapshot.Request{Priority: math.MaxInt32},
+		Terminating: true, GoneBy: goneBy,
+	}
+}
+
+// noteForced remembers a holder that was deleted by force, with what a [snapshot.Snapshot.Handover] needs of it.
 func (c *Cache) noteForced(last *Pod) {
 	parts := c.nodes[last.node]
 	if !last.forced || parts == nil || parts.topology == nil || parts.topology.held[last.pod.ID] == 0 {
 		return
 	}
-	name := types.NamespacedName{Namespace: last.Namespace, Name: last.Name}
-	c.edit(last.node).forced = append(parts.forced, departure{last.pod.ID, name, time.Now()})
+	if parts.topology.devices.Observed { // another plugin keeps no GPUs back
+		return
+	}
+	pod := departedPod(last.pod.ID, last.Namespace, last.Name, time.Now().Add(pluginNotices))
+	pod.Priority = last.pod.Priority
+	pod.Preempted = last.pod.Preempted
+	pod.Service = last.pod.Service
+	pod.Workload = last.pod.Workload
+	pod.Requests = last.pod.Requests
+	pod.HostPorts = last.pod.HostPorts
+	if parts.forced == nil {
+		parts.forced = map[snapshot.PodID]*snapshot.Pod{}
+	}
+	c.edit(last.node).forced[pod.ID] = pod
 	c.forcedOn[last.node] = true
 }
 
-// expireForced forgets the deletions for which the plugin has had its time.
+// releaseForced forgets the pods that were deleted by force, and that a new GPUTopology no longer lists.
+func (c *Cache) releaseForced(next *Topology) {
+	parts := c.nodes[next.Name]
+	if parts == nil {
+		return
+	}
+	for id := range parts.forced {
+		if next.held[id] == 0 {
+			c.keepForReplacement(next.Name, id)
+			delete(c.edit(next.Name).forced, id)
+		}
+	}
+}
+
+// expireForced forgets the deletions of which the plugin has not told in time.
 func (c *Cache) expireForced(now time.Time) {
-	isOver := func(d departure) bool { return now.Sub(d.at) >= pluginNotices }
 	for node := range c.forcedOn {
 		parts := c.nodes[node]
-		if parts != nil && slices.ContainsFunc(parts.forced, isOver) {
-			c.edit(node).forced = slices.DeleteFunc(parts.forced, isOver)
-		}
 		if parts == nil || len(parts.forced) == 0 {
 			delete(c.forcedOn, node)
+			continue
+		}
+		for id, pod := range parts.forced {
+			told := parts.topology != nil && parts.topology.departed[id] != nil
+			if !told && !now.Before(pod.GoneBy) {
+				delete(c.edit(node).forced, id)
+			}
 		}
 	}
 }
@@ -61,22 +88,27 @@ func (c *Cache) expireForced(now time.Time) {
 // lingering returns a terminating stand-in for each deleted pod that the plugin still lists as a holder.
 // It leaves out the GPUs that are taken, since the kubelet may have given them to another pod.
 func (parts nodeParts) lingering(n *snapshot.Node, taken topology.Set) (standIns []snapshot.Holder) {
-	if n.Topology == nil || parts.topology.devices.Observed {
+	if n.Topology == nil || len(parts.topology.departed)+len(parts.forced) == 0 {
 		return nil
 	}
-	for _, d := range slices.Concat(parts.topology.departed, parts.forced) {
-		gpus := parts.topology.held[d.id] &^ taken
+	pods := map[snapshot.PodID]*snapshot.Pod{}
+	maps.Copy(pods, parts.topology.departed)
+	maps.Copy(pods, parts.forced)
+	for _, id := range slices.Sorted(maps.Keys(pods)) {
+		gpus := parts.topology.held[id] &^ taken
 		if gpus == 0 {
 			continue
 		}
 		taken |= gpus
-		pod := &snapshot.Pod{
-			ID: d.id, Namespace: d.name.Namespace, Name: d.name.Name,
-			Request:  snapshot.Request{GPUs: gpus.Len(), Priority: math.MaxInt32},
-			Requests: snapshot.Resources{names.GPUResource: int64(gpus.Len())},
-			Started:  d.at, Terminating: true, GoneBy: d.at,
+		pod := *pods[id]
+		pod.GPUs = gpus.Len()
+		pod.Requests = snapshot.Resources{}
+		pod.Requests.Add(pods[id].Requests)
+		pod.Requests[names.GPUResource] = int64(pod.GPUs)
+		if told := parts.topology.departed[id]; told != nil {
+			pod.GoneBy = told.GoneBy
 		}
-		standIn := snapshot.Holder{Pod: pod, GPUs: gpus, Basis: snapshot.Allocated, StandIn: true, Departed: true}
+		standIn := snapshot.Holder{Pod: &pod, GPUs: gpus, Basis: snapshot.Allocated, StandIn: true, Departed: true}
 		standIns = append(standIns, standIn)
 	}
 	return standIns

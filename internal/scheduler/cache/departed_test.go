@@ -13,9 +13,9 @@ import (
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 )
 
-func addHolder(report *v1alpha1.GPUTopology, name string, departedAt time.Time, gpus ...int) {
+func addHolder(report *v1alpha1.GPUTopology, name string, goneBy time.Time, gpus ...int) {
 	holder := v1alpha1.Holder{Namespace: "default", Name: name, UID: types.UID(name)}
-	holder.DepartedAt = metav1.NewTime(departedAt)
+	holder.GoneBy = metav1.NewTime(goneBy)
 	for _, i := range gpus {
 		holder.GPUs = append(holder.GPUs, report.Spec.GPUs[i].UUID)
 	}
@@ -47,7 +47,8 @@ func TestAForceDeletedPodsGPUsAreTakenUntilThePluginLetsGo(t *testing.T) {
 			time.Sleep(after)
 			s := c.Snapshot()
 			n := s.Node("node")
-			if len(n.Holders) != 1 || n.Holders[0].Key() != "default/old" || s.TerminatingGPUs(n).String() != "0-3" {
+			isNamed := len(n.Holders) == 1 && n.Holders[0].Key() == "default/old (deleted)"
+			if !isNamed || s.TerminatingGPUs(n).String() != "0-3" {
 				t.Fatalf("after %v, the holders are %v", after, n.Holders)
 			}
 		}
@@ -120,4 +121,43 @@ func TestAReservationLeavesAHolderThatLingersForGood(t *testing.T) {
 		time.Sleep(3 * time.Minute)
 		wantReserved("4-7")
 	})
+}
+
+func TestAForceDeletedServicePodsSetGoesToItsReplacement(t *testing.T) {
+	for _, lingers := range []time.Duration{0, 30 * time.Second, 90 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			c := fixture.New(t)
+			web := fixture.OwnedBy("StatefulSet", "web")
+			old := fixture.On("0123", web)
+			held, told := islands(t), islands(t)
+			addHolder(held, string(old.UID), time.Time{}, 0, 1, 2, 3)
+			addHolder(told, string(old.UID), time.Now().Add(2*time.Minute), 0, 1, 2, 3)
+			c.AddNode(fixture.Node("node"), held)
+			c.AddNode(fixture.Node("b"), fixture.Topology(t, "b", "two-islands"))
+			c.Add(old, fixture.On("4567"), fixture.At("b01"), fixture.At("b45"))
+			job := fixture.Pod("job", 4)
+			c.Wait(job)
+			c.Plan()
+
+			fixture.Terminating(old)
+			old.DeletionGracePeriodSeconds = new(int64(0))
+			c.Remove(old)
+			c.AddNode(fixture.Node("node"), told)
+			replacement := fixture.Pod("replacement", 4, web)
+			c.Wait(replacement)
+			for end := time.Now().Add(lingers); time.Now().Before(end); time.Sleep(time.Second) {
+				c.Plan()
+				if c.Schedule(t, job) || c.Schedule(t, replacement) {
+					t.Fatalf("a pod was bound %v before the old one had stopped", time.Until(end))
+				}
+			}
+
+			c.AddNode(fixture.Node("node"), islands(t))
+			c.Plan()
+			if c.Schedule(t, job) || !c.Schedule(t, replacement) || replacement.Spec.NodeName != "node" {
+				t.Errorf("after %v, the job is on %q and the replacement on %q",
+					lingers, job.Spec.NodeName, replacement.Spec.NodeName)
+			}
+		})
+	}
 }

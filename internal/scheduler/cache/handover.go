@@ -13,9 +13,19 @@ func (c *Cache) vacate(last *Pod) {
 	if parts == nil || parts.pods[last.pod.ID] == nil || !last.pod.Service || parts.pods[last.pod.ID].pod.GPUs < 2 {
 		return
 	}
-	n := c.snapshot().Node(last.node)
-	r := c.last.Handover(n, n.Holder(last.pod.ID), time.Now())
-	if r.Exists() && !last.pod.Preempted {
+	if !last.pod.Preempted && parts.forced[last.pod.ID] == nil { // or else its stand-in keeps the set for now
+		c.keepForReplacement(last.node, last.pod.ID)
+	}
+}
+
+// keepForReplacement reserves the set of a holder that goes now, if it has a [snapshot.Snapshot.Handover].
+func (c *Cache) keepForReplacement(node string, id snapshot.PodID) {
+	n := c.snapshot().Node(node)
+	holder := n.Holder(id)
+	if holder.Pod == nil {
+		return
+	}
+	if r := c.last.Handover(n, holder, time.Now()); r.Exists() {
 		c.reserve(n.Name, ownedBy(r.Owner.ID), r)
 		c.vacated[n.Name] = true
 	}

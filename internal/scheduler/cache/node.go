@@ -98,8 +98,8 @@ type nodeParts struct {
 	allocator *allocator.Allocator
 	pods      map[snapshot.PodID]*Pod
 	binds     []*placement.Binding
-	// forced are the holders that were deleted by force of late, which the plugin may not have seen yet.
-	forced []departure
+	// forced are the holders that were deleted by force since this cache began, and whose processes may still run.
+	forced map[snapshot.PodID]*snapshot.Pod
 	// nominees are the pods that are nominated here.
 	nominees     []*snapshot.Pending
 	reservations []snapshot.Reservation

@@ -23,7 +23,7 @@ type Pod struct {
 	promise, requestedGPUs []string
 	// runsPlugin is true for a running pod that is labelled as the plugin's. It counts only if a GPUTopology names it.
 	live, runsPlugin bool
-	// forced is true if it is being deleted without a grace period, while its containers run.
+	// forced is true if it is being deleted without a grace period, and has not ended.
 	forced bool
 
 	// unschedulable is true if the status says so, and refused if it has the extender's words.
@@ -136,8 +136,8 @@ func (c *Cache) setPod(p *Pod) {
 // RemovePod frees a pod's GPUs.
 func (c *Cache) RemovePod(p *Pod) {
 	defer c.change()()
-	c.removePod(p)
 	c.noteForced(p)
+	c.removePod(p)
 	if c.dra != nil {
 		c.followDRA()
 	}

@@ -34,7 +34,7 @@ type Topology struct {
 	unhealthy topology.Set
 	held      map[snapshot.PodID]topology.Set
 	// departed are the holders whose pods the plugin knows to have gone.
-	departed []departure
+	departed map[snapshot.PodID]*snapshot.Pod
 }
 
 // TopologyOf reads a GPUTopology.
@@ -67,11 +67,12 @@ func TopologyOf(object *v1alpha1.GPUTopology) *Topology {
 	}
 	t.devices.Healthy &^= t.unhealthy | t.devices.Shared
 	t.held = make(map[snapshot.PodID]topology.Set, len(status.Holders))
+	t.departed = map[snapshot.PodID]*snapshot.Pod{}
 	for _, holder := range status.Holders {
-		t.held[snapshot.PodID(holder.UID)] |= t.lookup(holder.GPUs...)
-		if !holder.DepartedAt.IsZero() {
-			name := types.NamespacedName{Namespace: holder.Namespace, Name: holder.Name}
-			t.departed = append(t.departed, departure{snapshot.PodID(holder.UID), name, holder.DepartedAt.Time})
+		id := snapshot.PodID(holder.UID)
+		t.held[id] |= t.lookup(holder.GPUs...)
+		if !holder.GoneBy.IsZero() {
+			t.departed[id] = departedPod(id, holder.Namespace, holder.Name, holder.GoneBy.Time)
 		}
 	}
 	return t
@@ -86,6 +87,7 @@ func (t *Topology) lookup(uuids ...string) topology.Set {
 func (c *Cache) SetTopology(t *Topology) {
 	defer c.change()()
 	defer c.followLinks(t.Name)
+	c.releaseForced(t)
 	n := c.edit(t.Name)
 	if n.topology, n.allocator = t, nil; t.invalid != nil {
 		slog.Error("invalid GPUTopology; its node gets no GPU pods", "node", t.Name, "error", t.invalid)

@@ -70,7 +70,8 @@ func (c *Cache) Watch(ctx context.Context, api daemon.API, namespace string) (er
 	add(daemon.Watch(ctx, from, &corev1.PersistentVolume{}, c.SetVolume, c.RemoveVolume))
 	// Without DRA, only reviews wait for the claims, since a cluster need not serve them.
 	if c.allocations != nil {
-		synced, failed := daemon.Watch(ctx, from, &resourcev1.ResourceClaim{}, c.SetResourceClaim, c.RemoveResourceClaim)
+		claim := &resourcev1.ResourceClaim{}
+		synced, failed := daemon.Watch(ctx, from, claim, c.SetResourceClaim, c.RemoveResourceClaim)
 		c.allocationsSynced = synced
 		err = errors.Join(err, failed)
 	}
@@ -104,7 +105,7 @@ func (c *Cache) Watch(ctx context.Context, api daemon.API, namespace string) (er
 // watchRules finds out first which version of DeviceTaintRules the cluster serves, if any.
 func (c *Cache) watchRules(ctx context.Context, api daemon.API) (synced func() bool) {
 	var watching atomic.Pointer[func() bool]
-	start := func(ctx context.Context) (done bool, _ error) {
+	start := func(ctx context.Context) (done bool) {
 		rules, err := dra.ListRules(ctx, api.Client)
 		hasAll := func() bool { return true }
 		if rules != nil {
@@ -114,12 +115,17 @@ func (c *Cache) watchRules(ctx context.Context, api daemon.API) (synced func() b
 		}
 		if err != nil {
 			slog.Error("watching DeviceTaintRules", "error", err)
-			return false, nil
+			return false
 		}
 		watching.Store(&hasAll)
-		return true, nil
+		return true
 	}
-	go func() { _ = wait.PollUntilContextCancel(ctx, time.Second, true, start) }() // it fails only once ctx is done
+	go func() {
+		// It fails only once ctx is done.
+		_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+			return start(ctx), nil
+		})
+	}()
 	return func() bool { return watching.Load() != nil && (*watching.Load())() }
 }
 

@@ -52,12 +52,12 @@ func TestAMemberIsBoundToAnUncountedNodeOnlyWithAClaim(t *testing.T) {
 	api := r.Extender.api.Client
 	lab.Must(t, api.Create(t.Context(), pod))
 	filter(t, r, pod, "node")
-	if refusal := bind(t, r, pod, "node"); !strings.Contains(refusal, "all pods of its gang") {
+	if refusal := bind(t, r, pod); !strings.Contains(refusal, "all pods of its gang") {
 		t.Fatalf("without a claim, the refusal is %q", refusal)
 	}
 	pod.Status.ExtendedResourceClaimStatus = &corev1.PodExtendedResourceClaimStatus{ResourceClaimName: "made"}
 	lab.Must(t, api.Status().Update(t.Context(), pod))
-	if refusal := bind(t, r, pod, "node"); refusal != "" || len(r.api.written) != 1 {
+	if refusal := bind(t, r, pod); refusal != "" || len(r.api.written) != 1 {
 		t.Errorf("with a claim, the refusal is %q, after %d bindings", refusal, len(r.api.written))
 	}
 }

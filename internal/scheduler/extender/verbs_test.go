@@ -28,9 +28,9 @@ func filter(t *testing.T, r rig, pod *corev1.Pod, nodes ...string) extenderv1.Ex
 	return call[extenderv1.ExtenderFilterResult](t, r, "filter", extenderv1.ExtenderArgs{Pod: pod, NodeNames: &nodes})
 }
 
-func bind(t *testing.T, r rig, pod *corev1.Pod, node string) string {
+func bind(t *testing.T, r rig, pod *corev1.Pod) string {
 	t.Helper()
-	args := bindingArgs{PodNamespace: pod.Namespace, PodName: pod.Name, PodUID: pod.UID, Node: node}
+	args := bindingArgs{PodNamespace: pod.Namespace, PodName: pod.Name, PodUID: pod.UID, Node: "node"}
 	return call[bindingResult](t, r, "bind", args).Error
 }
 
@@ -99,7 +99,7 @@ func TestPrioritizePacks(t *testing.T) {
 func TestBindWritesThePromise(t *testing.T) {
 	r, pod := newRig(t, "node"), fixture.Pod("pod", 2)
 	filter(t, r, pod, "node")
-	if refusal := bind(t, r, pod, "node"); refusal != "" {
+	if refusal := bind(t, r, pod); refusal != "" {
 		t.Fatal(refusal)
 	}
 	got, want := r.api.written[0], fixture.Holder("pod", "node", []int{0, 1}).Annotations[names.GPUsAnnotation]
@@ -118,7 +118,7 @@ func TestOnlyABindThatSurelyFailedFreesItsGPUs(t *testing.T) {
 		r, pod := newRig(t, "node"), fixture.Pod("pod", 4)
 		r.api.err = err
 		filter(t, r, pod, "node")
-		if refusal := bind(t, r, pod, "node"); refusal == "" || r.Snapshot().Node("node").Free.Len() != free {
+		if refusal := bind(t, r, pod); refusal == "" || r.Snapshot().Node("node").Free.Len() != free {
 			t.Errorf("after %q, GPUs %s are free", refusal, r.Snapshot().Node("node").Free)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -174,13 +175,14 @@ func (j *judge) waitsForLinks(pod *snapshot.Pod) bool {
 // allFit reports whether the cluster could link all of the Workload's pods at once. It is given one of each pod set.
 func (j *judge) allFit(w *workload, pods []*snapshot.Pod) bool {
 	counts := make([]int, len(pods))
-	key := ""
+	var sets []string
 	for i, pod := range pods {
 		if pod != nil {
 			counts[i] = w.Spec.PodSets[i].least()
-			key += fmt.Sprintln(pod.Shape, counts[i])
+			sets = append(sets, fmt.Sprintln(pod.Shape, counts[i]))
 		}
 	}
+	key := strings.Join(sets, "")
 	if _, known := j.fits[key]; !known {
 		var all []*snapshot.Pod
 		for i, count := range counts {

@@ -164,9 +164,10 @@ type Holder struct {
 	// +listType=set
 	GPUs []string `json:"gpus"`
 
-	// DepartedAt is set once the pod has gone, as after a deletion by force. It stays a holder while it has processes.
+	// GoneBy is set once the pod has been deleted by force, and is the end of its grace period.
+	// The pod stays a holder for as long as it has processes.
 	// +optional
-	DepartedAt metav1.Time `json:"departedAt,omitzero"`
+	GoneBy metav1.Time `json:"goneBy,omitzero"`
 }
 
 // Count is a number of GPUs.
