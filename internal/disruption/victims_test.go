@@ -3,12 +3,16 @@ package disruption_test
 import (
 	"slices"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpu-islands/gpu-islands/internal/disruption"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
+	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
 	"github.com/gpu-islands/gpu-islands/test/fixture"
 	"github.com/gpu-islands/gpu-islands/test/lab"
 )
@@ -82,6 +86,37 @@ func TestWhomPreemptionTakes(t *testing.T) {
 		got := best["node"]
 		if !slices.Equal(got.Victims, test.want) || got.Violations != test.violations {
 			t.Errorf("%s: got %+v, want %v with %d violations", name, got, test.want, test.violations)
+		}
+	}
+}
+
+func TestNobodyIsPreemptedForGPUsThatADeletedPodIsLeaving(t *testing.T) {
+	for name, test := range map[string]struct {
+		policy  names.Policy
+		leaving []int
+		goneBy  time.Duration
+		victims int
+	}{
+		"it leaves a linked set":       {names.Require, []int{0, 1, 2, 3}, time.Minute, 0},
+		"stock would take a split one": {names.Auto, []int{0, 1, 4, 5}, time.Minute, 0},
+		"a split one is of no use":     {names.Require, []int{0, 1, 4, 5}, time.Minute, 1},
+		"it should have gone long ago": {names.Auto, []int{0, 1, 2, 3}, -time.Hour, 1},
+	} {
+		c := fixture.New(t, "b")
+		report := fixture.Topology(t, "a", "two-islands")
+		gone := v1alpha1.Holder{UID: "gone", GoneBy: metav1.NewTime(time.Now().Add(test.goneBy))}
+		for _, i := range test.leaving {
+			gone.GPUs = append(gone.GPUs, report.Spec.GPUs[i].UUID)
+		}
+		report.Status.Holders = []v1alpha1.Holder{gone}
+		c.AddNode(fixture.Node("a"), report)
+		rest := (0xff &^ topology.SetOf(test.leaving...)).Indexes()
+		c.Add(fixture.Holder("rest", "a", rest, fixture.Priority(100)), at("b01234567"))
+
+		cycle := c.Cycle(fixture.Pod("pod", 4, fixture.Priority(100), lab.WithPolicy(test.policy)))
+		proposals := map[string]disruption.Preemption{"b": {Victims: []snapshot.PodID{"b01234567"}}}
+		if best, _ := disruption.Preempt(cycle, proposals); len(best["b"].Victims) != test.victims {
+			t.Errorf("%s: the victims are %v, want %d", name, best, test.victims)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package disruption
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -57,13 +58,31 @@ func MayEvictNow(s *snapshot.Snapshot, pod *snapshot.Pending) bool {
 // NeedsNone reports whether the pod gets no victims for now, other than for links that it may have them for.
 func (v VictimSearch) NeedsNone() bool {
 	c := v.Cycle
-	return c.Snapshot.Budgets == nil || AwaitsPredecessor(c) || v.couldStart(c.WithoutLinks())
+	return c.Snapshot.Budgets == nil || AwaitsPredecessor(c) || awaitsDeparted(c) || v.couldStart(c.WithoutLinks())
+}
+
+// awaitsDeparted reports whether the pod fits on a node once the processes of deleted pods have ended there.
+// kube-scheduler sees no such pod. It would take more victims where it waits for one that is terminating.
+func awaitsDeparted(c *placement.Cycle) bool {
+	s := c.Snapshot
+	isDeparting := func(h snapshot.Holder) bool { return h.Departed && !s.Stuck(h.Pod) }
+	return !c.IsMember() && s.AnyNodeFor(c.Pod, func(n *snapshot.Node) bool {
+		if !slices.ContainsFunc(n.Holders, isDeparting) {
+			return false
+		}
+		goal := c
+		if c.Policy(n) != names.Require {
+			goal = c.WithoutLinks()
+		}
+		verdict := goal.Fit(goal.DevicesAfterTermination(n))
+		return verdict.Fits() && goal.Filter(n, snapshot.AfterTermination).OK()
+	})
 }
 
 // Run returns the choices of the least cost, in the order of their nodes, and the answer of [VictimSearch.NeedsNone].
 func (v VictimSearch) Run() (best []Choice, needsNone bool) {
 	c := v.Cycle
-	if c.Snapshot.Budgets == nil || AwaitsPredecessor(c) {
+	if c.Snapshot.Budgets == nil || AwaitsPredecessor(c) || awaitsDeparted(c) {
 		return nil, true
 	}
 	withoutLinks := c.WithoutLinks()
