@@ -97,7 +97,8 @@ func (c *Cluster) waitingPods() (pods []Stall) {
 		w, isQueued := waiters[pod.ID]
 		if isQueued {
 			stall.Since = w.Pending.WaitingSince
-			stall.ByDesign = !w.Hopeless && (w.LinkedOnly || w.Gang != nil && !w.Gang.Started)
+			isBlocked := w.Hopeless || w.Short != ""
+			stall.ByDesign = !isBlocked && (w.LinkedOnly || w.Gang != nil && !w.Gang.Started)
 		}
 		isGated := pod.Gated || condition.Reason == corev1.PodReasonSchedulingGated
 		if pod.GPUs > 0 && !isGated && !w.Reservation.Ready && c.Snapshot.Now.Sub(stall.Since) >= startsWithin {
