@@ -54,12 +54,16 @@ type Options struct {
 	MoreFlags []string
 }
 
-// Start returns a cluster whose API server is ready. If it fails, nothing is left running.
-func Start(ctx context.Context, programs Programs, dir string, options Options) (*Cluster, error) {
-	// The lab's own clients log each time that it stops something.
+// silenceClients discards what the lab's own clients log each time that it stops something. It acts only once, since
+// klog's logger may not be set while clients run.
+var silenceClients = sync.OnceFunc(func() {
 	klog.SetLogger(logr.Discard())
 	ctrllog.SetLogger(logr.Discard())
+})
 
+// Start returns a cluster whose API server is ready. If it fails, nothing is left running.
+func Start(ctx context.Context, programs Programs, dir string, options Options) (*Cluster, error) {
+	silenceClients()
 	c := &Cluster{Programs: programs, Dir: dir, addOns: map[string]*Process{}}
 	if err := c.startControlPlane(ctx, options); err != nil {
 		c.Stop()

@@ -108,7 +108,7 @@ func TestAnUninstallHandsAJobsWaitingPodsBackWithoutAFailure(t *testing.T) {
 	})
 	// In a cluster the webhook is gone before any pod is deleted. Here the switch has to reach it by then.
 	cluster.MustKubectl(s, "annotate", "configmap", "--namespace", lab.Namespace, names.DefaultsConfigMap,
-		names.PassThroughAnnotation+"=true")
+		"--overwrite", names.PassThroughAnnotation+"=true")
 	must(s, cluster.AwaitRouting(s.Context(), s.namespace, false))
 	must(s, uninstall.Run(s.Context(), s.hookClient(), lab.Namespace))
 	s.wantWaiting(map[string]int{corev1.DefaultSchedulerName: 8})
