@@ -115,6 +115,24 @@ func TestAMemberKeepsTheSetThatItsVictimHasLeft(t *testing.T) {
 	}
 }
 
+func TestAMemberWhoseVictimLeavesAFellowsSetGetsAnother(t *testing.T) {
+	for nominee := range 2 {
+		synctest.Test(t, func(t *testing.T) {
+			c := fixture.New(t, "node")
+			stays := on("0123")
+			c.Add(stays, on("4567", fixture.Terminating))
+			members := mixedGang([]int{4, 4}, fixture.Priority(10))
+			c.Wait(members...)
+			c.Plan() // the watch has shown the victim before the nomination
+			members[nominee].Status.NominatedNodeName = "node"
+			c.Add(members[nominee])
+			if got := evictAll(c, pods{stays}); got != "0123" {
+				t.Errorf("member %d was nominated, and the victims are %q", nominee, got)
+			}
+		})
+	}
+}
+
 func TestAGangThatHasLongHeldItsSetsTakesAllOfItsVictims(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := fixture.New(t, "a", "b", "c")

@@ -25,7 +25,7 @@ type victimResults struct {
 // victims that only a fresh attempt can vouch for.
 func (p *planner) seekVictims(e *entry, m *member) (needsAttempt bool) {
 	pod := m.waiter
-	if !p.mayEvictFor(pod) {
+	if !p.mayEvictFor(e, pod) {
 		return false
 	}
 	class := p.classOf(e, m, e.mode)
@@ -72,12 +72,15 @@ func (p *planner) disrupt(search disruption.VictimSearch) {
 }
 
 // mayEvictFor reports whether this plan may begin a round of evictions for the pod.
-func (p *planner) mayEvictFor(pod *snapshot.Pending) bool {
+func (p *planner) mayEvictFor(e *entry, pod *snapshot.Pending) bool {
 	if p.Standby || p.Disruption != nil || pod.Inherited || pod.Priority <= p.LowestPriority {
 		return false
 	}
 	schedulerActs := p.sinceRefusal(pod) < schedulersTurn || p.Now.Sub(pod.Preempting) < disruption.FreshAttempt
 	hasVictims := pod.Nomination.Ours() || p.Clearing(pod.Nomination)
+	if e.gang != nil { // once a member's victims show, its reservation tells: their set may have gone to a fellow
+		hasVictims = pod.Nomination.Ours() || p.IsRecent(pod.Nomination)
+	}
 	return !schedulerActs && !hasVictims && disruption.MayEvictNow(&p.Snapshot, pod)
 }
 
