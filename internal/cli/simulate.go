@@ -37,13 +37,13 @@ A log is CSV, the output of "sacct -P", or that of "kubectl get pods -o json".`,
   kubectl get pods -A -o json | kubectl islands simulate --trace - --slowdown 30
 
   # Slurm's log, without a cluster
-  sacct -aXP -S now-90days -o JobID,Submit,Start,Elapsed,AllocTRES > jobs.txt
+  sacct -aXP -S now-90days -o JobID,Submit,Eligible,Start,Elapsed,AllocTRES > jobs.txt
   kubectl islands simulate --fleet dgx1-v100=12,topo.txt=8 --trace jobs.txt --report report.html
 
   # A log with columns of its own
-  kubectl islands simulate --trace jobs.csv --columns submit=queued,gpus=cards,start=from,end=to
+  kubectl islands simulate --trace jobs.csv --columns submit=queued,gpus=cards,start=from,end=to,pods=workers
 
-  # How many leaf switches jobs of more than 8 GPUs span, and how long they wait to start whole
+  # How many leaf switches jobs of several pods span, and how long they wait to start whole
   kubectl islands simulate --fleet hgx-h100=140 --leaf-size 20 --gangs
 
   # Where each pod would go under one policy
@@ -79,9 +79,14 @@ A log is CSV, the output of "sacct -P", or that of "kubectl get pods -o json".`,
 		if cmd.Flags().Changed("policy") {
 			strategies = f.policy.WithBaselines()
 		}
-		f.options.Progress = a.progress(len(pods), strategies, adviser)
-		doc.Jobs, doc.Pods, doc.Results = len(jobs), len(pods), simulate.Compare(fleet, pods, strategies, f.options)
-		doc.advise(adviser.Advise(fleet, f.options.Progress))
+		progress, finishProgress := a.progress(len(pods), strategies, adviser)
+		f.options.Progress = progress
+		doc.count(jobs, pods)
+		doc.Oversized = simulate.OversizedOf(fleet, pods)
+		doc.Results = simulate.Compare(fleet, pods, strategies, f.options)
+		doc.setHeadline(f.policy)
+		doc.advise(adviser.Advise(fleet, doc.Results, progress))
+		finishProgress()
 		// The files come first, since a closed pipe ends the program. The figures are printed even if a file fails.
 		placementsErr := writeIfNamed(f.placements, func(out io.Writer) error {
 			result := doc.Results[slices.Index(strategies, f.policy)]
@@ -92,19 +97,22 @@ A log is CSV, the output of "sacct -P", or that of "kubectl get pods -o json".`,
 	return cmd
 }
 
-// progress returns nil unless a bar is worth drawing.
-func (a *app) progress(pods int, strategies []simulate.Strategy, adviser *simulate.Adviser) func(pods int) {
+// progress returns functions that move a bar on and clear it. The first is nil unless a bar is worth drawing.
+func (a *app) progress(
+	pods int, strategies []simulate.Strategy, adviser *simulate.Adviser,
+) (add func(pods int), finish func()) {
 	total := adviser.Placements()
 	for _, strategy := range strategies {
-		total += strategy.Runs() * pods
+		total += strategy.Runs(pods) * pods
 	}
 	if !a.diag.live || total < longRun {
-		return nil
+		return nil, func() {}
 	}
 	bar := progressbar.NewOptions(total,
 		progressbar.OptionSetWriter(a.diag.writer), progressbar.OptionSetDescription("Replaying"),
 		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
-	return func(pods int) { _ = bar.Add(pods) } // a bar that cannot be drawn spoils no result
+	// A bar that cannot be drawn spoils no result.
+	return func(pods int) { _ = bar.Add(pods) }, func() { _ = bar.Finish() }
 }
 
 func writeIfNamed(path string, write func(io.Writer) error) error {

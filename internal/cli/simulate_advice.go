@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -18,8 +19,17 @@ type adviceDoc struct {
 	Text []string `json:"text"`
 }
 
-func (d *simulationDoc) advise(advice *simulate.Advice) {
-	if advice == nil {
+// advise takes the advice, or why there is none.
+func (d *simulationDoc) advise(advice *simulate.Advice, err error) {
+	switch {
+	case errors.Is(err, simulate.ErrMostNeverRan):
+		d.NoAdvice = []string{
+			"There is no advice, since most of the log never ran.", oversizedText(d.Oversized),
+			"Check --fleet. If the log's jobs span nodes, name its column of nodes or pods with --columns.",
+		}
+		return
+	case err != nil:
+		d.NoAdvice = []string{"There is no advice, since that goes by when jobs end, and " + err.Error() + "."}
 		return
 	}
 	basis := "The slowdown is how much longer a pod runs without links. It is your assumption, not a measurement."
@@ -54,7 +64,12 @@ func defaultWaiting() string { return "for links for up to " + limitText(names.M
 
 func bestText(a *simulate.Advice, assumed float64) []string {
 	best := fmt.Sprintf("At your assumed slowdown of %v%%, jobs end soonest under %s. ", assumed, settingName(a.Best))
+	if a.Soonest != nil {
+		best = fmt.Sprintf("At your assumed slowdown of %v%%, nothing clearly beats %s. ", assumed, settingName(a.Best))
+	}
 	switch {
+	case assumed == 0 && a.Soonest != nil:
+		best = fmt.Sprintf("If links made no pod faster, nothing would clearly beat %s.", settingName(a.Best))
 	case assumed == 0: // that is no ground for a change
 		best = fmt.Sprintf("If links made no pod faster, jobs would end soonest under %s.", settingName(a.Best))
 	case a.Best.MaxWait.IsSet:
@@ -64,8 +79,15 @@ func bestText(a *simulate.Advice, assumed float64) []string {
 	default:
 		best += "Set the chart's defaultPolicy=" + string(a.Best.Policy) + "."
 	}
-	return []string{best, fmt.Sprintf("A job then ends %s after its submission on average, against %s under stock.",
-		minutes(a.Best.Seconds), minutes(a.StockSeconds))}
+	stock := simulate.Difference{Value: a.Best.Seconds, Stock: a.StockSeconds}
+	stock.WithinNoise = !stock.Ties() && math.Abs(stock.Value-stock.Stock) <= a.StockNoiseSeconds
+	lines := []string{best, fmt.Sprintf("A job then ends %s after its submission on average, against %s under stock%s.",
+		minutes(stock.Value), minutes(stock.Stock), noiseText(stock))}
+	if a.Soonest != nil {
+		lines = append(lines, fmt.Sprintf("Under %s it ends after %s, but that gain is %s.",
+			settingName(*a.Soonest), minutes(a.Soonest.Seconds), withinNoise))
+	}
+	return lines
 }
 
 // waitingText speaks of the user's slowdown, if there is one, and then of all.
@@ -74,18 +96,25 @@ func waitingText(a *simulate.Advice, assumed float64) (lines []string) {
 		return slices.IndexFunc(a.Steps, func(s simulate.Step) bool { return s.Slowdown == slowdown })
 	}
 	subject := "Waiting " + defaultWaiting() + " "
-	if gain := a.Steps[at(assumed)].Gain(); assumed > 0 {
-		verdict := "costs nothing: jobs end as soon as under prefer."
-		if gain > 0 {
-			verdict = "pays: jobs end " + minutes(gain) + " sooner than under prefer."
-		} else if gain < 0 {
-			verdict = "does not pay: jobs end " + minutes(-gain) + " later than under prefer."
+	if assumed > 0 {
+		var verdict string
+		switch step := a.Steps[at(assumed)]; {
+		case step.Gain() > 0:
+			verdict = "pays: jobs end " + minutes(step.Gain()) + " sooner than under prefer."
+		case step.Gain() < 0:
+			verdict = "does not pay: jobs end " + minutes(-step.Gain()) + " later than under prefer."
+		case step.WithinNoise():
+			verdict = gainText(step) + "."
+		default:
+			verdict = "costs nothing: jobs end as soon as under prefer."
 		}
 		lines = []string{fmt.Sprintf("At %v%%, waiting %s %s", assumed, defaultWaiting(), verdict)}
 		subject = "It "
 	}
 	var verdict string
 	switch highest := a.Steps[len(a.Steps)-1].Slowdown; {
+	case a.Waiting == simulate.Free && slices.ContainsFunc(a.Steps, simulate.Step.WithinNoise):
+		verdict = fmt.Sprintf("makes no difference beyond the noise at any slowdown that was tried, up to %v%%.", highest)
 	case a.Waiting == simulate.Free:
 		verdict = fmt.Sprintf("costs nothing at any slowdown that was tried, up to %v%%.", highest)
 	case a.Waiting == simulate.Costs:
@@ -98,6 +127,8 @@ func waitingText(a *simulate.Advice, assumed float64) (lines []string) {
 		below, there := a.Steps[at(*a.PaysFrom)-1], "costs nothing"
 		if below.Gain() < 0 {
 			there = "does not pay"
+		} else if below.WithinNoise() {
+			there = "makes no difference beyond the noise"
 		}
 		verdict = fmt.Sprintf("%s at a slowdown of %v%%, and pays from %v%%.", there, below.Slowdown, *a.PaysFrom)
 	}
@@ -105,13 +136,17 @@ func waitingText(a *simulate.Advice, assumed float64) (lines []string) {
 }
 
 func gainText(s simulate.Step) string {
-	switch amount := minutes(math.Abs(s.Gain())); {
-	case s.Gain() > 0:
-		return "gains " + amount
-	case s.Gain() < 0:
-		return "loses " + amount
+	if s.Ties() {
+		return "ties"
 	}
-	return "ties"
+	text := "gains " + minutes(s.PreferSeconds-s.AutoSeconds)
+	if s.AutoSeconds > s.PreferSeconds {
+		text = "loses " + minutes(s.AutoSeconds-s.PreferSeconds)
+	}
+	if s.WithinNoise() {
+		text += fmt.Sprintf(", %s (%s)", withinNoise, minutes(s.NoiseSeconds))
+	}
+	return text
 }
 
 // steps is a table with its heading first.

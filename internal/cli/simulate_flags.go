@@ -32,16 +32,16 @@ func (f *simulateFlags) addTo(flags *pflag.FlagSet) {
 		"nodes as `KIND=COUNT`, where KIND is a preset or a topology file (default the cluster's)")
 	flags.StringVar(&f.trace, "trace", "", "job log as a `file`, or - for standard input (default made-up jobs)")
 	flags.StringSliceVar(&f.columns, "columns", nil,
-		"the log's columns as `ROLE=NAME`, for the roles submit, gpus, and duration or start and end")
+		"the log's columns as `ROLE=NAME`, for submit, gpus, duration or start and end, and pods or nodes")
 	flags.Var((*percentFlag)(&f.options.Slowdown), "slowdown",
 		"your assumption of how much longer a pod runs if it is not linked")
 	flags.IntVar(&f.jobs, "jobs", 0, "`number` of made-up jobs (default 100 for each GPU)")
 	flags.Float64Var(&f.load, "load", 0.6, "`share` of the fleet's GPUs that made-up jobs ask for on average")
 	flags.Uint64Var(&f.options.Seed, "seed", 1,
-		"`number` that fixes the made-up jobs and the baselines' random choices")
+		"`number` that fixes the made-up jobs and the random tie-breaks")
 	flags.IntVar(&f.options.LeafSize, "leaf-size", 0,
 		"put each `number` nodes under one switch, group each job's pods, and count the switches that it spans")
-	flags.BoolVar(&f.options.Gangs, "gangs", false, "start the pods of a job of more than 8 GPUs together")
+	flags.BoolVar(&f.options.Gangs, "gangs", false, "start the pods of a job together")
 	flags.TextVar(&f.options.MaxWait, "max-wait", names.MaxWait{},
 		"`duration` for which auto pods wait for links once they could start without; empty means 1h")
 	flags.TextVar(&f.options.HoldAfter, "hold-after", snapshot.DefaultSettings.HoldAfter,

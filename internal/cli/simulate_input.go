@@ -65,26 +65,39 @@ func (a *app) readJobs(f simulateFlags, fleet simulate.Fleet, doc *simulationDoc
 	if err != nil {
 		return nil, fmt.Errorf("--columns: %w", err)
 	}
-	var data []byte
-	switch doc.Trace = f.trace; f.trace {
+	doc.Trace = f.trace
+	var log joblog.Log
+	switch f.trace {
 	case "":
 		doc.Load = f.load
 		return simulate.MadeUp(f.jobs, fleet, f.load, f.options.Seed)
 	case "-":
 		doc.Trace = "standard input"
-		data, err = io.ReadAll(a.streams.In)
+		log, err = readLog(a.streams.In, columns)
 	default:
-		data, err = os.ReadFile(f.trace)
+		file, openErr := os.Open(f.trace)
+		if openErr != nil {
+			return nil, fmt.Errorf("reading the job log: %w", openErr)
+		}
+		defer file.Close()
+		log, err = readLog(file, columns)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("reading the job log: %w", err)
-	}
-	log, err := joblog.Parse(data, columns)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", doc.Trace, err)
 	}
+	doc.Warnings = log.Warnings
 	for _, warning := range log.Warnings {
 		a.warn(doc.Trace + ": " + warning)
 	}
 	return log.Jobs, nil
+}
+
+// readLog refuses a file that is too large before it reads any of it.
+func readLog(in io.Reader, columns joblog.Columns) (joblog.Log, error) {
+	if file, isFile := in.(*os.File); isFile {
+		if info, err := file.Stat(); err == nil && info.Size() > joblog.MaxBytes {
+			return joblog.Log{}, joblog.ErrTooLarge
+		}
+	}
+	return joblog.Read(in, columns)
 }

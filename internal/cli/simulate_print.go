@@ -7,14 +7,15 @@ import (
 	"strings"
 
 	"github.com/gpu-islands/gpu-islands/internal/describe"
+	"github.com/gpu-islands/gpu-islands/internal/joblog"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/simulate"
 )
 
 const (
-	modelNote = "stock and packed are models of kube-scheduler (most or fewest free GPUs) with NVIDIA's allocator."
-	timeNote  = "Time to end is the mean from submission: of whole jobs, or of pods in the table by size."
-	noAdvice  = "There is no advice, since no job fits this fleet."
+	modelNote  = "stock and packed are models of kube-scheduler (most or fewest free GPUs) with NVIDIA's allocator."
+	timeNote   = "Time to end is the mean from submission: of whole jobs, or of pods in the table by size."
+	linkedNote = "Linked time is the share of the GPU time of pods of 2 GPUs or more that is linked."
 )
 
 // simulationDoc is what was replayed, and the results.
@@ -23,21 +24,38 @@ type simulationDoc struct {
 	Nodes int       `json:"nodes"`
 	GPUs  int       `json:"gpus"`
 	// Trace is empty for made-up jobs, which have a Load.
-	Trace     string            `json:"trace,omitempty"`
-	Load      float64           `json:"load,omitempty"`
-	Seed      uint64            `json:"seed"`
-	MaxWait   names.MaxWait     `json:"maxWait,omitzero"`
-	HoldAfter names.Delay       `json:"holdAfter"`
-	HoldLimit int               `json:"holdLimit"`
-	LeafSize  int               `json:"leafSize,omitempty"`
-	Gangs     bool              `json:"gangs,omitempty"`
-	Slowdown  float64           `json:"assumedSlowdownPercent,omitempty"`
-	Movable   int               `json:"movable,omitempty"`
-	Jobs      int               `json:"jobs"`
-	Pods      int               `json:"pods"`
-	Results   []simulate.Result `json:"results"`
-	// Advice is nil if no job could run.
-	Advice *adviceDoc `json:"advice,omitempty"`
+	Trace     string        `json:"trace,omitempty"`
+	Load      float64       `json:"load,omitempty"`
+	Seed      uint64        `json:"seed"`
+	MaxWait   names.MaxWait `json:"maxWait,omitzero"`
+	HoldAfter names.Delay   `json:"holdAfter"`
+	HoldLimit int           `json:"holdLimit"`
+	LeafSize  int           `json:"leafSize,omitempty"`
+	Gangs     bool          `json:"gangs,omitempty"`
+	Slowdown  float64       `json:"assumedSlowdownPercent,omitempty"`
+	Movable   int           `json:"movable,omitempty"`
+	// Jobs does not count Services.
+	Jobs     int `json:"jobs"`
+	Services int `json:"services,omitempty"`
+	Pods     int `json:"pods"`
+	// Warnings are those about the log.
+	Warnings  []string           `json:"warnings,omitempty"`
+	Oversized simulate.Oversized `json:"oversized,omitzero"`
+	Headline  *headlineDoc       `json:"headline,omitempty"`
+	Results   []simulate.Result  `json:"results"`
+	// Advice is nil if there is none, and NoAdvice then says why.
+	Advice   *adviceDoc `json:"advice,omitempty"`
+	NoAdvice []string   `json:"noAdvice,omitempty"`
+}
+
+func (d *simulationDoc) count(jobs []joblog.Job, pods []simulate.Pod) {
+	for _, job := range jobs {
+		if job.Service {
+			d.Services++
+		}
+	}
+	d.Jobs = len(jobs) - d.Services
+	d.Pods = len(pods)
 }
 
 type kindDoc struct {
@@ -55,6 +73,9 @@ func (d *simulationDoc) setting() []string {
 	jobs := fmt.Sprintf("Jobs: %d from %s", d.Jobs, d.Trace)
 	if d.Trace == "" {
 		jobs = fmt.Sprintf("Jobs: %d made up for %.0f%% load with seed %d", d.Jobs, 100*d.Load, d.Seed)
+	}
+	if d.Services > 0 {
+		jobs += ", and " + describe.Count(d.Services, "service")
 	}
 	if jobs += ", as " + describe.Count(d.Pods, "pod"); d.MaxWait.IsSet {
 		jobs += ", with max-wait " + d.MaxWait.Limit.String()
@@ -78,7 +99,11 @@ func (d *simulationDoc) setting() []string {
 func (d *simulationDoc) notes() []string {
 	autoNote := "auto waits for links for up to " + limitText(d.MaxWait) +
 		", and not while more pods of a size wait than there are linked sets."
-	return []string{modelNote, autoNote, timeNote}
+	notes := []string{modelNote, autoNote, linkedNote, timeNote, d.runsNote()}
+	if d.Services > 0 {
+		notes = append(notes, "A service waits for links for a minute at most, and has no time to end.")
+	}
+	return notes
 }
 
 func strategyName(r simulate.Result) string {
@@ -106,6 +131,14 @@ func ofThoseThatRan(f simulate.Figures, texts ...string) []string {
 	return texts
 }
 
+// timeToEnd is blank if none of the pods has ended.
+func timeToEnd(f simulate.Figures, seconds float64) string {
+	if seconds == 0 && f.NeverRan+f.Services >= f.Pods {
+		return ""
+	}
+	return minutes(seconds)
+}
+
 func waits(f simulate.Figures) []string {
 	return ofThoseThatRan(f, minutes(f.MeanWaitSeconds), minutes(f.P95WaitSeconds))
 }
@@ -113,13 +146,13 @@ func waits(f simulate.Figures) []string {
 // overview, bySize and spread are tables, each with its heading first. The last needs leaves or gangs.
 func (d *simulationDoc) overview() [][]string {
 	rows := [][]string{
-		{"Policy", "Linked (2-7 GPUs)", "Mean wait", "p95 wait", "Utilisation", "Never ran", "Time to end"},
+		{"Policy", "Linked time", "Mean wait", "p95 wait", "Utilisation", "Never ran", "Time to end"},
 	}
 	for _, r := range d.Results {
-		row := append([]string{strategyName(r)}, ofThoseThatRan(r.Partial, percent(r.Partial.Linked))...)
+		row := append([]string{strategyName(r)}, ofThoseThatRan(r.MultiGPU, percent(r.MultiGPU.LinkedTime))...)
 		row = slices.Concat(row, waits(r.All), ofThoseThatRan(r.All, percent(r.Utilisation)))
 		row = append(row, strconv.Itoa(r.All.NeverRan))
-		if row = append(row, ofThoseThatRan(r.All, minutes(r.JobTimeToEndSeconds))...); d.Movable > 0 {
+		if row = append(row, timeToEnd(r.All, r.JobTimeToEndSeconds)); d.Movable > 0 {
 			row = append(row, strconv.Itoa(r.Moves))
 		}
 		rows = append(rows, row)
@@ -139,8 +172,8 @@ func (d *simulationDoc) bySize() [][]string {
 			f := r.Sizes[size]
 			row := []string{strconv.Itoa(f.GPUs), strategyName(r), strconv.Itoa(f.Pods)}
 			row = append(row, ofThoseThatRan(f.Figures, percent(f.Linked), percent(f.Connected), percent(f.Split))...)
-			toEnd := ofThoseThatRan(f.Figures, minutes(f.MeanTimeToEndSeconds))
-			rows = append(rows, slices.Concat(row, waits(f.Figures), []string{strconv.Itoa(f.NeverRan)}, toEnd))
+			rest := []string{strconv.Itoa(f.NeverRan), timeToEnd(f.Figures, f.MeanTimeToEndSeconds)}
+			rows = append(rows, slices.Concat(row, waits(f.Figures), rest))
 		}
 	}
 	return rows
@@ -174,6 +207,13 @@ func (d *simulationDoc) print(out *terminal, wide bool) {
 	for _, line := range d.setting() {
 		out.line(plain(line))
 	}
+	if d.Headline != nil {
+		out.line()
+		out.line(styled(heading, d.Headline.Text[0]))
+		for _, line := range d.Headline.Text[1:] {
+			out.line(plain(line))
+		}
+	}
 	tables := [][][]string{d.overview(), d.bySize(), d.spread()}
 	if d.Advice != nil && wide {
 		tables = append(tables, d.Advice.settings(), d.Advice.steps())
@@ -195,7 +235,9 @@ func (d *simulationDoc) print(out *terminal, wide bool) {
 	}
 	out.line()
 	if d.Advice == nil {
-		out.line(plain(noAdvice))
+		for _, line := range d.NoAdvice {
+			out.line(plain(line))
+		}
 		return
 	}
 	out.line(styled(heading, "Advice:"))

@@ -13,11 +13,11 @@ import (
 var reportTemplate string
 
 type reportPage struct {
-	// Answer is the advice's first line, and Reasons are the others.
-	Answer string
+	// Answers are the headline and the advice. The first line of each stands out.
+	Answers [][]string
 	// Waiting says for what, and for how long, pods wait in the Steps.
 	Waiting                  string
-	Reasons, Setting, Notes  []string
+	Warnings, Setting, Notes []string
 	Settings, Steps          [][]string
 	Overview, BySize, Spread [][]string
 	Qualities, Waits         []chart
@@ -41,10 +41,17 @@ type barPart struct {
 }
 
 func (d *simulationDoc) writeHTML(out io.Writer) error {
-	page := reportPage{Setting: d.setting(), Notes: d.notes(), Waiting: defaultWaiting(), Answer: noAdvice}
-	if a := d.Advice; a != nil {
-		page.Answer, page.Reasons, page.Settings, page.Steps = a.Text[0], a.Text[1:], a.settings(), a.steps()
+	page := reportPage{Setting: d.setting(), Warnings: d.Warnings, Notes: d.notes(), Waiting: defaultWaiting()}
+	if d.Headline != nil {
+		page.Answers = append(page.Answers, d.Headline.Text)
 	}
+	advice := d.NoAdvice
+	if d.Advice != nil {
+		advice = d.Advice.Text
+		page.Settings = d.Advice.settings()
+		page.Steps = d.Advice.steps()
+	}
+	page.Answers = append(page.Answers, advice)
 	page.Overview, page.BySize, page.Spread = d.overview(), d.bySize(), d.spread()
 	all, _ := d.charts("All pods", func(r simulate.Result) simulate.Figures { return r.All })
 	page.Waits = []chart{all}

@@ -15,6 +15,7 @@ import (
 const (
 	// maxSeconds holds Unix times up to the year 2128, and refuses those in milliseconds.
 	maxSeconds = 5e9
+	maxTime    = maxSeconds * time.Second
 	maxJobSize = 1 << 17
 )
 
@@ -24,27 +25,42 @@ var (
 	eitherWay   = regexp.MustCompile(`^[1-9]\d{0,2}[.,]\d{3}$`)
 	fraction    = regexp.MustCompile(`^\d*[.,]\d+$`)
 	errNoNumber = errors.New("no number")
-	dateForms   = []string{
-		time.RFC3339, time.DateTime, time.DateTime + "Z07:00", "2006-01-02T15:04:05", "2006-01-02 15:04",
-		time.DateTime + "-0700", "2006-01-02T15:04:05-0700", "2006/01/02 15:04:05",
-		time.DateTime + " UTC", time.DateTime + "-07", "2006-01-02T15:04",
-	}
+	errCount    = fmt.Errorf("use a whole number from 0 to %d", maxJobSize)
 	// lengthForms each match days, hours, minutes and seconds: as Slurm and Python write them, and as kubectl does.
 	lengthForms = []*regexp.Regexp{
 		regexp.MustCompile(`^(?:(\d+)(?:-| days?,? ))?(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)$`),
 		regexp.MustCompile(`^(?:(\d+)d ?)?(?:(\d+)h ?)?(?:(\d+)m ?)?(?:(\d+(?:\.\d+)?)s)?$`),
 	}
-	// unsetWords stand for a time that has not come.
-	unsetWords  = []string{"", "none", "unknown", "null", "nan", "nat", "n/a"}
+	// unsetWords stand for a value that is not given, such as a time that has not come.
+	unsetWords  = []string{"", "none", "unknown", "null", "(null)", `\n`, "nan", "nat", "n/a", "na", "-"}
 	groupSpaces = strings.NewReplacer(" ", "", "\u00a0", "", "\u202f", "")
 )
 
-// notation is a file's decimal mark, or zero if nothing tells it.
-type notation byte
+// notation is how a table writes numbers and dates.
+type notation struct {
+	separator rune
+	// mark is the decimal mark, or zero if no cell shows it.
+	mark  byte
+	order dateOrder
+}
+
+// learn takes from a cell what is not known yet.
+func (n *notation) learn(cell string) {
+	if n.mark == 0 {
+		n.mark = markOf(cell)
+	}
+	if n.order == unknownOrder {
+		n.order = orderOf(cell)
+	}
+}
 
 // markOf returns the decimal mark that a number must have been written with, or zero.
-func markOf(cell string) notation {
-	switch cell = groupSpaces.Replace(cell); {
+func markOf(cell string) byte {
+	if !strings.ContainsAny(cell, ".,") {
+		return 0
+	}
+	cell = groupSpaces.Replace(cell)
+	switch {
 	case eitherWay.MatchString(cell):
 		return 0
 	case commaGroups.MatchString(cell):
@@ -52,31 +68,47 @@ func markOf(cell string) notation {
 	case pointGroups.MatchString(cell):
 		return ','
 	case fraction.MatchString(cell):
-		return notation(cell[strings.IndexAny(cell, ".,")])
+		return cell[strings.IndexAny(cell, ".,")]
 	}
 	return 0
 }
 
-// parseNumber takes the separator for a hint where the notation is unknown. A negative number is errNoNumber too.
-func (h header) parseNumber(cell string) (float64, error) {
-	mark := cmp.Or(markOf(cell), h.notation)
-	switch cell = groupSpaces.Replace(cell); {
-	case mark != 0 || !eitherWay.MatchString(cell):
-	case h.separator == ',' || h.separator == '\t' && strings.Contains(cell, "."):
-		mark = '.'
-	case h.separator == ';' && strings.Contains(cell, ","):
-		mark = ','
-	default:
-		return 0, errors.New("the mark could be decimal or set off thousands; save the file without digit grouping")
-	}
-	if eitherWay.MatchString(cell) || commaGroups.MatchString(cell) || pointGroups.MatchString(cell) {
-		cell = strings.ReplaceAll(cell, map[notation]string{'.': ",", ',': "."}[mark], "")
+// parseNumber returns errNoNumber for a negative number too.
+func (n notation) parseNumber(cell string) (float64, error) {
+	cell, err := n.ungrouped(groupSpaces.Replace(cell))
+	if err != nil {
+		return 0, err
 	}
 	number, err := strconv.ParseFloat(strings.Replace(cell, ",", ".", 1), 64)
 	if err != nil || !(number >= 0) {
 		return 0, errNoNumber
 	}
 	return number, nil
+}
+
+// ungrouped returns a number without the marks that set off thousands. Where no cell shows the decimal mark, it takes
+// the separator for a hint.
+func (n notation) ungrouped(cell string) (string, error) {
+	if !strings.ContainsAny(cell, ".,") {
+		return cell, nil
+	}
+	if !commaGroups.MatchString(cell) && !pointGroups.MatchString(cell) && !eitherWay.MatchString(cell) {
+		return cell, nil
+	}
+	mark := cmp.Or(markOf(cell), n.mark)
+	switch {
+	case mark != 0:
+	case n.separator == ',' || n.separator == '\t' && strings.Contains(cell, "."):
+		mark = '.'
+	case n.separator == ';' && strings.Contains(cell, ","):
+		mark = ','
+	default:
+		return "", errors.New("the mark could be decimal or set off thousands; save the file without digit grouping")
+	}
+	if mark == '.' {
+		return strings.ReplaceAll(cell, ",", ""), nil
+	}
+	return strings.ReplaceAll(cell, ".", ""), nil
 }
 
 func fromSeconds(seconds float64) (time.Duration, error) {
@@ -86,46 +118,22 @@ func fromSeconds(seconds float64) (time.Duration, error) {
 	return time.Duration(math.Round(seconds*1e3)) * time.Millisecond, nil
 }
 
-func fromDate(date time.Time) (time.Duration, error) {
-	return fromSeconds(float64(date.UnixMilli()) / 1e3)
-}
-
-// lookLikeDays recognises dates that a spreadsheet has turned into its count of days. These are the years 2000 to 2099.
-func lookLikeDays(jobs []Job) bool {
-	const first, last = 36_526 * time.Second, 73_051 * time.Second
-	return slices.ContainsFunc(jobs, func(j Job) bool { return j.Submitted%time.Second != 0 }) &&
-		!slices.ContainsFunc(jobs, func(j Job) bool { return j.Submitted < first || j.Submitted >= last })
-}
-
 func isUnset(cell string) bool { return slices.Contains(unsetWords, strings.ToLower(cell)) }
 
-// parseMoment takes a date without a zone for UTC.
-func (h header) parseMoment(cell string) (time.Duration, error) {
-	if seconds, err := h.parseSeconds(cell); !errors.Is(err, errNoNumber) {
-		return seconds, err
-	}
-	for _, form := range dateForms {
-		if date, err := time.Parse(form, cell); err == nil {
-			return fromDate(date)
-		}
-	}
-	return 0, errors.New("use seconds from 0 up, or a date such as 2026-01-31 14:05:00")
-}
-
-func (h header) parseSeconds(cell string) (time.Duration, error) {
-	seconds, err := h.parseNumber(cell)
+func (n notation) parseSeconds(cell string) (time.Duration, error) {
+	seconds, err := n.parseNumber(cell)
 	if err != nil {
 		return 0, err
 	}
 	return fromSeconds(seconds)
 }
 
-func (h header) parseLength(cell string) (time.Duration, error) {
-	if seconds, err := h.parseSeconds(cell); !errors.Is(err, errNoNumber) {
+func (n notation) parseLength(cell string) (time.Duration, error) {
+	if seconds, err := n.parseSeconds(cell); !errors.Is(err, errNoNumber) {
 		return seconds, err
 	}
 	for _, form := range lengthForms {
-		if parts := form.FindStringSubmatch(cell); parts != nil {
+		if parts := form.FindStringSubmatch(cell); parts != nil && cell != "" {
 			var seconds float64
 			for i, unit := range []float64{24 * 3600, 3600, 60, 1} {
 				number, _ := strconv.ParseFloat(parts[1+i], 64) // digits, or nothing for 0
@@ -137,13 +145,13 @@ func (h header) parseLength(cell string) (time.Duration, error) {
 	return 0, errors.New("use seconds from 0 up, [D-]H:MM:SS, or a form such as 2d3h")
 }
 
-func (h header) parseCount(cell string) (int, error) {
-	number, err := h.parseNumber(cell)
+func (n notation) parseCount(cell string) (int, error) {
+	number, err := n.parseNumber(cell)
 	if number < 1 {
 		number = math.Ceil(number) // a share of a GPU counts as one
 	}
 	if err != nil || number != math.Trunc(number) || number > maxJobSize {
-		return 0, fmt.Errorf("use a whole number from 0 to %d", maxJobSize)
+		return 0, errCount
 	}
 	return int(number), nil
 }

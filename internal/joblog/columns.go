@@ -1,7 +1,9 @@
 package joblog
 
 import (
+	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -15,42 +17,75 @@ const (
 	durationColumn
 	startColumn
 	endColumn
-	// slurmIDColumn tells steps from jobs. It cannot be mapped.
+	// podsColumn counts pods that each have the row's GPUs, and nodesColumn nodes that have those between them.
+	podsColumn
+	nodesColumn
+	// A user cannot name the rest. slurmIDColumn tells steps from jobs.
+	eligibleColumn
 	slurmIDColumn
+	stateColumn
 	roles
 )
 
-var roleNames = []string{"submit", "gpus", "duration", "start", "end"}
+var roleNames = []string{"submit", "gpus", "duration", "start", "end", "pods", "nodes"}
 
 // knownNames has each role's usual columns. Of several that a table has, the first here is taken.
 var knownNames = [roles][]string{
-	submitColumn:   {"submission_time", "submit_time", "submitted_time", "creation_time", "submit"},
-	gpusColumn:     {"num_gpu", "gpu_num", "num_gpus", allocGRES, allocTRES, reqTRES},
+	submitColumn: {
+		"submission_time", "submit_time", "submitted_time", "creation_time", "submit", "time_submit", "eligible",
+	},
+	gpusColumn:     slices.Concat([]string{"num_gpu", "gpu_num", "num_gpus", "gpu_request"}, slurmLists),
 	durationColumn: {"duration", "elapsed", "elapsedraw"},
-	startColumn:    {"start_time", "scheduled_time", "start"},
-	endColumn:      {"end_time", "deletion_time", "end"},
+	startColumn:    {"start_time", "scheduled_time", "start", "time_start"},
+	endColumn:      {"end_time", "deletion_time", "end", "time_end"},
+	podsColumn: {
+		"worker_num", "num_workers", "worker_count", "workers", "pod_num", "num_pods", "pods", "inst_num", "replicas",
+	},
+	nodesColumn: {
+		allocTRES, "allocnodes", "nnodes", "nodes_alloc", reqTRES, "node_num", "num_nodes", "node_count",
+	},
+	eligibleColumn: {"eligible", "time_eligible"},
 	slurmIDColumn:  {"jobid", "jobidraw"},
+	stateColumn:    {"state", "status", "phase", "pod_phase"},
 }
 
 // ColumnsExample is a value of the flag that names columns.
 const ColumnsExample = "--columns submit=NAME,gpus=NAME,duration=NAME"
 
+// noColumn is the name that keeps a column of pods or nodes from being read.
+const noColumn = "none"
+
+// numberedList is the name of a column, and the number that GPUs have in its lists.
+var numberedList = regexp.MustCompile(`^(.+):(\d+)$`)
+
 // Columns has the names that a user has given for some of a table's columns.
-type Columns struct{ names [roles]string }
+type Columns struct {
+	names [roles]string
+	// gpuID is the number by which Slurm's database lists GPUs, if the user has given it.
+	gpuID string
+}
 
 // ParseColumns reads entries such as "submit=queued_at".
 func ParseColumns(entries []string) (c Columns, err error) {
 	for _, entry := range entries {
 		key, name, _ := strings.Cut(entry, "=")
-		role := slices.Index(roleNames, strings.TrimSpace(key))
-		if role < 0 || columnName(name) == "" {
+		r := role(slices.Index(roleNames, strings.TrimSpace(key)))
+		name = columnName(name)
+		if r < 0 || name == "" {
 			known := strings.Join(roleNames, ", ")
 			return c, fmt.Errorf("%.80q is not ROLE=NAME, with one of the roles %s", entry, known)
 		}
-		if c.names[role] != "" {
-			return c, fmt.Errorf("%s is given twice", roleNames[role])
+		if c.names[r] != "" {
+			return c, fmt.Errorf("%s is given twice", roleNames[r])
 		}
-		c.names[role] = columnName(name)
+		if parts := numberedList.FindStringSubmatch(name); r == gpusColumn && parts != nil {
+			name = parts[1]
+			c.gpuID = parts[2]
+		}
+		c.names[r] = name
+	}
+	if c.names[podsColumn] != "" && c.names[nodesColumn] != "" {
+		return c, errors.New("give pods if each has the row's GPUs, or nodes if all share them, but not both")
 	}
 	return c, nil
 }
@@ -59,13 +94,23 @@ func columnName(cell string) string {
 	return strings.ReplaceAll(strings.ToLower(strings.TrimFunc(cell, isPadding)), " ", "_")
 }
 
-// sought returns the names under which a role is looked for.
+// namesShape reports whether the user has said how a job is spread.
+func (c Columns) namesShape() bool { return c.names[podsColumn] != "" || c.names[nodesColumn] != "" }
+
+// sought returns the names under which a role is looked for. A column that the user names is not overruled by another.
 func (c Columns) sought(r role) []string {
+	isShape := r == podsColumn || r == nodesColumn
 	switch {
+	case isShape && c.names[r] == noColumn:
+		return nil
 	case c.names[r] != "":
 		return c.names[r : r+1]
+	case isShape && c.namesShape():
+		return nil
 	case r == durationColumn && c.names[endColumn] != "":
-		return nil // whoever names an end wants it used
+		return nil
+	case r == eligibleColumn && c.names[submitColumn] != "":
+		return nil
 	}
 	return knownNames[r]
 }
@@ -87,10 +132,14 @@ func (c Columns) placesIn(names []string) (p places) {
 
 // needed lists the roles without which a table with these places cannot be read.
 func (p places) needed() []role {
+	needed := []role{submitColumn, gpusColumn, durationColumn}
 	if p[durationColumn] < 0 && p[startColumn] >= 0 && p[endColumn] >= 0 {
-		return []role{submitColumn, gpusColumn, startColumn, endColumn}
+		needed = []role{submitColumn, gpusColumn, startColumn, endColumn}
 	}
-	return []role{submitColumn, gpusColumn, durationColumn}
+	if p[podsColumn] >= 0 {
+		needed = append(needed, podsColumn)
+	}
+	return needed
 }
 
 // missing names the columns that are needed or were given, and have no place.
@@ -99,7 +148,7 @@ func (c Columns) missing(p places) (texts []string) {
 	for r := range roles {
 		switch {
 		case p[r] >= 0:
-		case c.names[r] != "":
+		case c.names[r] != "" && c.sought(r) != nil:
 			texts = append(texts, fmt.Sprintf("%.40q", c.names[r]))
 		case slices.Contains(p.needed(), r):
 			texts = append(texts, usual[r])

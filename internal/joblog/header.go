@@ -1,7 +1,6 @@
 package joblog
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,32 +15,43 @@ const (
 	mappingHint = "; name your columns with " + ColumnsExample + ", or with start and end in place of duration"
 )
 
-var errNoHeader = errors.New("no header with known columns: a job log is CSV, or the output of " +
-	`"sacct -P" or "kubectl get pods -A -o json"` + mappingHint)
+var errNoHeader = fmt.Errorf("no header with known columns in the first %d lines or %d MiB: a job log is CSV, or the "+
+	`output of "sacct -P" or "kubectl get pods -A -o json", in UTF-8 or in UTF-16 with a byte order mark%s`,
+	maxTitleLines, blockSize>>20, mappingHint)
 
+// header is what is known of a table apart from its rows.
 type header struct {
-	separator rune
-	notation  notation
+	notation
+	named Columns
 	// cells are as they were written, and names as they are compared.
 	cells, names []string
 	places       places
+	// used lists the places that have a role, in order.
+	used []int
+	// needed is as [places.needed].
+	needed []role
+	// isSlurm is true if the GPUs are in one of Slurm's lists of resources.
+	isSlurm bool
 	// line is the header's number, and end the offset of the next line.
 	line, end int
 }
 
 // findHeader skips whatever stands above the header.
-func findHeader(text string, columns Columns) (h header, err error) {
-	err = errNoHeader
+func findHeader(text string, columns Columns) (*header, error) {
+	h := &header{named: columns}
+	err := errNoHeader
 	fewestMissing := int(roles)
 	for line := range strings.Lines(text) {
-		if h.line, h.end = h.line+1, h.end+len(line); h.line > maxTitleLines {
+		h.line++
+		h.end += len(line)
+		if h.line > maxTitleLines {
 			break
 		}
 		for _, h.separator = range separators {
 			h.split(line)
-			h.places = columns.placesIn(h.names)
 			missing := columns.missing(h.places)
 			if len(missing) == 0 {
+				h.settleRoles()
 				return h, h.checkUnique()
 			}
 			if len(missing) < fewestMissing && slices.Max(h.places[:]) >= 0 {
@@ -50,22 +60,41 @@ func findHeader(text string, columns Columns) (h header, err error) {
 			}
 		}
 	}
-	return h, err
+	return nil, err
 }
 
+// split takes a line for the header.
 func (h *header) split(line string) {
-	h.cells, _ = newReader(line, h.separator).Read() // a line that is no CSV is no header
-	if last := len(h.cells) - 1; h.separator == '|' && last >= 0 && isBlank(h.cells[last:]) {
-		h.cells = h.cells[:last] // sacct -p ends each line with one, which would hide a row's cell too many
-	}
+	h.cells, _ = newScanner(line, h.separator).quotedRow() // a line that is no CSV is no header
 	h.names = make([]string, len(h.cells))
 	for i, cell := range h.cells {
-		h.cells[i], h.names[i] = strings.TrimFunc(cell, isPadding), columnName(cell)
+		h.cells[i] = strings.TrimFunc(cell, isPadding)
+		h.names[i] = columnName(cell)
 	}
+	h.places = h.named.placesIn(h.names)
 }
 
-func (h header) checkUnique() error {
-	for _, r := range h.places.needed() {
+// settleRoles drops the roles that do not apply to this kind of table, and sums the rest up.
+func (h *header) settleRoles() {
+	h.isSlurm = slices.Contains(slurmLists, h.name(gpusColumn))
+	if h.isSlurm {
+		h.places[stateColumn] = -1
+	} else {
+		h.places[slurmIDColumn] = -1
+	}
+	if h.isSlurm && !h.named.namesShape() {
+		h.places[podsColumn] = -1
+	}
+	if h.has(podsColumn) {
+		h.places[nodesColumn] = -1
+	}
+	h.needed = h.places.needed()
+	h.used = slices.Compact(slices.Sorted(slices.Values(h.places[:])))
+	h.used = slices.DeleteFunc(h.used, func(place int) bool { return place < 0 })
+}
+
+func (h *header) checkUnique() error {
+	for _, r := range h.needed {
 		if slices.Contains(h.names[h.places[r]+1:], h.name(r)) {
 			return fmt.Errorf("line %d: two columns are named %s", h.line, h.name(r))
 		}
@@ -73,14 +102,8 @@ func (h header) checkUnique() error {
 	return nil
 }
 
-func (h header) has(r role) bool { return h.places[r] >= 0 }
+func (h *header) has(r role) bool { return h.places[r] >= 0 }
 
-func (h header) name(r role) string { return h.names[h.places[r]] }
-
-// cell is empty if the table or the row lacks the column.
-func (h header) cell(row []string, r role) string {
-	if !h.has(r) || h.places[r] >= len(row) {
-		return ""
-	}
-	return strings.TrimFunc(row[h.places[r]], isPadding)
-}
+// name returns that of a role's column as it is compared, and title as it was written.
+func (h *header) name(r role) string  { return h.names[h.places[r]] }
+func (h *header) title(r role) string { return h.cells[h.places[r]] }

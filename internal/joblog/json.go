@@ -21,10 +21,3 @@ func jsonError(text string, err error) error {
 	}
 	return fmt.Errorf("%w (%w)", errUnknownJSON, err)
 }
-
-func (c Columns) checkUnused() error {
-	if c != (Columns{}) {
-		return errors.New("--columns is for tables, and this is JSON")
-	}
-	return nil
-}

@@ -37,7 +37,7 @@ func pod(created, gpus int64, phase corev1.PodPhase, states ...corev1.ContainerS
 	return p
 }
 
-func list(t *testing.T, pods ...corev1.Pod) string {
+func list(t testing.TB, pods ...corev1.Pod) string {
 	t.Helper()
 	data, err := json.MarshalIndent(corev1.PodList{Items: pods}, "", "    ")
 	if err != nil {
@@ -57,36 +57,53 @@ func TestAListOfPods(t *testing.T) {
 		pod(5, 1, corev1.PodPending),
 		pod(102, 0, corev1.PodRunning, running),
 	)
-	log, err := parse(first)
-	if want := "[{1s 50s 4} {2s 1m40s 8} {3s 30s 1}]"; err != nil || fmt.Sprint(log.Jobs) != want {
-		t.Errorf("got %v, %v; want %s", log.Jobs, err, want)
-	}
-	for _, want := range []string{"were deleted", "in their list: 1 of 6", "GPUs: 1 of 6", "never started: 2 of 6"} {
-		if !strings.Contains(fmt.Sprint(log.Warnings), want) {
-			t.Errorf("the warnings %q lack %q", log.Warnings, want)
-		}
-	}
+	warnings := []string{"were deleted", "without GPUs: 1 of 6 (item 6)", "never started: 2 of 6 (items 4, 5)"}
+	checkLogs(t, map[string]logCase{
+		"one list": {
+			text: first, jobs: "1s 50s 4, 2s 1m40s 8 service, 3s 30s 1",
+			warnings: append(warnings, "counting as services what still ran at the end of the log: 1 of 6 (item 2)"),
+		},
+		"with a later list": {
+			text: "```json\n" + first + list(t, pod(2, 8, corev1.PodSucceeded, endedAt(312))) + "```\n",
+			jobs: "1s 50s 4, 2s 5m0s 8, 3s 30s 1", warnings: warnings,
+		},
+	})
+}
 
-	log, err = parse(first + list(t, pod(2, 8, corev1.PodSucceeded, endedAt(312))))
-	if want := "[{1s 50s 4} {2s 5m0s 8} {3s 30s 1}]"; err != nil || fmt.Sprint(log.Jobs) != want {
-		t.Errorf("with a later list: got %v, %v; want %s", log.Jobs, err, want)
-	}
+func TestOddItemsOfAList(t *testing.T) {
+	ofAJob := pod(1, 2, corev1.PodRunning, running)
+	ofAJob.Spec.RestartPolicy = corev1.RestartPolicyNever
+	sliced := pod(2, 0, corev1.PodRunning, running)
+	sliced.Spec.Containers[0].Resources.Limits[names.MIGResourcePrefix+"1g.10gb"] = resource.MustParse("2")
+	claiming := pod(3, 0, corev1.PodRunning, running)
+	claiming.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpus"}}
+	checkLogs(t, map[string]logCase{"each has its reason": {
+		text: list(t, ofAJob, sliced, claiming) + `{"items": [{"kind": "Service"}, {"spec": 5}]}`,
+		jobs: "1s 2s 2",
+		warnings: []string{
+			"were deleted", "not pods: 1 of 5 (item 4)", "MIG slices or shared GPUs: 1 of 4 (item 2)",
+			"resource claims, whose GPUs the list does not show: 1 of 4 (item 3)", "cannot be read: 1 of 4 (item 5)",
+			"item 5: it is no valid pod", "count only up to the end of the log: 1 of 4 (item 1)",
+		},
+	}})
 }
 
 func TestPhillysLog(t *testing.T) {
-	log, err := parse(`[
+	checkLogs(t, map[string]logCase{"attempts": {
+		text: `[
 	{"submitted_time": "1970-01-01 00:00:05", "attempts": [
 		{"start_time": "None", "end_time": "None", "detail": []},
 		{"start_time": "1970-01-01 00:01:00", "end_time": "1970-01-01 00:02:00",
 		 "detail": [{"gpus": ["gpu0", "gpu1"]}, {"gpus": ["gpu0"]}]},
 		{"start_time": "1970-01-01 00:05:00", "end_time": "1970-01-01 00:05:30", "detail": [{"gpus": ["gpu0"]}]}]},
 	{"submitted_time": "1970-01-01 00:00:06", "attempts": []},
-	{"submitted_time": "1970-01-01 00:00:07", "attempts": [{"start_time": "1970-01-01 00:01:00", "end_time": null}]}]`)
-	want := "{[{5s 1m30s 3}] [leaving out the jobs that never started: 1 of 3 " +
-		"leaving out the jobs that have no end: 1 of 3]}"
-	if err != nil || fmt.Sprint(log) != want {
-		t.Errorf("got %v, %v", log, err)
-	}
+	{"submitted_time": "1970-01-01 00:00:07", "attempts": [{"start_time": "1970-01-01 00:01:00", "end_time": null}]},
+	{"attempts": [{"start_time": 5}]}]`,
+		jobs: "5s 1m30s 3/2",
+		warnings: []string{
+			"never started: 1 of 4 (job 2)", "have no end: 1 of 4 (job 3)", "cannot be read: 1 of 4 (job 4)", "job 4: json",
+		},
+	}})
 }
 
 func TestJSONThatIsNoLog(t *testing.T) {
@@ -96,11 +113,11 @@ func TestJSONThatIsNoLog(t *testing.T) {
 		"{\"items\":\n[,]}":                   "line 2: invalid character",
 		`{"jobs": []}`:                        "sacct -P",
 		`{"items": [{"kind": "Node"}]}`:       "kubectl get pods",
-		`{"items": [{"spec": 5}]}`:            "item 1 is no valid pod",
+		`{"items": [{"spec": 5}]}`:            "item 1: it is no valid pod",
 		`{"items": []}`:                       "no job in it",
 		`[{"metadata": {}}]`:                  "kubectl get pods",
-		`[{"attempts": [{"start_time": 5}]}]`: "nor a Philly log",
-		`[{"submitted_time": "soon", "attempts": [{"start_time": "1", "end_time": "2"}]}]`: `entry 1: a time is "soon"`,
+		`[{"attempts": [{"start_time": 5}]}]`: "job 1: json: cannot unmarshal",
+		`[{"submitted_time": "soon", "attempts": [{"start_time": "1", "end_time": "2"}]}]`: `job 1: a time is "soon"`,
 	} {
 		if _, err := parse(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)

@@ -1,11 +1,11 @@
-// Package joblog reads job logs, and makes them up. It does no I/O.
+// Package joblog reads job logs, and makes them up.
 package joblog
 
 import (
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,108 +16,101 @@ import (
 // Job is one entry of a log.
 type Job struct {
 	Submitted, Duration time.Duration
-	GPUs                int
+	// GPUs counts all of the job's. Parts is the number of nodes or pods that share them, or 0 if the log does not say.
+	GPUs, Parts int
+	// Service is true if it is not expected to end. Its Duration reaches to the end of the log.
+	Service bool
 }
 
 // Log is the jobs of a file.
 type Log struct {
 	Jobs []Job
-	// Warnings tell of what is not among the jobs.
+	// Warnings tell of what is not among the jobs, and of what was assumed.
 	Warnings []string
 }
 
-// formats are tried in order. Each has a pattern that its text shows.
-var formats = []struct {
-	sign *regexp.Regexp
-	read func(text string, columns Columns, into *tally) error
-}{
-	{regexp.MustCompile(`\A\s*\{\s*"`), readPods},
-	{regexp.MustCompile(`\A\s*\[\s*[{\]]`), readPhilly},
-	{alignedHeader, readAligned},
-	{regexp.MustCompile(``), readTable},
-}
+const (
+	// MaxBytes is the size of the largest log.
+	MaxBytes = 2 << 30
+	// blockSize is how much is read at a time. The first block has to show the format.
+	blockSize = 1 << 20
+)
 
-// Parse reads a log in any of the formats. The columns are those that the user has named, if any.
-func Parse(data []byte, columns Columns) (Log, error) {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+// ErrTooLarge refuses a log of more than [MaxBytes].
+var ErrTooLarge = fmt.Errorf("it is larger than the limit of %d GiB; pass a shorter period, or fewer columns",
+	MaxBytes>>30)
+
+var (
+	podListSign = regexp.MustCompile(`\A\s*\{\s*"`)
+	phillySign  = regexp.MustCompile(`\A\s*\[\s*[{\]]`)
+	// codeFence is a line that opens or closes a block of Markdown.
+	codeFence = regexp.MustCompile("(?m)^ *(```|~~~)[`~\\w ]*$")
+)
+
+// Read reads a log in any of the formats. The columns are those that the user has named, if any.
+func Read(in io.Reader, columns Columns) (Log, error) { return read(in, columns, MaxBytes) }
+
+func read(in io.Reader, columns Columns, limit int64) (Log, error) {
+	in = transform.NewReader(in, unicode.BOMOverride(transform.Nop))
+	head, err := readBlock(in)
 	if err != nil {
 		return Log{}, err
 	}
-	text, t := strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x00", "").Replace(string(data)), &tally{}
-	for _, format := range formats {
-		if format.sign.MatchString(text[:min(len(text), signLength)]) {
-			err = format.read(text, columns, t)
-			break
-		}
-	}
+	readFormat, err := formatOf(plainText(head), columns)
 	if err != nil {
+		return Log{}, err
+	}
+	blocks := []string{head}
+	for size := int64(len(head)); len(blocks[len(blocks)-1]) == blockSize; {
+		block, err := readBlock(in)
+		if err != nil {
+			return Log{}, err
+		}
+		size += int64(len(block))
+		if size > limit {
+			return Log{}, ErrTooLarge
+		}
+		blocks = append(blocks, block)
+	}
+	t := &tally{}
+	if err := readFormat(plainText(strings.Join(blocks, "")), t); err != nil {
 		return Log{}, err
 	}
 	return t.log()
 }
 
-const (
-	// signLength is how much of a text is searched for a format's sign.
-	signLength = 1 << 16
-	// maxErrors is how many bad entries an error names.
-	maxErrors = 10
-)
-
-// omission is a reason why an entry is no job. Readers return it as an error.
-type omission string
-
-func (o omission) Error() string { return string(o) }
-
-const (
-	errStep         omission = "steps of jobs"
-	errNoGPUs       omission = "jobs without GPUs"
-	errNeverStarted omission = "jobs that never started"
-	errNoEnd        omission = "jobs that have no end"
-)
-
-var omissions = [...]omission{errStep, errNoGPUs, errNeverStarted, errNoEnd}
-
-// tally gathers what became of a log's entries.
-type tally struct {
-	Log
-	entries int
-	leftOut [len(omissions)]int
-	bad     []string
+// readBlock returns the next [blockSize] bytes, or all that are left.
+func readBlock(in io.Reader) (string, error) {
+	block, err := io.ReadAll(io.LimitReader(in, blockSize))
+	return string(block), err
 }
 
-func (t *tally) warnf(format string, args ...any) {
-	t.Warnings = append(t.Warnings, fmt.Sprintf(format, args...))
+// plainText returns the text with one kind of line end, and with Markdown's fences as blank lines.
+func plainText(text string) string {
+	text = strings.ReplaceAll(text, "\r\n", "\n")
+	text = strings.ReplaceAll(text, "\r", "\n")
+	if !strings.Contains(text, "```") && !strings.Contains(text, "~~~") {
+		return text // the pattern is slow on a large log
+	}
+	return codeFence.ReplaceAllString(text, "")
 }
 
-// add takes a reader's result for one entry. A kind and a number, such as line 5, say where that is.
-func (t *tally) add(kind string, number int, job Job, err error) {
-	if t.entries++; err == nil && job.GPUs == 0 {
-		err = errNoGPUs
-	}
-	switch reason, omitted := errors.AsType[omission](err); {
-	case omitted:
-		t.leftOut[slices.Index(omissions[:], reason)]++
-	case err == nil:
-		t.Jobs = append(t.Jobs, job)
-	case len(t.bad) < maxErrors:
-		t.bad = append(t.bad, fmt.Sprintf("%s %d: %v", kind, number, err))
-	}
-}
+// formatReader reads the whole text of one format.
+type formatReader func(text string, into *tally) error
 
-func (t *tally) log() (Log, error) {
-	if len(t.bad) > 0 {
-		return Log{}, errors.New(strings.Join(t.bad, "; "))
+// formatOf returns the reader for a log that begins with the given text.
+func formatOf(head string, columns Columns) (formatReader, error) {
+	isPodList := podListSign.MatchString(head)
+	isJSON := isPodList || phillySign.MatchString(head)
+	switch {
+	case isJSON && columns != (Columns{}):
+		return nil, errors.New("--columns is for tables, and this is JSON")
+	case isPodList:
+		return readPods, nil
+	case isJSON:
+		return readPhilly, nil
 	}
-	for i, count := range t.leftOut {
-		if count > 0 {
-			t.warnf("leaving out the %s: %d of %d", omissions[i], count, t.entries)
-		}
-		if omissions[i] == errStep {
-			t.entries -= count
-		}
-	}
-	if len(t.Jobs) == 0 {
-		return Log{}, errors.New(strings.Join(append([]string{"no job in it has run on a GPU"}, t.Warnings...), "; "))
-	}
-	return t.Log, nil
+	spans := alignedSpans(head)
+	h, err := findHeader(cutAt(spans, head), columns)
+	return func(text string, into *tally) error { return h.read(cutAt(spans, text), into) }, err
 }

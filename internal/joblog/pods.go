@@ -11,81 +11,124 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/gpu-islands/gpu-islands/internal/gpupod"
+	"github.com/gpu-islands/gpu-islands/internal/names"
 )
 
 // listedPod is what a list says of a pod. The end is zero while it runs.
 type listedPod struct {
+	// key is empty for an item that is no valid pod. item counts those of all lists.
+	key  string
+	item int
+
 	created, started, ended time.Time
 	gpus                    int
+	// restarts is true if its containers are started again whenever they end.
+	restarts bool
+	// err is why the item is no job, whatever its times are.
+	err error
 	// listed is the latest time in the pod's list, which is the nearest that it has to a date of its own.
 	listed time.Time
 }
 
 // readPods reads one list of pods, or several in a row. The last that has a pod counts for it.
-func readPods(text string, columns Columns, into *tally) error {
+func readPods(text string, into *tally) error {
+	into.unit = "item"
 	var pods []listedPod
 	places := map[string]int{}
+	items := 0
 	for decoder := json.NewDecoder(strings.NewReader(text)); ; {
 		var list struct{ Items []json.RawMessage }
-		if err := decoder.Decode(&list); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&list)
+		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return jsonError(text, err)
 		}
-		keys, listed, err := readList(list.Items)
-		if err != nil {
-			return err
+		if list.Items == nil {
+			return errUnknownJSON
 		}
-		for i, key := range keys {
-			if _, known := places[key]; !known {
-				places[key], pods = len(pods), append(pods, listedPod{})
+		for _, pod := range readList(list.Items) {
+			items++
+			pod.item = items
+			if place, known := places[pod.key]; known && pod.key != "" {
+				pods[place] = pod
+				continue
 			}
-			pods[places[key]] = listed[i]
+			places[pod.key] = len(pods)
+			pods = append(pods, pod)
 		}
+	}
+	if len(pods) > 0 && !slices.ContainsFunc(pods, func(p listedPod) bool { return !errors.Is(p.err, errNoPod) }) {
+		return errUnknownJSON
 	}
 	into.warnf("a list of pods lacks those that were deleted, and each pod counts as a job of its own")
-	running := 0
-	for i, pod := range pods {
+	for _, pod := range pods {
 		job, err := pod.job()
-		if into.add("pod", i+1, job, err); err == nil && pod.ended.IsZero() {
-			running++
+		if err == nil && pod.ended.IsZero() {
+			into.noteUnended(pod.item, job)
+		}
+		if err := into.add(pod.item, job, err); err != nil {
+			return err
 		}
 	}
-	if running > 0 {
-		into.warnf("pods that still ran count only up to the latest time in their list: %d of %d", running, len(pods))
-	}
-	return columns.checkUnused()
+	return nil
 }
 
 // readList decodes one pod at a time, since a whole list of them takes many times the memory of its text.
-func readList(items []json.RawMessage) (keys []string, pods []listedPod, err error) {
-	if items == nil {
-		return nil, nil, errUnknownJSON
-	}
+func readList(items []json.RawMessage) []listedPod {
+	pods := make([]listedPod, len(items))
 	var newest time.Time
 	for i, item := range items {
 		var pod corev1.Pod
-		if err := json.Unmarshal(item, &pod); err != nil {
-			return nil, nil, fmt.Errorf("item %d is no valid pod: %w", i+1, err)
+		err := json.Unmarshal(item, &pod)
+		switch {
+		case cmp.Or(pod.Kind, "Pod") != "Pod":
+			pods[i].err = errNoPod
+		case err != nil:
+			pods[i].err = fmt.Errorf("it is no valid pod: %w", err)
+		case len(pod.Spec.Containers) == 0:
+			pods[i].err = errors.New("it is no valid pod: it has no containers")
+		default:
+			var last time.Time
+			pods[i], last = timesOf(&pod)
+			pods[i].key = pod.Namespace + "/" + pod.Name + "/" + string(pod.UID)
+			pods[i].gpus, pods[i].err = gpusOf(&pod)
+			pods[i].restarts = cmp.Or(pod.Spec.RestartPolicy, corev1.RestartPolicyAlways) == corev1.RestartPolicyAlways
+			newest = latest(newest, last)
 		}
-		if cmp.Or(pod.Kind, "Pod") != "Pod" || len(pod.Spec.Containers) == 0 {
-			return nil, nil, errUnknownJSON
-		}
-		p, last := timesOf(&pod)
-		newest, pods = latest(newest, last), append(pods, p)
-		keys = append(keys, pod.Namespace+"/"+pod.Name+"/"+string(pod.UID))
 	}
 	for i := range pods {
 		pods[i].listed = newest
 	}
-	return keys, pods, nil
+	return pods
+}
+
+// gpusOf returns the number of a pod's whole GPUs, or why it has none.
+func gpusOf(pod *corev1.Pod) (int, error) {
+	gpus := gpupod.GPUs(pod)
+	switch {
+	case gpus > maxJobSize:
+		return 0, fmt.Errorf("it has more than the limit of %d GPUs", maxJobSize)
+	case gpus > 0:
+		return gpus, nil
+	case len(pod.Spec.ResourceClaims) > 0:
+		return 0, errClaims
+	}
+	for name, amount := range resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{}) {
+		if names.IsDeviceResource(string(name)) && !amount.IsZero() {
+			return 0, errSlices
+		}
+	}
+	return 0, errNoGPUs
 }
 
 // timesOf also returns the latest time that the pod shows.
 func timesOf(pod *corev1.Pod) (p listedPod, last time.Time) {
-	p.created, p.gpus = pod.CreationTimestamp.Time, gpupod.GPUs(pod)
+	p.created = pod.CreationTimestamp.Time
 	// A pod that its kubelet rejected has a start time, but no containers.
 	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 	if start := pod.Status.StartTime; start != nil && len(statuses) > 0 && pod.Status.Phase != corev1.PodPending {
@@ -114,12 +157,15 @@ func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Ti
 
 func (p listedPod) job() (job Job, err error) {
 	switch {
-	case p.gpus == 0:
-		return job, errNoGPUs
+	case p.err != nil:
+		return job, p.err
+	case p.created.IsZero():
+		return job, errNoSubmission
 	case p.started.IsZero():
 		return job, errNeverStarted
 	}
 	submitted, submitErr := fromDate(p.created)
 	length, lengthErr := fromSeconds(cmp.Or(p.ended, p.listed).Sub(p.started).Seconds())
-	return Job{Submitted: submitted, Duration: length, GPUs: p.gpus}, cmp.Or(submitErr, lengthErr)
+	job = Job{Submitted: submitted, Duration: length, GPUs: p.gpus, Service: p.restarts && p.ended.IsZero()}
+	return job, cmp.Or(submitErr, lengthErr)
 }

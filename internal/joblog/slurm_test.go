@@ -1,11 +1,11 @@
 package joblog
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 )
 
 var accounting = [][]string{
@@ -40,35 +40,127 @@ func aligned(width int, names ...string) string {
 }
 
 func TestSacctWithAnyColumns(t *testing.T) {
-	want := []Job{{10 * time.Second, 25 * time.Hour, 4}, {40 * time.Second, 2 * time.Minute, 3}}
-	for name, text := range map[string]string{
-		"-P":          sacct("%s|", "\n", accounting[0]...),
-		"-p":          sacct("%s|", "|\n", "AllocTRES", "Elapsed", "JobName", "Submit", "JobID"),
-		"no Elapsed":  sacct("%s|", "\n", "JobID", "Submit", "Start", "End", "AllocTRES"),
-		"raw seconds": sacct("%s;", "\n", "JobID", "Submit", "ElapsedRaw", "AllocTRES"),
-		"requests":    sacct("%s|", "\n", "JobID", "Submit", "Elapsed", "ReqTRES"),
-		"old Slurm":   sacct("%s|", "\n", "JobID", "Submit", "Start", "Elapsed", "AllocGRES"),
-		"aligned":     "$ sacct -a\n" + aligned(60, "JobID", "JobName", "Submit", "Elapsed", "AllocTRES"),
+	const onOneNode = "10s 25h0m0s 4/1, 40s 2m0s 3"
+	const anywhere = "10s 25h0m0s 4, 40s 2m0s 3"
+	cases := map[string]logCase{
+		"-P":          {text: sacct("%s|", "\n", accounting[0]...)},
+		"-p":          {text: sacct("%s|", "|\n", "AllocTRES", "Elapsed", "JobName", "Submit", "JobID")},
+		"no Elapsed":  {text: sacct("%s|", "\n", "JobID", "Submit", "Start", "End", "AllocTRES")},
+		"raw seconds": {text: sacct("%s;", "\n", "JobID", "Submit", "ElapsedRaw", "AllocTRES")},
+		"requests":    {text: sacct("%s|", "\n", "JobID", "Submit", "Start", "Elapsed", "ReqTRES"), jobs: anywhere},
+		"old Slurm":   {text: sacct("%s|", "\n", "JobID", "Submit", "Start", "Elapsed", "AllocGRES"), jobs: anywhere},
+		"aligned":     {text: "$ sacct -a\n" + aligned(60, "JobID", "JobName", "Submit", "Elapsed", "AllocTRES")},
+	}
+	for name, c := range cases {
+		c.jobs = cmp.Or(c.jobs, onOneNode)
+		c.warnings = []string{"steps of jobs: 1 of 5", "jobs without GPUs: 1 of 4", "jobs that never started: 1 of 4"}
+		cases[name] = c
+	}
+	checkLogs(t, cases)
+}
+
+func TestTheShapeOfASlurmJob(t *testing.T) {
+	const header = "JobID|Submit|Elapsed|AllocTRES\n"
+	checkLogs(t, map[string]logCase{
+		"node=":  {text: header + "1|5|9|cpu=4,gres/gpu=8,node=4\n", jobs: "5s 9s 8/4"},
+		"NNodes": {text: "JobID|Submit|Elapsed|AllocGRES|NNodes\n1|5|9|gpu:8|2\n", jobs: "5s 9s 8/2"},
+		"both lists": {
+			text: "JobID|Submit|Elapsed|AllocGRES|AllocTRES\n1|5|9|gpu:8|cpu=4,node=2\n", jobs: "5s 9s 8/2",
+		},
+		"Eligible": {
+			text: "JobID|Submit|Eligible|Elapsed|AllocTRES\n1|5|50|9|gres/gpu=1\n2|6|Unknown|9|gres/gpu=1\n",
+			jobs: "50s 9s 1, 6s 9s 1",
+		},
+		"Eligible alone": {text: "JobID|Eligible|Elapsed|AllocTRES\n1|50|9|gres/gpu=1\n", jobs: "50s 9s 1"},
+		"Submit by name": {
+			text: "JobID|Submit|Eligible|Elapsed|AllocTRES\n1|5|50|9|gres/gpu=1\n", columns: "submit=Submit",
+			jobs: "5s 9s 1",
+		},
+		"minutes": {text: header + "1|5|02:30|gres/gpu=1\n", jobs: "5s 2m30s 1"},
+		"slices": {
+			text: header + "1|5|9|gres/gpu:1g.10gb=2\n2|5|9|gres/gpu=2,gres/gpu:nvidia_h100_3g.40gb=2\n" +
+				"3|5|9|gres/shard=4\n4|5|9|gres/mps=50\n5|5|9|gres/gpu:a100_80gb=2,gres/shard=0\n",
+			jobs: "5s 9s 2", warnings: []string{"on MIG slices or shared GPUs: 4 of 5 (lines 2, 3, 4, 5)"},
+		},
+		"still running": {
+			text: "JobID|Submit|Start|End|AllocTRES\n1|5|10|Unknown|gres/gpu=1\n2|6|10|70|gres/gpu=1\n",
+			jobs: "5s 1m0s 1, 6s 1m0s 1", warnings: []string{"count only up to the end of the log: 1 of 2 (line 2)"},
+		},
+		"a request that took no time": {
+			text: "JobID|Submit|Elapsed|ReqTRES\n1|5|0|gres/gpu=1\n2|6|9|gres/gpu=1\n",
+			jobs: "6s 9s 1", warnings: []string{"ran for no time, if at all: 1 of 2 (line 2)"},
+		},
+	})
+}
+
+func TestFreeTextInSacct(t *testing.T) {
+	values := map[string][2]string{
+		"JobID": {"1", "2"}, "Submit": {"1970-01-01T00:00:05", "1970-01-01T00:00:06"},
+		"Elapsed": {"00:00:09", "00:00:08"}, "AllocTRES": {"cpu=1,gres/gpu=2", "gres/gpu=4"},
+	}
+	cases := map[string]logCase{}
+	for _, header := range []string{
+		"JobID|JobName|Submit|Elapsed|AllocTRES", "JobID|Submit|Elapsed|AllocTRES|SubmitLine",
+		"JobName|JobID|Submit|Elapsed|AllocTRES", "JobID|JobName|Submit|Elapsed|Comment|AllocTRES|SubmitLine",
 	} {
-		log, err := parse(text)
-		warnings := "leaving out the steps of jobs: 1 of 5; leaving out the jobs without GPUs: 1 of 4; " +
-			"leaving out the jobs that never started: 1 of 4"
-		if err != nil || !slices.Equal(log.Jobs, want) || strings.Join(log.Warnings, "; ") != warnings {
-			t.Errorf("%s: got %+v, %v", name, log, err)
+		for _, text := range []string{
+			"", "a|b", "lr|0.1", "a||", "|", "a &&\nb", "a\n\nb\nc", "cat a | b\nc | d", `say "a|b`,
+		} {
+			if strings.Contains(header, "Comment") && strings.HasSuffix(text, "|") {
+				continue // between two such texts, an empty AllocTRES would fit too
+			}
+			for _, lineEnd := range []string{"\n", "|\n"} {
+				log := header + lineEnd
+				for row := range 2 {
+					var cells []string
+					for name := range strings.SplitSeq(header, "|") {
+						cells = append(cells, cmp.Or(values[name][row], text))
+					}
+					log += strings.Join(cells, "|") + lineEnd
+				}
+				cases[log] = logCase{text: log, jobs: "5s 9s 2, 6s 8s 4"}
+			}
 		}
+	}
+	checkLogs(t, cases)
+}
+
+func TestAnOddRowOfSacct(t *testing.T) {
+	cases := map[string]logCase{}
+	for row, cause := range map[string]string{
+		"2|a|5|9|billing=3+|x":                `AllocTRES is "billing=3+": sacct has cut it short`,
+		"123456789+|a|5|9|gres/gpu=1|x":       `JobID is "123456789+": sacct has cut it short`,
+		"2|a|5|9":                             "the row ends before AllocTRES",
+		"2|a|5|9|gres/gpu=999999|x":           "use a whole number from 0 to",
+		"2|a|5|9|00:10:00,x|x":                "use a list such as",
+		"2|a|5|9|gres/gpu=1|6|9|gres/gpu=2|x": "it is unclear which is which",
+	} {
+		cases[row] = logCase{
+			text:     "JobID|JobName|Submit|Elapsed|AllocTRES|Comment\n1|a|1|9|gres/gpu=1|\n" + row + "\n3|a|7|9|gres/gpu=2|\n",
+			jobs:     "1s 9s 1, 7s 9s 2",
+			warnings: []string{"cannot be read: 1 of 3 (line 3)", cause},
+		}
+	}
+	checkLogs(t, cases)
+}
+
+func TestSlurmsDatabase(t *testing.T) {
+	const table = "time_submit,time_eligible,time_start,time_end,tres_alloc\n" +
+		"5,7,10,70,\"1=20,4=2,1005=4\"\n6,6,10,70,\"1=20,4=1\"\n8,0,0,0,\n"
+	checkLogs(t, map[string]logCase{"with the number": {
+		text: table, columns: "gpus=tres_alloc:1005", jobs: "7s 1m0s 4/2",
+		warnings: []string{"without GPUs: 1 of 3 (line 3)", "never started: 1 of 3 (line 4)"},
+	}})
+	if _, err := parse(table); err == nil || strings.Count(err.Error(), "sacctmgr show tres") != 1 {
+		t.Errorf("without the number: got %v", err)
 	}
 }
 
 func TestSacctThatLeavesDoubt(t *testing.T) {
-	const header = "JobID|JobName|Submit|Elapsed|AllocTRES|\n"
 	for text, want := range map[string]string{
 		sacct("%s|", "\n", "Submit", "Elapsed", "AllocTRES"): "each step counts as a job",
 		sacct("%s|", "\n", "JobID", "Elapsed", "AllocTRES"):  "the header lacks the time of submission",
-		header + "1|a|5|9|billing=3+|\n":                     `AllocTRES is "billing=3+": sacct has cut it short`,
-		header + "123456789+|a|5|9|gres/gpu=1|\n":            `JobID is "123456789+": sacct has cut it short`,
-		header + "1|a|7|5|9|gres/gpu=1|\n":                   "line 2: the row has 7 cells and the header 5",
-		header + "1|a|5|9":                                   "line 2: the row ends before AllocTRES",
-		header + "1|a|5|9|gres/gpu=999999|\n":                "use a whole number from 0 to",
+		"JobID|Submit|Elapsed|AllocTRES\n1|5|9|cpu=4\n":      "only if its AccountingStorageTRES has gres/gpu",
 	} {
 		if log, err := parse(text); !strings.Contains(fmt.Sprint(log.Warnings, err), want) {
 			t.Errorf("%q: got %+v, %v; want %q", text, log, err, want)

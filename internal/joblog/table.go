@@ -1,16 +1,10 @@
 package joblog
 
 import (
-	"cmp"
-	"encoding/csv"
 	"errors"
-	"fmt"
-	"io"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
-	"unicode"
 )
 
 var (
@@ -18,160 +12,93 @@ var (
 	otherUnit  = regexp.MustCompile(`(^|[^a-z])(ms|millis\w*|mins?|minutes|h|hrs?|hours|days)($|[^a-z])`)
 )
 
-// readTable reads CSV as spreadsheets save it, and what sacct prints with -P or -p.
-func readTable(text string, columns Columns, into *tally) error {
-	h, err := findHeader(text, columns)
-	if err != nil {
-		return err
-	}
-	rows := h.readRows(text[h.end:], into)
-	// Slurm prints no totals, and a job may have any name.
-	last := len(rows) - 1
-	if last > 0 && !h.isSlurm() && slices.ContainsFunc(rows[last].cells, totalLabel.MatchString) {
-		into.warnf("line %d: leaving out the row of totals", rows[last].line)
-		rows = rows[:last]
-	}
-	if h.isSlurm() && !h.has(slurmIDColumn) {
-		into.warnf("without the column JobID, each step counts as a job, unless sacct was run with -X")
-	}
-	if h.has(durationColumn) && otherUnit.MatchString(h.name(durationColumn)) {
-		into.warnf("a plain number in %s is read as seconds; to give a unit, write it as in 90m or 2h",
-			h.cells[h.places[durationColumn]])
-	}
-	h.notation = h.notationOf(rows)
-	for _, row := range rows {
-		job, err := h.job(row.cells)
-		if into.add("line", row.line, job, err); slices.ContainsFunc(row.cells, h.holdsRows) {
-			into.warnf("line %d: a quoted cell runs on over what look like rows, and those are not read as jobs",
-				row.line)
+// read reads the rows of CSV as spreadsheets save it, or of what sacct prints.
+func (h *header) read(text string, into *tally) error {
+	into.unit = "line"
+	h.learnNotation(text)
+	var latest time.Duration
+	// unended has the start of each job that still ran, by its index.
+	unended := map[int]time.Duration{}
+	for row := range h.rows(text) {
+		e, err := h.entryOf(row.cells)
+		if row.isLast && h.isTotals(row.cells, e, err, into.Jobs) {
+			err = errTotals
+		}
+		if err == nil && e.unended {
+			unended[len(into.Jobs)] = e.started
+			into.noteUnended(row.line, e.Job)
+		}
+		if err == nil {
+			latest = max(latest, e.Submitted, e.started+e.Duration)
+		}
+		if err := into.add(row.line, e.Job, err); err != nil {
+			return err
 		}
 	}
-	if lookLikeDays(into.Jobs) {
-		into.warnf("%s is read as seconds, but looks like a spreadsheet's days; if so, save it as dates such as %s",
-			h.cells[h.places[submitColumn]], time.DateTime)
+	for i, started := range unended {
+		into.Jobs[i].Duration = min(latest, maxTime) - started
 	}
+	h.warnOfAssumptions(into)
 	return nil
 }
 
-type row struct {
-	line  int
-	cells []string
-}
-
-// readRows leaves out blank rows and repeats of the header.
-func (h header) readRows(text string, malformed *tally) (rows []row) {
-	for reader := newReader(text, h.separator); ; {
-		cells, err := reader.Read()
-		if errors.Is(err, io.EOF) {
-			return rows
-		}
-		if fault, ok := errors.AsType[*csv.ParseError](err); ok {
-			malformed.add("line", h.line+fault.StartLine, Job{}, fault.Err)
-		} else if !isBlank(cells) && columnName(h.cell(cells, gpusColumn)) != h.name(gpusColumn) {
-			line, _ := reader.FieldPos(0)
-			rows = append(rows, row{h.line + line, cells})
+// learnNotation takes the decimal mark, and the order of day and month, each from the first cell that shows it.
+func (h *header) learnNotation(text string) {
+	for row := range h.rows(text) {
+		r, _ := h.recordOf(row.cells) // such a row is reported when it is read
+		for _, cell := range r[:endColumn+1] {
+			h.learn(cell)
 		}
 	}
 }
 
-func newReader(text string, separator rune) *csv.Reader {
-	if separator == '|' {
-		text = strings.ReplaceAll(text, `"`, "") // sacct quotes nothing, but a job's name may have a quote
+// isTotals reports whether a table's last row sums the jobs before it up. A job may have any name, so a label is not
+// enough. Slurm prints no totals.
+func (h *header) isTotals(cells []string, e entry, err error, jobs []Job) bool {
+	if h.isSlurm || len(jobs) == 0 || !slices.ContainsFunc(cells, totalLabel.MatchString) {
+		return false
 	}
-	reader := csv.NewReader(strings.NewReader(text))
-	reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace = separator, -1, separator != '\t'
-	return reader
-}
-
-func isPadding(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }
-
-func isBlank(cells []string) bool {
-	return !slices.ContainsFunc(cells, func(cell string) bool { return strings.TrimFunc(cell, isPadding) != "" })
-}
-
-// holdsRows recognises the work of a stray quote.
-func (h header) holdsRows(cell string) bool {
-	_, rest, _ := strings.Cut(cell, "\n")
-	return strings.Count(rest, string(h.separator)) >= len(h.cells)-1
-}
-
-func (h header) notationOf(rows []row) notation {
-	for _, row := range rows {
-		for _, r := range h.places.needed() {
-			if mark := markOf(h.cell(row.cells, r)); mark != 0 {
-				return mark
-			}
-		}
-	}
-	return 0
-}
-
-func (h header) job(row []string) (job Job, err error) {
-	if width := len(h.cells); len(row) > width && !isBlank(row[width:]) {
-		return job, fmt.Errorf("the row has %d cells and the header %d; quote a cell that holds %q, "+
-			"or leave its column out", len(row), width, h.separator)
-	}
-	switch {
-	case len(row) <= h.places[gpusColumn]:
-		err = fmt.Errorf("the row ends before %s", h.cells[h.places[gpusColumn]])
-	case h.isSlurm():
-		job.GPUs, err = h.slurmGPUs(row)
-	case h.cell(row, gpusColumn) != "":
-		job.GPUs, err = parseCell(h, row, gpusColumn, h.parseGPUs)
-	}
-	if err != nil || job.GPUs == 0 {
-		return job, err
-	}
-	var submitErr error
-	job.Submitted, submitErr = parseCell(h, row, submitColumn, h.parseMoment)
-	job.Duration, err = h.duration(row)
-	return job, cmp.Or(submitErr, err)
-}
-
-// parseGPUs reads a number or a list of resources.
-func (h header) parseGPUs(cell string) (int, error) {
-	if strings.Contains(cell, "=") {
-		return h.parseResources(cell)
-	}
-	return h.parseCount(cell)
-}
-
-// duration prefers the column of that name to a start and an end.
-func (h header) duration(row []string) (length time.Duration, err error) {
-	lacks := func(r role) bool { return h.has(r) && isUnset(h.cell(row, r)) }
-	if h.has(durationColumn) {
-		length, err = parseCell(h, row, durationColumn, h.parseLength)
-		switch {
-		case lacks(startColumn) && (lacks(durationColumn) || err == nil && length == 0):
-			return 0, errNeverStarted
-		case lacks(endColumn) && lacks(durationColumn):
-			return 0, errNoEnd
-		}
-		return length, err
-	}
-	switch {
-	case lacks(startColumn):
-		return 0, errNeverStarted
-	case lacks(endColumn):
-		return 0, errNoEnd
-	}
-	start, startErr := parseCell(h, row, startColumn, h.parseMoment)
-	end, endErr := parseCell(h, row, endColumn, h.parseMoment)
-	if err = cmp.Or(startErr, endErr); err == nil && end < start {
-		err = fmt.Errorf("%s is before %s", h.cells[h.places[endColumn]], h.cells[h.places[startColumn]])
-	}
-	return end - start, err
-}
-
-// parseCell names the column and the cell in its error.
-func parseCell[T int | time.Duration](h header, row []string, r role, parse func(string) (T, error)) (T, error) {
-	cell := h.cell(row, r)
-	if cell == "" {
-		return 0, fmt.Errorf("%s is empty", h.cells[h.places[r]])
-	}
-	value, err := parse(cell)
 	if err != nil {
-		return 0, fmt.Errorf("%s is %.30q: %w", h.cells[h.places[r]], cell, err)
+		return !errors.Is(err, errNoGPUs)
 	}
-	return value, nil
+	sum := 0
+	for _, job := range jobs {
+		sum += job.GPUs
+	}
+	return e.GPUs >= sum
+}
+
+// warnOfAssumptions tells of what the table could mean otherwise.
+func (h *header) warnOfAssumptions(into *tally) {
+	if h.isSlurm && !h.has(slurmIDColumn) && h.name(gpusColumn) != databaseTRES {
+		into.warnf("without the column JobID, each step counts as a job, unless sacct was run with -X")
+	}
+	if h.isSlurm && len(into.Jobs) == 0 {
+		into.warnf("Slurm lists GPUs only if its AccountingStorageTRES has gres/gpu")
+	}
+	isSpread := slices.ContainsFunc(into.Jobs, func(j Job) bool { return j.Parts > 1 })
+	switch {
+	case h.isSlurm || h.named.namesShape() || !isSpread:
+	case h.has(podsColumn):
+		into.warnf("%s is read as the GPUs of each of %s pods; if it is a job's total, add nodes=%s to --columns",
+			h.title(gpusColumn), h.title(podsColumn), h.name(podsColumn))
+	case h.has(nodesColumn):
+		into.warnf("%s is read as a job's total on %s nodes; if it is for each node, add pods=%s to --columns",
+			h.title(gpusColumn), h.title(nodesColumn), h.name(nodesColumn))
+	}
+	if h.has(durationColumn) && otherUnit.MatchString(h.name(durationColumn)) {
+		into.warnf("a plain number in %s is read as seconds; to give a unit, write it as in 90m or 2h",
+			h.title(durationColumn))
+	}
+	if lookLikeDays(into.Jobs) {
+		into.warnf("%s is read as seconds, but looks like a spreadsheet's days; if so, save it as dates such as %s",
+			h.title(submitColumn), time.DateTime)
+	}
+}
+
+// lookLikeDays recognises dates that a spreadsheet has turned into its count of days. These are the years 2000 to 2099.
+func lookLikeDays(jobs []Job) bool {
+	const first, last = 36_526 * time.Second, 73_051 * time.Second
+	return slices.ContainsFunc(jobs, func(j Job) bool { return j.Submitted%time.Second != 0 }) &&
+		!slices.ContainsFunc(jobs, func(j Job) bool { return j.Submitted < first || j.Submitted >= last })
 }

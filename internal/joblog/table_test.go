@@ -20,7 +20,40 @@ func parse(text string, columns ...string) (Log, error) {
 	if err != nil {
 		return Log{}, err
 	}
-	return Parse([]byte(text), named)
+	return Read(strings.NewReader(text), named)
+}
+
+// jobsText has each job's submission, duration and GPUs, and its parts if it has any.
+func jobsText(jobs []Job) string {
+	var texts []string
+	for _, job := range jobs {
+		text := fmt.Sprint(job.Submitted, " ", job.Duration, " ", job.GPUs)
+		if job.Parts > 0 {
+			text += fmt.Sprint("/", job.Parts)
+		}
+		if job.Service {
+			text += " service"
+		}
+		texts = append(texts, text)
+	}
+	return strings.Join(texts, ", ")
+}
+
+// logCase is a log with all its jobs, and a piece of each of its warnings.
+type logCase struct {
+	text, columns, jobs string
+	warnings            []string
+}
+
+func checkLogs(t *testing.T, cases map[string]logCase) {
+	t.Helper()
+	for name, c := range cases {
+		log, err := parse(c.text, strings.Fields(c.columns)...)
+		if err != nil || jobsText(log.Jobs) != c.jobs || !slices.EqualFunc(log.Warnings, c.warnings, strings.Contains) {
+			t.Errorf("%s: got %q with %q, %v; want %q with %q",
+				name, jobsText(log.Jobs), log.Warnings, err, c.jobs, c.warnings)
+		}
+	}
 }
 
 func TestALogAsPeopleSaveIt(t *testing.T) {
@@ -29,7 +62,7 @@ func TestALogAsPeopleSaveIt(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := []Job{{0, 90500 * time.Millisecond, 1}, {1250 * time.Second, time.Hour, 16}}
+	const want = "0s 1m30.5s 1, 20m50s 1h0m0s 16"
 	for name, text := range map[string]string{
 		"clean":               clean,
 		"BOM and CRLF":        "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
@@ -45,14 +78,17 @@ func TestALogAsPeopleSaveIt(t *testing.T) {
 		"points in thousands": "submission_time;duration;num_gpu\n0;90,5;1\n1.250;3.600;16\n",
 		"Acme's names":        "gpu_num,submit_time,duration\n1,1970-01-01 08:00:00+08:00,90.5\n16,1250,3600\n",
 		"a start and an end": "num_gpu,creation_time,deletion_time,scheduled_time\n" +
-			"1,0,100.5,10\n4,5,9,\n4,5,,6\n16,1250,5000,1400\n",
+			"1,0,100.5,10\n4,5,9,\n16,1250,5000,1400\n",
 		"a start that is blank":  "start_time," + columns + ",0,90.5,1\n,5,0,4\n1300,1250,3600,16\n",
 		"no GPUs, and bad times": columns + "0,90.5,1\n7,INVALID,0\n8,8,\n1250,3600,16\n",
 		"a share, and a list":    columns + "1970-01-01 00:00:00 UTC,90.5,0.25\n1250,3600,\"cpu=4,gres/gpu=16\"\n",
+		"a code fence":           "Our log:\n```csv\n" + clean + "```\n",
+		"a Markdown table":       "| submit | duration | num_gpu |\n|---|:--|--:|\n| 0 | 90.5 | 1 |\n| 1250 | 3600 | 16 |\n",
+		"dates with dots":        "submit;duration;num_gpu\n01.01.1970 00:00;90,5;1\n1.1.1970 0:20:50;3600;16\n",
 		"a job without GPUs":     columns + "0,90.5,1\n7,7,0\n1250,3600,16\n",
 	} {
 		log, err := parse(text)
-		if err != nil || !slices.Equal(log.Jobs, want) {
+		if err != nil || jobsText(log.Jobs) != want {
 			t.Errorf("%s: got %v, %v", name, log.Jobs, err)
 		}
 	}
@@ -60,21 +96,17 @@ func TestALogAsPeopleSaveIt(t *testing.T) {
 
 func TestABadLog(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                              "no header",
-		"Title\nsubmission_time,duration\n":             "line 2: the header lacks the number of GPUs; name your",
-		"submit,duration,num_gpu,Duration\n":            "two columns are named duration",
-		"submission_time,duration,num_gpu\n":            "no job in it",
-		"Title\n\n" + clean + "\n5,soon,1\n":            `line 7: duration is "soon"`,
-		clean + "5,-1,1\n5,5,1.5\n":                     `such as 2d3h; line 5: num_gpu is "1.5"`,
-		clean + "5,NaN,1\n":                             `line 4: duration is "NaN"`,
-		clean + "5,Inf,1\n":                             "out of range",
-		clean + "1767225600000,5,1\n":                   "out of range; times are seconds",
+		"":                                   "no header",
+		"Title\nsubmission_time,duration\n":  "line 2: the header lacks the number of GPUs; name your",
+		"submit,duration,num_gpu,Duration\n": "two columns are named duration",
+		"submission_time,duration,num_gpu\n": "no job in it",
 		"submission_time;duration;num_gpu\n5.010;1;1\n": "could be decimal or set off thousands",
 		"submit,start,end,num_gpu\n1,9,8,1\n":           "line 2: end is before start",
 		"when,cards,hours\n1,1,1\n":                     "name your columns with --columns submit=NAME",
-		clean + "5,5\n":                                 "line 4: the row ends before num_gpu",
-		clean + "5,1,500,2\n":                           "line 4: the row has 4 cells and the header 3",
-		clean + "5,\"5,1\n6,6,1\n":                      "line 4: extraneous or missing \"",
+		columns + "03/04/2026 10:00,5,1\n":              "the day or the month could come first",
+		columns + "26/03/14 10:00,5,1\n":                "or a date such as",
+		clean + strings.Repeat("5,soon,1\n", 7): "too many lines cannot be read: 7 of 9 " +
+			`(lines 4, 5, 6, 7, 8 and 2 more); line 4: duration is "soon"`,
 	} {
 		if _, err := parse(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
@@ -82,13 +114,112 @@ func TestABadLog(t *testing.T) {
 	}
 }
 
-func TestRowsThatAreLeftOutAreNamed(t *testing.T) {
-	log, err := parse("name," + columns + "\"a,0,9,1\nb,1,9,1\nc\",2,9,1\nd,3,9,0\nSum,6,36,3\n")
-	want := []string{
-		"line 6: leaving out the row of totals", "line 2: a quoted cell", "leaving out the jobs without GPUs: 1 of 2",
+func TestAnOddRowIsLeftOutWithItsCause(t *testing.T) {
+	cases := map[string]logCase{}
+	for row, cause := range map[string]string{
+		"a,5,soon,1":          `duration is "soon"`,
+		"a,5,-1,1":            "such as 2d3h",
+		"a,5,5,1.5":           `num_gpu is "1.5"`,
+		"a,5,NaN,1":           `duration is "NaN"`,
+		"a,5,,1":              "duration is empty",
+		"a,5,10:30,1":         `duration is "10:30"`,
+		"a,5,Inf,1":           "out of range",
+		"a,1767225600000,5,1": "out of range; times are seconds",
+		"a,5,5":               "the row ends before num_gpu",
+		"a,5,1,500,2":         "the row has 5 cells and the header 4",
+		"a,5,9,cpu=4,gpu=2":   "the row has 5 cells and the header 4",
+	} {
+		cases[row] = logCase{
+			text:     "Title\n\nname," + columns + "a,0,9,1\n\n" + row + "\nb,7,9,2\n",
+			jobs:     "0s 9s 1, 7s 9s 2",
+			warnings: []string{"leaving out the lines that cannot be read: 1 of 3 (line 6)", cause},
+		}
 	}
-	if err != nil || len(log.Jobs) != 1 || !slices.EqualFunc(log.Warnings, want, strings.HasPrefix) {
-		t.Errorf("got %+v, %v", log, err)
+	checkLogs(t, cases)
+}
+
+func TestAnOddRowIsRecovered(t *testing.T) {
+	const named = "name," + columns
+	const times = "submit,start,end,duration,num_gpu\n"
+	checkLogs(t, map[string]logCase{
+		"an empty duration":      {text: times + "1,5,65,,2\n", jobs: "1s 1m0s 2"},
+		"an unreadable duration": {text: times + "1,5,65,INVALID,2\n", jobs: "1s 1m0s 2"},
+		"an unreadable end":      {text: times + "1,5,later,60,2\n", jobs: "1s 1m0s 2"},
+		"a comma in a name":      {text: named + "wide, deep,1,9,2\n", jobs: "1s 9s 2"},
+		"a quote in a name":      {text: named + "the 5\" run,1,9,2\n", jobs: "1s 9s 2"},
+		"an open quote":          {text: named + "\"a,0,9,1\nb,1,9,2\n", jobs: "0s 9s 1, 1s 9s 2"},
+		"two stray quotes":       {text: named + "\"a,0,9,1\nb,1,9,2\nc\",2,9,3\n", jobs: "0s 9s 1, 1s 9s 2, 2s 9s 3"},
+		"a quoted row":           {text: named + "\"a\nb,1,9,2\nc\",2,9,3\n", jobs: "2s 9s 3"},
+	})
+}
+
+func TestRowsAreLeftOutForTheTrueReason(t *testing.T) {
+	checkLogs(t, map[string]logCase{
+		"each reason": {
+			text: "state,submit,start,end,num_gpu\n,,,,1\n,,,50,1\n,1,1,9,0\n,1,1,9,\n,2,,,1\nFailed,2,3,,1\n,3,4,9,1\n",
+			jobs: "3s 5s 1",
+			warnings: []string{
+				"without GPUs: 1 of 7 (line 4)", "GPUs is not given: 1 of 7 (line 5)",
+				"without a time of submission: 2 of 7 (lines 2, 3)", "never started: 1 of 7 (line 6)",
+				"have no end: 1 of 7 (line 7)",
+			},
+		},
+		"totals": {
+			text: "name," + columns + "a,0,9,1\nb,1,9,2\nSum,1,18,3\n,,,\n", jobs: "0s 9s 1, 1s 9s 2",
+			warnings: []string{"rows of totals: 1 of 3 (line 4)"},
+		},
+		"a job that is named like totals": {
+			text: "name," + columns + "a,0,9,2\nsum,1,9,1\n", jobs: "0s 9s 2, 1s 9s 1",
+		},
+	})
+}
+
+func TestWhatStillRunsIsAService(t *testing.T) {
+	checkLogs(t, map[string]logCase{"to the log's end": {
+		text:     "submit,start,end,num_gpu\n1,10,,4\n2,20,70,1\n",
+		jobs:     "1s 1m0s 4 service, 2s 50s 1",
+		warnings: []string{"counting as services what still ran at the end of the log: 1 of 2 (line 2)"},
+	}})
+}
+
+func TestTheShapeOfAJob(t *testing.T) {
+	const workers = "submit,duration,num_gpu,worker_num\n0,9,2,3\n"
+	const own = "submit,duration,num_gpu,n\n0,9,8,2\n"
+	checkLogs(t, map[string]logCase{
+		"workers":      {text: workers, jobs: "0s 9s 6/3", warnings: []string{"the GPUs of each of worker_num pods"}},
+		"as nodes":     {text: workers, columns: "nodes=worker_num", jobs: "0s 9s 2/3"},
+		"not read":     {text: workers, columns: "pods=none", jobs: "0s 9s 2"},
+		"unknown name": {text: own, jobs: "0s 9s 8"},
+		"named pods":   {text: own, columns: "pods=n", jobs: "0s 9s 16/2"},
+		"nodes": {
+			text: "submit,duration,gpu_num,node_num\n0,9,8,2\n1,9,4,\n", jobs: "0s 9s 8/2, 1s 9s 4",
+			warnings: []string{"a job's total on node_num nodes"},
+		},
+		"too many": {
+			text: own + "1,9,1000,1000\n", columns: "pods=n", jobs: "0s 9s 16/2",
+			warnings: []string{"cannot be read", "line 3: 1000 pods of 1000 GPUs are more than the limit"},
+		},
+	})
+}
+
+func TestTheOrderOfDayAndMonth(t *testing.T) {
+	const header = "submit;duration;num_gpu\n"
+	for rows, want := range map[string]string{
+		"02.03.2026 09:15;9;1\n":                        "2026-03-02 09:15:00",
+		"02.03.26 09:15:07;9;1\n":                       "2026-03-02 09:15:07",
+		"02/03/2026 09:15;9;1\n14/03/2026 08:00;9;1\n":  "2026-03-02 09:15:00",
+		"2/3/2026 9:15 PM;9;1\n3/14/2026 8:00 AM;9;1\n": "2026-02-03 21:15:00",
+		"02.03.2026 09:15;9;1\n03.14.2026 08:00;9;1\n":  "2026-02-03 09:15:00",
+		"2026/3/2 9:15;9;1\n":                           "2026-03-02 09:15:00",
+	} {
+		log, err := parse(header + rows)
+		if err != nil || log.Warnings != nil {
+			t.Errorf("%q: got %q, %v", rows, log.Warnings, err)
+			continue
+		}
+		if got := time.Unix(0, int64(log.Jobs[0].Submitted)).UTC().Format(time.DateTime); got != want {
+			t.Errorf("%q: got %s, want %s", rows, got, want)
+		}
 	}
 }
 
@@ -123,16 +254,17 @@ func TestDurationsWithDays(t *testing.T) {
 func TestColumnsThatTheUserNames(t *testing.T) {
 	const table = "Queued at,Cards,From,To,duration\n5,2,10,70,1\n"
 	for want, named := range map[string][]string{
-		"[{5s 1s 2}]":         {"submit=queued at", "gpus=CARDS"},
-		"[{5s 1m0s 2}]":       {"submit=Queued_at", "gpus=cards", "start=from", "end=to"},
-		"[{10s 1m10s 2}]":     {"submit=from", "gpus=cards", "duration=to"},
+		"5s 1s 2":             {"submit=queued at", "gpus=CARDS"},
+		"5s 1m0s 2":           {"submit=Queued_at", "gpus=cards", "start=from", "end=to"},
+		"10s 1m10s 2":         {"submit=from", "gpus=cards", "duration=to"},
 		`header lacks "card"`: {"submit=from", "gpus=card"},
 		"a start and an end":  {"submit=from", "gpus=cards", "end=to"},
 		`"size=cards" is not`: {"size=cards"},
 		`"gpus=" is not`:      {"gpus="},
+		"but not both":        {"pods=a", "nodes=b"},
 		"gpus is given twice": {"gpus=a", "gpus=b"},
 	} {
-		if log, err := parse(table, named...); !strings.Contains(fmt.Sprint(log.Jobs, err), want) {
+		if log, err := parse(table, named...); !strings.Contains(fmt.Sprint(jobsText(log.Jobs), err), want) {
 			t.Errorf("%q: got %v, %v; want %s", named, log.Jobs, err, want)
 		}
 	}

@@ -2,25 +2,10 @@ package simulate
 
 import (
 	"math"
-	"runtime"
 	"slices"
-	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/gpu-islands/gpu-islands/internal/names"
-	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
-
-const (
-	// advisedPods bounds the time that advice takes, since it replays the pods some twenty times.
-	advisedPods = 50_000
-	// tie is the share by which two times may differ, and count as equal.
-	tie = 0.001
-)
-
-// slowdownSteps are the percentages at which waiting is set against not waiting.
-var slowdownSteps = []float64{0, 5, 10, 20, 30, 50, 100}
 
 // Setting is a default policy with its limit on waiting, and how soon jobs end under it.
 type Setting struct {
@@ -28,8 +13,6 @@ type Setting struct {
 	MaxWait names.MaxWait `json:"maxWait,omitzero"`
 	// Seconds is as [Summary.JobTimeToEndSeconds].
 	Seconds float64 `json:"jobTimeToEndSeconds"`
-
-	jobs int
 }
 
 // Step compares auto, with the default limit on waiting, and prefer at one slowdown.
@@ -37,14 +20,24 @@ type Step struct {
 	Slowdown      float64 `json:"slowdownPercent"`
 	AutoSeconds   float64 `json:"autoSeconds"`
 	PreferSeconds float64 `json:"preferSeconds"`
+	// NoiseSeconds is how far apart tie-breaks alone could put the two.
+	NoiseSeconds float64 `json:"noiseSeconds"`
 }
 
-// Gain is the time by which waiting makes the mean job end sooner. It is zero for a tie.
+// Gain is the time by which waiting makes the mean job end sooner. It is zero for a tie, and within the noise.
 func (s Step) Gain() (seconds float64) {
-	if gain := s.PreferSeconds - s.AutoSeconds; math.Abs(gain) > tie*s.PreferSeconds {
-		return gain
+	if s.Ties() || s.WithinNoise() {
+		return 0
 	}
-	return 0
+	return s.PreferSeconds - s.AutoSeconds
+}
+
+// Ties reports whether the times are too close for the difference to matter.
+func (s Step) Ties() bool { return math.Abs(s.PreferSeconds-s.AutoSeconds) <= tie*s.PreferSeconds }
+
+// WithinNoise reports whether the times differ, by no more than tie-breaks could make them.
+func (s Step) WithinNoise() bool {
+	return !s.Ties() && math.Abs(s.PreferSeconds-s.AutoSeconds) <= s.NoiseSeconds
 }
 
 // Payoff is what waiting for links does, over all steps.
@@ -52,7 +45,7 @@ type Payoff string
 
 // The payoffs.
 const (
-	// Free is waiting that ties at every step.
+	// Free is waiting that neither gains nor loses at any step.
 	Free Payoff = "free"
 	// Pays is waiting that gains at one step, and loses at none above.
 	Pays Payoff = "pays"
@@ -66,10 +59,15 @@ const (
 type Advice struct {
 	// Jobs is how many of the log's last jobs were replayed.
 	Jobs int `json:"jobs"`
-	// Best is one of the Settings. Those, and StockSeconds, are at the slowdown that the user assumes.
+	// Best is the soonest of the Settings that beat the default by more than the noise, or else the default.
+	// Those, and StockSeconds, are at the slowdown that the user assumes.
 	Best         Setting   `json:"best"`
 	Settings     []Setting `json:"settings"`
 	StockSeconds float64   `json:"stockSeconds"`
+	// StockNoiseSeconds is how far apart tie-breaks alone could put the times of Best and of stock.
+	StockNoiseSeconds float64 `json:"stockNoiseSeconds"`
+	// Soonest is set if a setting has a lower time than Best, but within the noise.
+	Soonest *Setting `json:"soonest,omitempty"`
 
 	Steps   []Step `json:"steps"`
 	Waiting Payoff `json:"waiting"`
@@ -77,97 +75,24 @@ type Advice struct {
 	PaysFrom *float64 `json:"paysFromPercent,omitempty"`
 }
 
-// Adviser knows the replays that advice takes.
-type Adviser struct {
-	pods    []Pod
-	options Options
-	advice  Advice
+// choose sets Best and Soonest, given the noise between two settings.
+func (a *Advice) choose(noise func(first, second Setting) float64) {
+	byDefault := a.Settings[0]
+	a.Best = soonestOf(slices.DeleteFunc(slices.Clone(a.Settings), func(s Setting) bool {
+		return s != byDefault && byDefault.Seconds-s.Seconds <= noise(s, byDefault)
+	}))
+	if soonest := soonestOf(a.Settings); a.Best.Seconds > soonest.Seconds*(1+tie) {
+		a.Soonest = &soonest
+	}
 }
 
-// NewAdviser takes all options but the strategy.
-func NewAdviser(pods []Pod, options Options) *Adviser {
-	first := max(len(pods)-advisedPods, 0)
-	for first > 0 && pods[first-1].Group == pods[first].Group {
-		first--
-	}
-	a := &Adviser{pods: pods[first:], options: options}
-	a.advice.Jobs = pods[len(pods)-1].Group - pods[first].Group + 1
-
-	limits := []time.Duration{6 * time.Hour, 15 * time.Minute}
-	own := options.MaxWait.Limit
-	if own > 0 && own != snapshot.DefaultMaxWait && !slices.Contains(limits, own) {
-		limits = append(limits, own)
-	}
-	slices.Sort(limits)
-	// Of settings that tie, the first is advised: the default, or else the one that links most pods.
-	a.advice.Settings = []Setting{{Policy: names.Auto}}
-	for _, limit := range slices.Backward(limits) {
-		maxWait := names.MaxWait{Limit: limit, IsSet: true}
-		a.advice.Settings = append(a.advice.Settings, Setting{Policy: names.Auto, MaxWait: maxWait})
-	}
-	a.advice.Settings = append(a.advice.Settings, Setting{Policy: names.Prefer}, Setting{Policy: names.Require})
-
-	slowdowns := append(slices.Clone(slowdownSteps), options.Slowdown)
-	slices.Sort(slowdowns)
-	for _, slowdown := range slices.Compact(slowdowns) {
-		a.advice.Steps = append(a.advice.Steps, Step{Slowdown: slowdown})
-	}
-	return a
-}
-
-// Placements is the number of pods that [Adviser.Advise] replays.
-func (a *Adviser) Placements() int {
-	return len(a.pods) * (len(a.advice.Settings) + 2*len(a.advice.Steps) + BaselineRuns)
-}
-
-// Advise returns nil if no job can run on the fleet. It tells progress of the pods that it has replayed.
-func (a *Adviser) Advise(fleet Fleet, progress func(pods int)) *Advice {
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	replay := func(change Options, seconds *float64, jobs *int) {
-		o := a.options
-		o.Strategy, o.MaxWait, o.Slowdown, o.Progress = change.Strategy, change.MaxWait, change.Slowdown, progress
-		o.Seed += change.Seed
-		group.Go(func() error {
-			*seconds, *jobs = timeToEnd(a.pods, Replay(fleet, a.pods, o))
-			return nil
-		})
-	}
-	advice, assumed := &a.advice, a.options.Slowdown
-	for i := range advice.Steps {
-		step := &advice.Steps[i]
-		replay(Options{Strategy: Strategy(names.Auto), Slowdown: step.Slowdown}, &step.AutoSeconds, new(int))
-		replay(Options{Strategy: Strategy(names.Prefer), Slowdown: step.Slowdown}, &step.PreferSeconds, new(int))
-	}
-	for i := range advice.Settings {
-		s := &advice.Settings[i]
-		replay(Options{Strategy: Strategy(s.Policy), MaxWait: s.MaxWait, Slowdown: assumed}, &s.Seconds, &s.jobs)
-	}
-	var stock [BaselineRuns]float64
-	for run := range stock {
-		replay(Options{Strategy: Stock, Slowdown: assumed, Seed: uint64(run)}, &stock[run], new(int))
-	}
-	_ = group.Wait() // no replay fails
-	for _, seconds := range stock {
-		advice.StockSeconds += seconds / BaselineRuns
-	}
-	if advice.Settings[0].jobs == 0 {
-		return nil
-	}
-	advice.choose()
-	advice.Waiting, advice.PaysFrom = payoff(advice.Steps)
-	return advice
-}
-
-// choose drops a setting that gets its time by leaving jobs out.
-func (a *Advice) choose() {
-	all := a.Settings[0].jobs
-	a.Settings = slices.DeleteFunc(a.Settings, func(s Setting) bool { return s.jobs < all })
+// soonestOf returns the first setting that ties with the lowest time.
+func soonestOf(settings []Setting) Setting {
 	least := math.Inf(1)
-	for _, s := range a.Settings {
+	for _, s := range settings {
 		least = min(least, s.Seconds)
 	}
-	a.Best = a.Settings[slices.IndexFunc(a.Settings, func(s Setting) bool { return s.Seconds <= least*(1+tie) })]
+	return settings[slices.IndexFunc(settings, func(s Setting) bool { return s.Seconds <= least*(1+tie) })]
 }
 
 func payoff(steps []Step) (verdict Payoff, from *float64) {

@@ -1,10 +1,14 @@
 package simulate
 
 import (
+	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync/atomic"
 	"testing"
+
+	"github.com/google/go-cmp/cmp"
 
 	"github.com/gpu-islands/gpu-islands/internal/joblog"
 	"github.com/gpu-islands/gpu-islands/internal/names"
@@ -14,6 +18,15 @@ import (
 func blocked(at, length, wait int) []joblog.Job {
 	holder, passer := job(at, wait+10, 2), job(at, 5, 2)
 	return []joblog.Job{holder, passer, holder, passer, job(at+10, length, 4)}
+}
+
+func adviceOn(t *testing.T, fleet Fleet, pods []Pod, options Options) *Advice {
+	t.Helper()
+	advice, err := NewAdviser(pods, options).Advise(fleet, nil, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return advice
 }
 
 func TestAdvice(t *testing.T) {
@@ -36,7 +49,7 @@ func TestAdvice(t *testing.T) {
 		{shorter, 10, "auto 15m0s; pays from 30"},
 		{longer, 30, "auto 6h0m0s; costs"},
 	} {
-		advice := NewAdviser(podsOf(t, c.jobs), Options{Slowdown: c.slowdown}).Advise(fleetOf(1, "two-islands"), nil)
+		advice := adviceOn(t, fleetOf(1, "two-islands"), podsOf(t, c.jobs), Options{Slowdown: c.slowdown})
 		got := fmt.Sprintf("%s %v; %s", advice.Best.Policy, advice.Best.MaxWait.Limit, advice.Waiting)
 		if advice.PaysFrom != nil {
 			got += fmt.Sprint(" from ", *advice.PaysFrom)
@@ -49,23 +62,86 @@ func TestAdvice(t *testing.T) {
 
 func TestASettingThatLeavesJobsOutIsNotAdvised(t *testing.T) {
 	pods := podsOf(t, []joblog.Job{job(0, 10, 2), job(0, 9000, 8)})
-	advice := NewAdviser(pods, Options{}).Advise(fleetOf(2, "two-islands"), nil)
+	advice := adviceOn(t, fleetOf(2, "two-islands"), pods, Options{})
 	if slices.ContainsFunc(advice.Settings, func(s Setting) bool { return s.Policy == names.Require }) {
 		t.Errorf("got %+v", advice.Settings)
 	}
-	if advice = NewAdviser(pods[1:], Options{}).Advise(fleetOf(1, "ring4"), nil); advice != nil {
-		t.Errorf("no job fits, and the advice is %+v", advice)
+}
+
+func TestWhenThereIsNoAdvice(t *testing.T) {
+	small := job(0, 100, 2)
+	for name, c := range map[string]struct {
+		jobs []joblog.Job
+		want error
+	}{
+		"most pods are too large":        {[]joblog.Job{small, job(0, 1, 16)}, ErrMostNeverRan},
+		"most of the time is":            {[]joblog.Job{small, small, job(0, 100, 8)}, ErrMostNeverRan},
+		"a little of both is":            {[]joblog.Job{small, small, job(0, 10, 8)}, nil},
+		"a large job is spread in fours": {[]joblog.Job{small, spread(job(0, 100, 16), 4)}, nil},
+		"there are only services":        {[]joblog.Job{service(small)}, ErrNoJobEnds},
+	} {
+		advice, err := NewAdviser(podsOf(t, c.jobs), Options{}).Advise(fleetOf(1, "ring4"), nil, nil)
+		if !errors.Is(err, c.want) || (advice == nil) != (err != nil) {
+			t.Errorf("%s: got %+v, %v", name, advice, err)
+		}
+	}
+}
+
+func TestAGainWithinTheNoiseIsNoAdvice(t *testing.T) {
+	step := Step{AutoSeconds: 90, PreferSeconds: 100, NoiseSeconds: 11}
+	if step.Gain() != 0 || !step.WithinNoise() {
+		t.Errorf("%+v gains %v", step, step.Gain())
+	}
+	for noise, want := range map[float64]names.Policy{9: names.Prefer, 11: names.Auto} {
+		advice := Advice{Settings: []Setting{{Policy: names.Auto, Seconds: 100}, {Policy: names.Prefer, Seconds: 90}}}
+		advice.choose(func(_, _ Setting) float64 { return noise })
+		if advice.Best.Policy != want || (advice.Soonest != nil) != (want == names.Auto) {
+			t.Errorf("with a noise of %v: got %+v", noise, advice)
+		}
+	}
+}
+
+func TestASlowerSettingIsNotAdvisedForBeingNoisy(t *testing.T) {
+	noisy := Setting{Policy: names.Auto, MaxWait: patient, Seconds: 101}
+	advice := Advice{Settings: []Setting{{Policy: names.Auto, Seconds: 100}, noisy, {Policy: names.Prefer, Seconds: 90}}}
+	advice.choose(func(first, _ Setting) float64 { return map[bool]float64{true: 20, false: 5}[first == noisy] })
+	if advice.Best.Policy != names.Prefer {
+		t.Errorf("got %+v", advice)
+	}
+}
+
+func TestAdviceOnABusyFleetHasNoiseAndAgreesWithTheResults(t *testing.T) {
+	fleet := fleetOf(1, mixed...)
+	jobs, err := MadeUp(150, fleet, 0.8, 3)
+	if err != nil {
+		t.Fatal(err)
+	}
+	pods := podsOf(t, jobs)
+	options := Options{Slowdown: 30}
+	results := Compare(fleet, pods, []Strategy{Stock, "auto"}, options)
+	reusing, err := NewAdviser(pods, options).Advise(fleet, results, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(adviceOn(t, fleet, pods, options), reusing); diff != "" {
+		t.Errorf("the results change the advice: %s", diff)
+	}
+	if math.Abs(reusing.Settings[0].Seconds-results[1].JobTimeToEndSeconds) > 1e-6 {
+		t.Errorf("the advice has %+v, and the result %v", reusing.Settings[0], results[1].JobTimeToEndSeconds)
+	}
+	if slices.ContainsFunc(reusing.Steps, func(s Step) bool { return s.NoiseSeconds == 0 }) {
+		t.Errorf("tie-breaks change nothing in %+v", reusing.Steps)
 	}
 }
 
 func TestTimesThatHardlyDifferTie(t *testing.T) {
-	if got, _ := payoff([]Step{{0, 10_005, 10_000}, {10, 9_995, 10_000}}); got != Free {
+	if got, _ := payoff([]Step{{0, 10_005, 10_000, 0}, {10, 9_995, 10_000, 0}}); got != Free {
 		t.Errorf("got %s", got)
 	}
 }
 
 func TestAGainThatIsLostAgainIsUnclear(t *testing.T) {
-	if got, from := payoff([]Step{{0, 90, 100}, {10, 100, 100}, {20, 110, 100}}); got != Unclear || from != nil {
+	if got, from := payoff([]Step{{0, 90, 100, 0}, {10, 100, 100, 0}, {20, 110, 100, 0}}); got != Unclear || from != nil {
 		t.Errorf("got %s from %v", got, from)
 	}
 }
@@ -78,11 +154,16 @@ func TestAdviceOnALongLogIsFromItsLastWholeJobs(t *testing.T) {
 }
 
 func TestAdviceEndsAtTheProgressThatItForetold(t *testing.T) {
-	var progress atomic.Int64
-	adviser := NewAdviser(podsOf(t, fragmenting), Options{Slowdown: 7})
-	want := adviser.Placements()
-	adviser.Advise(fleetOf(1, "pcie"), func(pods int) { progress.Add(int64(pods)) })
-	if progress.Load() != int64(want) {
-		t.Errorf("progress reached %d of %d", progress.Load(), want)
+	fleet := fleetOf(1, "pcie")
+	pods := podsOf(t, fragmenting)
+	options := Options{Slowdown: 7}
+	for _, results := range [][]Result{nil, Compare(fleet, pods, Strategies, options)} {
+		var progress atomic.Int64
+		adviser := NewAdviser(pods, options)
+		want := adviser.Placements()
+		_, err := adviser.Advise(fleet, results, func(pods int) { progress.Add(int64(pods)) })
+		if err != nil || progress.Load() != int64(want) {
+			t.Errorf("progress reached %d of %d, %v", progress.Load(), want, err)
+		}
 	}
 }

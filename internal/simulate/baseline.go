@@ -21,10 +21,11 @@ func newBaseline(r *replay, options Options) *baseline {
 	}
 }
 
-func (b *baseline) take(_, node int, gpus topology.Set)  { b.setFree(node, b.of[node].Free&^gpus) }
-func (b *baseline) leave(_, node int, gpus topology.Set) { b.setFree(node, b.of[node].Free|gpus) }
+func (b *baseline) take(_, node int, gpus topology.Set)  { b.setFree(node, b.of[node].Free&^gpus, 0) }
+func (b *baseline) leave(_, node int, gpus topology.Set) { b.setFree(node, b.of[node].Free|gpus, 0) }
 
 func (*baseline) nextWaiter(int) int { return noPod }
+func (*baseline) recountSets() bool  { return false }
 func (*baseline) nextFallback() Time { return never }
 
 func (b *baseline) place(_, size int) (node int, gpus topology.Set) {

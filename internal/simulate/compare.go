@@ -1,28 +1,49 @@
 package simulate
 
 import (
+	"math/rand/v2"
 	"runtime"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 )
 
-// BaselineRuns is the number of seeds over which a baseline's figures are pooled.
-const BaselineRuns = 3
+// Each strategy is replayed several times, with other tie-breaks. A baseline's replay is the cheaper by far.
+const (
+	policyRuns = 4
+	// A baseline gets as many as baselinePlacements allow, within these bounds.
+	leastBaselineRuns, mostBaselineRuns = 3, 30
+	baselinePlacements                  = 1_000_000
+)
 
-// Result is a strategy's figures, and the outcomes of its first run.
+// Result is a strategy's figures over all its runs, and the outcomes of the first.
 type Result struct {
 	Summary
+	Runs     int       `json:"runs"`
 	Spread   *Spread   `json:"spread,omitempty"`
 	Outcomes []Outcome `json:"-"`
+
+	// summaries has that of each run.
+	summaries []Summary
 }
 
-// Runs returns how often [Compare] replays the pods for the strategy.
-func (s Strategy) Runs() int {
-	if s.IsBaseline() {
-		return BaselineRuns
+// sample returns a figure of each run.
+func (r Result) sample(figure func(Summary) float64) (s sample) {
+	for _, summary := range r.summaries {
+		s = append(s, figure(summary))
 	}
-	return 1
+	return s
+}
+
+// Runs returns how often [Compare] replays so many pods for the strategy.
+func (s Strategy) Runs(pods int) int {
+	switch {
+	case s.IsBaseline():
+		return min(max(baselinePlacements/pods, leastBaselineRuns), mostBaselineRuns)
+	case pods > advisedPods:
+		return 1
+	}
+	return policyRuns
 }
 
 // WithBaselines returns the baselines and the strategy, in the order of [Strategies].
@@ -40,17 +61,43 @@ func Compare(fleet Fleet, pods []Pod, strategies []Strategy, options Options) []
 	// The policies take longest. They start first, so that none runs on alone at the end.
 	for i, strategy := range slices.Backward(strategies) {
 		group.Go(func() error {
-			options, runs := options, make([][]Outcome, strategy.Runs())
+			options := options
 			options.Strategy = strategy
-			for run := range runs {
-				runs[run] = Replay(fleet, pods, options)
-				options.Seed++
-			}
-			summary := Summarise(fleet, pods, strategy, runs...)
-			results[i] = Result{summary, spreadOf(pods, options, runs), runs[0]}
+			results[i] = resultOf(fleet, pods, options)
 			return nil
 		})
 	}
 	_ = group.Wait() // no replay fails
 	return results
+}
+
+func resultOf(fleet Fleet, pods []Pod, options Options) Result {
+	runs := make([][]Outcome, options.Strategy.Runs(len(pods)))
+	for run := range runs {
+		runs[run] = replayRun(fleet, pods, options, run)
+	}
+	r := Result{Runs: len(runs), Spread: spreadOf(pods, options, runs), Outcomes: runs[0]}
+	r.Summary = Summarise(fleet, pods, options.Strategy, runs...)
+	if len(runs) == 1 {
+		r.summaries = []Summary{r.Summary}
+		return r
+	}
+	for _, outcomes := range runs {
+		r.summaries = append(r.summaries, Summarise(fleet, pods, options.Strategy, outcomes))
+	}
+	return r
+}
+
+// replayRun is [Replay] with the tie-breaks of one run. In the first, a policy takes the lowest among equal nodes.
+// In the others it takes any of those that are alike, and the kinds are in another order unless leaves fix that.
+func replayRun(fleet Fleet, pods []Pod, options Options, run int) []Outcome {
+	options.Seed += uint64(run)
+	options.shuffles = run > 0 && !options.Strategy.IsBaseline()
+	if options.shuffles && options.LeafSize == 0 {
+		fleet = slices.Clone(fleet)
+		rand.New(rand.NewPCG(options.Seed, 2)).Shuffle(len(fleet), func(i, j int) {
+			fleet[i], fleet[j] = fleet[j], fleet[i]
+		})
+	}
+	return Replay(fleet, pods, options)
 }

@@ -44,6 +44,14 @@ func (f Fleet) GPUs() (gpus int) {
 	return gpus
 }
 
+// largest counts the GPUs of the node that has most.
+func (f Fleet) largest() (gpus int) {
+	for _, node := range f {
+		gpus = max(gpus, node.Topology().Len())
+	}
+	return gpus
+}
+
 // links reports whether a node could give a pod of that size a linked set.
 func (f Fleet) links(size int) bool {
 	return slices.ContainsFunc(f, func(node *allocator.Allocator) bool {
@@ -51,7 +59,8 @@ func (f Fleet) links(size int) bool {
 	})
 }
 
-// state is the nodes of one kind that have the same GPUs free. Most decisions need look at only one of them.
+// state is the nodes of one kind that have the same GPUs free, and the same in services.
+// Most decisions need look at only one of them.
 type state struct {
 	snapshot.Devices
 	// members has a bit for each node of the fleet.
@@ -106,7 +115,8 @@ func (n *nodes) enter(node int, devices snapshot.Devices) {
 	n.of[node] = s
 }
 
-func (n *nodes) setFree(node int, free topology.Set) {
+// setFree moves a node to the state that has these GPUs free, and these in services.
+func (n *nodes) setFree(node int, free, services topology.Set) {
 	s := n.of[node]
 	s.members[node/64] &^= 1 << (node % 64)
 	if s.count--; s.count == 0 {
@@ -119,5 +129,6 @@ func (n *nodes) setFree(node int, free topology.Set) {
 	}
 	devices := s.Devices
 	devices.Free = free
+	devices.Services = services
 	n.enter(node, devices)
 }

@@ -11,41 +11,71 @@ import (
 
 func (r *replay) membersOf(gang int) []Pod { return r.pods[gang : gang+r.pods[gang].Members] }
 
-// fleetHolds counts whether the empty fleet, which has so many sets of the largest size, could hold a pod's job.
-func (r *replay) fleetHolds(pod, sets int) bool {
-	end, _ := slices.BinarySearchFunc(r.pods, r.pods[pod].Group+1, func(p Pod, job int) int { return p.Group - job })
-	gpus := (r.pods[pod].Members-1)*MaxPodSize + r.pods[end-1].GPUs
-	return gpus <= r.gpus && gpus/MaxPodSize <= sets
+// bySize has a count for each size of pod.
+type bySize [MaxPodSize + 1]int
+
+// demandOf counts a gang's pods.
+func (r *replay) demandOf(gang int) (demand bySize) {
+	for _, pod := range r.membersOf(gang) {
+		demand[pod.GPUs]++
+	}
+	return demand
 }
 
-// arriveInGang queues the gang once its last pod is there.
-func (r *replay) arriveInGang(pod int) {
-	if gang := pod + 1 - r.pods[pod].Members; gang >= 0 && r.pods[gang].Group == r.pods[pod].Group {
-		r.gangs = append(r.gangs, gang)
-		r.plan()
-		r.tryWaiters(len(r.pods))
+func (pods bySize) gpus() (sum int) {
+	for size, count := range pods {
+		sum += size * count
+	}
+	return sum
+}
+
+// fitsIn reports whether a count leaves any hope for the pods, given how many of each size alone would fit.
+func (pods bySize) fitsIn(sets bySize) bool {
+	atLeast := 0
+	for size := MaxPodSize; size > 0; size-- {
+		atLeast += pods[size]
+		if pods[size] > 0 && atLeast > sets[size] {
+			return false
+		}
+	}
+	return pods.gpus() <= sets[1]
+}
+
+// arriveAsGang queues a gang.
+func (r *replay) arriveAsGang(gang int) {
+	r.gangs = append(r.gangs, gang)
+	r.demands[gang] = r.demandOf(gang)
+	r.serveQueues()
+}
+
+// dropGang takes a gang out of the queue, if the pod is the first of one.
+func (r *replay) dropGang(pod int) {
+	if at, waits := slices.BinarySearch(r.gangs, pod); waits {
+		r.gangs = slices.Delete(r.gangs, at, at+1)
+		delete(r.demands, pod)
 	}
 }
 
-// couldStart reports whether a count of the free GPUs leaves any hope for a gang. Its last pod may be smaller.
+// couldStart reports whether the free GPUs leave any hope for a gang.
 // Once nothing runs, a gang that cannot start has to be found out.
 func (r *replay) couldStart(gang int) bool {
-	members := r.membersOf(gang)
-	return r.freeSets >= len(members)-1+members[len(members)-1].GPUs/MaxPodSize || len(r.running) == 0
+	return r.demands[gang].fitsIn(r.freeSets) || len(r.running) == 0
 }
 
 // count follows freeSets, as a node gains or loses free GPUs.
 func (r *replay) count(node, gpus int) {
-	r.freeSets += (r.free[node]+gpus)/MaxPodSize - r.free[node]/MaxPodSize
+	for size := 1; size <= MaxPodSize; size++ {
+		r.freeSets[size] += (r.free[node]+gpus)/size - r.free[node]/size
+	}
 	r.free[node] += gpus
 }
 
 // disband has the gang's pods placed one by one, as the extender does if it has inferred a gang that is too large.
 func (r *replay) disband(gang int) {
-	r.gangs = slices.DeleteFunc(r.gangs, func(other int) bool { return other == gang })
+	r.dropGang(gang)
 	for i, pod := range r.membersOf(gang) {
-		at, _ := slices.BinarySearch(r.queues[pod.GPUs], gang+i)
-		r.queues[pod.GPUs] = slices.Insert(r.queues[pod.GPUs], at, gang+i)
+		at, _ := slices.BinarySearch(r.queues[pod.class()], gang+i)
+		r.queues[pod.class()] = slices.Insert(r.queues[pod.class()], at, gang+i)
 	}
 }
 
@@ -55,7 +85,7 @@ func (b *baseline) plan() {
 		if !b.couldStart(gang) {
 			continue
 		}
-		b.tryWaiters(gang)
+		b.tryWaiters(gang, 1, MaxPodSize)
 		var places []Outcome
 		for _, pod := range b.membersOf(gang) {
 			if node, gpus := b.place(anyPod, pod.GPUs); gpus != 0 {
@@ -81,20 +111,19 @@ func (b *baseline) plan() {
 // It adds more if the others are outnumbered.
 func (o *ours) addGangs(s *snapshot.Snapshot, gpus int, add func(int, *snapshot.Pod)) {
 	s.Gangs = map[snapshot.GangID]*snapshot.Gang{}
-	var rivals [MaxPodSize + 1]int
+	var rivals bySize
 	for size := range rivals {
 		rivals[size] = o.rivalsToShow(size)
 	}
-	added := map[[2]int]int{}
+	added := map[bySize]int{}
 	for _, gang := range o.gangs {
 		members := o.membersOf(gang)
-		last := members[len(members)-1].GPUs
-		shape := [2]int{len(members), last}
-		served := 1 + gpus/((len(members)-1)*MaxPodSize+last)
-		if added[shape] >= served+max(rivals[MaxPodSize], rivals[last]) {
+		demand := o.demands[gang]
+		served := 1 + gpus/demand.gpus()
+		if added[demand] >= served+max(rivals[members[0].GPUs], rivals[members[len(members)-1].GPUs]) {
 			continue
 		}
-		added[shape]++
+		added[demand]++
 		of := &snapshot.Membership{ID: gangID(gang), Size: len(members)}
 		s.Gangs[of.ID] = &snapshot.Gang{Membership: *of}
 		for i := range members {

@@ -54,3 +54,17 @@ func TestEveryGangOfAMadeUpLogStartsWhole(t *testing.T) {
 		}
 	}
 }
+
+func TestAGangOfSmallPodsStartsWhole(t *testing.T) {
+	// No node has 8 GPUs. The last job is more than the fleet holds.
+	pods := podsOf(t, []joblog.Job{job(0, 100, 3), spread(job(10, 50, 6), 3), spread(job(200, 10, 12), 3)})
+	for _, strategy := range []Strategy{Stock, "prefer", "auto"} {
+		var got []Time
+		for _, o := range Replay(fleetOf(2, "ring4"), pods, Options{Strategy: strategy, Gangs: true}) {
+			got = append(got, o.Started)
+		}
+		if want := "[0s 1m40s 1m40s 1m40s 3m20s 3m20s 3m30s]"; fmt.Sprint(got) != want {
+			t.Errorf("%s: the pods start at %v, want %s", strategy, got, want)
+		}
+	}
+}

@@ -22,8 +22,10 @@ func (r *replay) movable(pod int) bool {
 func (o *ours) holder(i int) snapshot.Holder {
 	outcome := o.outcomes[i]
 	h := snapshot.Holder{Pod: &snapshot.Pod{}, GPUs: outcome.GPUs, MayMove: o.movable(i)}
-	if h.MayMove {
+	if h.MayMove || o.pods[i].Service {
 		h.Pod = o.pod(i)
+	}
+	if h.MayMove {
 		h.Movable, h.Owner = true, strconv.Itoa(i)
 	}
 	h.Started = max(outcome.Started, outcome.Moved).date()
@@ -40,7 +42,7 @@ func (o *ours) wantsLinks() bool {
 
 // move carries one plan out at once, and reports whether there was any.
 func (o *ours) move(demand []disruption.Demand) bool {
-	s := o.snapshot(true)
+	s := o.snapshot()
 	s.Budgets = map[snapshot.BudgetID]int{}
 	planned := disruption.Moves(s, demand)
 	if planned == nil {
@@ -61,7 +63,7 @@ func (o *ours) move(demand []disruption.Demand) bool {
 func (r *replay) resume(pod, node int, gpus topology.Set) {
 	o := &r.outcomes[pod]
 	quality := r.of[node].Allocator.Topology().Quality(gpus)
-	left := float64(o.Ended-r.now) / r.pace(gpus, o.Quality) * r.pace(gpus, quality)
+	left := float64(o.Ended-r.now) / r.pace(pod, o.Quality) * r.pace(pod, quality)
 	o.Node, o.GPUs, o.Quality, o.Ended = node, gpus, quality, r.now+MoveCost+Time(left)
 	o.Moves, o.Moved = o.Moves+1, r.now
 	r.take(pod, node, gpus)

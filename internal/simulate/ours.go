@@ -2,6 +2,7 @@ package simulate
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"time"
@@ -12,10 +13,15 @@ import (
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
-// ours decides as the extender does. Where kube-scheduler's own scores would decide, it takes the lowest node.
+// ours decides as the extender does. Where kube-scheduler's own scores would decide, it takes the lowest node,
+// unless it shuffles.
 type ours struct {
 	*replay
 	leafSize int
+	// groups has them by the job's number.
+	groups map[int]*group
+	// random is nil unless it shuffles.
+	random *rand.Rand
 	// cluster has each node as it was last looked at.
 	cluster snapshot.Snapshot
 	members []member
@@ -28,10 +34,13 @@ type ours struct {
 	held []heldNode
 	// split has the movable pods that run split, and perhaps some that did.
 	split []int
-	// patient and fallenBack have a cycle for each size. Only reservations tell pods apart otherwise.
-	patient, fallenBack [MaxPodSize + 1]*placement.Cycle
-	// linkedSets counts the fleet's linked sets of each size, busy or free.
-	linkedSets [MaxPodSize + 1]int
+	// cycles has those that were needed so far. They are made on kinds, which has one empty node of each.
+	cycles map[cycleKey]*placement.Cycle
+	kinds  snapshot.Snapshot
+	// linkedSets counts the fleet's, busy or free, but for those that services break. It is out of date for the
+	// uncounted nodes.
+	linkedSets bySize
+	uncounted  []int
 	// mayFallBack is true for the sizes whose pods wait for links on some node, and only for a time.
 	mayFallBack [MaxPodSize + 1]bool
 	// couldStartSince has the clock of each waiting pod for which GPUs without links have been free.
@@ -44,9 +53,11 @@ type ours struct {
 // member is what is on a node. Its state has only the GPUs that are neither taken nor held.
 type member struct {
 	holders []int
-	free    topology.Set
-	holds   []snapshot.Reservation
-	stale   bool
+	// free has the GPUs without a pod, and services those of service pods.
+	free, services topology.Set
+	holds          []snapshot.Reservation
+	linkedSets     bySize
+	stale          bool
 }
 
 // heldNode is a node on which GPUs are held for a pod.
@@ -55,46 +66,77 @@ type heldNode struct{ owner, node int }
 func newOurs(r *replay, options Options) *ours {
 	o := &ours{replay: r, leafSize: options.LeafSize, filling: map[int]int{}, stalls: map[int]snapshot.Stall{}}
 	o.couldStartSince = map[int]time.Time{}
+	o.groups = map[int]*group{}
+	o.cycles = map[cycleKey]*placement.Cycle{}
+	if options.shuffles {
+		o.random = rand.New(rand.NewPCG(options.Seed, 1))
+	}
 	nodes := map[string]*snapshot.Node{}
+	kinds := map[string]*snapshot.Node{}
 	for i, s := range r.of {
 		// Names of one length sort as their numbers do.
 		n := snapshot.Node{Name: fmt.Sprintf("%09d", i), Slot: i, Devices: s.Devices, Capacity: s.Healthy.Len()}
 		if o.leafSize > 0 {
 			n.Location.Switches[0] = strconv.Itoa(i / o.leafSize)
 		}
-		nodes[n.Name], o.members = snapshot.NewNode(n), append(o.members, member{free: s.Free})
-	}
-	empty := snapshot.Snapshot{Settings: snapshot.Settings{
-		Policy: names.Policy(options.Strategy), MaxWait: options.MaxWait, LossWeight: snapshot.FullLossWeight,
-		HoldAfter: options.HoldAfter, HoldLimit: options.HoldLimit, MoveAfter: options.MoveAfter,
-	}}.WithNodes(nodes)
-	o.cluster = empty.WithNodes(nil)
-	for size := 1; size <= MaxPodSize; size++ {
-		o.patient[size] = placement.NewCycle(&empty, &snapshot.Pod{Request: snapshot.Request{GPUs: size}})
-		fallenBack := snapshot.Request{GPUs: size, FallenBack: true}
-		o.fallenBack[size] = placement.NewCycle(&empty, &snapshot.Pod{Request: fallenBack})
-		for _, n := range empty.Nodes {
-			o.linkedSets[size] += o.patient[size].LinkedSets(n)
-			mayWait := empty.Policy == names.Auto && size > 1 && n.Capacity > size
-			if mayWait && placement.LinkedOnly(n.Devices, o.patient[size].Request) {
-				o.mayFallBack[size] = true
-			}
+		nodes[n.Name] = snapshot.NewNode(n)
+		if s.member(0) == i {
+			kinds[n.Name] = nodes[n.Name]
 		}
+		o.members = append(o.members, member{free: s.Free})
+		o.uncounted = append(o.uncounted, i)
+	}
+	bare := snapshot.Snapshot{Settings: snapshot.Settings{
+		Policy: names.Policy(options.Strategy), MaxWait: options.MaxWait, LossWeight: snapshot.FullLossWeight,
+		ServiceMaxWait: snapshot.DefaultSettings.ServiceMaxWait,
+		HoldAfter:      options.HoldAfter, HoldLimit: options.HoldLimit, MoveAfter: options.MoveAfter,
+	}}
+	o.cluster = bare.WithNodes(nodes)
+	o.kinds = bare.WithNodes(kinds)
+	o.recountSets()
+	for size := 2; size <= MaxPodSize; size++ {
+		request := o.cycleFor(anyPod, size, false).Request
+		waitsOn := func(n *snapshot.Node) bool { return n.Capacity > size && placement.LinkedOnly(n.Devices, request) }
+		o.mayFallBack[size] = bare.Policy == names.Auto && slices.ContainsFunc(o.kinds.Nodes, waitsOn)
 	}
 	return o
 }
 
+// cycleFor returns the cycle of a pod, or of anyPod of a size. Only reservations tell pods with one cycle apart.
+func (o *ours) cycleFor(pod, size int, fallenBack bool) *placement.Cycle {
+	key := cycleKey{class: Pod{GPUs: size}.class(), fallenBack: fallenBack}
+	if pod != anyPod {
+		key.class = o.pods[pod].class()
+		key.grouped = o.grouped(pod)
+	}
+	cycle := o.cycles[key]
+	if cycle == nil {
+		request := snapshot.Request{GPUs: size, FallenBack: fallenBack, Service: key.class.isService()}
+		if key.grouped {
+			request.Group = "job"
+		}
+		cycle = placement.NewCycle(&o.kinds, &snapshot.Pod{Request: request})
+		o.cycles[key] = cycle
+	}
+	return cycle
+}
+
+type cycleKey struct {
+	class               class
+	fallenBack, grouped bool
+}
+
 // pod has an ID that sorts as its number does.
 func (o *ours) pod(i int) *snapshot.Pod {
-	size := o.pods[i].GPUs
+	p := o.pods[i]
 	id := string([]byte{byte(i >> 24), byte(i >> 16), byte(i >> 8), byte(i)})
 	return &snapshot.Pod{
-		ID: snapshot.PodID(id), Request: snapshot.Request{GPUs: size}, Shape: snapshot.ShapeID(strconv.Itoa(size)),
-		WaitingSince: o.pods[i].Submitted.date(),
+		ID: snapshot.PodID(id), Request: snapshot.Request{GPUs: p.GPUs, Service: p.Service},
+		Shape: snapshot.ShapeID(strconv.Itoa(int(p.class()))), WaitingSince: p.Submitted.date(),
 	}
 }
 
-// view returns a node as it is now. Only a plan needs its holders.
+// view returns a node as it is now. Only a plan needs the holders that are no services.
 func (o *ours) view(node int, withHolders bool) *snapshot.Node {
 	m, old := &o.members[node], o.cluster.Nodes[node]
 	if !m.stale && (!withHolders || len(old.Holders) == len(m.holders)) {
@@ -103,7 +145,7 @@ func (o *ours) view(node int, withHolders bool) *snapshot.Node {
 	n := *old
 	n.Free, n.Reservations, n.Holders, m.stale = m.free, m.holds, nil, false
 	for _, i := range m.holders {
-		if withHolders {
+		if withHolders || o.pods[i].Service {
 			n.Holders = append(n.Holders, o.holder(i))
 		}
 	}
@@ -120,7 +162,7 @@ func (o *ours) change(node int, edit func(*member)) {
 		open &^= hold.GPUs
 	}
 	m.stale = true
-	o.setFree(node, open)
+	o.setFree(node, open, m.services)
 }
 
 func (o *ours) take(pod, node int, gpus topology.Set) {
@@ -130,12 +172,30 @@ func (o *ours) take(pod, node int, gpus topology.Set) {
 	if o.movable(pod) && o.outcomes[pod].Quality == topology.Split {
 		o.split = append(o.split, pod)
 	}
-	o.change(node, func(m *member) { m.holders, m.free = append(m.holders, pod), m.free&^gpus })
+	if o.grouped(pod) {
+		o.join(pod, node)
+	}
+	o.change(node, func(m *member) {
+		m.holders = append(m.holders, pod)
+		m.free &^= gpus
+		if o.pods[pod].Service {
+			m.services |= gpus
+			o.uncounted = append(o.uncounted, node)
+		}
+	})
 }
 
 func (o *ours) leave(pod, node int, gpus topology.Set) {
+	if o.grouped(pod) {
+		o.part(pod, node)
+	}
 	o.change(node, func(m *member) {
-		m.holders, m.free = slices.DeleteFunc(m.holders, func(i int) bool { return i == pod }), m.free|gpus
+		m.holders = slices.DeleteFunc(m.holders, func(i int) bool { return i == pod })
+		m.free |= gpus
+		if o.pods[pod].Service {
+			m.services &^= gpus
+			o.uncounted = append(o.uncounted, node)
+		}
 	})
 }
 
@@ -148,37 +208,41 @@ type offer struct {
 }
 
 func (o *ours) place(pod, size int) (node int, gpus topology.Set) {
-	cycle := o.patient[size]
-	if pod == anyPod {
-		cycle = o.fallenBack[size]
-	}
-	found := o.placeAs(cycle, pod)
+	found := o.placeAs(o.cycleFor(pod, size, pod == anyPod), pod)
 	if found.unlinked && o.mayFallBack[size] && o.fallsBack(pod) {
-		found = o.placeAs(o.fallenBack[size], pod)
+		found = o.placeAs(o.cycleFor(pod, size, true), pod)
 	}
 	return found.node, found.gpus
 }
 
-// placeAs finds the best place for a pod, or anyPod, with a cycle of its size.
+// placeAs finds the best place for a pod, or anyPod, with a cycle for it.
 func (o *ours) placeAs(cycle *placement.Cycle, pod int) offer {
-	if pod != anyPod && o.grouped(pod) {
-		return o.placeMember(pod, cycle.Request.FallenBack)
-	}
 	size := cycle.Request.GPUs
 	o.candidates = o.candidates[:0]
 	for _, s := range o.inUse {
-		if s.Free.Len() >= size {
-			o.candidates = append(o.candidates, o.view(s.member(0), false))
+		if s.Free.Len() < size {
+			continue
 		}
+		chosen := 0
+		if o.random != nil {
+			chosen = o.random.IntN(s.count)
+		}
+		o.candidates = append(o.candidates, o.view(s.member(chosen), false))
 		if size == 1 && s.count > 1 { // a second shows that an island of theirs is not the last
-			o.candidates = append(o.candidates, o.view(s.member(1), false))
+			o.candidates = append(o.candidates, o.view(s.member((chosen+1)%s.count), false))
 		}
 	}
 	if pod != anyPod && len(o.filling) > 0 {
-		cycle = cycle.For(o.pod(pod))
+		own := o.pod(pod)
+		own.Group = cycle.Request.Group
+		cycle = cycle.For(own)
 		o.addHeldNodes(pod)
 	}
-	return best(cycle, o.candidates)
+	if cycle.Request.Group != "" {
+		return o.placeMember(cycle, pod, o.candidates)
+	}
+	verdicts := cycle.Answer(o.candidates)
+	return offerOf(o.candidates, verdicts, cycle.Best(o.candidates, verdicts))
 }
 
 // addHeldNodes adds the candidates on which a pod may find more GPUs than are open: it can take those that are held
@@ -198,51 +262,20 @@ func (o *ours) addHeldNodes(pod int) {
 	}
 }
 
-// best returns what the nodes offer to the cycle's pod.
-func best(cycle *placement.Cycle, nodes []*snapshot.Node) offer {
-	verdicts := cycle.Answer(nodes)
-	i := cycle.Best(nodes, verdicts)
+// offerOf returns the offer of the ith node, or of none if i is negative.
+func offerOf(nodes []*snapshot.Node, verdicts []*placement.Verdict, i int) offer {
 	if i < 0 {
 		return offer{unlinked: slices.ContainsFunc(verdicts, func(v *placement.Verdict) bool { return v.Unlinked })}
 	}
 	return offer{node: nodes[i].Slot, gpus: verdicts[i].Choice.GPUs}
 }
 
-func (o *ours) grouped(pod int) bool { return o.leafSize > 0 && o.pods[pod].Members > 1 }
-
 // snapshot has every node as it is now, and no pending pod.
-func (o *ours) snapshot(withHolders bool) *snapshot.Snapshot {
+func (o *ours) snapshot() *snapshot.Snapshot {
 	for node := range o.members {
-		o.view(node, withHolders)
+		o.view(node, true)
 	}
 	s := o.cluster
 	s.Now = o.now.date()
 	return &s
-}
-
-// placeMember takes a snapshot that has the other pods of a job, as far as they run or wait now.
-func (o *ours) placeMember(pod int, fallenBack bool) offer {
-	s := o.snapshot(false)
-	s.Nodes = slices.Clone(s.Nodes)
-	member := func(i int) *snapshot.Pod {
-		p := o.pod(i)
-		p.Group = "job"
-		p.FallenBack = fallenBack
-		return p
-	}
-	first := pod
-	for first > 0 && o.pods[first-1].Group == o.pods[pod].Group {
-		first--
-	}
-	for i := first; i < first+o.pods[pod].Members; i++ {
-		switch p, outcome := member(i), o.outcomes[i]; {
-		case outcome.GPUs == 0:
-			s.Pending = s.Pending.With(p.ID, &snapshot.Pending{Pod: p})
-		case outcome.Ended > o.now:
-			n := *s.Nodes[outcome.Node]
-			n.Holders = append(slices.Clone(n.Holders), snapshot.Holder{Pod: p, GPUs: outcome.GPUs})
-			s.Nodes[outcome.Node] = snapshot.NewNode(n)
-		}
-	}
-	return best(placement.NewCycle(s, member(pod)), s.Nodes)
 }

@@ -41,7 +41,7 @@ func (o *ours) release(pod int) {
 // followPlan reports whether a member of a group has gone elsewhere than planned, or pods have moved.
 // Either calls for another plan.
 func (o *ours) followPlan() (again bool) {
-	s, numbers := o.snapshot(true), map[snapshot.PodID]int{}
+	s, numbers := o.snapshot(), map[snapshot.PodID]int{}
 	free := 0
 	for _, m := range o.members {
 		free += m.free.Len()
@@ -54,7 +54,11 @@ func (o *ours) followPlan() (again bool) {
 	}
 	// No more than these GPUs can be in turns and holds, beyond the first.
 	most := free + o.gpus*s.HoldLimit/100
-	for size, queue := range o.queues {
+	for c, queue := range o.queues {
+		if len(queue) == 0 {
+			continue
+		}
+		size := class(c).size()
 		shown := 1 + most/max(size-1, 1) + o.rivalsToShow(size)
 		for _, i := range queue[:min(len(queue), shown)] {
 			add(i, o.pod(i))
@@ -78,12 +82,13 @@ func (o *ours) followPlan() (again bool) {
 		pod, planned := numbers[w.Pending.ID], s.Node(w.Reservation.Node).Slot
 		node, gpus := planned, w.Reservation.GPUs
 		if o.grouped(pod) && w.Gang == nil {
-			found := o.placeMember(pod, w.Fallback != "")
+			found := o.placeAs(o.cycleFor(pod, o.pods[pod].GPUs, w.Fallback != ""), pod)
 			node = found.node
 			gpus = found.gpus
 		}
 		o.start(pod, node, gpus)
 		if node != planned {
+			o.startFellows(pod) // or each of them would cost a plan
 			return true
 		}
 	}

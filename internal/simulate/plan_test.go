@@ -34,10 +34,10 @@ func (p *plannedReplay) run() {
 	for now := Time(0); next < len(p.pods) || len(p.waiting) > 0; now += timeOf(time.Second) {
 		p.followPlan(now)
 		for ; next < len(p.pods) && p.pods[next].Submitted == now; next++ {
-			size := p.pods[next].GPUs
+			request := snapshot.Request{GPUs: p.pods[next].GPUs, Service: p.pods[next].Service}
 			pod := &snapshot.Pod{
-				ID: snapshot.PodID(fmt.Sprintf("%04d", next)), Shape: snapshot.ShapeID(strconv.Itoa(size)),
-				Request: snapshot.Request{GPUs: size}, WaitingSince: now.date(),
+				ID: snapshot.PodID(fmt.Sprintf("%04d", next)), Shape: snapshot.ShapeID(fmt.Sprint(request)),
+				Request: request, WaitingSince: now.date(),
 			}
 			p.waiting[pod.ID] = &snapshot.Pending{Pod: pod, Ours: true}
 			p.followPlan(now)
@@ -45,6 +45,7 @@ func (p *plannedReplay) run() {
 	}
 }
 
+// followPlan plans again after a service has started, since that leaves fewer sets to wait for.
 func (p *plannedReplay) followPlan(now Time) {
 	if len(p.waiting) == 0 {
 		return
@@ -54,16 +55,18 @@ func (p *plannedReplay) followPlan(now Time) {
 		all := allocator.Topology().All()
 		n := snapshot.Node{Name: fmt.Sprintf("%04d", i), Slot: i, Capacity: all.Len()}
 		n.Devices = snapshot.Devices{Allocator: allocator, Healthy: all, Free: all}
-		for _, o := range p.outcomes {
+		for pod, o := range p.outcomes {
 			if o.Node == i && o.Ended > now {
 				n.Free &^= o.GPUs
-				n.Holders = append(n.Holders, snapshot.Holder{Pod: &snapshot.Pod{}, GPUs: o.GPUs})
+				holder := &snapshot.Pod{Request: snapshot.Request{Service: p.pods[pod].Service}}
+				n.Holders = append(n.Holders, snapshot.Holder{Pod: holder, GPUs: o.GPUs})
 			}
 		}
 		nodes[n.Name] = snapshot.NewNode(n)
 	}
 	s := snapshot.Snapshot{Settings: p.settings, Now: now.date()}.WithNodes(nodes)
 	s.Pending = snapshot.PendingPodsOf(slices.Collect(maps.Values(p.waiting))...)
+	again := false
 	for _, w := range plan.Make(&s).Queue {
 		w.Pending.Queued = w.Queued
 		if !w.Reservation.Ready {
@@ -77,11 +80,15 @@ func (p *plannedReplay) followPlan(now Time) {
 		}
 		p.fallbacks[w.Fallback]++
 		delete(p.waiting, w.Pending.ID)
+		again = again || w.Pending.Service
+	}
+	if again {
+		p.followPlan(now)
 	}
 }
 
 // bursts returns short jobs that come faster than a few nodes can run them, with pauses in between.
-func bursts(random *rand.Rand) []joblog.Job {
+func bursts(random *rand.Rand, withServices bool) []joblog.Job {
 	sizes := []int{1, 1, 2, 2, 3, 4, 4, 4, 5, 8}
 	var jobs []joblog.Job
 	at := 0
@@ -91,6 +98,7 @@ func bursts(random *rand.Rand) []joblog.Job {
 			at += 40
 		}
 		jobs = append(jobs, job(at, 1+random.IntN(60), sizes[random.IntN(len(sizes))]))
+		jobs[len(jobs)-1].Service = withServices && random.IntN(4) == 0
 	}
 	return jobs
 }
@@ -108,9 +116,9 @@ func TestPodsStartAsPlansSay(t *testing.T) {
 	settings.HoldAfter = names.Delay{Off: true}
 	options := Options{Strategy: "auto", MaxWait: settings.MaxWait, HoldAfter: settings.HoldAfter}
 	fallbacks := map[snapshot.FallbackReason]int{}
-	for seed := range 24 {
+	for seed := range 40 {
 		fleet := fleets[seed%len(fleets)]
-		pods := podsOf(t, bursts(rand.New(rand.NewPCG(uint64(seed), 1))))
+		pods := podsOf(t, bursts(rand.New(rand.NewPCG(uint64(seed), 1)), seed >= 24))
 		planned := plannedReplay{fleet: fleet, pods: pods, settings: settings, fallbacks: fallbacks}
 		planned.run()
 
@@ -125,8 +133,12 @@ func TestPodsStartAsPlansSay(t *testing.T) {
 			}
 		}
 	}
-	if fallbacks[snapshot.FallbackRivals] == 0 || fallbacks[snapshot.FallbackDefaultMaxWait] == 0 {
-		t.Errorf("the logs have only the fallbacks %v", fallbacks)
+	for _, reason := range []snapshot.FallbackReason{
+		snapshot.FallbackRivals, snapshot.FallbackDefaultMaxWait, snapshot.FallbackSetsInService,
+	} {
+		if fallbacks[reason] == 0 {
+			t.Errorf("the logs have only the fallbacks %v", fallbacks)
+		}
 	}
 }
 

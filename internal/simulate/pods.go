@@ -15,7 +15,7 @@ const MaxPodSize = 8
 
 // The limits of a log. With [MaxSlowdown], they keep every sum of times within a [Time].
 const (
-	maxPods  = 12_000_000
+	maxPods  = joblog.MaxJobs
 	maxYears = 10_000_000
 )
 
@@ -25,9 +25,41 @@ type Pod struct {
 	GPUs                int
 	// Group is the job's place in order of arrival, and Members the number of its pods, which stand side by side.
 	Group, Members int
+	// Service is as in [joblog.Job].
+	Service bool
 }
 
-func members(job joblog.Job) int { return (job.GPUs + MaxPodSize - 1) / MaxPodSize }
+// class stands for the pods that are placed alike: those of one size that are services, or are not.
+type class int
+
+const classes = 2 * (MaxPodSize + 1)
+
+func (p Pod) class() class {
+	if p.Service {
+		return class(2*p.GPUs + 1)
+	}
+	return class(2 * p.GPUs)
+}
+
+func (c class) size() int       { return int(c / 2) }
+func (c class) isService() bool { return c%2 == 1 }
+
+// gpuSeconds is the pod's work, as its log has it.
+func (p Pod) gpuSeconds() float64 { return float64(p.GPUs) * p.Duration.Seconds() }
+
+// shares returns how a job's GPUs are spread: the first so many parts have one more than each of the others.
+// A log gives only the sum, so they are as even as can be.
+func shares(job joblog.Job) (parts, each, larger int) {
+	parts = min(max(job.Parts, 1), job.GPUs)
+	return parts, job.GPUs / parts, job.GPUs % parts
+}
+
+// members counts a job's pods. A part of more than [MaxPodSize] GPUs is cut.
+func members(job joblog.Job) int {
+	podsOf := func(gpus int) int { return (gpus + MaxPodSize - 1) / MaxPodSize }
+	parts, each, larger := shares(job)
+	return larger*podsOf(each+1) + (parts-larger)*podsOf(each)
+}
 
 // Pods returns the jobs' pods in order of arrival. Jobs that arrive together keep their order.
 func Pods(jobs []joblog.Job) ([]Pod, error) {
@@ -46,13 +78,53 @@ func Pods(jobs []joblog.Job) ([]Pod, error) {
 	pods := make([]Pod, 0, count)
 	for i, job := range jobs {
 		pod := Pod{Submitted: timeOf(job.Submitted), Duration: timeOf(job.Duration), Group: i, Members: members(job)}
-		for left := job.GPUs; left > 0; left -= MaxPodSize {
-			pod.GPUs = min(left, MaxPodSize)
-			pods = append(pods, pod)
+		pod.Service = job.Service
+		parts, each, larger := shares(job)
+		for part := range parts {
+			left := each
+			if part < larger {
+				left++
+			}
+			for ; left > 0; left -= MaxPodSize {
+				pod.GPUs = min(left, MaxPodSize)
+				pods = append(pods, pod)
+			}
 		}
 	}
 	return pods, nil
 }
+
+// Oversized describes the pods that have more GPUs than any node, and so never run.
+type Oversized struct {
+	Pods int `json:"pods"`
+	// PodShare and TimeShare are their shares of all pods, and of all GPU time.
+	PodShare  float64 `json:"podShare"`
+	TimeShare float64 `json:"timeShare"`
+	// LargestNode counts that node's GPUs.
+	LargestNode int `json:"largestNode"`
+}
+
+// OversizedOf returns the zero value if every pod fits some node.
+func OversizedOf(fleet Fleet, pods []Pod) Oversized {
+	o := Oversized{LargestNode: fleet.largest()}
+	var all, lost float64
+	for _, pod := range pods {
+		all += pod.gpuSeconds()
+		if pod.GPUs > o.LargestNode {
+			o.Pods++
+			lost += pod.gpuSeconds()
+		}
+	}
+	if o.Pods == 0 {
+		return Oversized{}
+	}
+	o.PodShare = float64(o.Pods) / float64(len(pods))
+	o.TimeShare = shareOf(lost, all)
+	return o
+}
+
+// IsMost reports whether the pods that do run are too small a part to stand for the log.
+func (o Oversized) IsMost() bool { return max(o.PodShare, o.TimeShare) > 0.5 }
 
 // MadeUp returns jobs that ask for the given share of a fleet's GPUs on average. Without a count, there are enough
 // for the time that the fleet takes to fill and to drain to be a small part of a run.
@@ -60,10 +132,7 @@ func MadeUp(count int, fleet Fleet, load float64, seed uint64) ([]joblog.Job, er
 	const jobsPerGPU = 100
 	count = cmp.Or(count, min(max(jobsPerGPU*fleet.GPUs(), 10_000), 1_000_000))
 	// No job is larger than the largest node, unless that can take a pod of a job that is cut.
-	largest := 0
-	for _, node := range fleet {
-		largest = max(largest, node.Topology().Len())
-	}
+	largest := fleet.largest()
 	if largest >= MaxPodSize {
 		largest = math.MaxInt
 	}

@@ -34,19 +34,23 @@ type Options struct {
 	// HoldAfter and HoldLimit are as in [placement.Settings].
 	HoldAfter names.Delay
 	HoldLimit int
-	// Seed is for the baselines.
+	// Seed is for random tie-breaks.
 	Seed uint64
 	// LeafSize, if set, is the number of nodes under each switch. The pods of a job are then a group.
 	LeafSize int
 	// Gangs has the pods of a job start together.
 	Gangs bool
 	// Slowdown is the percentage by which a pod runs longer if it is not linked, and the fleet could link its size.
+	// A service runs for as long as its log says.
 	Slowdown float64
 	// Movable is the most GPUs of a job that may be moved, after MoveAfter. The baselines move none.
 	Movable   int
 	MoveAfter names.Delay
 	// Progress, if set, is told of each further batch of pods that have arrived.
 	Progress func(pods int)
+
+	// shuffles has a policy take any of the nodes that are alike, and not the lowest.
+	shuffles bool
 }
 
 // MaxSlowdown is the highest [Options.Slowdown].
@@ -67,10 +71,12 @@ type placer interface {
 	// place finds the place of a pod, or of anyPod of a size, which has waited as long as it takes.
 	// It returns no GPUs if there is none.
 	place(pod, size int) (node int, gpus topology.Set)
-	// nextWaiter returns the next pod to try behind one of its size that has found no place, or noPod.
+	// nextWaiter returns the next pod to try behind one of its class that has found no place, or noPod.
 	nextWaiter(pod int) int
 	// nextFallback returns when a pod may next stop waiting for links, or never.
 	nextFallback() Time
+	// recountSets reports whether services have changed the number of linked sets since the last call.
+	recountSets() bool
 	// plan may start pods of the queues, and hold GPUs for others.
 	plan()
 	take(pod, node int, gpus topology.Set)
@@ -96,12 +102,15 @@ type replay struct {
 	moveAfter   Time
 	// slowdowns has [Options.Slowdown] for the sizes to which it applies.
 	slowdowns [MaxPodSize + 1]float64
-	// queues holds the waiting pods of each size. If the first finds no place, neither would the others.
-	queues  [MaxPodSize + 1][]int
+	// queues holds the waiting pods of each class. If the first finds no place, neither would the others.
+	queues  [classes][]int
 	running endings
-	// gangs wait apart from those. free counts each node's GPUs, and freeSets the largest pods that they could take.
-	gangs, free []int
-	freeSets    int
+	// gangs wait apart from those, and demands has what each of them needs.
+	gangs   []int
+	demands map[int]bySize
+	// free counts each node's GPUs without a pod, and freeSets the pods of each size that those could take.
+	free     []int
+	freeSets bySize
 }
 
 // Replay returns an outcome for each pod. Pods are tried in order of arrival.
@@ -120,6 +129,7 @@ func newReplay(fleet Fleet, pods []Pod, options Options) *replay {
 		r.mostMovable = options.Movable
 		r.moveAfter = timeOf(options.MoveAfter.Wait)
 	}
+	r.demands = map[int]bySize{}
 	r.free = make([]int, len(fleet))
 	for node, allocator := range fleet {
 		r.count(node, allocator.Topology().Len())
@@ -135,27 +145,36 @@ func newReplay(fleet Fleet, pods []Pod, options Options) *replay {
 // run goes from event to event until none is left, and returns the outcomes.
 func (r *replay) run(options Options) []Outcome {
 	pods := r.pods
+	// allSets has none of a size that the strategy would never place.
 	allSets := r.freeSets
-	var possible [MaxPodSize + 1]bool
 	for size := 1; size <= MaxPodSize; size++ {
-		_, gpus := r.place(anyPod, size)
-		possible[size] = gpus != 0
+		if _, gpus := r.place(anyPod, size); gpus == 0 {
+			allSets[size] = 0
+		}
 	}
 
+	// gang is the first pod of the job that is arriving, if that is a gang.
+	gang := noPod
 	for next := 0; r.advance(next); {
 		for len(r.running) > 0 && r.running[0].at <= r.now {
 			pod := r.running.pop()
 			r.leave(pod, r.outcomes[pod].Node, r.outcomes[pod].GPUs)
 			r.count(r.outcomes[pod].Node, pods[pod].GPUs)
 		}
-		r.plan()
-		r.tryWaiters(len(pods))
+		r.recountSets()
+		r.serveQueues()
 		for ; next < len(pods) && pods[next].Submitted <= r.now; next++ {
-			switch pod := pods[next]; {
-			case options.Gangs && pod.Members > 1 && possible[MaxPodSize] && r.fleetHolds(next, allSets):
-				r.arriveInGang(next)
-			case possible[pod.GPUs]:
+			pod := pods[next]
+			isFirst := next == 0 || pods[next-1].Group != pod.Group
+			if isFirst && options.Gangs && pod.Members > 1 && r.demandOf(next).fitsIn(allSets) {
+				gang = next
+			}
+			switch {
+			case gang == noPod && allSets[pod.GPUs] > 0:
 				r.arrive(next)
+			case gang != noPod && next == gang+pod.Members-1:
+				r.arriveAsGang(gang)
+				gang = noPod
 			}
 			if options.Progress != nil && (next+1)%progressBatch == 0 {
 				options.Progress(progressBatch)
@@ -166,6 +185,14 @@ func (r *replay) run(options Options) []Outcome {
 		options.Progress(len(pods) % progressBatch)
 	}
 	return r.outcomes
+}
+
+// serveQueues starts what can start now. A service that starts leaves fewer sets to wait for, so others may follow.
+func (r *replay) serveQueues() {
+	for again := true; again; again = r.recountSets() {
+		r.plan()
+		r.tryWaiters(len(r.pods), 1, MaxPodSize)
+	}
 }
 
 // advance moves the clock to the next arrival, end, fallback or claim to moves, and reports whether there is one.
@@ -188,37 +215,39 @@ func (r *replay) advance(nextPod int) bool {
 
 // arrive queues a pod, and tries those of its size. The oldest may fall back now that they have another rival.
 func (r *replay) arrive(pod int) {
-	size := r.pods[pod].GPUs
-	r.queues[size] = append(r.queues[size], pod)
-	for next := firstOf(r.queues[size]); next != noPod; {
-		next = r.try(next)
+	p := r.pods[pod]
+	r.queues[p.class()] = append(r.queues[p.class()], pod)
+	r.tryWaiters(len(r.pods), p.GPUs, p.GPUs)
+	if r.recountSets() {
+		r.serveQueues()
 	}
 }
 
-// tryWaiters tries the pods before the given one, the oldest first.
-func (r *replay) tryWaiters(before int) {
-	var next [MaxPodSize + 1]int
-	for size, queue := range r.queues {
-		next[size] = firstOf(queue)
+// tryWaiters tries the pods before the given one that have from least to most GPUs, the oldest first.
+func (r *replay) tryWaiters(before, least, most int) {
+	var next [classes]int
+	first := Pod{GPUs: least}.class()
+	last := Pod{GPUs: most, Service: true}.class()
+	for c := first; c <= last; c++ {
+		next[c] = firstOf(r.queues[c])
 	}
 	for {
-		oldest := slices.Min(next[:])
+		oldest := slices.Min(next[first : last+1])
 		if oldest >= before {
 			return
 		}
-		next[r.pods[oldest].GPUs] = r.try(oldest)
+		next[r.pods[oldest].class()] = r.try(oldest)
 	}
 }
 
-// try starts a pod if it finds a place. It returns the next pod of that size that is worth a try, or noPod.
+// try starts a pod if it finds a place. It returns the next pod of that class that is worth a try, or noPod.
 func (r *replay) try(pod int) (next int) {
-	size := r.pods[pod].GPUs
-	node, gpus := r.place(pod, size)
+	node, gpus := r.place(pod, r.pods[pod].GPUs)
 	if gpus == 0 {
 		return r.nextWaiter(pod)
 	}
 	r.start(pod, node, gpus)
-	return firstOf(r.queues[size])
+	return firstOf(r.queues[r.pods[pod].class()])
 }
 
 // firstOf returns the first pod of a queue, or noPod.
@@ -231,25 +260,25 @@ func firstOf(queue []int) int {
 
 // start takes a pod out of its queue, of which it is mostly the first.
 func (r *replay) start(pod, node int, gpus topology.Set) {
-	queue := r.queues[r.pods[pod].GPUs]
+	queue := r.queues[r.pods[pod].class()]
 	if at, queued := slices.BinarySearch(queue, pod); queued {
 		copy(queue[1:], queue[:at])
-		r.queues[r.pods[pod].GPUs] = queue[1:]
+		r.queues[r.pods[pod].class()] = queue[1:]
 	}
-	r.gangs = slices.DeleteFunc(r.gangs, func(gang int) bool { return gang == pod })
+	r.dropGang(pod)
 
 	quality := r.of[node].Allocator.Topology().Quality(gpus)
-	length := Time(math.Round(float64(r.pods[pod].Duration) * r.pace(gpus, quality)))
+	length := Time(math.Round(float64(r.pods[pod].Duration) * r.pace(pod, quality)))
 	r.outcomes[pod] = Outcome{Node: node, GPUs: gpus, Quality: quality, Started: r.now, Ended: r.now + length}
 	r.take(pod, node, gpus)
 	r.count(node, -gpus.Len())
 	heap.Push(&r.running, ending{r.now + length, pod})
 }
 
-// pace is how many times as long a pod takes on these GPUs as its log says.
-func (r *replay) pace(gpus topology.Set, quality topology.Quality) float64 {
-	if quality == topology.Linked {
+// pace is how many times as long a pod takes on GPUs of this quality as its log says.
+func (r *replay) pace(pod int, quality topology.Quality) float64 {
+	if quality == topology.Linked || r.pods[pod].Service {
 		return 1
 	}
-	return 1 + r.slowdowns[gpus.Len()]/100
+	return 1 + r.slowdowns[r.pods[pod].GPUs]/100
 }

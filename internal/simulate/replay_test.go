@@ -9,6 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
 	"github.com/gpu-islands/gpu-islands/internal/joblog"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
@@ -34,6 +37,16 @@ func job(submitted, duration, gpus int) joblog.Job {
 	return joblog.Job{Submitted: seconds(submitted), Duration: seconds(duration), GPUs: gpus}
 }
 
+func spread(j joblog.Job, parts int) joblog.Job {
+	j.Parts = parts
+	return j
+}
+
+func service(j joblog.Job) joblog.Job {
+	j.Service = true
+	return j
+}
+
 func podsOf(t *testing.T, jobs []joblog.Job) []Pod {
 	t.Helper()
 	pods, err := Pods(jobs)
@@ -54,6 +67,21 @@ var fragmenting = []joblog.Job{
 	job(20, 50, 4),
 	job(30, 5, 1),
 	job(30, 5, 5),
+}
+
+func TestTheSizesOfAJobsPods(t *testing.T) {
+	for shape, want := range map[[2]int]string{
+		{20, 0}: "[8 8 4]", {8, 4}: "[2 2 2 2]", {7, 3}: "[3 2 2]", {2, 4}: "[1 1]", {17, 2}: "[8 1 8]",
+	} {
+		pods := podsOf(t, []joblog.Job{spread(job(0, 1, shape[0]), shape[1])})
+		var sizes []int
+		for _, pod := range pods {
+			sizes = append(sizes, pod.GPUs)
+		}
+		if fmt.Sprint(sizes) != want || pods[0].Members != len(pods) {
+			t.Errorf("%d GPUs in %d parts are %+v, want %s", shape[0], shape[1], pods, want)
+		}
+	}
 }
 
 func TestPoliciesOnAFragmentedNode(t *testing.T) {
@@ -95,9 +123,10 @@ func TestAHoldEndsStarvation(t *testing.T) {
 func TestTheFigures(t *testing.T) {
 	got := Compare(fleetOf(1, "two-islands"), podsOf(t, fragmenting), []Strategy{"require"}, Options{})[0]
 	want := Figures{Pods: 7, NeverRan: 1, Linked: 1, MeanWaitSeconds: 80.0 / 6, P95WaitSeconds: 80}
+	want.LinkedTime = (440 + 200 + 5) / (440 + 200 + 5 + 25.0)
 	want.MeanTimeToEndSeconds = (220 + 130 + 5) / 6.0
-	if got.All != want {
-		t.Errorf("got %+v, want %+v", got.All, want)
+	if diff := cmp.Diff(want, got.All, cmpopts.EquateApprox(1e-12, 0)); diff != "" {
+		t.Error(diff)
 	}
 	if want := (440 + 200 + 5) / (8 * 150.0); math.Abs(got.Utilisation-want) > 1e-9 || got.Partial.Pods != 6 ||
 		len(got.Sizes) != 4 {
@@ -172,7 +201,7 @@ func TestMadeUpJobs(t *testing.T) {
 	var progress atomic.Int64
 	pods := podsOf(t, jobs)
 	results := Compare(fleet, pods, Strategies, Options{Progress: func(pods int) { progress.Add(int64(pods)) }})
-	if want := int64(len(pods) * (2*BaselineRuns + 3)); progress.Load() != want {
+	if want := int64(len(pods) * (2*mostBaselineRuns + 3*policyRuns)); progress.Load() != want {
 		t.Errorf("progress reached %d of %d", progress.Load(), want)
 	}
 	for _, r := range results {

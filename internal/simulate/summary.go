@@ -9,10 +9,14 @@ import (
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
-// Figures describe some pods. Shares and waits are of those that ran.
+// Figures describe some pods. Shares of pods, and waits, are of those that ran.
 type Figures struct {
 	Pods     int `json:"pods"`
 	NeverRan int `json:"neverRan"`
+	// Services counts those among the pods.
+	Services int `json:"services,omitempty"`
+	// LinkedTime is the share of all the pods' GPU time, as the log has it, that ran linked.
+	LinkedTime float64 `json:"linkedTime"`
 	// The three shares add up to 1.
 	Linked    float64 `json:"linked"`
 	Connected float64 `json:"connected"`
@@ -20,7 +24,7 @@ type Figures struct {
 
 	MeanWaitSeconds float64 `json:"meanWaitSeconds"`
 	P95WaitSeconds  float64 `json:"p95WaitSeconds"`
-	// MeanTimeToEndSeconds runs from submission.
+	// MeanTimeToEndSeconds runs from submission. Services have none.
 	MeanTimeToEndSeconds float64 `json:"meanTimeToEndSeconds"`
 }
 
@@ -36,15 +40,21 @@ type Summary struct {
 	// Model is true for a baseline.
 	Model bool    `json:"model"`
 	All   Figures `json:"all"`
+	// MultiGPU are the pods of 2 GPUs or more.
+	MultiGPU Figures `json:"multiGPU"`
 	// Partial are the pods of 2 to 7 GPUs, whose links are a matter of choice within a node.
 	Partial Figures       `json:"partial"`
 	Sizes   []SizeFigures `json:"sizes"`
-	// JobTimeToEndSeconds is the mean time from a job's submission to its last pod's end, of those that ran whole.
+	// JobTimeToEndSeconds is the mean time from a job's submission to its last pod's end, of those that ran whole
+	// and are no services.
 	JobTimeToEndSeconds float64 `json:"jobTimeToEndSeconds"`
-	// Moves counts each time that a pod was moved.
+	// Moves counts each time that a pod was moved, in the mean run.
 	Moves int `json:"moves,omitempty"`
 	// Utilisation is the busy share of the GPUs from the first arrival to the last end.
 	Utilisation float64 `json:"utilisation"`
+
+	// jobs counts those that have a time to end.
+	jobs int
 }
 
 // Summarise pools several runs of one strategy.
@@ -53,14 +63,17 @@ func Summarise(fleet Fleet, pods []Pod, strategy Strategy, runs ...[]Outcome) Su
 		return figures(pods, runs, func(pod Pod) bool { return least <= pod.GPUs && pod.GPUs <= most })
 	}
 	s := Summary{Strategy: strategy, Model: strategy.IsBaseline(), Sizes: []SizeFigures{}}
-	s.All, s.Partial = of(1, MaxPodSize), of(2, MaxPodSize-1)
+	s.All = of(1, MaxPodSize)
+	s.MultiGPU = of(2, MaxPodSize)
+	s.Partial = of(2, MaxPodSize-1)
 	for size := 1; size <= MaxPodSize; size++ {
 		if f := of(size, size); f.Pods > 0 {
 			s.Sizes = append(s.Sizes, SizeFigures{size, f})
 		}
 	}
 	for _, outcomes := range runs {
-		seconds, _ := timeToEnd(pods, outcomes)
+		seconds, jobs := timeToEnd(pods, outcomes)
+		s.jobs = jobs
 		s.JobTimeToEndSeconds += seconds / float64(len(runs))
 		var busy float64
 		var end Time
@@ -74,6 +87,7 @@ func Summarise(fleet Fleet, pods []Pod, strategy Strategy, runs ...[]Outcome) Su
 			s.Utilisation += busy / (float64(fleet.GPUs()) * (end - pods[0].Submitted).Seconds()) / float64(len(runs))
 		}
 	}
+	s.Moves = (s.Moves + len(runs)/2) / len(runs)
 	return s
 }
 
@@ -89,40 +103,72 @@ func wholeJobs(pods []Pod, outcomes []Outcome) iter.Seq2[Pod, []Outcome] {
 	}
 }
 
-// timeToEnd returns the mean over the jobs that ran whole, and their number.
+// timeToEnd returns the mean over the jobs that ran whole and are no services, and their number.
 func timeToEnd(pods []Pod, outcomes []Outcome) (seconds float64, jobs int) {
 	for first, job := range wholeJobs(pods, outcomes) {
+		if first.Service {
+			continue
+		}
 		last := slices.MaxFunc(job, func(a, b Outcome) int { return cmp.Compare(a.Ended, b.Ended) })
 		seconds, jobs = seconds+(last.Ended-first.Submitted).Seconds(), jobs+1
 	}
 	return seconds / float64(max(jobs, 1)), jobs
 }
 
+// figures pools several runs for the pods that count.
 func figures(pods []Pod, runs [][]Outcome, counts func(Pod) bool) (f Figures) {
 	var waits []float64
 	var qualities [topology.Linked + 1]float64
-	for _, outcomes := range runs {
-		f.Pods = 0
-		for i, outcome := range outcomes {
-			if !counts(pods[i]) {
+	var allTime, linkedTime, waited, toEnd, ended float64
+	for i, pod := range pods {
+		if !counts(pod) {
+			continue
+		}
+		f.Pods++
+		if pod.Service {
+			f.Services++
+		}
+		for _, outcomes := range runs {
+			outcome := outcomes[i]
+			allTime += pod.gpuSeconds()
+			if outcome.GPUs == 0 {
 				continue
 			}
-			if f.Pods++; outcome.GPUs != 0 {
-				waits = append(waits, (outcome.Started - pods[i].Submitted).Seconds())
-				f.MeanWaitSeconds += waits[len(waits)-1]
-				f.MeanTimeToEndSeconds += (outcome.Ended - pods[i].Submitted).Seconds()
-				qualities[outcome.Quality]++
+			wait := (outcome.Started - pod.Submitted).Seconds()
+			waits = append(waits, wait)
+			waited += wait
+			qualities[outcome.Quality]++
+			if outcome.Quality == topology.Linked {
+				linkedTime += pod.gpuSeconds()
+			}
+			if !pod.Service {
+				toEnd += (outcome.Ended - pod.Submitted).Seconds()
+				ended++
 			}
 		}
 	}
 	f.NeverRan = f.Pods - len(waits)/len(runs)
-	if ran := float64(len(waits)); ran > 0 {
-		slices.Sort(waits)
-		f.MeanWaitSeconds, f.P95WaitSeconds = f.MeanWaitSeconds/ran, waits[(95*len(waits)+99)/100-1]
-		f.Linked, f.Connected = qualities[topology.Linked]/ran, qualities[topology.Connected]/ran
-		f.Split, f.MeanTimeToEndSeconds = qualities[topology.Split]/ran, f.MeanTimeToEndSeconds/ran
+	if len(waits) == 0 {
+		return f
 	}
+	ran := float64(len(waits))
+	slices.Sort(waits)
+	f.MeanWaitSeconds = waited / ran
+	f.P95WaitSeconds = waits[(95*len(waits)+99)/100-1]
+	f.MeanTimeToEndSeconds = shareOf(toEnd, ended)
+	f.LinkedTime = shareOf(linkedTime, allTime)
+	f.Linked = qualities[topology.Linked] / ran
+	f.Connected = qualities[topology.Connected] / ran
+	f.Split = qualities[topology.Split] / ran
 	return f
+}
+
+// shareOf divides, and returns 0 if the whole is nothing.
+func shareOf(part, whole float64) float64 {
+	if whole == 0 {
+		return 0
+	}
+	return part / whole
 }
 
 // Spread describes the jobs of several pods that ran whole.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // fallsBack reports whether a pod that finds enough GPUs free, but no linked set, takes them now.
@@ -16,7 +17,11 @@ func (o *ours) fallsBack(pod int) bool {
 		o.couldStartSince[pod] = now
 	}
 	policy := o.waitPolicy(pod)
-	policy.Outnumbered = o.outnumbered(o.pods[pod].GPUs)
+	size := o.pods[pod].GPUs
+	policy.Outnumbered = o.outnumbered(size)
+	if o.linkedSets[size] == 0 {
+		policy.NoSet = snapshot.FallbackSetsInService
+	}
 	return policy.Decide(now).Fallback(now) != ""
 }
 
@@ -36,15 +41,27 @@ func (o *ours) waitPolicy(pod int) placement.WaitPolicy {
 // outnumbered reports whether more pods of a size wait than the fleet has linked sets for. All pods have one priority
 // and may use any node, so all those of a size are rivals.
 func (o *ours) outnumbered(size int) bool {
-	rivals := len(o.queues[size])
+	rivals := len(o.queues[Pod{GPUs: size}.class()]) + len(o.queues[Pod{GPUs: size, Service: true}.class()])
 	for _, gang := range o.gangs {
-		for _, member := range o.membersOf(gang) {
-			if member.GPUs == size {
-				rivals++
-			}
-		}
+		rivals += o.demands[gang][size]
 	}
 	return rivals > o.linkedSets[size]
+}
+
+// recountSets counts the linked sets of each node that a service has come to or left.
+func (o *ours) recountSets() bool {
+	before := o.linkedSets
+	for _, node := range o.uncounted {
+		n := o.view(node, false)
+		sets := &o.members[node].linkedSets
+		for size := 2; size <= MaxPodSize; size++ {
+			found := o.cycleFor(anyPod, size, false).LinkedSets(n)
+			o.linkedSets[size] += found - sets[size]
+			sets[size] = found
+		}
+	}
+	o.uncounted = o.uncounted[:0]
+	return o.linkedSets != before
 }
 
 // rivalsToShow returns how many more pods of a size a plan has to see than it could serve, so that it finds those
@@ -62,7 +79,7 @@ func (o *ours) nextWaiter(pod int) int {
 	if !o.hasClock(pod) {
 		return noPod
 	}
-	queue := o.queues[o.pods[pod].GPUs]
+	queue := o.queues[o.pods[pod].class()]
 	at, _ := slices.BinarySearch(queue, pod)
 	behind := queue[at+1:]
 	first := sort.Search(len(behind), func(i int) bool { return !o.hasClock(behind[i]) })

@@ -82,6 +82,10 @@ func TestTheWaitForLinks(t *testing.T) {
 			freeFrom: 5, waiters: slices.Repeat([]joblog.Job{job(60, 10, 4)}, 3),
 			want: "1m3s split, 1h1m0s split, 1h1m10s split",
 		},
+		"ends after a minute for a service": {
+			freeFrom: 5, waiters: []joblog.Job{job(60, 9, 4), service(job(60, 9, 4))},
+			want: "1h1m0s split, 2m0s split",
+		},
 		"has no rivals of another size": {
 			freeFrom: 5, waiters: []joblog.Job{job(60, 9, 4), job(60, 9, 8), job(60, 9, 8), job(60, 9, 8)},
 			want: "1h1m0s split, 24h0m0s split, 24h0m9s split, 24h0m18s split",
@@ -95,6 +99,23 @@ func TestTheWaitForLinks(t *testing.T) {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})
+	}
+}
+
+func TestNoPodWaitsForTheSetsOfServices(t *testing.T) {
+	jobs := []joblog.Job{service(job(0, day, 3)), service(job(0, day, 3)), job(60, 9, 2)}
+	got := startsOf(Replay(fleetOf(1, "two-islands"), podsOf(t, jobs), Options{Strategy: "auto"})[2:])
+	if got != "1m3s split" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAServiceHasNoTimeToEndAndNoSlowdown(t *testing.T) {
+	pods := podsOf(t, []joblog.Job{job(0, 100, 3), job(0, 100, 3), service(job(0, day, 2))})
+	got := Compare(fleetOf(1, "two-islands"), pods, []Strategy{"prefer"}, Options{Slowdown: 50})[0]
+	split := got.Outcomes[2]
+	if got.JobTimeToEndSeconds != 100 || got.All.MeanTimeToEndSeconds != 100 || split.Ended.Seconds() != day {
+		t.Errorf("got %+v, and the service has %+v", got.Summary, split)
 	}
 }
 

@@ -3,7 +3,9 @@ package bench
 import (
 	"fmt"
 	"testing"
+	"time"
 
+	"github.com/gpu-islands/gpu-islands/internal/joblog"
 	"github.com/gpu-islands/gpu-islands/internal/simulate"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
@@ -27,10 +29,35 @@ func BenchmarkSimulate(b *testing.B) {
 				lab.Must(b, err)
 				pods, err := simulate.Pods(jobs)
 				lab.Must(b, err)
-				simulate.Compare(fleet, pods, simulate.Strategies, options)
-				simulate.NewAdviser(pods, options).Advise(fleet, nil)
+				results := simulate.Compare(fleet, pods, simulate.Strategies, options)
+				_, err = simulate.NewAdviser(pods, options).Advise(fleet, results, nil)
+				lab.Must(b, err)
 			})
 			report(b, map[string]float64{"s": took.Seconds(), "µs/job": float64(took.Microseconds()) / float64(count)})
 		})
+	}
+}
+
+// BenchmarkSimulateLargeJob replays two equal jobs under auto, on 2,048 nodes in leaves of 16. The first starts at
+// once, and the second once it has waited for the fleet to empty. The time for a pod should not grow with their size.
+func BenchmarkSimulateLargeJob(b *testing.B) {
+	const nodes = 2048
+	t, _ := topology.Preset("hgx-h100")
+	fleet := simulate.NewFleet([]simulate.Kind{{Topology: t, Count: nodes}})
+	for _, gangs := range []bool{false, true} {
+		for _, gpus := range []int{1024, 4096, 16384} {
+			b.Run(fmt.Sprintf("gangs=%v/gpus=%d", gangs, gpus), func(b *testing.B) {
+				jobs := []joblog.Job{{Duration: time.Hour, GPUs: gpus}}
+				for range nodes - gpus/t.Len() {
+					jobs = append(jobs, joblog.Job{Duration: time.Hour, GPUs: t.Len()})
+				}
+				pods, err := simulate.Pods(append(jobs, jobs[0]))
+				lab.Must(b, err)
+				options := simulate.Options{Strategy: "auto", LeafSize: 16, Gangs: gangs}
+				took := median(3, func() time.Duration { return timed(func() { simulate.Replay(fleet, pods, options) }) })
+				members := float64(2 * gpus / t.Len())
+				report(b, map[string]float64{"s": took.Seconds(), "µs/pod": float64(took.Microseconds()) / members})
+			})
+		}
 	}
 }

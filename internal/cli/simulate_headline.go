@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/gpu-islands/gpu-islands/internal/describe"
+	"github.com/gpu-islands/gpu-islands/internal/simulate"
+)
+
+const withinNoise = "within the noise of tie-breaks"
+
+// headlineDoc is one strategy against stock, with its words.
+type headlineDoc struct {
+	*simulate.Headline
+	// Text has the gains, and then the losses.
+	Text []string `json:"text"`
+}
+
+// setHeadline sets the strategy against stock, unless it is stock or most of the log never ran.
+func (d *simulationDoc) setHeadline(strategy simulate.Strategy) {
+	if strategy == simulate.Stock || d.Oversized.IsMost() {
+		return
+	}
+	h := simulate.HeadlineOf(strategy, d.Results)
+	text := []string{"No pod has more than one GPU, so links play no part."}
+	if h.LinkedTime != nil {
+		text[0] = fmt.Sprintf("Under %s, %s of the GPU time of multi-GPU pods is linked, against %s under stock%s.",
+			strategy, percent(h.LinkedTime.Value), percent(h.LinkedTime.Stock), noiseText(*h.LinkedTime))
+	}
+	if h.TimeToEnd != nil {
+		text = append(text, fmt.Sprintf("A job ends %s after its submission on average, against %s%s.",
+			minutes(h.TimeToEnd.Value), minutes(h.TimeToEnd.Stock), noiseText(*h.TimeToEnd)))
+	}
+	if d.Oversized.Pods > 0 {
+		text = append(text, oversizedText(d.Oversized))
+	}
+	if len(h.Losses) == 0 {
+		text = append(text, "No size of pod does worse than under stock.")
+	}
+	for _, loss := range h.Losses {
+		text = append(text, lossText(loss))
+	}
+	d.Headline = &headlineDoc{h, text}
+}
+
+// noiseText is the end of a sentence about a difference. It is empty unless that could be chance.
+func noiseText(d simulate.Difference) string {
+	if !d.WithinNoise {
+		return ""
+	}
+	return ", which is " + withinNoise
+}
+
+func lossText(d simulate.Difference) string {
+	pods := "Worse for pods of " + describe.Count(d.GPUs, "GPU") + ": "
+	switch d.Measure {
+	case simulate.LinkedTime:
+		pods += fmt.Sprintf("%s of their time is linked, against %s", percent(d.Value), percent(d.Stock))
+	case simulate.LinkedPods:
+		pods += fmt.Sprintf("%s of them are linked, against %s", percent(d.Value), percent(d.Stock))
+	case simulate.TimeToEnd:
+		pods += fmt.Sprintf("they end after %s, against %s", minutes(d.Value), minutes(d.Stock))
+	case simulate.NeverRan:
+		pods += fmt.Sprintf("%.0f of them never ran, against %.0f", d.Value, d.Stock)
+	}
+	return pods + noiseText(d) + "."
+}
+
+func oversizedText(o simulate.Oversized) string {
+	return fmt.Sprintf("No node has more than %s, so %s never ran: %s of all, with %s of the GPU time.",
+		describe.Count(o.LargestNode, "GPU"), describe.Count(o.Pods, "pod"), percent(o.PodShare), percent(o.TimeShare))
+}
+
+// runsNote says how often the strategies were replayed.
+func (d *simulationDoc) runsNote() string {
+	counts := []string{fmt.Sprintf("%d for a model", d.Results[0].Runs)}
+	if last := d.Results[len(d.Results)-1]; !last.Model {
+		counts = append(counts, fmt.Sprintf("%d for a policy", last.Runs))
+	}
+	return "Figures are means over replays that break ties differently: " + strings.Join(counts, ", and ") + "."
+}

@@ -1,0 +1,167 @@
+package joblog
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// entry is the job of a table's row.
+type entry struct {
+	Job
+	// started is the job's submission if the row has no start.
+	started time.Duration
+	// unended is true if it still ran when the log was taken. Its duration is then not known yet.
+	unended bool
+}
+
+// entryOf reads a row. One without GPUs is left out whatever its times are.
+func (h *header) entryOf(cells []string) (entry, error) {
+	r, err := h.recordOf(cells)
+	if err != nil {
+		return entry{}, err
+	}
+	e, timesErr := h.times(r)
+	if h.isSlurm {
+		if err := h.checkSlurmJob(r, e, timesErr); err != nil {
+			return e, err
+		}
+	}
+	e.GPUs, e.Parts, err = h.shape(r)
+	return e, cmp.Or(err, timesErr)
+}
+
+// shape returns a row's [Job.GPUs] and [Job.Parts].
+func (h *header) shape(r record) (gpus, parts int, err error) {
+	allocationIn := func(role role) (allocation, error) {
+		return parseCell(h, r, role, func(cell string) (allocation, error) { return h.parseAllocation(role, cell) })
+	}
+	if isUnset(r[gpusColumn]) {
+		return 0, 0, errNoCount
+	}
+	a, err := allocationIn(gpusColumn)
+	switch {
+	case err != nil:
+		return 0, 0, err
+	case a.hasSlices:
+		return 0, 0, errSlices
+	case a.gpus == 0:
+		return 0, 0, errNoGPUs
+	case h.has(podsColumn):
+		return h.podsOf(r, a.gpus)
+	case a.nodes > 0 && !h.named.namesShape(), isUnset(r[nodesColumn]):
+		return a.gpus, a.nodes, nil
+	}
+	spread, err := allocationIn(nodesColumn)
+	return a.gpus, spread.nodes, err
+}
+
+// podsOf is [header.shape] for a row whose pods each have so many GPUs.
+func (h *header) podsOf(r record, each int) (gpus, pods int, err error) {
+	pods, err = parseCell(h, r, podsColumn, h.parseCount)
+	switch {
+	case err != nil:
+		return 0, 0, err
+	case pods == 0:
+		return 0, 0, errNoGPUs
+	case each > maxJobSize/pods:
+		return 0, 0, fmt.Errorf("%d pods of %d GPUs are more than the limit of %d GPUs", pods, each, maxJobSize)
+	}
+	return each * pods, pods, nil
+}
+
+// parseAllocation reads a cell of GPUs or of nodes, which is a number or a list of resources.
+func (h *header) parseAllocation(r role, cell string) (a allocation, err error) {
+	switch {
+	case strings.ContainsAny(cell, "=:") || h.isSlurm && h.places[r] == h.places[gpusColumn]:
+		return h.parseResources(cell, h.named.gpuID)
+	case r == nodesColumn:
+		a.nodes, err = h.parseCount(cell)
+	default:
+		a.gpus, err = h.parseCount(cell)
+	}
+	return a, err
+}
+
+// times reads all of a row but its shape. It prefers the duration to a start and an end.
+func (h *header) times(r record) (e entry, err error) {
+	e.Submitted, err = h.submission(r)
+	if err != nil {
+		return e, err
+	}
+	start, startErr := h.moment(r, startColumn, e.Submitted)
+	e.started = cmp.Or(start, e.Submitted)
+	hasNoStart := h.has(startColumn) && errors.Is(startErr, errUnset)
+
+	var lengthErr error
+	if h.has(durationColumn) {
+		e.Duration, lengthErr = parseCell(h, r, durationColumn, h.parseDuration)
+	}
+	hasLength := h.has(durationColumn) && lengthErr == nil
+	switch {
+	case hasNoStart && e.Duration == 0 && (hasLength || isUnset(r[durationColumn])):
+		return e, errNeverStarted
+	case hasLength:
+		return e, nil
+	case !h.has(startColumn) || !h.has(endColumn) || startErr != nil:
+		return e, cmp.Or(lengthErr, startErr)
+	}
+
+	end, err := h.moment(r, endColumn, start)
+	switch {
+	case errors.Is(err, errUnset) && isUnset(r[durationColumn]):
+		return h.withoutEnd(r, e)
+	case err != nil:
+		return e, cmp.Or(lengthErr, err)
+	case end < start:
+		return e, fmt.Errorf("%s is before %s", h.title(endColumn), h.title(startColumn))
+	}
+	e.Duration = end - start
+	return e, nil
+}
+
+// submission returns when a job could first have run. In Slurm, that is later for one that was held or had to follow
+// another.
+func (h *header) submission(r record) (time.Duration, error) {
+	submitted, submitErr := h.moment(r, submitColumn, 0)
+	eligible, err := h.moment(r, eligibleColumn, submitted)
+	switch {
+	case !errors.Is(err, errUnset):
+		return max(submitted, eligible), err
+	case errors.Is(submitErr, errUnset):
+		return 0, errNoSubmission
+	}
+	return submitted, submitErr
+}
+
+// errUnset is the error of a time that a row does not give.
+var errUnset = errors.New("a time is not given")
+
+// moment reads a time that follows another. Slurm's database has 0 for one that has not come.
+func (h *header) moment(r record, role role, follows time.Duration) (time.Duration, error) {
+	if isUnset(r[role]) || r[role] == "0" && follows > 0 {
+		return 0, errUnset
+	}
+	return parseCell(h, r, role, h.parseMoment)
+}
+
+// withoutEnd takes a job that has started and not ended to be running, unless its state says otherwise.
+// Slurm's jobs have time limits, so those are no services.
+func (h *header) withoutEnd(r record, e entry) (entry, error) {
+	if !isUnset(r[stateColumn]) && !strings.EqualFold(r[stateColumn], "running") {
+		return e, errNoEnd
+	}
+	e.unended = true
+	e.Service = !h.isSlurm
+	return e, nil
+}
+
+// parseDuration also reads MM:SS from Slurm. In another table, that could be hours and minutes.
+func (h *header) parseDuration(cell string) (time.Duration, error) {
+	if h.isSlurm && strings.Count(cell, ":") == 1 {
+		cell = "0:" + cell
+	}
+	return h.parseLength(cell)
+}
