@@ -84,7 +84,7 @@ A log is CSV, the output of "sacct -P", or that of "kubectl get pods -o json".`,
 		doc.count(jobs, pods)
 		doc.Oversized = simulate.OversizedOf(fleet, pods)
 		doc.Results = simulate.Compare(fleet, pods, strategies, f.options)
-		doc.setHeadline(f.policy)
+		doc.setHeadline(f.policy, simulate.UnlinkableShare(fleet, pods))
 		doc.advise(adviser.Advise(fleet, doc.Results, progress))
 		finishProgress()
 		// The files come first, since a closed pipe ends the program. The figures are printed even if a file fails.

@@ -13,12 +13,14 @@ const withinNoise = "within the noise of tie-breaks"
 // headlineDoc is one strategy against stock, with its words.
 type headlineDoc struct {
 	*simulate.Headline
+	// Unlinkable is as [simulate.UnlinkableShare].
+	Unlinkable float64 `json:"unlinkableTime"`
 	// Text has the gains, and then the losses.
 	Text []string `json:"text"`
 }
 
 // setHeadline sets the strategy against stock, unless it is stock or most of the log never ran.
-func (d *simulationDoc) setHeadline(strategy simulate.Strategy) {
+func (d *simulationDoc) setHeadline(strategy simulate.Strategy, unlinkable float64) {
 	if strategy == simulate.Stock || d.Oversized.IsMost() {
 		return
 	}
@@ -27,6 +29,9 @@ func (d *simulationDoc) setHeadline(strategy simulate.Strategy) {
 	if h.LinkedTime != nil {
 		text[0] = fmt.Sprintf("Under %s, %s of the GPU time of multi-GPU pods is linked, against %s under stock%s.",
 			strategy, percent(h.LinkedTime.Value), percent(h.LinkedTime.Stock), noiseText(*h.LinkedTime))
+	}
+	if unlinkable > 0 {
+		text = append(text, percent(unlinkable)+" of that time is in pods that are too large for any node to link.")
 	}
 	if h.TimeToEnd != nil {
 		text = append(text, fmt.Sprintf("A job ends %s after its submission on average, against %s%s.",
@@ -41,7 +46,7 @@ func (d *simulationDoc) setHeadline(strategy simulate.Strategy) {
 	for _, loss := range h.Losses {
 		text = append(text, lossText(loss))
 	}
-	d.Headline = &headlineDoc{h, text}
+	d.Headline = &headlineDoc{h, unlinkable, text}
 }
 
 // noiseText is the end of a sentence about a difference. It is empty unless that could be chance.

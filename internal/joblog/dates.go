@@ -10,12 +10,13 @@ import (
 )
 
 var (
-	// dateForms begin with the year. A one-digit month, day or hour matches too, as do fractions of a second.
+	// dateForms leave no doubt about day and month. A one-digit month, day or hour matches too, as do fractions of a second.
 	dateForms = []string{
 		"2006-1-2T15:04:05", "2006-1-2 15:04:05", "2006-1-2T15:04:05Z07:00", "2006-1-2 15:04:05Z07:00",
 		"2006-1-2 15:04", "2006-1-2T15:04", "2006-1-2 15:04:05-0700", "2006-1-2T15:04:05-0700",
 		"2006-1-2 15:04:05 -0700", "2006-1-2 15:04:05-07", "2006-1-2 15:04:05 UTC", "2006-1-2 15:04:05 -0700 MST",
 		"2006-1-2 3:04:05 PM", "2006-1-2 3:04 PM", "2006/1/2 15:04:05", "2006/1/2 15:04",
+		"2 Jan 2006 15:04:05", "2 Jan 2006 15:04",
 	}
 	// localDate matches a date that ends with the year: a number, a mark, a number, the year and the time of day.
 	localDate = regexp.MustCompile(`^(\d\d?)([./-]) ?(\d\d?)[./-] ?(\d{4}|\d\d),? +(.+)$`)

@@ -71,7 +71,7 @@ func (h *header) rows(text string) iter.Seq[row] {
 			if h.isFiller(r.cells) {
 				continue
 			}
-			if h.separator == '|' {
+			if h.separator == '|' || h.isSlurm {
 				r.cells = h.continued(r.cells, s)
 			}
 			r.isLast = !strings.ContainsFunc(s.text, func(c rune) bool { return c != h.separator && !isPadding(c) })

@@ -119,6 +119,8 @@ func TestFreeTextInSacct(t *testing.T) {
 					log += strings.Join(cells, "|") + lineEnd
 				}
 				cases[log] = logCase{text: log, jobs: "5s 9s 2, 6s 8s 4"}
+				delimited := strings.ReplaceAll(log, "|", ";")
+				cases[delimited] = logCase{text: delimited, jobs: "5s 9s 2, 6s 8s 4"}
 			}
 		}
 	}

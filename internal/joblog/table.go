@@ -73,7 +73,7 @@ func (h *header) warnOfAssumptions(into *tally) {
 	if h.isSlurm && !h.has(slurmIDColumn) && h.name(gpusColumn) != databaseTRES {
 		into.warnf("without the column JobID, each step counts as a job, unless sacct was run with -X")
 	}
-	if h.isSlurm && len(into.Jobs) == 0 {
+	if h.isSlurm && len(into.Jobs) == 0 && into.omitted(errNoGPUs).count > 0 {
 		into.warnf("Slurm lists GPUs only if its AccountingStorageTRES has gres/gpu")
 	}
 	isSpread := slices.ContainsFunc(into.Jobs, func(j Job) bool { return j.Parts > 1 })

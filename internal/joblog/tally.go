@@ -75,13 +75,18 @@ func (t *tally) warnf(format string, args ...any) {
 	t.Warnings = append(t.Warnings, fmt.Sprintf(format, args...))
 }
 
+// omitted returns the entries that are left out for a reason.
+func (t *tally) omitted(reason omission) *sample {
+	return &t.leftOut[slices.Index(omissions[:], reason)]
+}
+
 // add takes a reader's result for the entry of that number. It fails only if the log has too many jobs.
 func (t *tally) add(number int, job Job, err error) error {
 	t.entries++
 	reason, omitted := errors.AsType[omission](err)
 	switch {
 	case omitted:
-		t.leftOut[slices.Index(omissions[:], reason)].add(number)
+		t.omitted(reason).add(number)
 	case err != nil:
 		t.unreadable.add(number)
 		t.noteCause(number, err)

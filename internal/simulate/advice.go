@@ -20,7 +20,7 @@ type Step struct {
 	Slowdown      float64 `json:"slowdownPercent"`
 	AutoSeconds   float64 `json:"autoSeconds"`
 	PreferSeconds float64 `json:"preferSeconds"`
-	// NoiseSeconds is how far apart tie-breaks alone could put the two.
+	// NoiseSeconds is how far apart chance alone could put the two.
 	NoiseSeconds float64 `json:"noiseSeconds"`
 }
 
@@ -35,7 +35,7 @@ func (s Step) Gain() (seconds float64) {
 // Ties reports whether the times are too close for the difference to matter.
 func (s Step) Ties() bool { return math.Abs(s.PreferSeconds-s.AutoSeconds) <= tie*s.PreferSeconds }
 
-// WithinNoise reports whether the times differ, by no more than tie-breaks could make them.
+// WithinNoise reports whether the times differ, by no more than chance could make them.
 func (s Step) WithinNoise() bool {
 	return !s.Ties() && math.Abs(s.PreferSeconds-s.AutoSeconds) <= s.NoiseSeconds
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/joblog"
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // blocked has a job of 4 GPUs and that length arrive when an island is that long from coming free.
@@ -98,6 +99,24 @@ func TestAGainWithinTheNoiseIsNoAdvice(t *testing.T) {
 		if advice.Best.Policy != want || (advice.Soonest != nil) != (want == names.Auto) {
 			t.Errorf("with a noise of %v: got %+v", noise, advice)
 		}
+	}
+}
+
+func TestGainsThatJumpAboutAreNoise(t *testing.T) {
+	// On this log, other tie-breaks change next to nothing, and each 5% of slowdown changes much.
+	fleet := fleetOf(2, "two-islands", "pcie")
+	jobs, err := MadeUp(150, fleet, 0.8, 2)
+	if err != nil {
+		t.Fatal(err)
+	}
+	settings := snapshot.DefaultSettings
+	options := Options{Slowdown: 30, HoldAfter: settings.HoldAfter, HoldLimit: settings.HoldLimit}
+	advice := adviceOn(t, fleet, podsOf(t, jobs), options)
+	if !advice.Steps[0].WithinNoise() || advice.Waiting == Pays {
+		t.Errorf("got %+v", advice)
+	}
+	if got := roughness([]Step{{0, 110, 100, 0}, {10, 110, 110, 0}, {30, 110, 130, 0}}); got > 1e-9 {
+		t.Errorf("a steady gain has the roughness %v", got)
 	}
 }
 

@@ -138,7 +138,10 @@ func (a *Adviser) Advise(fleet Fleet, results []Result, progress func(pods int))
 		auto, prefer := a.stepSamples(step.Slowdown)
 		step.AutoSeconds = auto.mean()
 		step.PreferSeconds = prefer.mean()
-		step.NoiseSeconds = a.noise(auto, prefer, step.Slowdown)
+	}
+	for i, step := range advice.Steps {
+		auto, prefer := a.stepSamples(step.Slowdown)
+		advice.Steps[i].NoiseSeconds = a.noise(auto, prefer, step.Slowdown)
 	}
 	advice.Waiting, advice.PaysFrom = payoff(advice.Steps)
 
@@ -204,7 +207,8 @@ func (a *Adviser) stepSamples(slowdown float64) (auto, prefer sample) {
 	return auto, prefer
 }
 
-// noise returns how far apart tie-breaks alone could put the means of two policies' runs at a slowdown.
+// noise returns how far apart chance alone could put the means of two policies' runs at a slowdown.
+// It needs the times of the steps.
 func (a *Adviser) noise(first, second sample, slowdown float64) float64 {
 	// deviationAt returns the standard deviation of one run, as a share of its time.
 	deviationAt := func(slowdown float64) float64 {
@@ -215,6 +219,23 @@ func (a *Adviser) noise(first, second sample, slowdown float64) float64 {
 	if slowdown > a.options.Slowdown { // the fleet is busier there, and so less steady
 		deviation = max(deviation, deviationAt(a.highestSlowdown()))
 	}
-	ofDifference := deviation * second.mean() * math.Sqrt(1/float64(len(first))+1/float64(len(second)))
-	return studentT(2*(policyRuns-1)) * ofDifference
+	ofTies := deviation * math.Sqrt(1/float64(len(first))+1/float64(len(second)))
+	return studentT(2*(policyRuns-1)) * max(ofTies, roughness(a.advice.Steps)) * second.mean()
+}
+
+// roughness returns how far the gain of waiting strays from a line between neighbouring steps, as the standard
+// deviation of a share of the time. A small fleet has few ties to break, and yet a pod that ends a moment later
+// changes all that follows. Steps above 50% are left out, since a fleet that fills up bends the line.
+func roughness(steps []Step) float64 {
+	const highest = 50
+	gain := func(s Step) float64 { return s.PreferSeconds - s.AutoSeconds }
+	var sum, count float64
+	for i := 1; i+1 < len(steps) && steps[i+1].Slowdown <= highest; i++ {
+		below, above := steps[i-1], steps[i+1]
+		weight := (steps[i].Slowdown - below.Slowdown) / (above.Slowdown - below.Slowdown)
+		stray := shareOf(gain(steps[i])-(1-weight)*gain(below)-weight*gain(above), steps[i].PreferSeconds)
+		sum += stray * stray / (1 + weight*weight + (1-weight)*(1-weight))
+		count++
+	}
+	return math.Sqrt(shareOf(sum, count))
 }

@@ -99,3 +99,19 @@ func (f Figures) figure(measure Measure) float64 {
 		return float64(f.NeverRan)
 	}
 }
+
+// UnlinkableShare returns the share of the multi-GPU pods' GPU time that is in sizes which no node can link.
+func UnlinkableShare(fleet Fleet, pods []Pod) float64 {
+	var seconds [MaxPodSize + 1]float64
+	for _, pod := range pods {
+		seconds[pod.GPUs] += pod.gpuSeconds()
+	}
+	var all, unlinkable float64
+	for size := 2; size <= MaxPodSize; size++ {
+		all += seconds[size]
+		if !fleet.links(size) {
+			unlinkable += seconds[size]
+		}
+	}
+	return shareOf(unlinkable, all)
+}

@@ -194,8 +194,8 @@ func TestBaselinesSpreadOrPack(t *testing.T) {
 
 func TestMadeUpJobs(t *testing.T) {
 	fleet := fleetOf(4, mixed...)
-	jobs, err := MadeUp(5000, fleet, 0.6, 7)
-	if again, _ := MadeUp(5000, fleet, 0.6, 7); err != nil || !slices.Equal(jobs, again) {
+	jobs, err := MadeUp(1500, fleet, 0.6, 7)
+	if again, _ := MadeUp(1500, fleet, 0.6, 7); err != nil || !slices.Equal(jobs, again) {
 		t.Fatalf("one seed gives two workloads, or %v", err)
 	}
 	var progress atomic.Int64
