@@ -20,11 +20,12 @@ const maxKindCount = 100_000
 func parseKind(entry string) (source string, nodes int, err error) {
 	at := strings.LastIndexByte(entry, '=')
 	nodes, err = strconv.Atoi(strings.TrimSpace(entry[at+1:]))
-	if at < 1 || err != nil || nodes < 1 || nodes > maxKindCount {
+	source = strings.TrimSpace(entry[:max(at, 0)])
+	if source == "" || err != nil || nodes < 1 || nodes > maxKindCount {
 		return "", 0, fmt.Errorf("--fleet has %.80q: use KIND=COUNT, such as dgx1-v100=10, with 1 to %d nodes",
 			entry, maxKindCount)
 	}
-	return strings.TrimSpace(entry[:at]), nodes, nil
+	return source, nodes, nil
 }
 
 // readFleet reads the entries of --fleet or, without any, the cluster.
