@@ -114,7 +114,7 @@ func waitingText(a *simulate.Advice, assumed float64) (lines []string) {
 	var verdict string
 	switch highest := a.Steps[len(a.Steps)-1].Slowdown; {
 	case a.Waiting == simulate.Free && slices.ContainsFunc(a.Steps, simulate.Step.WithinNoise):
-		verdict = fmt.Sprintf("makes no difference beyond the noise at any slowdown that was tried, up to %v%%.", highest)
+		verdict = fmt.Sprintf("makes no clear difference at any slowdown that was tried, up to %v%%.", highest)
 	case a.Waiting == simulate.Free:
 		verdict = fmt.Sprintf("costs nothing at any slowdown that was tried, up to %v%%.", highest)
 	case a.Waiting == simulate.Costs:
@@ -128,7 +128,7 @@ func waitingText(a *simulate.Advice, assumed float64) (lines []string) {
 		if below.Gain() < 0 {
 			there = "does not pay"
 		} else if below.WithinNoise() {
-			there = "makes no difference beyond the noise"
+			there = "makes no clear difference"
 		}
 		verdict = fmt.Sprintf("%s at a slowdown of %v%%, and pays from %v%%.", there, below.Slowdown, *a.PaysFrom)
 	}

@@ -10,7 +10,8 @@ import (
 )
 
 var (
-	// dateForms leave no doubt about day and month. A one-digit month, day or hour matches too, as do fractions of a second.
+	// dateForms leave no doubt about day and month.
+	// A one-digit month, day or hour matches too, as do fractions of a second.
 	dateForms = []string{
 		"2006-1-2T15:04:05", "2006-1-2 15:04:05", "2006-1-2T15:04:05Z07:00", "2006-1-2 15:04:05Z07:00",
 		"2006-1-2 15:04", "2006-1-2T15:04", "2006-1-2 15:04:05-0700", "2006-1-2T15:04:05-0700",

@@ -101,7 +101,8 @@ func TestPhillysLog(t *testing.T) {
 	{"attempts": [{"start_time": 5}]}]`,
 		jobs: "5s 1m30s 3/2",
 		warnings: []string{
-			"never started: 1 of 4 (job 2)", "have no end: 1 of 4 (job 3)", "cannot be read: 1 of 4 (job 4)", "job 4: json",
+			"never started: 1 of 4 (job 2)", "have no end: 1 of 4 (job 3)",
+			"cannot be read: 1 of 4 (job 4)", "job 4: json",
 		},
 	}})
 }

@@ -138,7 +138,8 @@ func TestAnOddRowOfSacct(t *testing.T) {
 		"2|a|5|9|gres/gpu=1|6|9|gres/gpu=2|x": "it is unclear which is which",
 	} {
 		cases[row] = logCase{
-			text:     "JobID|JobName|Submit|Elapsed|AllocTRES|Comment\n1|a|1|9|gres/gpu=1|\n" + row + "\n3|a|7|9|gres/gpu=2|\n",
+			text: "JobID|JobName|Submit|Elapsed|AllocTRES|Comment\n1|a|1|9|gres/gpu=1|\n" +
+				row + "\n3|a|7|9|gres/gpu=2|\n",
 			jobs:     "1s 9s 1, 7s 9s 2",
 			warnings: []string{"cannot be read: 1 of 3 (line 3)", cause},
 		}

@@ -83,7 +83,7 @@ func TestALogAsPeopleSaveIt(t *testing.T) {
 		"no GPUs, and bad times": columns + "0,90.5,1\n7,INVALID,0\n8,8,\n1250,3600,16\n",
 		"a share, and a list":    columns + "1970-01-01 00:00:00 UTC,90.5,0.25\n1250,3600,\"cpu=4,gres/gpu=16\"\n",
 		"a code fence":           "Our log:\n```csv\n" + clean + "```\n",
-		"a Markdown table":       "| submit | duration | num_gpu |\n|---|:--|--:|\n| 0 | 90.5 | 1 |\n| 1250 | 3600 | 16 |\n",
+		"a Markdown table":       "|submit|duration|num_gpu|\n|---|:--|--:|\n| 0 | 90.5 | 1 |\n|1250|3600|16|\n",
 		"dates with dots":        "submit;duration;num_gpu\n01.01.1970 00:00;90,5;1\n1.1.1970 0:20:50;3600;16\n",
 		"a job without GPUs":     columns + "0,90.5,1\n7,7,0\n1250,3600,16\n",
 	} {
@@ -156,7 +156,8 @@ func TestAnOddRowIsRecovered(t *testing.T) {
 func TestRowsAreLeftOutForTheTrueReason(t *testing.T) {
 	checkLogs(t, map[string]logCase{
 		"each reason": {
-			text: "state,submit,start,end,num_gpu\n,,,,1\n,,,50,1\n,1,1,9,0\n,1,1,9,\n,2,,,1\nFailed,2,3,,1\n,3,4,9,1\n",
+			text: "state,submit,start,end,num_gpu\n,,,,1\n,,,50,1\n,1,1,9,0\n,1,1,9,\n" +
+				",2,,,1\nFailed,2,3,,1\n,3,4,9,1\n",
 			jobs: "3s 5s 1",
 			warnings: []string{
 				"without GPUs: 1 of 7 (line 4)", "GPUs is not given: 1 of 7 (line 5)",

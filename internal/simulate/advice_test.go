@@ -122,7 +122,9 @@ func TestGainsThatJumpAboutAreNoise(t *testing.T) {
 
 func TestASlowerSettingIsNotAdvisedForBeingNoisy(t *testing.T) {
 	noisy := Setting{Policy: names.Auto, MaxWait: patient, Seconds: 101}
-	advice := Advice{Settings: []Setting{{Policy: names.Auto, Seconds: 100}, noisy, {Policy: names.Prefer, Seconds: 90}}}
+	advice := Advice{Settings: []Setting{
+		{Policy: names.Auto, Seconds: 100}, noisy, {Policy: names.Prefer, Seconds: 90},
+	}}
 	advice.choose(func(first, _ Setting) float64 { return map[bool]float64{true: 20, false: 5}[first == noisy] })
 	if advice.Best.Policy != names.Prefer {
 		t.Errorf("got %+v", advice)
@@ -160,7 +162,8 @@ func TestTimesThatHardlyDifferTie(t *testing.T) {
 }
 
 func TestAGainThatIsLostAgainIsUnclear(t *testing.T) {
-	if got, from := payoff([]Step{{0, 90, 100, 0}, {10, 100, 100, 0}, {20, 110, 100, 0}}); got != Unclear || from != nil {
+	got, from := payoff([]Step{{0, 90, 100, 0}, {10, 100, 100, 0}, {20, 110, 100, 0}})
+	if got != Unclear || from != nil {
 		t.Errorf("got %s from %v", got, from)
 	}
 }

@@ -54,7 +54,8 @@ func BenchmarkSimulateLargeJob(b *testing.B) {
 				pods, err := simulate.Pods(append(jobs, jobs[0]))
 				lab.Must(b, err)
 				options := simulate.Options{Strategy: "auto", LeafSize: 16, Gangs: gangs}
-				took := median(3, func() time.Duration { return timed(func() { simulate.Replay(fleet, pods, options) }) })
+				replay := func() { simulate.Replay(fleet, pods, options) }
+				took := median(3, func() time.Duration { return timed(replay) })
 				members := float64(2 * gpus / t.Len())
 				report(b, map[string]float64{"s": took.Seconds(), "µs/pod": float64(took.Microseconds()) / members})
 			})
