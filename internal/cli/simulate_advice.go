@@ -132,6 +132,9 @@ func waitingText(a *simulate.Advice, assumed float64) (lines []string) {
 		}
 		verdict = fmt.Sprintf("%s at a slowdown of %v%%, and pays from %v%%.", there, below.Slowdown, *a.PaysFrom)
 	}
+	if a.PaysFrom != nil && slices.ContainsFunc(a.Steps[at(*a.PaysFrom):], simulate.Step.WithinNoise) {
+		verdict += " At some higher slowdowns, the difference is within the noise."
+	}
 	return append(lines, subject+verdict)
 }
 
