@@ -3,6 +3,7 @@ package simulate
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/gpu-islands/gpu-islands/internal/joblog"
 	"github.com/gpu-islands/gpu-islands/internal/names"
+	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -192,6 +194,52 @@ func TestBaselinesSpreadOrPack(t *testing.T) {
 	}
 }
 
+// checkEveryPodRanAlone fails the test if a pod lacks its GPUs, or shares one.
+func checkEveryPodRanAlone(t *testing.T, pods []Pod, r Result) {
+	t.Helper()
+	type gpu struct{ node, index int }
+	freeAt, order := map[gpu]Time{}, make([]int, len(pods))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return int(r.Outcomes[a].Started - r.Outcomes[b].Started) })
+	for _, i := range order {
+		o := r.Outcomes[i]
+		if o.GPUs.Len() != pods[i].GPUs || o.Started < pods[i].Submitted {
+			t.Fatalf("%s: %+v became %+v", r.Strategy, pods[i], o)
+		}
+		for index := range o.GPUs.All() {
+			if freeAt[gpu{o.Node, index}] > o.Started {
+				t.Fatalf("%s: pod %d shares a GPU", r.Strategy, i)
+			}
+			freeAt[gpu{o.Node, index}] = o.Ended
+		}
+	}
+}
+
+func TestShapesAndServicesUnderEachOption(t *testing.T) {
+	settings := snapshot.DefaultSettings
+	for seed := range 4 {
+		random := rand.New(rand.NewPCG(uint64(seed), 1))
+		var jobs []joblog.Job
+		for i := range 25 {
+			j := spread(job(200*i, 1+random.IntN(9000), 1+random.IntN(20)), random.IntN(6))
+			j.Service = random.IntN(4) == 0
+			jobs = append(jobs, j)
+		}
+		pods := podsOf(t, jobs)
+		options := Options{HoldAfter: settings.HoldAfter, HoldLimit: settings.HoldLimit, Slowdown: 30}
+		options.Gangs = seed%2 == 1
+		options.LeafSize = 2 * (seed / 2)
+		for _, r := range Compare(fleetOf(1, mixed...), pods, []Strategy{Stock, "prefer", "auto"}, options) {
+			checkEveryPodRanAlone(t, pods, r)
+			if r.All.NeverRan > 0 {
+				t.Errorf("seed %d, %s: in some run, not all pods ran", seed, r.Strategy)
+			}
+		}
+	}
+}
+
 func TestMadeUpJobs(t *testing.T) {
 	fleet := fleetOf(4, mixed...)
 	jobs, err := MadeUp(1500, fleet, 0.6, 7)
@@ -205,24 +253,7 @@ func TestMadeUpJobs(t *testing.T) {
 		t.Errorf("progress reached %d of %d", progress.Load(), want)
 	}
 	for _, r := range results {
-		type gpu struct{ node, index int }
-		freeAt, order := map[gpu]Time{}, make([]int, len(pods))
-		for i := range order {
-			order[i] = i
-		}
-		slices.SortStableFunc(order, func(a, b int) int { return int(r.Outcomes[a].Started - r.Outcomes[b].Started) })
-		for _, i := range order {
-			o := r.Outcomes[i]
-			if o.GPUs.Len() != pods[i].GPUs || o.Started < pods[i].Submitted {
-				t.Fatalf("%s: %+v became %+v", r.Strategy, pods[i], o)
-			}
-			for index := range o.GPUs.All() {
-				if freeAt[gpu{o.Node, index}] > o.Started {
-					t.Fatalf("%s: pod %d shares a GPU", r.Strategy, i)
-				}
-				freeAt[gpu{o.Node, index}] = o.Ended
-			}
-		}
+		checkEveryPodRanAlone(t, pods, r)
 	}
 	stock, prefer, auto := results[0].Partial.Linked, results[2].Partial.Linked, results[3].Partial.Linked
 	if 1-auto > (1-prefer)/2 || 1-prefer > (1-stock)/2 {
