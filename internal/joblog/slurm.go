@@ -33,7 +33,7 @@ var (
 
 	errCutShort = errors.New("sacct has cut it short; run it with -P")
 	errNumbered = errors.New("the resources are listed by number, and each site has its own for GPUs; " +
-		`find that of gres/gpu with "sacctmgr show tres", and add it as in --columns gpus=` + databaseTRES + ":1001")
+		`find that of gres/gpu with "sacctmgr show tres", and add it as in --columns gpus=` + databaseTRES + ":NUMBER")
 )
 
 // alignedSpans returns where the columns are, if a text is what sacct prints without -P.

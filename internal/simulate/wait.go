@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/gpu-islands/gpu-islands/internal/placement"
-	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 )
 
 // fallsBack reports whether a pod that finds enough GPUs free, but no linked set, takes them now.
@@ -17,11 +16,7 @@ func (o *ours) fallsBack(pod int) bool {
 		o.couldStartSince[pod] = now
 	}
 	policy := o.waitPolicy(pod)
-	size := o.pods[pod].GPUs
-	policy.Outnumbered = o.outnumbered(size)
-	if o.linkedSets[size] == 0 {
-		policy.NoSet = snapshot.FallbackSetsInService
-	}
+	policy.Outnumbered = o.outnumbered(o.pods[pod].GPUs) // so is a pod to which services have left no set
 	return policy.Decide(now).Fallback(now) != ""
 }
 
