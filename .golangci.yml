@@ -48,6 +48,7 @@ linters:
           list-mode: strict
           allow:
             - $gostd
+            - golang.org/x/text # for pkg/topology, to decode a file
             - github.com/gpu-islands/gpu-islands/pkg/topology
             - github.com/gpu-islands/gpu-islands/pkg/allocator
             - github.com/gpu-islands/gpu-islands/internal/names

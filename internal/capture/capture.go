@@ -108,6 +108,8 @@ func Read(input io.Reader, name string) (Capture, error) {
 		switch nothingElse := beside.Commands == nil; {
 		case damaged, nothingElse && errors.As(file.noMatrix, new(*topology.Problem)):
 			return Capture{}, file.noMatrix
+		case nothingElse && slices.Contains(data, 0):
+			return Capture{}, fmt.Errorf("%s: this is not text in UTF-8, or in UTF-16 with a byte order mark", name)
 		case nothingElse:
 			return Capture{}, UnrecognisedError{file.noMatrix}
 		}

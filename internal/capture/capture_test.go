@@ -2,6 +2,7 @@ package capture
 
 import (
 	"fmt"
+	"io"
 	"maps"
 	"regexp"
 	"slices"
@@ -70,28 +71,48 @@ var samples = map[string][]string{
 	ethtoolSample:     {"enp3s0f0np0 roce 50000 down=false []"},
 }
 
+func inUTF16(text string, bom unicode.BOMPolicy) string {
+	encoded, _ := unicode.UTF16(unicode.LittleEndian, bom).NewEncoder().String(text)
+	return encoded
+}
+
+// endless never runs out of its byte.
+type endless byte
+
+func (e endless) Read(p []byte) (int, error) {
+	for i := range p {
+		p[i] = byte(e)
+	}
+	return len(p), nil
+}
+
+func TestWhatIsNotText(t *testing.T) {
+	check(t, "no byte order mark", inUTF16(ibstatSample, unicode.IgnoreBOM),
+		"error f: this is not text in UTF-8, or in UTF-16 with a byte order mark")
+	for _, start := range []string{"", "\xff\xfe"} {
+		_, err := Read(io.MultiReader(strings.NewReader(start), endless(0)), "f")
+		if err == nil || !strings.HasPrefix(err.Error(), "f: the input is over 4 MiB") {
+			t.Errorf("endless input after %q: got %v", start, err)
+		}
+	}
+}
+
 func TestEachFormatAsPeopleSaveIt(t *testing.T) {
 	each := func(prefix string) func(string) string {
 		return func(text string) string {
 			return prefix + strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n"+prefix)
 		}
 	}
-	wide := func(bom unicode.BOMPolicy) func(string) string {
-		return func(text string) string {
-			encoded, _ := unicode.UTF16(unicode.LittleEndian, bom).NewEncoder().String(edit(text, "\n", "\r\n"))
-			return encoded
-		}
-	}
+	wide := func(text string) string { return inUTF16(edit(text, "\n", "\r\n"), unicode.UseBOM) }
 	for form, save := range map[string]func(string) string{
-		"plain":         func(text string) string { return text },
-		"spaces":        func(text string) string { return edit(text, "\t", "   ", "\n", " \n\n") },
-		"prompts":       func(text string) string { return "[me@node-a ~]$ ./check\n" + text + "me@node-a:~$ " },
-		"fenced":        func(text string) string { return "```text\n" + text + "```\n" },
-		"quoted":        each("> "),
-		"mpirun":        each("[1,0]<stdout>:"),
-		"timestamps":    each("2026-03-01T10:00:00.5Z "),
-		"UTF-16":        wide(unicode.UseBOM),
-		"UTF-16, plain": wide(unicode.IgnoreBOM),
+		"plain":      func(text string) string { return text },
+		"spaces":     func(text string) string { return edit(text, "\t", "   ", "\n", " \n\n") },
+		"prompts":    func(text string) string { return "[me@node-a ~]$ ./check\n" + text + "me@node-a:~$ " },
+		"fenced":     func(text string) string { return "```text\n" + text + "```\n" },
+		"quoted":     each("> "),
+		"mpirun":     each("[1,0]<stdout>:"),
+		"timestamps": each("2026-03-01T10:00:00.5Z "),
+		"UTF-16":     wide,
 	} {
 		for text, want := range samples {
 			check(t, fmt.Sprintf("%s, %.30q", form, text), save(text), want...)

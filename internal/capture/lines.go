@@ -28,8 +28,7 @@ type line struct {
 }
 
 func split(text string) (lines []*line) {
-	// NULs are what is left of UTF-16 that has no byte order mark.
-	for raw := range strings.SplitSeq(lineBreaks.Replace(strings.ReplaceAll(text, "\x00", "")), "\n") {
+	for raw := range strings.SplitSeq(lineBreaks.Replace(text), "\n") {
 		l := &line{number: len(lines) + 1, raw: raw}
 		if strings.ContainsFunc(raw, isWordy) && !fence.MatchString(raw) {
 			if strings.ContainsFunc(raw, mayDecorate) {

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // MaxTextSize is the most bytes that [Parse] takes.
@@ -27,13 +30,17 @@ func problemf(line int, format string, args ...any) *Problem {
 const command = "`nvidia-smi topo -m`"
 
 // Parse reads the output of "nvidia-smi topo -m", alone or inside other text such as a log or
-// a bug report, in UTF-8 or UTF-16. The matrix may be repeated, as long as its GPU block is the same.
-// The text gives no UUIDs, models or link speeds.
+// a bug report. The text is UTF-8, or UTF-16 with a byte order mark. The matrix may be repeated,
+// as long as its GPU block is the same. The text gives no UUIDs, models or link speeds.
 func Parse(text []byte) (t *Topology, warnings []*Problem, err error) {
 	if len(text) > MaxTextSize {
 		return nil, nil, fmt.Errorf("the input is over %d MiB; pass only the output of %s", MaxTextSize>>20, command)
 	}
-	words := scan(text)
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	if err != nil {
+		return nil, nil, fmt.Errorf("decoding the input: %w", err)
+	}
+	words := scan(string(decoded))
 	first, links, err := findMatrix(words)
 	if first == nil && err == nil {
 		// Only now may a word such as "node" or a host named gpu1 pass for part of a matrix.

@@ -1,13 +1,10 @@
 package topology
 
 import (
-	"bytes"
-	"encoding/binary"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode"
-	"unicode/utf16"
 )
 
 // word is one cell of a matrix, or a word of the text around it.
@@ -46,10 +43,10 @@ var (
 )
 
 // scan splits a file into words.
-func scan(data []byte) []word {
+func scan(file string) []word {
 	var words []word
 	line, row := 0, 0
-	for text := range strings.SplitSeq(lineBreaks.Replace(decode(data)), "\n") {
+	for text := range strings.SplitSeq(lineBreaks.Replace(file), "\n") {
 		line++
 		for text := range strings.SplitSeq(markup.Replace(styling.ReplaceAllString(text, "")), "\n") {
 			if found := scanRow(text, word{line: line, row: row}); len(found) > 0 {
@@ -70,27 +67,6 @@ func inCapitals(words []word) []word {
 		}
 	}
 	return words
-}
-
-// decode reads UTF-8, UTF-16 in either byte order, or the first with the second appended, as PowerShell's >> leaves it.
-func decode(data []byte) string {
-	var order binary.ByteOrder = binary.LittleEndian
-	start := max(bytes.IndexByte(data, 0)-1, 0)
-	switch {
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):
-		start = 0
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
-		start, order = 0, binary.BigEndian
-	case !bytes.Contains(data, []byte("G\x00P\x00U\x00")):
-		return string(data)
-	case data[0] == 0:
-		order = binary.BigEndian
-	}
-	units := make([]uint16, (len(data)-start)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[start+2*i:])
-	}
-	return string(data[:start]) + string(utf16.Decode(units))
 }
 
 func isStop(r rune) bool { return strings.ContainsRune("\t|│;", r) }
