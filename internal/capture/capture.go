@@ -34,12 +34,14 @@ type Capture struct {
 	Links  []LinkStatus
 	// MIG has the GPUs that are in MIG mode.
 	MIG topology.Set
-	// DriverErrors are the lines in which nvidia-smi says that it cannot reach the driver or a GPU.
+	// DriverErrors are the lines in which nvidia-smi says that it cannot reach the driver or a GPU,
+	// or print the matrix.
 	DriverErrors []string
 
 	Measurements []Measurement
 	// WrongResults are the lines in which a benchmark says that its data came out wrong.
 	WrongResults []string
+	Failures     []Failure
 	Simulations  []Simulation
 
 	// Commands are those whose output was found. A preset has none.
@@ -143,6 +145,7 @@ func named(name string, messages []string) (all []string) {
 func (c Capture) With(other Capture) (Capture, error) {
 	c.DriverErrors = distinct(c.DriverErrors, other.DriverErrors)
 	c.WrongResults = distinct(c.WrongResults, other.WrongResults)
+	c.Failures = slices.Concat(c.Failures, other.Failures)
 	c.Commands = distinct(c.Commands, other.Commands)
 	c.Measurements = slices.Concat(c.Measurements, other.Measurements)
 	c.Simulations = slices.Concat(c.Simulations, other.Simulations)

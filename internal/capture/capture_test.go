@@ -11,6 +11,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/gpu-islands/gpu-islands/test/garble"
 )
 
 // facts has a line for each thing that was read, in no order.
@@ -34,11 +36,14 @@ func facts(text string) (all []string) {
 	if c.MIG != 0 {
 		all = append(all, "MIG "+c.MIG.String())
 	}
-	paths := []string{"mixed", "pair", "host", "collective", "network", "memory"}
+	paths := []string{"mixed", "pair", "host", "peers", "local", "collective", "network", "memory"}
 	for _, m := range c.Measurements {
 		fact := fmt.Sprintf("%s %d %d>%d %v %v %s",
 			paths[m.Path], m.Rate, m.From, m.To, Indexes(m.Devices), m.Hosts, m.Port)
 		all = append(all, strings.Join(strings.Fields(strings.ReplaceAll(fact, "[]", "")), " "))
+	}
+	for _, failure := range c.Failures {
+		all = append(all, failure.String())
 	}
 	return slices.Sorted(slices.Values(slices.Concat(all, c.DriverErrors, c.WrongResults, c.Warnings, c.Skipped)))
 }
@@ -216,10 +221,9 @@ func TestWrongValues(t *testing.T) {
 func TestAProbeMatchesAsItsPatternDoes(t *testing.T) {
 	patterns := []*regexp.Regexp{prompt, commandLine, matrixRow, regexp.MustCompile(`(?i)(?:xyzzy)?port|^\d*$`)}
 	for _, f := range formats {
-		if patterns = append(patterns, f.heading); f.subheading != nil {
-			patterns = append(patterns, f.subheading)
-		}
+		patterns = append(patterns, f.heading, f.subheading, f.failure)
 	}
+	patterns = slices.DeleteFunc(patterns, func(pattern *regexp.Regexp) bool { return pattern == nil })
 	text := strings.Join(slices.Collect(maps.Keys(samples)), "") + "me@a:~$ ls\n❯ ibstat\nSIMULATE gpu0 lost"
 	for _, l := range split(text) {
 		for _, pattern := range patterns {
@@ -248,6 +252,7 @@ func TestNvidiaSMIErrors(t *testing.T) {
 		"Unable to determine the device handle for gpu 0000:41:00.0: GPU is lost.",
 		"Failed to initialize NVML: Driver/library version mismatch",
 		"No devices were found",
+		"Failed to run topology matrix",
 	} {
 		check(t, line, line+"\n"+line, line)
 		c, _ := Read(strings.NewReader(line), "f")
@@ -264,12 +269,14 @@ func TestUnitsAndSizes(t *testing.T) {
 	check(t, "small messages", edit(inBits, "65536", "4096"), "mixed 47500 0>0 mlx5_0",
 		"f: line 7: the messages of this run are too small to fill a link; run it with -s 1048576")
 	check(t, "small collective", edit(ncclSample, "  1073741824  ", " 1048576 "), "mixed 71500 0>0 [node-a]",
-		"f: line 3: the messages of this run are too small to fill a link; run it up to -e 1G")
-	check(t, "old columns", edit(ncclSample, "sum   -1", "", "      0", " 2e-07"), "collective 71500 0>0 [node-a]")
+		"f: line 2: the messages of this run are too small to fill a link; run it up to -e 1G")
+	check(t, "old columns", edit(ncclSample, "redop root", "", "sum   -1", "", "#wrong", "error", "      0", " 2e-07"),
+		"collective 71500 0>0 [node-a]")
 	check(t, "a table alone", "memcpy CE GPU(row) -> GPU(column) bandwidth (GB/s)\n0 1\n0 N/A 9.5\n1 9.6 N/A",
 		"pair 9500 0>1", "pair 9600 1>0")
-	check(t, "too wide", "Unidirectional P2P=Enabled Bandwidth Matrix\n0"+strings.Repeat(" 1", maxDevices),
-		"f: line 1: a table has 129 devices, and at most 128 are supported")
+	check(t, "too wide", "Unidirectional P2P=Enabled Bandwidth Matrix\n0 128\n0 800.0 9.0",
+		"f: line 1: a table has 129 devices, and at most 128 are supported",
+		"f: line 1: this run has no figure for a pair of GPUs")
 	check(t, "decimal commas", edit(streamSample, "170500.4", "170500,4"), "memory 170500 0>0")
 	check(t, "wrong data", edit(ncclSample, "0 OK", "3 FAILED"), "collective 71500 0>0 [node-a]",
 		"nccl-tests says: Out of bounds values : 3 FAILED")
@@ -281,25 +288,26 @@ func TestNothingIsPassedOverInSilence(t *testing.T) {
 	check(t, "error counters", "GPU 0: A (UUID: GPU-0)\nLink 0: Replay Errors: 4",
 		`f: line 2 was not understood: "Link 0: Replay Errors: 4"`)
 	check(t, "another matrix", matrixSample+"GPU0 GPU1\nGPU0 X OK\nGPU1 OK X", twoGPUs, bareNIC,
-		`f: 2 lines were not understood (10-11), starting with "GPU0 X OK"`)
+		"f: line 9: this table is not the matrix of links; it may be from `nvidia-smi topo -p2p`")
 	check(t, "a cut table", "Unidirectional P2P=Enabled Bandwidth Matrix (GB/s)\nD\\D 0 1\n0 800.0 40.0\n1 41.",
 		"pair 40000 0>1", `f: line 4 was not understood: "1 41."`,
-		"f: line 1: this table seems cut off after row 0")
+		"f: line 1: only 1 of this table's 2 rows could be read")
 	top, _, _ := strings.Cut(ncclSample, "#     ")
-	check(t, "a run that failed", top, "f: line 3: "+noResult)
+	check(t, "a run that failed", top, "f: line 2: "+noResult)
 	check(t, "a simulation in a comment", matrixSample+"# simulate GPU0 lost", twoGPUs, bareNIC,
 		`f: line 9 was not understood: "simulate GPU0 lost"`)
 	check(t, "nothing known", "hello", "error f: no GPU matrix found; pass the output of `nvidia-smi topo -m`")
 }
 
 func FuzzRead(f *testing.F) {
-	for text := range samples {
+	texts := slices.Collect(maps.Keys(samples))
+	for _, text := range slices.Concat(texts, garble.Texts(texts, 500)) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		c, _ := Read(strings.NewReader(text), "f")
 		for _, m := range c.Measurements {
-			if m.Rate < 0 || (m.Path == Pair || m.Path == Host) && max(m.From, m.To) >= len(m.Devices) {
+			if m.Rate < 0 || (m.Tool == P2PTest || m.Tool == NVBandwidth) && max(m.From, m.To) >= len(m.Devices) {
 				t.Errorf("%+v", m)
 			}
 		}

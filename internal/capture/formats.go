@@ -1,6 +1,9 @@
 package capture
 
-import "regexp"
+import (
+	"regexp"
+	"strings"
+)
 
 // Command is one whose output can be read.
 type Command string
@@ -37,6 +40,8 @@ type format struct {
 	lone bool
 	// routine matches a section's lines that are understood, and tell nothing that is checked.
 	routine *regexp.Regexp
+	// failure matches a line in which a benchmark says that it has failed. Other commands have none.
+	failure *regexp.Regexp
 	// read is nil for the matrix, which is looked for in all that the other formats leave.
 	read func(section, *Capture) error
 }
@@ -52,10 +57,34 @@ var formats = []format{
 	{command: Ethtool, heading: ethtoolHeading, routine: ethtoolRoutine, read: readEthtool},
 	{command: Ibdev2netdev, heading: ibdev2netdevLine, lone: true, read: readIbdev2netdev},
 	{command: RDMALink, heading: rdmaLinkLine, lone: true, read: readRDMALink},
-	{command: P2PTest, heading: p2pHeading, subheading: p2pSubheading, routine: p2pRoutine, read: readP2P},
-	{command: NVBandwidth, heading: nvbHeading, subheading: nvbSubheading, routine: nvbRoutine, read: readNVBandwidth},
-	{command: NCCLTests, heading: ncclHeading, subheading: ncclSubheading, routine: ncclRoutine, read: readNCCL},
-	{command: Perftest, heading: perfHeading, subheading: perfSubheading, routine: perfRoutine, read: readPerftest},
-	{command: Stream, heading: streamHeading, subheading: streamColumns, routine: streamRoutine, read: readStream},
+	{
+		command: P2PTest, heading: p2pHeading, subheading: p2pSubheading,
+		routine: p2pRoutine, failure: p2pFailure, read: readP2P,
+	},
+	{
+		command: NVBandwidth, heading: nvbHeading, subheading: nvbSubheading,
+		routine: nvbRoutine, failure: nvbFailure, read: readNVBandwidth,
+	},
+	{
+		command: NCCLTests, heading: ncclHeading, subheading: ncclSubheading,
+		routine: ncclRoutine, failure: ncclFailure, read: readNCCL,
+	},
+	{
+		command: Perftest, heading: perfHeading, subheading: perfSubheading,
+		routine: perfRoutine, failure: perfFailure, read: readPerftest,
+	},
+	{
+		command: Stream, heading: streamHeading, subheading: streamColumns,
+		routine: streamRoutine, failure: crash, read: readStream,
+	},
 	{heading: matrixHeader},
+}
+
+// anyOf returns a pattern that matches where one of these does.
+func anyOf(patterns ...*regexp.Regexp) *regexp.Regexp {
+	var choices []string
+	for _, pattern := range patterns {
+		choices = append(choices, "(?:"+pattern.String()+")")
+	}
+	return regexp.MustCompile(strings.Join(choices, "|"))
 }

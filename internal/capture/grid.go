@@ -1,113 +1,97 @@
 package capture
 
 import (
-	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
-	"strings"
-
-	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 var (
-	gridHeader = regexp.MustCompile(`(?:^| )(0(?: \d{1,4})*)$`)
-	gridCells  = regexp.MustCompile(`(?:^| )\d{1,4}(?: (?:` + number + `|N/A))+$`)
+	gridLabel = regexp.MustCompile(`^\d{1,4}$`)
+	// asPrinted is a cell that no author has rounded.
+	asPrinted = regexp.MustCompile(`[.,]\d\d$|N/A`)
+	// gridCell is a figure, or what a tool or an author puts in place of one.
+	gridCell = regexp.MustCompile(`^(?:` + number + `|(?i:N/A|X)|\p{Pd}+)$`)
 )
 
-// maxDevices is the most that a table may have. A rack with NVLink has 72.
-const maxDevices = 128
-
-// grid is a table of figures under a title, whose rows and columns are numbered from 0.
-type grid [][]string
-
-// readGrid reads the table under the first line of s. It ends at the first row that is missing or damaged.
-func readGrid(s section) (rows grid, columns int) {
-	for _, l := range s.lines[1:] {
-		if columns == 0 {
-			if header := l.match(gridHeader); header != nil {
-				columns = len(strings.Fields(header[1]))
-			}
-			continue
-		}
-		cells := strings.Fields(gridCells.FindString(l.text))
-		// Counting from the right passes over a number that a launcher has put before each line.
-		if label := len(cells) - columns - 1; label >= 0 && cells[label] == strconv.Itoa(len(rows)) {
-			l.match(gridCells)
-			rows = append(rows, cells[label+1:])
-		}
-	}
-	return rows, columns
+// grid is a table under a title, whose rows and columns are labelled with the numbers of devices.
+type grid struct {
+	columns []int
+	rows    []gridRow
+	// margin counts the numbers that a launcher or an editor has put before each line.
+	margin int
 }
 
-// copies is a table of the rates at which CUDA devices copy.
-type copies struct {
-	path    Path
-	test    string
-	devices []Device
-	// betweenGPUs is true if the rows are devices, as the columns always are.
-	betweenGPUs bool
-	// bothWays is true if each figure is the sum of two directions.
-	bothWays bool
-	// access has "0" for each pair without peer access. It is nil if the tool does not say.
-	access grid
+// gridRow has a cell for each column.
+type gridRow struct {
+	label int
+	cells []string
 }
 
-// add reads the table under the first line of s.
-func (t copies) add(c *Capture, s section) error {
-	rows, columns := readGrid(s)
-	if columns > maxDevices {
-		return fmt.Errorf("a table has %d devices, and at most %d are supported", columns, maxDevices)
+// readGrid reads the table whose title is the first line of s. It has no columns unless the next line is a header.
+// It ends where another table starts, and lacks the rows that do not fit the header.
+func readGrid(s section) grid {
+	if len(s.lines) < 2 {
+		return grid{}
 	}
-	if len(rows) == 0 {
-		c.skip(s.lines[0], "no row of this table could be read")
-	} else if t.betweenGPUs && len(rows) < columns {
-		c.skip(s.lines[0], fmt.Sprint("this table seems cut off after row ", len(rows)-1))
+	g := gridOf(s.lines[1])
+	if g.columns == nil {
+		return g
 	}
-	if len(t.devices) != columns {
-		t.devices = make([]Device, columns)
-	}
-	for from, row := range rows {
-		for to, cell := range row {
-			if cell == "N/A" || t.betweenGPUs && (from == to || from >= columns) {
-				continue
-			}
-			m := Measurement{Tool: s.format.command, Path: t.path, Test: t.test, Line: s.lines[0].number}
-			m.Rate, m.Devices, m.From, m.To = gigabytes(cell), t.devices, from, to
-			if !t.betweenGPUs {
-				m.From = to
-			}
-			if t.bothWays {
-				m.Rate /= 2
-			}
-			m.Indirect = m.Rate == 0 || from < len(t.access) && to < len(t.access[from]) && t.access[from][to] == "0"
-			c.Measurements = append(c.Measurements, m)
+	s.lines[1].understood = true
+	last := -1
+	for _, l := range s.lines[2:] {
+		row, ok := g.row(l)
+		if ok && row.label <= last || !ok && slices.Equal(gridOf(l).columns, g.columns) {
+			break
+		}
+		if ok {
+			l.understood = true
+			last = row.label
+			g.rows = append(g.rows, row)
 		}
 	}
-	return nil
+	return g
 }
 
-// address joins the hexadecimal parts of a PCI address, so that addresses sort as text.
-func address(domain, bus, device string) string {
-	return strings.ToLower(fmt.Sprintf("%08s:%02s:%02s", domain, bus, device))
+// gridOf returns the empty table that a header starts. The labels of its columns rise to the end of the line.
+func gridOf(header *line) (g grid) {
+	for _, word := range slices.Backward(header.words()) {
+		if !gridLabel.MatchString(word) {
+			break
+		}
+		if g.margin > 0 || g.columns != nil && whole(word) >= g.columns[len(g.columns)-1] {
+			g.margin++
+		} else {
+			g.columns = append(g.columns, whole(word))
+		}
+	}
+	slices.Reverse(g.columns)
+	return g
 }
 
-// Indexes returns nvidia-smi's index of each device, if they are all of a machine's GPUs.
-// It returns nil if their addresses do not tell them apart.
-func Indexes(devices []Device) (indexes []int) {
-	if len(devices) > topology.MaxGPUs {
-		return nil
+// row reads a line that has a label, and as many cells as the header has columns.
+func (g grid) row(l *line) (gridRow, bool) {
+	run := longestRun(l.words())
+	if len(run) != g.margin+1+len(g.columns) || !gridLabel.MatchString(run[g.margin]) {
+		return gridRow{}, false
 	}
-	var addresses []string
-	for _, device := range devices {
-		addresses = append(addresses, device.Address)
+	row := gridRow{label: whole(run[g.margin]), cells: run[g.margin+1:]}
+	// A line that is cut off in its last figure has lost that figure's decimals.
+	if gridLabel.MatchString(run[len(run)-1]) && slices.ContainsFunc(row.cells, asPrinted.MatchString) {
+		return gridRow{}, false
 	}
-	sorted := slices.Compact(slices.Sorted(slices.Values(addresses)))
-	if len(sorted) < len(addresses) || slices.Contains(sorted, "") {
-		return nil
+	return row, row.label == 0 || slices.Contains(g.columns, row.label)
+}
+
+// longestRun returns the most cells that stand together, which leaves out a log's prefix and a remark.
+func longestRun(words []string) (longest []string) {
+	start := 0
+	for i, word := range words {
+		if !gridCell.MatchString(word) {
+			start = i + 1
+		} else if i+1-start > len(longest) {
+			longest = words[start : i+1]
+		}
 	}
-	for _, own := range addresses {
-		indexes = append(indexes, slices.Index(sorted, own))
-	}
-	return indexes
+	return longest
 }

@@ -34,6 +34,9 @@ func split(text string) (lines []*line) {
 			if strings.ContainsFunc(raw, mayDecorate) {
 				raw = decoration.ReplaceAllString(raw, "")
 			}
+			if strings.HasSuffix(strings.TrimSpace(raw), "|") { // a row of a table in Markdown
+				raw = strings.ReplaceAll(raw, "|", " ")
+			}
 			l.text = strings.Join(strings.Fields(raw), " ")
 			l.text = l.text[len(margin.FindString(l.text)):]
 		}
@@ -48,6 +51,9 @@ func isWordy(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
 
 // isBlank is true also of a rule, such as a row of dashes.
 func (l *line) isBlank() bool { return !strings.ContainsFunc(l.text, isWordy) }
+
+// words returns the words of the line, without the stars that stress one in Markdown.
+func (l *line) words() []string { return strings.Fields(strings.ReplaceAll(l.text, "*", "")) }
 
 // match returns the pattern's match and its groups, or nil.
 func (l *line) match(pattern *regexp.Regexp) []string {
@@ -106,6 +112,11 @@ func decimal(text string) float64 {
 	value, _ := strconv.ParseFloat(strings.Replace(text, ",", ".", 1), 64)
 	return value
 }
+
+var onlyNumber = regexp.MustCompile(`^` + number + `$`)
+
+// isNumber reports whether the word is one that a rate can be.
+func isNumber(word string) bool { return onlyNumber.MatchString(word) }
 
 // whole reads digits that a pattern has matched.
 func whole(digits string) int {

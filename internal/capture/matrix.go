@@ -13,6 +13,11 @@ const linkCell = `(?:NV\d+|PIX|PXB|PHB|NODE|SYS|SOC)`
 var (
 	matrixHeader = regexp.MustCompile(`(?i)GPU0\W*(?:GPU1|NIC0|mlx\d|CPU.Aff)`)
 	matrixRow    = regexp.MustCompile(`\bGPU\d+\W+(?:X|` + linkCell + `)\b`)
+	// otherRow is a row of a table that labels GPUs as the matrix does: that of "topo -p2p", or one of figures.
+	otherRow = regexp.MustCompile(
+		`\bGPU\d+\W+(?:X\W+)?(?:OK|[CGT]?NS|U|DR|\d+\.\d+|\d+\W+\d+)(?:[^\w,-]|$)`)
+	linkWord   = regexp.MustCompile(`\b` + linkCell + `\b`)
+	peerLegend = regexp.MustCompile(`Legend:|\b(?:X|OK|[CGT]?NS|U|DR) = `)
 	// matrixLine is a header, a row, what a narrow terminal has broken off either, or a line of the legends.
 	matrixLine = regexp.MustCompile(`(?i)` + matrixHeader.String() + `|\b(?:X|` + linkCell + `)\W+` + linkCell +
 		`|\b` + linkCell + `\W+X\b|GPU0\W+X(?:\W+(?:\d|N/A)|\W*$)|(?:Legend|Topology):|\bNIC\d+: \S+$|` +
@@ -39,6 +44,13 @@ func readMatrix(data []byte, lines []*line, sections []section) (c Capture, dama
 		case s.format.read != nil:
 			left := func(l *line) bool { return !l.understood }
 			taken = append(taken, slices.DeleteFunc(slices.Clone(s.lines), left)...)
+		case s.isAnotherTable():
+			c.skip(s.lines[0], "this table is not the matrix of links; it may be from `nvidia-smi topo -p2p`")
+			s.lines[0].understood = true
+			for _, l := range s.lines {
+				l.match(otherRow)
+				l.match(peerLegend)
+			}
 		case s.leavesNVLinkOut():
 			pcieOnly = append(pcieOnly, s)
 		default:
@@ -58,7 +70,7 @@ func readMatrix(data []byte, lines []*line, sections []section) (c Capture, dama
 	}
 	t, problems, err := topology.Parse(data)
 	if err != nil {
-		return Capture{noMatrix: err}, matrices != nil || pcieOnly != nil || hasMatrixRow(data)
+		return Capture{noMatrix: err, Skipped: c.Skipped}, matrices != nil || pcieOnly != nil || hasMatrixRow(data)
 	}
 	for _, problem := range problems {
 		c.Warnings = append(c.Warnings, problem.Error())
@@ -79,7 +91,7 @@ func readMatrix(data []byte, lines []*line, sections []section) (c Capture, dama
 
 func hasMatrixRow(data []byte) bool {
 	for row := range strings.Lines(string(data)) {
-		if probeOf(row).matches(matrixRow) {
+		if probeOf(row).matches(matrixRow) && !otherRow.MatchString(row) {
 			return true
 		}
 	}
@@ -96,6 +108,12 @@ func without(lines, taken []*line) []byte {
 		raw[l.number-1] = ""
 	}
 	return []byte(strings.Join(raw, "\n"))
+}
+
+// isAnotherTable reports whether the header is a matrix's, and the row under it is not.
+func (s section) isAnotherTable() bool {
+	return len(s.lines) > 1 && otherRow.MatchString(s.lines[1].text) && !linkWord.MatchString(s.lines[1].text) &&
+		!strings.Contains(s.lines[0].text, "Affinity")
 }
 
 // leavesNVLinkOut tells "topo -mp" by its command line or, without one, by a whole legend that lacks NVLink.

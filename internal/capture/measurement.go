@@ -13,6 +13,10 @@ const (
 	Pair
 	// Host is between a GPU and the host's memory.
 	Host
+	// Peers is between a GPU and all the others at once.
+	Peers
+	// Local is within a GPU's own memory.
+	Local
 	// Collective is among the GPUs of a job.
 	Collective
 	// Network is from one RDMA port to another.
@@ -33,18 +37,22 @@ type Measurement struct {
 	File string
 	Line int
 
-	// Devices are all that CUDA saw, in its order. Of a pair or a host's copy, From and To are indexes into them.
+	// Saturates is true for a test that is known to fill the links, and so can be held to their rate.
+	Saturates bool
+	// Hosts names the machines of a collective, or of copies among several, as far as the output lists them.
+	Hosts []string
+
+	// Devices are all that CUDA saw, in its order. Of a copy, From and To are indexes into them.
+	// Of a collective, they are those that the output lists.
 	Devices  []Device
 	From, To int
-	// Indirect is true if the GPUs had no peer access, so that the data went through the host.
+	// Indirect is true if the GPUs had no peer access. The data then went through the host, or the rate is 0.
 	Indirect bool
 
 	// Name is a collective's, such as "all_reduce", with any setting that keeps it off its usual path.
 	Name string
-	// Hosts names the machines of a collective. It is empty if the output does not list the ranks.
-	Hosts []string
-	// Saturates is true for a collective or a network test that is known to fill the links.
-	Saturates bool
+	// Ranks counts a collective's GPUs, and HostCount its machines. Each is 0 if the output does not tell.
+	Ranks, HostCount int
 
 	// Port is the RDMA device of a network test. It is empty if the output lacks its top.
 	Port string

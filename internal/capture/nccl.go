@@ -4,109 +4,228 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
+
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
 // smallestCollective is the size in bytes below which latency, and not the links, sets a collective's rate.
 const smallestCollective = 128 << 20
 
 var (
-	ncclHeading = regexp.MustCompile(`\bnccl-tests version|Collective test starting:`)
-	ncclRun     = regexp.MustCompile(`\bnThread \d+ nGpus \d+`)
-	ncclRank    = regexp.MustCompile(`\bRank \d+ .*\bon (\S+) device \d+ \[\S+\] (.{1,128})`)
-	ncclColumns = regexp.MustCompile(`\bsize count type .*\balgbw busbw`)
-	// Versions differ in whether they print the operation and the root. Out of place comes first, and then in place.
-	ncclRow = regexp.MustCompile(`(?:^|[ :])(\d{1,15}) (\d{1,15}) ([a-z]\w*)(?: ([a-z]+))?(?: (-?\d+))? ` +
-		`[\d.,e+]+ ` + number + ` (` + number + `) (\S+) ` +
-		`[\d.,e+]+ ` + number + ` (` + number + `)(?: (\S+)|$)`)
-	ncclSubheading = regexp.MustCompile(
-		ncclRun.String() + `|Using devices$|\bout-of-place in-place|` + ncclColumns.String())
-	ncclName    = regexp.MustCompile(`\b([a-z_]+)_perf`)
-	ncclWrong   = regexp.MustCompile(`Out of bounds values ?: [1-9]\d*.{0,20}`)
-	ncclRoutine = regexp.MustCompile(ncclHeading.String() + `|` + ncclSubheading.String() + `|\(B\) \(elements\)|` +
-		`Out of bounds values|Avg bus bandwidth|Collective test concluded|Errors with asterisks|` +
-		`NCCL (?:INFO|version) |Reducing maxBytes`)
+	ncclHeading  = regexp.MustCompile(`Collective test starting:`)
+	ncclName     = regexp.MustCompile(`\b([a-z_]+)_perf`)
+	ncclSettings = regexp.MustCompile(`\bnThread (\d{1,4}) nGpus (\d{1,4})(?:.* maxBytes (\d{1,15}))?`)
+	ncclRank     = regexp.MustCompile(`\bRank (\d{1,6}) .*\bon (\S+) device (\d+) \[\S+\] (.{1,128})`)
+	ncclHeader   = regexp.MustCompile(`\bsize count .*\bbusbw\b.*`)
+	ncclFooter   = regexp.MustCompile(`Out of bounds values|Avg bus bandwidth`)
+	ncclWrong    = regexp.MustCompile(`Out of bounds values ?: [1-9]\d*.{0,20}`)
+	ncclFailure  = regexp.MustCompile(`\bTest (?:(?:NCCL|CUDA) failure|failure|timeout \(\w+\)) \S+:\d|` +
+		`Invalid number of GPUs: \d|Avg bus bandwidth ?: \S+ FAILED`)
+	ncclPreamble = regexp.MustCompile(`\bnccl-tests version|Using devices$|\bout-of-place .*in-place`)
+
+	ncclSubheading = anyOf(ncclPreamble, ncclSettings, ncclRank, ncclHeader, ncclWrong, ncclFailure)
+	ncclRoutine    = anyOf(ncclHeading, ncclPreamble, ncclFooter, regexp.MustCompile(`\(B\) \(elements\)|`+
+		`Collective test concluded|Errors with asterisks|NCCL (?:INFO|version) |Reducing maxBytes|`+
+		`Per-Iteration Report|(?:Blocking|Parallel Init) Enabled|GPU memory usage|Writing JSON output`))
 	// NCCL_TESTS_SPLIT puts the ranks into groups, each with a collective of its own.
 	ncclLaterGroup = regexp.MustCompile(`\bRank \d+ Group [1-9]`)
-	// Old versions print the largest rounding error where newer ones count wrong values.
-	ncclRounding = regexp.MustCompile(`\bbusbw error\b`)
 )
+
+// collective is one run of nccl-tests: its settings, its ranks and one table.
+type collective struct {
+	name string
+	// start is the first line that tells of the run.
+	start *line
+	set   settings
+	// perProcess counts the GPUs of each process, and maxBytes is the size at which the run is to end.
+	perProcess, maxBytes int
+	ranks                []rank
+	grouped              bool
+
+	columns header
+	// withoutOperation fits the rows of versions that leave the operation blank where there is none.
+	withoutOperation header
+	// largest is the row of the largest message, and fastest that of the best bus bandwidth.
+	largest, fastest row
+	ended            bool
+	// wrong says how the run's data came out wrong, if it did.
+	wrong string
+}
 
 // readNCCL reads one run of nccl-tests or more. Old versions start a run with its settings, and do not name the test.
 func readNCCL(s section, c *Capture) error {
-	var name string
+	fresh := collective{set: s.exported.with(s.typed)}
 	if named := ncclName.FindStringSubmatch(s.lines[0].text + " " + s.typed); named != nil {
-		name = named[1]
+		fresh.name = named[1]
 	}
-	runs := s.parts(ncclRun)
-	if runs == nil && s.value(ncclRank) == "" {
-		runs = s.parts(ncclColumns)
+	run := fresh
+	if s.heading() != nil {
+		run.start = s.lines[0]
 	}
-	if runs == nil {
-		runs = []section{s}
+	for _, l := range s.lines {
+		if run.endsBefore(l) {
+			run.addTo(c)
+			run = fresh
+		}
+		run.read(l)
 	}
-	for _, run := range runs {
-		readCollective(run, name, c)
-	}
+	run.addTo(c)
 	return nil
 }
 
-func readCollective(s section, name string, c *Capture) {
-	run := Measurement{Tool: NCCLTests, Path: Collective, Line: s.lines[0].number}
-	var largest []string
-	var wrong string
-	set, grouped, countsWrong := s.exported.with(s.typed), false, true
-	for _, l := range s.lines {
-		if rank := l.match(ncclRank); rank != nil {
-			run.Hosts, run.Devices = append(run.Hosts, rank[1]), append(run.Devices, Device{Model: rank[2]})
-			grouped = grouped || ncclLaterGroup.MatchString(l.text)
-		} else if total := l.match(ncclWrong); total != nil {
-			wrong = total[0]
-		} else if row := l.match(ncclRow); row != nil {
-			run.Rate = max(run.Rate, gigabytes(row[6]), gigabytes(row[8]))
-			if largest == nil || whole(row[1]) > whole(largest[1]) {
-				largest = row
-			}
-			if count := max(decimal(row[7]), decimal(row[9])); countsWrong && count >= 1 && wrong == "" {
-				wrong = fmt.Sprintf("#wrong is %.0f at line %d", count, l.number)
-			}
-		} else if strings.Contains(l.text, "NCCL_") {
-			set = set.with(l.text)
-		} else if ncclRounding.MatchString(l.text) {
-			countsWrong = false
+// endsBefore reports whether the line is of the next run.
+func (r *collective) endsBefore(l *line) bool {
+	text := probeOf(l.text)
+	return text.matches(ncclSettings) && (r.perProcess > 0 || r.columns != nil) ||
+		r.columns != nil && (text.matches(ncclRank) || text.matches(ncclHeader))
+}
+
+func (r *collective) read(l *line) {
+	if strings.Contains(l.text, "NCCL_") {
+		r.set = r.set.with(l.text)
+	}
+	if found := r.row(l); found != nil {
+		l.understood = true
+		r.addRow(found, l)
+	} else if groups := l.match(ncclSettings); groups != nil {
+		r.start = cmp.Or(r.start, l)
+		r.perProcess, r.maxBytes = whole(groups[1])*whole(groups[2]), whole(groups[3])
+	} else if groups := l.match(ncclRank); groups != nil {
+		r.start = cmp.Or(r.start, l)
+		r.ranks = append(r.ranks, rank{whole(groups[1]), groups[2], whole(groups[3]), groups[4]})
+		r.grouped = r.grouped || ncclLaterGroup.MatchString(l.text)
+	} else if groups := l.match(ncclHeader); groups != nil {
+		r.start = cmp.Or(r.start, l)
+		// A timestamp stands last, and has two words.
+		names := strings.TrimSuffix(groups[0], " timestamp")
+		r.columns = strings.Fields(names)
+		r.withoutOperation = strings.Fields(strings.Replace(names, " redop", "", 1))
+	} else if l.match(ncclFooter) != nil {
+		r.ended = true
+		r.wrong = cmp.Or(ncclWrong.FindString(l.text), r.wrong)
+	}
+}
+
+// row returns nil unless the line is a row of the run's table.
+func (r *collective) row(l *line) row {
+	if r.columns == nil || r.ended {
+		return nil
+	}
+	found := r.columns.row(l)
+	if found == nil || isFigure(found.first("redop")) {
+		found = r.withoutOperation.row(l)
+	}
+	isCount := func(cell string) bool { return cell == "N/A" || isFigure(cell) }
+	if found["busbw"] == nil || !found.all(isNumber, "algbw", "busbw") ||
+		!found.all(isFigure, "root", "time", "cputime") || !found.all(isCount, "#wrong") {
+		return nil
+	}
+	return found
+}
+
+func (r *collective) addRow(found row, l *line) {
+	if r.largest == nil || whole(found.first("size")) > whole(r.largest.first("size")) {
+		r.largest = found
+	}
+	if r.fastest == nil || busBandwidth(found) > busBandwidth(r.fastest) {
+		r.fastest = found
+	}
+	for _, cell := range found["#wrong"] {
+		if count := decimal(cell); count >= 1 && r.wrong == "" {
+			r.wrong = fmt.Sprintf("#wrong is %.0f at line %d", count, l.number)
 		}
 	}
-	if wrong != "" {
-		c.WrongResults = append(c.WrongResults, "nccl-tests says: "+wrong)
+}
+
+// busBandwidth returns the better of a row's figures: out of place, and in place.
+func busBandwidth(r row) (best topology.Bandwidth) {
+	for _, cell := range r["busbw"] {
+		best = max(best, gigabytes(cell))
 	}
-	if largest == nil {
-		// The line with the version stands alone above the one with the test's name.
-		if len(s.lines) > 1 {
-			c.skip(s.lines[0], noResult)
-		}
+	return best
+}
+
+// addTo adds the run's measurement, or why it has none.
+func (r *collective) addTo(c *Capture) {
+	if r.wrong != "" {
+		c.WrongResults = append(c.WrongResults, "nccl-tests says: "+r.wrong)
+	}
+	switch {
+	case r.start == nil:
+		return
+	case r.columns == nil && r.ended:
+		c.damage(r.start, "the table of this run has no header; include the line that names the columns")
+		return
+	case r.largest == nil && r.ended:
+		c.damage(r.start, "no row of this run's table fits its header")
+		return
+	case r.largest == nil:
+		c.damage(r.start, noResult)
 		return
 	}
-	size, elements, operation, root := whole(largest[1]), whole(largest[2]), largest[4], largest[5]
-	run.Hosts = distinct(run.Hosts, nil)
-	detours := set.detours(len(run.Hosts))
-	if grouped && !strings.Contains(fmt.Sprint(detours), "SPLIT") {
+	m := r.measurement()
+	if r.name == "" && !r.reduces() {
+		// All-gather and all-to-all print alike. So such a run compares only with one at its place in another file.
+		m.Test += fmt.Sprint(len(c.Measurements))
+	}
+	switch size := whole(r.largest.first("size")); {
+	case m.Ranks == 1:
+		c.skip(r.start, "a collective of one GPU crosses no link; run it on more, as with -g 8")
+	case size >= smallestCollective:
+		m.Path = Collective
+	case !r.ended && r.maxBytes >= smallestCollective:
+		c.damage(r.start, fmt.Sprintf("this run stops at %d bytes; it hung, or the output is cut off", size))
+	default:
+		c.skip(r.start, "the messages of this run are too small to fill a link; run it up to -e 1G")
+	}
+	c.Measurements = append(c.Measurements, m)
+}
+
+func (r *collective) measurement() Measurement {
+	m := Measurement{Tool: NCCLTests, Line: r.start.number, Rate: busBandwidth(r.fastest)}
+	for _, listed := range r.ranks {
+		m.Hosts = append(m.Hosts, listed.host)
+		m.Devices = append(m.Devices, Device{Model: listed.model})
+	}
+	m.Hosts = distinct(m.Hosts, nil)
+	m.Ranks, m.HostCount = r.shape(len(m.Hosts))
+
+	detours := r.set.detours(m.HostCount)
+	if r.grouped && !strings.Contains(fmt.Sprint(detours), "SPLIT") {
 		detours = append(detours, "NCCL_TESTS_SPLIT")
 	}
-	reduces := operation != "" && operation != "none"
-	run.Saturates = detours == nil && (reduces || slices.Contains([]string{"all_gather", "alltoall"}, name))
+	m.Saturates = detours == nil && r.fillsLinks(m.Ranks, m.HostCount)
 	// Without a name, the shape of a row tells most collectives apart.
-	shape := fmt.Sprintf("%d elements, %s, root %s", elements, operation, root)
-	run.Test, run.Name = fmt.Sprint(cmp.Or(name, shape), size, detours), cmp.Or(name, "a collective")
+	last := r.largest
+	m.Test = fmt.Sprintln(r.name, last["size"], last["count"], last["redop"], last["root"], detours)
+	m.Name = cmp.Or(r.name, "a collective")
 	if detours != nil {
-		run.Name += " with " + strings.Join(detours, " ")
+		m.Name += " with " + strings.Join(detours, " ")
 	}
-	if len(run.Devices) == 1 {
-		run.Path = Mixed
-		c.skip(s.lines[0], "a collective of one GPU crosses no link; run it on more, as with -g 8")
-	} else if size < smallestCollective {
-		run.Path = Mixed
-		c.skip(s.lines[0], "the messages of this run are too small to fill a link; run it up to -e 1G")
+	return m
+}
+
+// fillsLinks reports whether the collective's bus bandwidth is what its slowest links carry.
+func (r *collective) fillsLinks(ranks, hosts int) bool {
+	switch r.name {
+	case "all_reduce", "all_gather", "reduce_scatter", "reduce":
+		return true
+	case "sendrecv", "hypercube": // each GPU sends to one peer at a time
+		return false
+	case "":
+		// Those two have no root, and their algbw is their busbw.
+		rooted := isNumber(r.largest.first("root"))
+		if !rooted && ranks != 2 && r.fastest.first("algbw") == r.fastest.first("busbw") {
+			return false
+		}
+		return hosts == 1 || r.reduces()
 	}
-	c.Measurements = append(c.Measurements, run)
+	// Between hosts, only a ring is sure to use all ports.
+	return hosts == 1
+}
+
+func (r *collective) reduces() bool {
+	operation := r.largest.first("redop")
+	return operation != "" && operation != "none"
 }

@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -33,7 +34,9 @@ func (s LinkStatus) NotDown() int { return len(s.Active) + len(s.Unknown) }
 func (s LinkStatus) Listed() int { return s.NotDown() + s.Inactive }
 
 var (
-	gpuHeading = regexp.MustCompile(`\bGPU (\d{1,3}): (.{1,128}?) ?\(UUID`)
+	// PyTorch's report of its environment, which bug reports hold, has the lines of "nvidia-smi -L" without UUIDs.
+	gpuHeading = regexp.MustCompile(
+		`\bGPU (\d{1,3}): (?:(.{1,128}?) ?\(UUID|((?:NVIDIA|Tesla|Quadro)(?:[ -][A-Z\d]\w{0,15}){1,8})$)`)
 	c2cLink    = regexp.MustCompile(`(?i)\bC2C Link \d+:`)
 	activeLink = regexp.MustCompile(`(?i)\bLink \d+: ?(\d{1,4}(?:[.,]\d+)?) ?GB/s`)
 	deadLink   = regexp.MustCompile(`(?i)\bLink \d+: ?(?:<|&lt;)?(?:inactive|down|disabled|off)\b`)
@@ -47,7 +50,7 @@ var (
 // readGPU reads what "nvidia-smi nvlink -s", "c2c -s" or "-L" says of one GPU. All three have the same heading.
 func readGPU(s section, c *Capture) error {
 	heading := s.heading()
-	gpu, told := LinkStatus{GPU: whole(heading[1]), Model: heading[2]}, false
+	gpu, told := LinkStatus{GPU: whole(heading[1]), Model: cmp.Or(heading[2], heading[3])}, false
 	if gpu.GPU >= topology.MaxGPUs {
 		return fmt.Errorf("there is a %s, and at most %d GPUs are supported", gpu, topology.MaxGPUs)
 	}

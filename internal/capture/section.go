@@ -50,7 +50,7 @@ func cut(lines []*line) (sections []section) {
 			}
 		case open == none && strings.HasSuffix(typed, `\`) && len(typed) < longestCommand:
 			typed, l.understood = typed+" "+l.text, true
-		case text.matches(prompt) || text.matches(commandLine):
+		case text.matches(prompt), text.matches(commandLine) && !text.matches(crash): // as in "mpirun noticed that"
 			open, typed, exported, l.understood = none, l.text, exported.after(l.text), true
 		case open != none:
 			sections[open].lines = append(sections[open].lines, l)
@@ -75,8 +75,13 @@ func readSections(sections []section) (found Capture) {
 		if s.format.read == nil {
 			continue
 		}
+		before := len(found.Damaged)
 		if err := s.format.read(s, &found); err != nil {
-			found.Damaged = append(found.Damaged, fmt.Sprintf("line %d: %v", s.lines[0].number, err))
+			found.damage(s.lines[0], err.Error())
+		}
+		if failure, failed := s.failure(); failed {
+			found.Failures = append(found.Failures, failure)
+			found.Damaged = found.Damaged[:before] // the failure says why the output ends early
 		}
 		if s.format.command != "" {
 			found.note(s.format.command)
@@ -101,6 +106,11 @@ func (c *Capture) skip(l *line, why string) {
 	c.Skipped = append(c.Skipped, fmt.Sprintf("line %d: %s", l.number, why))
 }
 
+// damage says why the lines from l on could not be read, although they may have shown a fault.
+func (c *Capture) damage(l *line, why string) {
+	c.Damaged = append(c.Damaged, fmt.Sprintf("line %d: %s", l.number, why))
+}
+
 // heading returns the groups of the format's heading, which must have started the section.
 func (s section) heading() []string { return s.lines[0].match(s.format.heading) }
 
@@ -114,15 +124,26 @@ func (s section) value(pattern *regexp.Regexp) string {
 	return ""
 }
 
-// parts cuts the section before each line that matches. Lines above the first such line are in no part.
-func (s section) parts(start *regexp.Regexp) (parts []section) {
+// split cuts the section before each line that matches.
+func (s section) split(start *regexp.Regexp) (parts []section) {
 	for _, l := range s.lines {
-		if l.match(start) != nil {
+		if l.match(start) != nil || parts == nil {
 			parts = append(parts, section{s.format, nil, s.typed, s.exported})
 		}
-		if last := len(parts) - 1; last >= 0 {
-			parts[last].lines = append(parts[last].lines, l)
-		}
+		last := &parts[len(parts)-1]
+		last.lines = append(last.lines, l)
+	}
+	return parts
+}
+
+// parts is [section.split] without the lines above the first match.
+func (s section) parts(start *regexp.Regexp) []section {
+	parts := s.split(start)
+	if s.lines[0].match(start) == nil {
+		parts = parts[1:]
+	}
+	if len(parts) == 0 {
+		return nil
 	}
 	return parts
 }

@@ -10,15 +10,18 @@ import (
 // settings are the variables of NCCL that can keep a collective off its usual path, with their values.
 type settings map[string]string
 
-const settingName = `\b(NCCL_(?:(?:P2P|IB|SHM)_DISABLE|P2P_LEVEL|NET|TESTS_SPLIT(?:_MASK)?))`
+const settingName = `\b(NCCL_(?:(?:P2P|IB|SHM)_DISABLE|P2P_LEVEL|NET|ALGO|PROTO|MAX_NCHANNELS|` +
+	`TESTS_SPLIT(?:_MASK)?))`
 
 var (
 	// assignment is in the words of a shell, or of NCCL's log.
-	assignment = regexp.MustCompile(settingName + `(?:=| set by environment to )("[^"]{0,40}"|'[^']{0,40}'|\w{0,40})`)
+	assignment = regexp.MustCompile(
+		settingName + `(?:=| set by environment to )("[^"]{0,40}"|'[^']{0,40}'|[\w,]{0,40})`)
 	anySetting = regexp.MustCompile(settingName + `\b`)
 	shellVerb  = regexp.MustCompile(`\b(export|unset) [^;&|]*`)
 	// detour matches the settings that do so.
-	detour = regexp.MustCompile(`(?i)_DISABLE=1$|_LEVEL=(?:LOC|0)$|_NET=Socket$|_SPLIT=.|_MASK=.*[1-9a-f]`)
+	detour = regexp.MustCompile(`(?i)_DISABLE=1$|_LEVEL=(?:LOC|0)$|_NET=Socket$|_SPLIT=.|_MASK=.*[1-9a-f]|` +
+		`_ALGO=Tree$|_PROTO=LL$|_NCHANNELS=[1-8]$`)
 )
 
 // with returns a copy that has the text's assignments too.

@@ -12,7 +12,7 @@ var (
 	streamColumns = regexp.MustCompile(`\bFunction (?:Best Rate MB/s|Rate \(MB/s\))`)
 	streamThreads = regexp.MustCompile(`Number of Threads (?:requested|counted) = (\d+)`)
 	streamSize    = regexp.MustCompile(`Array size = (\d+)`)
-	streamTriad   = regexp.MustCompile(`\bTriad ?: ?(` + number + `)`)
+	streamTriad   = regexp.MustCompile(`\bTriad ?: ?(\d{1,9}[.,]\d+)(?: |$)`)
 	streamWrong   = regexp.MustCompile(`Failed Validation.{0,80}`)
 	streamRoutine = regexp.MustCompile(`(?i)` + streamHeading.String() + `|^(?:Copy|Scale|Add) ?:|` +
 		`^(?:This system uses|Memory per array|Total memory|Each (?:kernel|test)|The \*best\*|will be used|` +
@@ -37,7 +37,7 @@ func readStream(s section, c *Capture) error {
 		}
 	}
 	if len(c.Measurements) == before {
-		c.skip(s.lines[0], noResult)
+		c.damage(s.lines[0], noResult)
 	}
 	return nil
 }
