@@ -159,9 +159,11 @@ func (d doctorDoc) print(out *terminal, _ bool) {
 	for _, severity := range doctor.Severities {
 		totals = append(totals, describe.Count(d.Count(severity), string(severity)))
 	}
-	out.line(plain(describe.Count(d.Machines, "machine") + ": " + strings.Join(totals, ", ") + "."))
-	if slices.ContainsFunc(d.Inputs, func(in doctor.Input) bool { return in.Damaged }) {
-		out.line(styled(caution, "Damaged output was left out, so faults may have been missed."))
+	if !d.JudgedNothing() {
+		out.line(plain(describe.Count(d.Machines, "machine") + ": " + strings.Join(totals, ", ") + "."))
+	}
+	for _, caveat := range d.Caveats() {
+		out.line(styled(caution, caveat))
 	}
 }
 
@@ -173,7 +175,7 @@ func printInput(out *terminal, in doctor.Input) {
 	for _, measured := range in.Measured {
 		out.line(plain("  " + measured.String()))
 	}
-	for _, reason := range in.NotJudged() {
+	for _, reason := range in.NotJudged {
 		out.line(styled(caution, "  Not judged: "), plain(reason))
 	}
 	for _, skipped := range in.Skipped {

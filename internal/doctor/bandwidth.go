@@ -24,7 +24,9 @@ var expectations = map[capture.Path]expectation{
 	// Copies reach 70 to 95% of an NVLink's rate.
 	capture.Pair: {fault: 0.6, remedy: again + "For NVLink, check the bridge or the board, and nvidia-smi nvlink -e. " +
 		"For PCIe, check the links' width and speed, and that ACS is off."},
-	capture.Host: {remedy: again + "Check the width and speed of the GPU's PCIe link in nvidia-smi -q."},
+	capture.Host:  {remedy: again + "Check the width and speed of the GPU's PCIe link in nvidia-smi -q."},
+	capture.Peers: {remedy: again + "Check the GPU's links with nvidia-smi nvlink -s and nvidia-smi nvlink -e."},
+	capture.Local: {remedy: again + "Check the GPU's memory clock, throttling and ECC errors in nvidia-smi -q."},
 	// Few ranks, or messages near the smallest that count, reach about half.
 	capture.Collective: {fault: 0.3, warning: 0.4, remedy: again +
 		"With NCCL_DEBUG=INFO, see which transports NCCL takes, and test the pairs and ports one by one."},
@@ -41,7 +43,32 @@ type peers struct {
 	test, class, model string
 }
 
-func (f figure) peers() peers { return peers{f.Tool, f.Test, f.class, f.model} }
+func (f figure) peers() peers {
+	if f.gap == gapRanks { // a run of unknown size is like no other
+		return peers{test: fmt.Sprint(f.File, f.Line), class: f.class}
+	}
+	return peers{f.Tool, f.Test, f.class, f.model}
+}
+
+// atLeast reports whether the nominal rate is only the least that it can be.
+func (f figure) atLeast() bool { return f.nominal > 0 && f.gap != "" }
+
+// basis returns what the figure can be compared with, given all of its kind.
+func (f figure) basis(kind []*figure) basis {
+	// The two directions of one pair are no check of each other.
+	isOther := func(other *figure) bool {
+		return other.subject != f.subject || other.File != f.File || other.Line != f.Line
+	}
+	switch {
+	case f.atLeast():
+		return withLeast
+	case f.nominal > 0:
+		return withNominal
+	case slices.ContainsFunc(kind, isOther):
+		return withPeers
+	}
+	return withNothing
+}
 
 // shortfall is a figure that is too low.
 type shortfall struct {
@@ -51,27 +78,29 @@ type shortfall struct {
 }
 
 // checkBandwidth compares each figure with its link's nominal rate, and with the others of its kind on any machine.
-// It returns how many measurements of each machine had something to be compared with.
-func (f *findings) checkBandwidth(machines []Machine, figures [][]figure) (compared []int) {
-	rates := map[peers][]topology.Bandwidth{}
+// It returns the basis of each figure of each machine.
+func (f *findings) checkBandwidth(machines []Machine, figures [][]figure) (bases [][]basis) {
+	kinds := map[peers][]*figure{}
 	for _, own := range figures {
-		for _, one := range own {
-			rates[one.peers()] = append(rates[one.peers()], one.Rate)
+		for i, one := range own {
+			kinds[one.peers()] = append(kinds[one.peers()], &own[i])
 		}
 	}
 	usual := map[peers]topology.Bandwidth{}
-	for kind, all := range rates {
-		usual[kind] = median(all)
+	for kind, all := range kinds {
+		var rates []topology.Bandwidth
+		for _, one := range all {
+			rates = append(rates, one.Rate)
+		}
+		usual[kind] = median(rates)
 	}
-	compared = make([]int, len(machines))
+	bases = make([][]basis, len(machines))
 	for i, m := range machines {
 		f.node = m.Name
 		var files []string
 		low := map[string][]shortfall{}
 		for _, one := range figures[i] {
-			if one.nominal > 0 || len(rates[one.peers()]) > 1 {
-				compared[i]++
-			}
+			bases[i] = append(bases[i], one.basis(kinds[one.peers()]))
 			if severity := one.judge(usual[one.peers()]); severity != "" {
 				if low[one.File] == nil {
 					files = append(files, one.File)
@@ -83,7 +112,7 @@ func (f *findings) checkBandwidth(machines []Machine, figures [][]figure) (compa
 			f.citing(m.files(func(file Machine) bool { return file.Name == name }), func() { f.report(low[name]) })
 		}
 	}
-	return compared
+	return bases
 }
 
 // median takes the higher of two middle values, since a fault only ever lowers a rate.
@@ -95,23 +124,25 @@ func median(rates []topology.Bandwidth) topology.Bandwidth {
 func (f figure) judge(usual topology.Bandwidth) Severity {
 	below := func(share float64, of topology.Bandwidth) bool { return float64(f.Rate) < share*float64(of) }
 	switch expected := expectations[f.Path]; {
-	case f.alike && (below(expected.fault, f.nominal) || below(f.leastShare(), usual)):
+	case f.alike && (below(expected.fault, f.nominal) || below(f.leastShare(usual), usual)):
 		return Fault
-	case !f.mayGetHalf && below(expected.warning, f.nominal), below(f.leastShare(), usual):
+	case !f.mayGetHalf && below(expected.warning, f.nominal), below(f.leastShare(usual), usual):
 		return Warning
 	}
 	return ""
 }
 
 // leastShare is how far below the usual figure of its kind a healthy one can be.
-func (f figure) leastShare() float64 {
+func (f figure) leastShare(usual topology.Bandwidth) float64 {
+	const differing = 0.6
 	switch {
-	case f.Path == capture.Memory, f.alike && f.Path != capture.Host:
+	case f.Path == capture.Memory, f.Path == capture.Local, f.alike && f.Path != capture.Host:
 		return 0.7
-	case f.unplaced: // a mesh has pairs with one link, with two, and with none
+	case f.unplaced && float64(f.ceiling) >= differing*float64(usual):
+		// A mesh has pairs with one link, with two, and with none. Each of its GPUs has some of the fast ones.
 		return 0.35
 	}
-	return 0.6
+	return differing
 }
 
 // report names each subject of one file once, by its worst figure.
@@ -146,13 +177,25 @@ func (f *findings) report(low []shortfall) {
 
 func (s shortfall) String() string {
 	text := fmt.Sprintf("%s carries %s in %s", s.subject, rateText(s.Path, s.Rate), s.Tool)
-	if s.nominal > 0 {
-		text += ", of a nominal " + rateText(s.Path, s.nominal)
+	if s.Path == capture.Pair && s.Rate == 0 {
+		text = fmt.Sprintf("%s has no peer access in %s, and so carries nothing", s.subject, s.Tool)
 	}
-	if float64(s.Rate) < s.leastShare()*float64(s.usual) {
+	text += nominalText(s.Path, s.nominal, s.atLeast())
+	if float64(s.Rate) < s.leastShare(s.usual)*float64(s.usual) {
 		text += ", where others of its kind carry " + rateText(s.Path, s.usual)
 	}
 	return text
+}
+
+// nominalText follows a rate. It is empty if the nominal rate is unknown.
+func nominalText(path capture.Path, nominal topology.Bandwidth, atLeast bool) string {
+	switch {
+	case nominal == 0:
+		return ""
+	case atLeast:
+		return ", of a nominal " + rateText(path, nominal) + " or more"
+	}
+	return ", of a nominal " + rateText(path, nominal)
 }
 
 // rateText has a port's rate in bits, as cards are sold, and any other in bytes.

@@ -42,7 +42,10 @@ func collective(hosts, gpus int, rate float64) string {
 	for i := range hosts * gpus {
 		fmt.Fprintf(&text, "# Rank %d Pid 1 on host-%d device %d [0x04] %s\n", i, i/gpus, i%gpus, h100)
 	}
-	return text.String() + fmt.Sprintf("1073741824 268435456 float sum -1 9 1.0 %.2f 0 9 1.0 %.2[1]f 0\n", rate)
+	ranks := float64(hosts * gpus)
+	half := fmt.Sprintf(" 9 %.2f %.2f 0", rate*ranks/(2*ranks-2), rate)
+	return text.String() + "# size count type redop root time algbw busbw #wrong time algbw busbw #wrong\n" +
+		"1073741824 268435456 float sum -1" + half + half + "\n"
 }
 
 func portTest(device string, gbps float64) string {
@@ -80,7 +83,7 @@ func TestMeasuredPairs(t *testing.T) {
 				"of a nominal 450"),
 		"a slow GPU makes one finding": files(board + pairTest(8, among("370.0", "150.0", []int{0, 1, 2, 3, 4, 5, 6}))).
 			find("fault bandwidth a: GPU0 to GPU7 carries 150 GB/s in p2pBandwidthLatencyTest, " +
-				"where others of its kind carry 370 GB/s; also low: GPU1 to GPU7, "),
+				"of a nominal 450 GB/s or more, where others of its kind carry 370 GB/s; also low: GPU1 to GPU7, "),
 		"a board, without a matrix": files(devices(h100, 1, 2, 3, 4) + pairTest(4, among("180.0", "370.0", second))).
 			find("fault bandwidth a: CUDA device 2 to CUDA device 3"),
 		"a narrow PCIe link": files(hostTest("L40", "25.0", "12.5", "24.0")).
@@ -99,7 +102,7 @@ func TestMeasuredNodes(t *testing.T) {
 			find("fault bandwidth b: the collective at line 1 (8 GPUs) carries 250 GB/s in nccl-tests, " +
 				"of a nominal 450 GB/s, where others"),
 		"a split set is no peer": files(matrix(2, everywhere("NV18"))+collective(1, 2, 300),
-			matrix(2, everywhere("SYS"))+collective(1, 2, 15)),
+			matrix(2, everywhere("SYS"))+collective(1, 2, 15)).find("warning nvlinks b"),
 		"two hosts on two ports": files(board + ports(400, 400) + collective(2, 8, 90)),
 		"two hosts on TCP":       files(board + ports(400, 400) + collective(2, 8, 3)).find("warning bandwidth"),
 		"wrong data": files(collective(1, 8, 470) + "# Out of bounds values : 2 FAILED").
@@ -138,7 +141,7 @@ func TestTheLinksOfACollective(t *testing.T) {
 		"a mesh":                {matrix(4, among("NV2", "NV1", []int{0, 1}, []int{2, 3})) + of("V100-SXM2", 4), 100},
 		"a board by its model":  {of(a100, 8), 300},
 		"Blackwell":             {of("NVIDIA B200", 8), 900},
-		"two of some board":     {of(h100, 2), 0},
+		"two of some board":     {of(h100, 2), 150},
 		"cards":                 {of("NVIDIA H100 PCIe", 8), 0},
 		"cards with bridges":    {of("NVIDIA H200 NVL", 8), 0},
 		"a mesh by its model":   {of("Tesla V100-SXM2-16GB", 8), 0},

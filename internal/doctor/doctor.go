@@ -109,7 +109,7 @@ func Run(machines []Machine, ofCluster []Finding, skipped []Check) Report {
 	}
 	found.compareLinks(machines)
 	found.checkCounts(machines)
-	compared := found.checkBandwidth(machines, figures)
+	bases := found.checkBandwidth(machines, figures)
 	found.compareNodes(machines)
 
 	kept := slices.DeleteFunc(found.list, func(f Finding) bool { return slices.Contains(skipped, f.Check) })
@@ -121,7 +121,7 @@ func Run(machines []Machine, ofCluster []Finding, skipped []Check) Report {
 	for i, m := range machines {
 		if m.Commands != nil {
 			in := m.input(figures[i])
-			in.Compared = compared[i]
+			in.cover(m, figures[i], bases[i])
 			report.Inputs = append(report.Inputs, in)
 		}
 	}

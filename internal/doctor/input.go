@@ -19,6 +19,10 @@ type Input struct {
 	Measurements int    `json:"measurements"`
 	// Compared counts those that had a nominal rate, or others of their kind. Only a report has it.
 	Compared int `json:"compared"`
+	// Judged is false if the files hold nothing that a check could find fault with. Only a report has it.
+	Judged bool `json:"judged"`
+	// NotJudged says what was read and could not be judged, or only in part, and why. Only a report has it.
+	NotJudged []string `json:"notJudged,omitempty"`
 	// Measured sums up the measurements that tell of a link.
 	Measured []Measured `json:"measured,omitempty"`
 	// Skipped says what was not understood or not used.
@@ -29,8 +33,8 @@ type Input struct {
 	Files []string `json:"files,omitempty"`
 	// Damaged is true if a part was left out since it is damaged, so that a fault may have been missed.
 	Damaged bool `json:"damaged,omitempty"`
-	// ofLinks counts the measurements that tell of a link.
-	ofLinks int
+	// uncompared counts the measurements that tell of a link, and had nothing to be compared with.
+	uncompared int
 }
 
 // Measured is what one tool has found of one class of links, in one direction.
@@ -40,18 +44,18 @@ type Measured struct {
 	Median  topology.Bandwidth `json:"medianMBps"`
 	Lowest  topology.Bandwidth `json:"lowestMBps"`
 	Nominal topology.Bandwidth `json:"nominalMBps,omitempty"`
-	path    capture.Path
+	// NominalAtLeast is true if the nominal rate is not known, and Nominal is the least that it can be.
+	NominalAtLeast bool `json:"nominalAtLeast,omitempty"`
+	path           capture.Path
 }
 
 // String is such as "NV12 pairs: 275 GB/s, of a nominal 300 GB/s (nvbandwidth)".
 func (m Measured) String() string {
 	text := m.Class + ": " + rateText(m.path, m.Median)
-	if m.path != capture.Memory {
+	if m.path != capture.Memory && m.path != capture.Local {
 		text += " one way"
 	}
-	if m.Nominal > 0 {
-		text += ", of a nominal " + rateText(m.path, m.Nominal)
-	}
+	text += nominalText(m.path, m.Nominal, m.NominalAtLeast)
 	if m.Lowest < m.Median*9/10 {
 		text += "; the lowest has " + rateText(m.path, m.Lowest)
 	}
@@ -62,19 +66,6 @@ func (m Measured) String() string {
 func (in Input) String() string {
 	return fmt.Sprintf("%s, %s, %s and %s", describe.Count(in.GPUs, "GPU"), describe.Count(in.Links, "NVLink"),
 		describe.Count(in.Ports, "port"), describe.Count(in.Measurements, "measurement"))
-}
-
-// NotJudged says how many measurements were not judged, for each reason.
-func (in Input) NotJudged() (reasons []string) {
-	if count := in.Measurements - in.ofLinks; count > 0 {
-		reasons = append(reasons, describe.Count(count, "measurement")+
-			" from tests that do not show a link's speed, such as those with small messages or with P2P off")
-	}
-	if count := in.ofLinks - in.Compared; count > 0 {
-		reasons = append(reasons, describe.Count(count, "measurement")+
-			" whose expected rate is not known; add the same test from another node to compare them")
-	}
-	return reasons
 }
 
 // Input says what the machine's files hold.
@@ -91,7 +82,7 @@ func (m Machine) input(figures []figure) Input {
 		}
 	}
 	in.Measured, in.Skipped, in.More = summarise(figures), m.skipped(figures), m.more()
-	in.Files, in.Damaged, in.ofLinks = m.files(func(Machine) bool { return true }), len(m.Damaged) > 0, len(figures)
+	in.Files, in.Damaged = m.files(func(Machine) bool { return true }), len(m.Damaged) > 0
 	return in
 }
 
@@ -108,7 +99,9 @@ func summarise(figures []figure) (all []Measured) {
 		place, seen := places[kind]
 		if !seen {
 			place, places[kind] = len(all), len(all)
-			all = append(all, Measured{Tool: f.Tool, Class: kind.class, Nominal: f.nominal, path: f.Path})
+			all = append(all, Measured{
+				Tool: f.Tool, Class: kind.class, Nominal: f.nominal, NominalAtLeast: f.atLeast(), path: f.Path,
+			})
 			tests, rates = append(tests, f.Test), append(rates, nil)
 		}
 		if tests[place] == f.Test {
@@ -154,8 +147,9 @@ func (m Machine) skipped(figures []figure) []string {
 	if untied != nil {
 		add("these interfaces are not known to be RDMA ports: " + Some(untied))
 	}
-	if m.wiring() != nil && slices.ContainsFunc(figures, func(f figure) bool { return f.unplaced }) {
-		add("the measured pairs are compared only with each other, since CUDA's devices do not fit the matrix; " +
+	misfit := func(f figure) bool { return f.unplaced && len(f.Hosts) <= 1 }
+	if m.wiring() != nil && slices.ContainsFunc(figures, misfit) {
+		add("the matrix is not used for the measured pairs, since CUDA's devices do not fit it; " +
 			"measure all GPUs, with CUDA_DEVICE_ORDER=PCI_BUS_ID")
 	}
 	return all
@@ -192,7 +186,8 @@ func (m Machine) more() (commands []string) {
 
 // facts counts what the checks look at beside the matrix.
 func (m Machine) facts() int {
-	return len(m.Links) + m.MIG.Len() + len(m.Ports) + len(m.Measurements) + len(m.DriverErrors) + len(m.WrongResults)
+	errorLines := len(m.DriverErrors) + len(m.WrongResults) + len(m.Failures)
+	return len(m.Links) + m.MIG.Len() + len(m.Ports) + len(m.Measurements) + errorLines
 }
 
 // Checkable returns an error if the machine's files hold nothing that a check looks at, and no damage to report.

@@ -112,7 +112,6 @@ func (f *findings) checkJoined(t *topology.Topology, gpus []capture.LinkStatus) 
 	case builtIn, alone.Len() > largestDirect:
 		f.add(Fault, Fabric, message, fabricRemedy)
 	default:
-		f.add(Warning, Fabric, message, "Their peers may be outside this container or virtual machine. "+
-			"Pass through GPUs that are linked to each other.")
+		f.add(Warning, Fabric, message, peersRemedy)
 	}
 }

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 
@@ -34,6 +35,7 @@ var designs = []struct {
 	models *regexp.Regexp
 	design
 }{
+	{regexp.MustCompile(`\bMIG\b`), design{}}, // a slice of a GPU uses no NVLink
 	{regexp.MustCompile(`\bG?B[123]00\b`), design{managed, 18, 50 * topology.GBps}},
 	{regexp.MustCompile(`\bGH200\b|\bH[12]00\b.*NVL`), design{card, 18, 25 * topology.GBps}},
 	{regexp.MustCompile(`\bH100\b.*(?:SXM|HBM3)|\bH200?\b`), design{even, 18, 25 * topology.GBps}},
@@ -68,6 +70,15 @@ func onBoard(model string) bool { return designOf(model).mounting != card }
 // wiredAlike reports whether the model's boards link all pairs equally.
 func wiredAlike(model string) bool { return designOf(model).mounting >= even }
 
+// slowestLink is the least that one NVLink carries on any model that joins a pair by so many.
+func slowestLink(links int) topology.Bandwidth {
+	const mostOfSlowModels = 4
+	if links > mostOfSlowModels {
+		return 25 * topology.GBps
+	}
+	return 14 * topology.GBps
+}
+
 // design takes the links of a model that is not known from "nvidia-smi nvlink -s", whose rates include their overhead.
 func (m Machine) design(model string) design {
 	found := designOf(model)
@@ -88,4 +99,21 @@ func (m Machine) model() string {
 		return models[0]
 	}
 	return ""
+}
+
+// anyModel is [Machine.model] or, if nvidia-smi names none, the model of all the devices that the benchmarks list.
+func (m Machine) anyModel() string {
+	if model := m.model(); model != "" {
+		return model
+	}
+	var model string
+	for _, table := range tables(m.Measurements) {
+		for _, device := range table[0].Devices {
+			model = cmp.Or(model, device.Model)
+			if device.Model != "" && device.Model != model {
+				return ""
+			}
+		}
+	}
+	return model
 }

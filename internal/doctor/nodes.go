@@ -12,21 +12,6 @@ import (
 	"github.com/gpu-islands/gpu-islands/pkg/apis/v1alpha1"
 )
 
-// checkErrorLines passes on what nvidia-smi and the benchmarks have said is wrong.
-func (f *findings) checkErrorLines(m Machine) {
-	for _, line := range m.DriverErrors {
-		f.citing(m.files(func(file Machine) bool { return slices.Contains(file.DriverErrors, line) }), func() {
-			f.add(Fault, Health, "nvidia-smi says: "+line,
-				"Read the kernel's log. After a driver upgrade, or for a GPU that has fallen off the bus, reboot.")
-		})
-	}
-	for _, line := range m.WrongResults {
-		f.citing(m.files(func(file Machine) bool { return slices.Contains(file.WrongResults, line) }), func() {
-			f.add(Fault, Bandwidth, line, "Data was corrupted. Drain the node, and test its memory and its links.")
-		})
-	}
-}
-
 // checkStatus passes on what the node's plugin has found. A machine with a status has a topology.
 func (f *findings) checkStatus(m Machine) {
 	if m.PCIeOnly {

@@ -13,6 +13,8 @@ const (
 	linkRemedy = "Drain the node, look for NVLink errors with nvidia-smi nvlink -e and in the kernel's log, " +
 		"and reset the GPUs. If that does not help, have the bridge or the board checked."
 	fabricRemedy = "Start Fabric Manager on the node, in the driver's version, and read its log."
+	peersRemedy  = "Their peers may be outside this container or virtual machine. " +
+		"Pass through GPUs that are linked to each other."
 	// largestDirect is the largest linked set that machines without NVSwitch have.
 	largestDirect = 4
 )
@@ -26,6 +28,29 @@ func (f *findings) checkNVLinks(m Machine) {
 	if fault := switchFault(m); fault != "" {
 		f.add(Fault, Links, fault, linkRemedy)
 	}
+	if gpus := m.unlinkedOnBoard(); gpus != nil {
+		model, count := m.anyModel(), m.Topology.Len()
+		message := fmt.Sprintf("each %s is built with NVLinks, but in the matrix %s", model, Some(gpus))
+		if count >= boardSize || count >= largestDirect && wiredAlike(model) {
+			f.add(Fault, Links, message, "If MIG mode is off, see that Fabric Manager runs where the board has "+
+				"NVSwitches, and that a virtual machine is given them too. "+linkRemedy)
+		} else {
+			f.add(Warning, Links, message, peersRemedy)
+		}
+	}
+}
+
+// unlinkedOnBoard lists the GPUs that have no NVLink in the matrix, although their model is built with it.
+// It leaves them to the checks that know more: that of a switch, and those of "nvidia-smi nvlink -s".
+func (m Machine) unlinkedOnBoard() []string {
+	t := m.wiring()
+	if t == nil || t.Len() < 2 || switched(t) || len(m.Links) >= t.Len() || len(m.allModels()) > 1 {
+		return nil
+	}
+	if !onBoard(m.anyModel()) {
+		return nil
+	}
+	return m.fewer(1)
 }
 
 // farPairs lists GPUs that NVLink joins only through two others or more, which no whole machine is built to do.
@@ -126,7 +151,7 @@ func (f *findings) compareLinks(machines []Machine) {
 	for _, m := range machines {
 		k := kindOf(m)
 		gpus := m.fewer(usual[k])
-		if gpus == nil || switchFault(m) != "" {
+		if gpus == nil || switchFault(m) != "" || m.unlinkedOnBoard() != nil {
 			continue
 		}
 		message := fmt.Sprintf("on other nodes with %d %s each GPU has %d NVLinks, but here %s",

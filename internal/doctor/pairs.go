@@ -1,0 +1,106 @@
+package doctor
+
+import (
+	"cmp"
+
+	"github.com/gpu-islands/gpu-islands/internal/capture"
+	"github.com/gpu-islands/gpu-islands/pkg/topology"
+)
+
+// fastestPCIe is what a PCIe 5 link of 16 lanes can carry one way. A faster pair has NVLink.
+const fastestPCIe = 64 * topology.GBps
+
+// pairFigures puts each pair of one table on its link. It leaves out those that lack peer access by design.
+func (m Machine) pairFigures(table []capture.Measurement, model string) (all []figure) {
+	t, indexes := m.wiring(), m.indexes(table[0])
+	sameGPUs := t != nil && t.Len() == len(table[0].Devices) && len(table[0].Hosts) <= 1
+	if indexes == nil && sameGPUs && m.fitsInOrder(table, model) {
+		indexes = t.All().Indexes()
+	}
+	best := map[int]topology.Bandwidth{}
+	for _, pair := range table {
+		best[pair.From] = max(best[pair.From], pair.Rate)
+		best[pair.To] = max(best[pair.To], pair.Rate)
+	}
+	common := m.commonLink(table[0])
+	for _, measured := range table {
+		f, link := figureOf(measured, model), common
+		first, second := min(f.From, f.To), max(f.From, f.To)
+		if indexes != nil && indexes[first] > indexes[second] {
+			first, second = second, first
+		}
+		if indexes != nil && t != nil {
+			link = t.Link(indexes[first], indexes[second])
+		}
+		f.subject = gpuName(indexes, first) + " to " + gpuName(indexes, second)
+		f.ceiling = min(best[first], best[second])
+		m.placePair(&f, link)
+		if f.Rate > 0 || f.alike {
+			all = append(all, f)
+		}
+	}
+	return all
+}
+
+// placePair gives the figure the class and the nominal rate of its link, which may be unknown.
+func (m Machine) placePair(f *figure, link topology.Link) {
+	f.class = link.String() + " pairs"
+	f.unplaced = link.Kind == topology.Unknown
+	switch {
+	case link.Kind == topology.NVLink:
+		f.alike = true
+		m.holdTo(f, link.Count)
+	case !f.unplaced:
+		f.gap = gapPCIe
+	case wiredAlike(f.model):
+		f.class, f.alike = "GPU pairs", true
+		m.holdToBoard(f, 1, len(f.Devices))
+	default:
+		// The meshes whose pairs differ are all slower than this.
+		f.class, f.alike, f.gap = "GPU pairs", f.Rate > fastestPCIe, gapLinks
+	}
+	if f.Indirect && !f.alike {
+		f.class += " without peer access"
+	}
+}
+
+// commonLink returns the link that all pairs of the matrix have, if they have one and the table may be of its GPUs.
+// It then does not matter which of them the test saw.
+func (m Machine) commonLink(table capture.Measurement) topology.Link {
+	t := m.wiring()
+	if t == nil || t.Len() < max(2, len(table.Devices)) || len(table.Hosts) > 1 {
+		return topology.Link{}
+	}
+	for i := range t.Len() {
+		for j := range i {
+			if t.Link(i, j) != t.Link(0, 1) {
+				return topology.Link{}
+			}
+		}
+	}
+	return t.Link(0, 1)
+}
+
+// fitsInOrder reports whether a table without PCI addresses may be in the matrix's order.
+// A fault makes a pair slow, and never fast. So the order is another if a pair is as fast
+// as only more links could make it, while one that has more is slow.
+func (m Machine) fitsInOrder(table []capture.Measurement, model string) bool {
+	fastest, slowest := map[int]topology.Bandwidth{}, map[int]topology.Bandwidth{}
+	for _, f := range table {
+		links := m.Topology.Link(f.From, f.To).Count
+		if _, seen := slowest[links]; !seen {
+			slowest[links] = f.Rate
+		}
+		fastest[links], slowest[links] = max(fastest[links], f.Rate), min(slowest[links], f.Rate)
+	}
+	speed := m.design(figureOf(table[0], model).model).speed
+	for few, fast := range fastest {
+		for more, slow := range slowest {
+			nominal := topology.Bandwidth(more) * cmp.Or(speed, slowestLink(more))
+			if few < more && fast >= max(fastest[more]*3/4, nominal/2) && slow < fast*2/3 {
+				return false
+			}
+		}
+	}
+	return true
+}
