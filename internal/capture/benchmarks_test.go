@@ -29,7 +29,7 @@ func TestNCCLColumnsGoByTheHeader(t *testing.T) {
 		"time first":        {"timestamp " + ncclColumns, "2031-01-02 03:04:05 " + start + "sum -1 " + half + half},
 		"time last":         {ncclColumns + " timestamp", start + "sum -1 " + half + half + "2031-01-02 03:04:05"},
 		"srun's labels":     {"0: # " + ncclColumns, "0:" + start + "sum -1 " + half + half},
-		"a remark":          {ncclColumns, start + "sum -1 " + half + half + "<-- 3 times too slow"},
+		"a remark":          {ncclColumns + " (GB/s)", start + "sum -1 " + half + half + "<-- 3 times too slow"},
 		"Markdown": {
 			"| " + edit(ncclColumns, " ", " | ") + " |",
 			"| " + edit(start+"sum -1 "+half+half, " ", " | ", "70.00", "**70.00**"),

@@ -17,7 +17,7 @@ var (
 	ncclName     = regexp.MustCompile(`\b([a-z_]+)_perf`)
 	ncclSettings = regexp.MustCompile(`\bnThread (\d{1,4}) nGpus (\d{1,4})(?:.* maxBytes (\d{1,15}))?`)
 	ncclRank     = regexp.MustCompile(`\bRank (\d{1,6}) .*\bon (\S+) device (\d+) \[\S+\] (.{1,128})`)
-	ncclHeader   = regexp.MustCompile(`\bsize count .*\bbusbw\b.*`)
+	ncclHeader   = regexp.MustCompile(`\bsize count .*\bbusbw(?: #?[a-z][\w%]*)*`)
 	ncclFooter   = regexp.MustCompile(`Out of bounds values|Avg bus bandwidth`)
 	ncclWrong    = regexp.MustCompile(`Out of bounds values ?: [1-9]\d*.{0,20}`)
 	ncclFailure  = regexp.MustCompile(`\bTest (?:(?:NCCL|CUDA) failure|failure|timeout \(\w+\)) \S+:\d|` +

@@ -40,8 +40,9 @@ Several files are taken as one machine if only one has a matrix, or if none has
 and only one lists NVLinks or ports. A file stays a machine of its own if it holds
 only errors of nvidia-smi, or if its nccl-tests ran on another host.
 
-The exit status is 3 if there is a fault, and otherwise 1 if a part of a file is
-damaged. Warnings and notes leave it at 0.`,
+The exit status is 3 if there is a fault, such as a benchmark that failed. It is
+otherwise 1 if a part of a file is damaged, or a run stops before its result.
+Warnings, notes and what could not be judged leave it at 0.`,
 		Example: `  # The whole cluster
   kubectl islands doctor
 

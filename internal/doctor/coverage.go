@@ -46,7 +46,7 @@ func (in *Input) cover(m Machine, figures []figure, bases []basis) {
 			reasons = append(reasons, r)
 		}
 	}
-	if t := m.wiring(); t != nil && t.Len() > 1 && len(t.Islands()) == 0 && m.anyModel() == "" {
+	if t := m.wiring(); t != nil && t.Len() > 1 && len(t.Islands()) == 0 && m.namedModels() == nil {
 		in.NotJudged = append(in.NotJudged,
 			"whether the GPUs should have NVLink, since their model is not known (add `nvidia-smi -L`)")
 	}

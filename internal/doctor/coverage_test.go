@@ -45,6 +45,17 @@ func TestBoardsWithoutNVLink(t *testing.T) {
 	})
 }
 
+func TestABoardBesideADisplay(t *testing.T) {
+	const a100, display = "NVIDIA A100-SXM4-80GB", "NVIDIA DGX Display"
+	board := []int{0, 1, 2, 3}
+	all := devices(a100, 1, 2, 3, 4) + strings.Replace(devices(display, 5), "Device: 0", "Device: 4", 1)
+	runFileTests(t, map[string]fileTest{
+		"pairs": files(all + pairTest(5, among("93.0", "40.0", board))),
+		"a collective": files(matrix(5, among("NV4", "PHB", board)) +
+			strings.ReplaceAll(collective(1, 4, 210), h100, a100)),
+	})
+}
+
 func TestSlowGPUsWithFewFacts(t *testing.T) {
 	butLast := func(n int, usual, last string) string {
 		return copyTest(n, func(_, j int) string { return map[bool]string{false: usual, true: last}[j == n-1] })
@@ -110,6 +121,13 @@ func TestWhichCollectivesCompare(t *testing.T) {
 		"a failure": files(direct + "a: Test CUDA failure common.cu:9 'no device'").
 			find("fault bandwidth a: nccl-tests failed at line 6: a: Test CUDA"),
 	})
+}
+
+func TestManyFailuresMakeFewFindings(t *testing.T) {
+	found := survey(t, strings.Repeat("$ ./all_reduce_perf\nTest failure common.cu:9\n", 20)).Findings
+	if len(found) != 8 || !strings.HasSuffix(found[7].Message, "; 12 more failed after it") {
+		t.Errorf("got %+v", found)
+	}
 }
 
 func TestWhatWasNotJudged(t *testing.T) {

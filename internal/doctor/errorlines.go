@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -24,9 +25,14 @@ func (f *findings) checkErrorLines(m Machine) {
 			f.add(Fault, Bandwidth, line, "Data was corrupted. Drain the node, and test its memory and its links.")
 		})
 	}
-	for _, failure := range m.Failures {
+	const mostFailures = 8
+	for i, failure := range m.Failures[:min(len(m.Failures), mostFailures)] {
+		message := failure.String()
+		if more := len(m.Failures) - mostFailures; i == mostFailures-1 && more > 0 {
+			message += fmt.Sprintf("; %d more failed after it", more)
+		}
 		f.citing(m.files(func(file Machine) bool { return slices.Contains(file.Failures, failure) }), func() {
-			f.add(Fault, Bandwidth, failure.String(), "What the run did not reach is not judged. "+
+			f.add(Fault, Bandwidth, message, "What the run did not reach is not judged. "+
 				"Read the lines around this one and the kernel's log, see to the cause, and run it again.")
 		})
 	}

@@ -46,7 +46,7 @@ const (
 
 // figures returns the measurements that tell of a link.
 func (m Machine) figures() (all []figure) {
-	ports, model := m.AllPorts(), m.anyModel()
+	ports, model := m.AllPorts(), m.onlyModel()
 	for _, table := range tables(m.Measurements) {
 		if table[0].Path == capture.Pair {
 			all = append(all, m.pairFigures(table, model)...)

@@ -1,9 +1,10 @@
 package doctor
 
 import (
-	"cmp"
+	"maps"
 	"regexp"
 	"slices"
+	"sync"
 
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
@@ -55,13 +56,24 @@ var designs = []struct {
 	{regexp.MustCompile(`SXM|HBM3`), design{mounting: even}},
 }
 
+// designOfModel remembers what [designOf] has found, since a rack's benchmark asks for each of its 100,000 figures.
+var designOfModel sync.Map
+
+// designOf returns what is known of the model. That is nothing if no pattern matches it.
 func designOf(model string) design {
+	remembered, _ := designOfModel.Load(model)
+	found, ok := remembered.(design)
+	if ok {
+		return found
+	}
 	for _, known := range designs {
 		if known.models.MatchString(model) {
-			return known.design
+			found = known.design
+			break
 		}
 	}
-	return design{}
+	designOfModel.Store(model, found)
+	return found
 }
 
 // onBoard reports whether the model's NVLinks are built in.
@@ -101,19 +113,25 @@ func (m Machine) model() string {
 	return ""
 }
 
-// anyModel is [Machine.model] or, if nvidia-smi names none, the model of all the devices that the benchmarks list.
-func (m Machine) anyModel() string {
-	if model := m.model(); model != "" {
-		return model
+// namedModels returns the models that nvidia-smi names or, if it names none, those that the benchmarks list.
+func (m Machine) namedModels() []string {
+	if models := m.allModels(); models != nil {
+		return models
 	}
-	var model string
+	models := map[string]bool{}
 	for _, table := range tables(m.Measurements) {
 		for _, device := range table[0].Devices {
-			model = cmp.Or(model, device.Model)
-			if device.Model != "" && device.Model != model {
-				return ""
-			}
+			models[device.Model] = true
 		}
 	}
-	return model
+	delete(models, "")
+	return slices.Sorted(maps.Keys(models))
+}
+
+// onlyModel returns the model of all the machine's GPUs. It is empty if they have several, or none is named.
+func (m Machine) onlyModel() string {
+	if models := m.namedModels(); len(models) == 1 {
+		return models[0]
+	}
+	return ""
 }

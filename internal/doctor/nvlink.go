@@ -29,7 +29,7 @@ func (f *findings) checkNVLinks(m Machine) {
 		f.add(Fault, Links, fault, linkRemedy)
 	}
 	if gpus := m.unlinkedOnBoard(); gpus != nil {
-		model, count := m.anyModel(), m.Topology.Len()
+		model, count := m.onlyModel(), m.Topology.Len()
 		message := fmt.Sprintf("each %s is built with NVLinks, but in the matrix %s", model, Some(gpus))
 		if count >= boardSize || count >= largestDirect && wiredAlike(model) {
 			f.add(Fault, Links, message, "If MIG mode is off, see that Fabric Manager runs where the board has "+
@@ -44,10 +44,11 @@ func (f *findings) checkNVLinks(m Machine) {
 // It leaves them to the checks that know more: that of a switch, and those of "nvidia-smi nvlink -s".
 func (m Machine) unlinkedOnBoard() []string {
 	t := m.wiring()
-	if t == nil || t.Len() < 2 || switched(t) || len(m.Links) >= t.Len() || len(m.allModels()) > 1 {
+	if t == nil || t.Len() < 2 || switched(t) || len(m.Links) >= t.Len() || !onBoard(m.onlyModel()) {
 		return nil
 	}
-	if !onBoard(m.anyModel()) {
+	// A benchmark names only the GPUs that it ran on. Another, without NVLink, may be for a display.
+	if m.allModels() == nil && len(t.Islands()) > 0 {
 		return nil
 	}
 	return m.fewer(1)

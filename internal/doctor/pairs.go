@@ -52,9 +52,9 @@ func (m Machine) placePair(f *figure, link topology.Link) {
 		m.holdTo(f, link.Count)
 	case !f.unplaced:
 		f.gap = gapPCIe
-	case wiredAlike(f.model):
+	case wiredAlike(f.model) && f.Devices[f.From].Model == f.Devices[f.To].Model:
 		f.class, f.alike = "GPU pairs", true
-		m.holdToBoard(f, 1, len(f.Devices))
+		m.holdToBoard(f, 1, f.devicesOfModel())
 	default:
 		// The meshes whose pairs differ are all slower than this.
 		f.class, f.alike, f.gap = "GPU pairs", f.Rate > fastestPCIe, gapLinks
@@ -62,6 +62,16 @@ func (m Machine) placePair(f *figure, link topology.Link) {
 	if f.Indirect && !f.alike {
 		f.class += " without peer access"
 	}
+}
+
+// devicesOfModel counts the table's devices that have the pair's model. A workstation has one more for its display.
+func (f figure) devicesOfModel() (count int) {
+	for _, device := range f.Devices {
+		if device.Model == f.Devices[f.From].Model {
+			count++
+		}
+	}
+	return count
 }
 
 // commonLink returns the link that all pairs of the matrix have, if they have one and the table may be of its GPUs.
