@@ -165,8 +165,9 @@ func (r *collective) addTo(c *Capture) {
 		return
 	}
 	m := r.measurement()
-	if r.name == "" && !r.reduces() {
-		// All-gather and all-to-all print alike. So such a run compares only with one at its place in another file.
+	if r.name == "" && (!r.reduces() || r.ranks == nil) {
+		// All-gather and all-to-all print alike, and a bare table may be of any machine.
+		// So such a run compares only with the one at its place in another file.
 		m.Test += fmt.Sprint(len(c.Measurements))
 	}
 	switch size := whole(r.largest.first("size")); {

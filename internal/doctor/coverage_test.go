@@ -111,6 +111,7 @@ func TestWhichCollectivesCompare(t *testing.T) {
 			find("warning"),
 		"unknown sizes":            files(run("sendrecv", "sum", 400, 400) + run("sendrecv", "sum", 40, 40)),
 		"all-gather or all-to-all": files(run("", "none", 400, 375) + run("", "none", 80, 75)),
+		"bare tables":              files(run("", "sum", 400, 700) + run("", "sum", 80, 140)),
 		"either, on two nodes": files(run("", "none", 400, 375), run("", "none", 80, 75)).
 			find("warning bandwidth b"),
 		"all-to-all on two hosts": files(ports(400, 400, 400, 400) + named("alltoall", collective(2, 8, 60))),
