@@ -214,6 +214,10 @@ func TestFailures(t *testing.T) {
 	small, _, _ := strings.Cut(ncclSample, "node-a:41")
 	check(t, "a hang", small, "mixed 0 0>0 [node-a]",
 		"f: line 2: this run stops at 8 bytes; it hung, or the output is cut off")
+	large, _, _ := strings.Cut(edit(ncclSample, "maxBytes 1073741824", "maxBytes 8589934592"), "# Out of")
+	check(t, "a late hang", large, "collective 71500 0>0 [node-a]",
+		"f: line 2: this run stops at 1073741824 bytes; it hung, or the output is cut off")
+	check(t, "short of memory", large+"# Reducing maxBytes to 1500000000", "collective 71500 0>0 [node-a]")
 }
 
 func TestOtherTablesOfGPUsAreLeftOut(t *testing.T) {

@@ -16,6 +16,7 @@ var (
 	ncclHeading  = regexp.MustCompile(`Collective test starting:`)
 	ncclName     = regexp.MustCompile(`\b([a-z_]+)_perf`)
 	ncclSettings = regexp.MustCompile(`\bnThread (\d{1,4}) nGpus (\d{1,4})(?:.* maxBytes (\d{1,15}))?`)
+	ncclReduced  = regexp.MustCompile(`Reducing maxBytes to (\d{1,15})`)
 	ncclRank     = regexp.MustCompile(`\bRank (\d{1,6}) .*\bon (\S+) device (\d+) \[\S+\] (.{1,128})`)
 	ncclHeader   = regexp.MustCompile(`\bsize count .*\bbusbw(?: #?[a-z][\w%]*)*`)
 	ncclFooter   = regexp.MustCompile(`Out of bounds values|Avg bus bandwidth`)
@@ -26,7 +27,7 @@ var (
 
 	ncclSubheading = anyOf(ncclPreamble, ncclSettings, ncclRank, ncclHeader, ncclWrong, ncclFailure)
 	ncclRoutine    = anyOf(ncclHeading, ncclPreamble, ncclFooter, regexp.MustCompile(`\(B\) \(elements\)|`+
-		`Collective test concluded|Errors with asterisks|NCCL (?:INFO|version) |Reducing maxBytes|`+
+		`Collective test concluded|Errors with asterisks|NCCL (?:INFO|version) |`+
 		`Per-Iteration Report|(?:Blocking|Parallel Init) Enabled|GPU memory usage|Writing JSON output`))
 	// NCCL_TESTS_SPLIT puts the ranks into groups, each with a collective of its own.
 	ncclLaterGroup = regexp.MustCompile(`\bRank \d+ Group [1-9]`)
@@ -101,6 +102,8 @@ func (r *collective) read(l *line) {
 		names := strings.TrimSuffix(groups[0], " timestamp")
 		r.columns = strings.Fields(names)
 		r.withoutOperation = strings.Fields(strings.Replace(names, " redop", "", 1))
+	} else if groups := l.match(ncclReduced); groups != nil {
+		r.maxBytes = whole(groups[1])
 	} else if l.match(ncclFooter) != nil {
 		r.ended = true
 		r.wrong = cmp.Or(ncclWrong.FindString(l.text), r.wrong)
@@ -170,14 +173,17 @@ func (r *collective) addTo(c *Capture) {
 		// So such a run compares only with the one at its place in another file.
 		m.Test += fmt.Sprint(len(c.Measurements))
 	}
-	switch size := whole(r.largest.first("size")); {
+	size := whole(r.largest.first("size"))
+	stopped := !r.ended && r.maxBytes > 0 && 2*size <= r.maxBytes
+	if stopped {
+		c.damage(r.start, fmt.Sprintf("this run stops at %d bytes; it hung, or the output is cut off", size))
+	}
+	switch {
 	case m.Ranks == 1:
 		c.skip(r.start, "a collective of one GPU crosses no link; run it on more, as with -g 8")
 	case size >= smallestCollective:
 		m.Path = Collective
-	case !r.ended && r.maxBytes >= smallestCollective:
-		c.damage(r.start, fmt.Sprintf("this run stops at %d bytes; it hung, or the output is cut off", size))
-	default:
+	case !stopped:
 		c.skip(r.start, "the messages of this run are too small to fill a link; run it up to -e 1G")
 	}
 	c.Measurements = append(c.Measurements, m)
