@@ -60,10 +60,11 @@ func TestSlowGPUsWithFewFacts(t *testing.T) {
 	butLast := func(n int, usual, last string) string {
 		return copyTest(n, func(_, j int) string { return map[bool]string{false: usual, true: last}[j == n-1] })
 	}
-	var processes string
+	var lines strings.Builder
 	for i := range 8 {
-		processes += fmt.Sprintf("Process %d (h%d): device %d: NVIDIA GB200 (00000000:0%[3]d:00)\n", i, i/4, i%4)
+		fmt.Fprintf(&lines, "Process %d (h%d): device %d: NVIDIA GB200 (00000000:0%[3]d:00)\n", i, i/4, i%4)
 	}
+	processes := lines.String()
 	oneRow := func(test, title string) string {
 		return "Running " + test + ".\nmemcpy " + title + " bandwidth (GB/s)\n0 1 2 3\n0 390.0 390.0 190.0 390.0\n"
 	}

@@ -110,14 +110,15 @@ func TestFreeTextInSacct(t *testing.T) {
 				continue // between two such texts, an empty AllocTRES would fit too
 			}
 			for _, lineEnd := range []string{"\n", "|\n"} {
-				log := header + lineEnd
+				lines := []string{header}
 				for row := range 2 {
 					var cells []string
 					for name := range strings.SplitSeq(header, "|") {
 						cells = append(cells, cmp.Or(values[name][row], text))
 					}
-					log += strings.Join(cells, "|") + lineEnd
+					lines = append(lines, strings.Join(cells, "|"))
 				}
+				log := strings.Join(lines, lineEnd) + lineEnd
 				cases[log] = logCase{text: log, jobs: "5s 9s 2, 6s 8s 4"}
 				delimited := strings.ReplaceAll(log, "|", ";")
 				cases[delimited] = logCase{text: delimited, jobs: "5s 9s 2, 6s 8s 4"}
