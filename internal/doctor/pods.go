@@ -48,7 +48,7 @@ func (f *findings) checkStalls(stalls []explain.Stall, now time.Time) {
 			stall.Pod.Namespace, stall.Pod.Name)
 		if len(stall.Nodes) == 0 {
 			idle = fmt.Sprintf("although %d are idle, since no node has enough of those", stall.Idle)
-			remedy = "See whether moves would gather them with: kubectl islands defrag"
+			remedy = fmt.Sprint("See whether moves would help with: kubectl islands defrag --gpus ", stall.Pod.GPUs)
 		}
 		counts[severity]++
 		if counts[severity] > mostStalls {

@@ -42,6 +42,14 @@ func TestHowMuchAWaitBesideIdleGPUsMatters(t *testing.T) {
 	}
 }
 
+func TestScatteredGPUsLeadToADefragOfThePodsSize(t *testing.T) {
+	var found findings
+	found.checkStalls([]explain.Stall{stallOf(time.Hour, false)}, time.Time{})
+	if !strings.HasSuffix(found.list[0].Remedy, "kubectl islands defrag --gpus 4") {
+		t.Errorf("found %v", found.list)
+	}
+}
+
 func TestALongQueueHidesNoServiceThatIsDown(t *testing.T) {
 	stalls := slices.Repeat([]explain.Stall{stallOf(time.Hour, false, "a")}, 500)
 	var found findings
