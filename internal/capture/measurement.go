@@ -7,7 +7,7 @@ type Path uint8
 
 // The paths.
 const (
-	// Mixed is for figures that tell of no one link, such as copies to all GPUs at once.
+	// Mixed is for figures that tell of no one link, such as those of small messages.
 	Mixed Path = iota
 	// Pair is from one GPU to another.
 	Pair

@@ -1,13 +1,10 @@
 package doctor
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/gpu-islands/gpu-islands/internal/capture"
-	"github.com/gpu-islands/gpu-islands/internal/describe"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
@@ -68,13 +65,6 @@ func (f figure) basis(kind []*figure) basis {
 		return withPeers
 	}
 	return withNothing
-}
-
-// shortfall is a figure that is too low.
-type shortfall struct {
-	figure
-	severity Severity
-	usual    topology.Bandwidth
 }
 
 // checkBandwidth compares each figure with its link's nominal rate, and with the others of its kind on any machine.
@@ -143,69 +133,4 @@ func (f figure) leastShare(usual topology.Bandwidth) float64 {
 		return 0.35
 	}
 	return differing
-}
-
-// report names each subject of one file once, by its worst figure.
-// Many of one path, as under one bad GPU, make one finding.
-func (f *findings) report(low []shortfall) {
-	const mostApart = 4
-	slices.SortStableFunc(low, func(a, b shortfall) int {
-		return cmp.Or(worseFirst(a.severity, b.severity), cmp.Compare(a.Path, b.Path), cmp.Compare(a.Rate, b.Rate))
-	})
-	named := map[string]bool{}
-	low = slices.DeleteFunc(low, func(s shortfall) bool {
-		repeated := named[s.subject]
-		named[s.subject] = true
-		return repeated
-	})
-	for len(low) > 0 {
-		worst, others := low[0], []string(nil)
-		for _, s := range low[1:] {
-			if s.Path == worst.Path && s.severity == worst.severity {
-				others = append(others, s.subject)
-			}
-		}
-		message := worst.String()
-		if low = low[1:]; len(others) >= mostApart {
-			slices.Sort(others)
-			message += "; also low: " + strings.Join(describe.Shorten(others, "and %d more"), ", ")
-			low = low[len(others):]
-		}
-		f.add(worst.severity, Bandwidth, message, expectations[worst.Path].remedy)
-	}
-}
-
-func (s shortfall) String() string {
-	text := fmt.Sprintf("%s carries %s in %s", s.subject, rateText(s.Path, s.Rate), s.Tool)
-	if s.Path == capture.Pair && s.Rate == 0 {
-		text = fmt.Sprintf("%s has no peer access in %s, and so carries nothing", s.subject, s.Tool)
-	}
-	text += nominalText(s.Path, s.nominal, s.atLeast())
-	if float64(s.Rate) < s.leastShare(s.usual)*float64(s.usual) {
-		text += ", where others of its kind carry " + rateText(s.Path, s.usual)
-	}
-	return text
-}
-
-// nominalText follows a rate. It is empty if the nominal rate is unknown.
-func nominalText(path capture.Path, nominal topology.Bandwidth, atLeast bool) string {
-	switch {
-	case nominal == 0:
-		return ""
-	case atLeast:
-		return ", of a nominal " + rateText(path, nominal) + " or more"
-	}
-	return ", of a nominal " + rateText(path, nominal)
-}
-
-// rateText has a port's rate in bits, as cards are sold, and any other in bytes.
-func rateText(path capture.Path, rate topology.Bandwidth) string {
-	value, unit := float64(rate)/float64(topology.GBps), "GB/s"
-	if path == capture.Network {
-		value, unit = value*bitsPerByte, "Gb/s"
-	}
-	if value >= 100 {
-		return fmt.Sprintf("%.0f %s", value, unit)
-	}
-	return fmt.Sprintf("%.3g %s", value, unit)
 }
