@@ -195,6 +195,11 @@ func TestFailures(t *testing.T) {
 		{NCCLTests, nccl, "a: Test timeout (600s) common.cu:5"},
 		{NCCLTests, nccl, "mpirun noticed that process rank 3 with PID 0 on node a exited on signal 9 (Killed)."},
 		{NCCLTests, nccl, "srun: error: a: tasks 0-7: Exited with exit code 3"},
+		{NCCLTests, "$ ./all_reduce_perf -g 8\n", "Segmentation fault (core dumped)"},
+		{NCCLTests, "$ mpirun -np 8 all_gather_perf\n", "[a:12] Signal: Bus error (7)"},
+		{NCCLTests, "\n", "./all_reduce_perf: error while loading shared libraries: libnccl.so.2"},
+		{NVBandwidth, "No devices were found\n", "check.sh: line 3: nvbandwidth: command not found"},
+		{Perftest, "\n", "check.sh: line 4: 77 Segmentation fault ib_write_bw -d mlx5_0"},
 		{NVBandwidth, nvb, "[CUDA_ERROR_ECC_UNCORRECTABLE] uncorrectable in expression f() in g() : a.cpp:1"},
 		{NVBandwidth, nvb, "Invalid value when checking the pattern at 0x70"},
 		{P2PTest, p2p, "Cuda failure p2p.cu:61: 'unspecified launch failure'"},
@@ -211,6 +216,14 @@ func TestFailures(t *testing.T) {
 		"nccl-tests failed at line 14: Avg bus bandwidth : 35.6 FAILED")
 	check(t, "of another program", ibstatSample+"Aborted", append(samples[ibstatSample],
 		`f: line 15 was not understood: "Aborted"`)...)
+	for _, line := range []string{
+		"Our job dies of a Segmentation fault.", "ibstat: error while loading shared libraries",
+	} {
+		check(t, line, ncclSample+line, "collective 71500 0>0 [node-a]",
+			fmt.Sprintf("f: line 15 was not understood: %q", line))
+	}
+	check(t, "of the next benchmark", streamSample+"sh: 2: all_reduce_perf: not found", "memory 170500 0>0",
+		"nccl-tests failed at line 7: sh: 2: all_reduce_perf: not found")
 	small, _, _ := strings.Cut(ncclSample, "node-a:41")
 	check(t, "a hang", small, "mixed 0 0>0 [node-a]",
 		"f: line 2: this run stops at 8 bytes; it hung, or the output is cut off")
@@ -228,4 +241,25 @@ func TestOtherTablesOfGPUsAreLeftOut(t *testing.T) {
 	check(t, "figures", " GPU0 GPU1\nGPU0 - 40.5\nGPU1 41.5 -\n"+down, fact, leftOut)
 	check(t, "a damaged matrix is still refused", "GPU0 GPU1\nGPU0 X NV4\n"+down,
 		"error f: line 2: the matrix is truncated: the header names 2 GPUs, but no row for GPU1 follows")
+}
+
+func TestACaptionIsOfTheRunsBelowIt(t *testing.T) {
+	const off = "With NCCL_P2P_DISABLE=1\n\n"
+	_, old, _ := strings.Cut(ncclSample, "all_reduce_perf\n")
+	for _, run := range []string{ncclSample, old} {
+		for text, want := range map[string]string{
+			matrixSample + off + run:                                  "[false]",
+			run + off + run + "By default:\n" + run:                   "[true false true]",
+			"$ NCCL_P2P_DISABLE=1 ./twice\n" + run + "Again:\n" + run: "[false false]",
+		} {
+			c, err := Read(strings.NewReader(text), "f")
+			var saturates []bool
+			for _, m := range c.Measurements {
+				saturates = append(saturates, m.Saturates)
+			}
+			if err != nil || fmt.Sprint(saturates) != want {
+				t.Errorf("got %v, %v, want %s, of\n%s", saturates, err, want, text)
+			}
+		}
+	}
 }

@@ -2,6 +2,7 @@ package capture
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -15,36 +16,89 @@ var (
 		`ib_\w+_bw|stream(?:[_.]\S+)?|mpirun|srun|(?:export|unset) .*NCCL_\S+)(?: |$)`)
 )
 
-// cut finds the sections. Blank lines and prompts belong to none.
-func cut(lines []*line) (sections []section) {
-	const none, longestCommand = -1, 4096
-	open, typed, exported := none, "", settings{}
-	for _, l := range lines {
-		if l.isBlank() {
-			continue
-		}
-		var within *format
-		if open != none {
-			within = sections[open].format
-		}
+// cutter is the state of [cut] between two lines.
+type cutter struct {
+	sections []section
+	// within is the format of the section that takes the next line, or nil. That section is at the index open.
+	within *format
+	open   int
+	// typed is the last command line, and caption what an author has since written above a run.
+	typed, caption string
+	exported       settings
+}
+
+// cut finds the sections. Blank lines, prompts and captions belong to none.
+func cut(lines []*line) []section {
+	const longestCommand = 4096
+	lines = slices.DeleteFunc(slices.Clone(lines), (*line).isBlank)
+	c := cutter{exported: settings{}}
+	for i, l := range lines {
 		text := probeOf(l.text)
-		switch started := formatStartedBy(text, within); {
+		crashed := text.matches(crash)
+		started := formatStartedBy(text, c.within)
+		if started == nil && crashed {
+			started = c.crashedAtStart(l)
+		}
+		switch {
 		case started != nil:
-			if within != nil && within != started && !started.lone {
-				typed = ""
-			}
-			if sections = append(sections, section{started, []*line{l}, typed, exported}); !started.lone {
-				open = len(sections) - 1
-			}
-		case open == none && strings.HasSuffix(typed, `\`) && len(typed) < longestCommand:
-			typed, l.understood = typed+" "+l.text, true
-		case text.matches(prompt), text.matches(commandLine) && !text.matches(crash): // as in "mpirun noticed that"
-			open, typed, exported, l.understood = none, l.text, exported.after(l.text), true
-		case open != none:
-			sections[open].lines = append(sections[open].lines, l)
+			c.start(started, l)
+		case c.within == nil && strings.HasSuffix(c.typed, `\`) && len(c.typed) < longestCommand:
+			c.typed += " " + l.text
+			l.understood = true
+		case text.matches(prompt), text.matches(commandLine) && !crashed: // as in "mpirun noticed that"
+			c = cutter{sections: c.sections, typed: l.text, exported: c.exported.after(l.text)}
+			l.understood = true
+		case i+1 < len(lines) && isCaption(l, lines[i+1]):
+			c.within = nil
+			c.caption = l.text
+			l.understood = true
+		case c.within != nil:
+			c.sections[c.open].lines = append(c.sections[c.open].lines, l)
 		}
 	}
-	return sections
+	return c.sections
+}
+
+// start adds a section whose first line is l.
+func (c *cutter) start(f *format, l *line) {
+	if !f.lone {
+		if c.within != nil && c.within != f {
+			c.typed = ""
+			c.caption = ""
+		}
+		c.within = f
+		c.open = len(c.sections)
+	}
+	c.sections = append(c.sections, section{f, []*line{l}, c.typed + " " + c.caption, c.exported})
+}
+
+// crashedAtStart returns the benchmark that a line of [crash] tells of, if that has printed nothing so far.
+// The line names the program, or else the command line above it does.
+func (c *cutter) crashedAtStart(l *line) *format {
+	named := formatRunBy(l.text)
+	if named == nil && c.within == nil {
+		named = formatRunBy(c.typed)
+	}
+	if named == c.within {
+		return nil
+	}
+	return named
+}
+
+// formatRunBy returns the format of the benchmark whose program the text names, or nil.
+func formatRunBy(text string) *format {
+	for i, f := range formats {
+		if f.program != nil && f.program.MatchString(text) {
+			return &formats[i]
+		}
+	}
+	return nil
+}
+
+// isCaption reports whether l introduces a run of nccl-tests, as "With NCCL_P2P_DISABLE=1" does.
+func isCaption(l, next *line) bool {
+	setsNCCL := strings.Contains(l.text, "NCCL_") && strings.Contains(l.text, "=")
+	return (setsNCCL || strings.HasSuffix(l.text, ":")) && ncclTop.MatchString(next.text)
 }
 
 func formatStartedBy(text probe, within *format) *format {

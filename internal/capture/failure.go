@@ -5,12 +5,23 @@ import (
 	"regexp"
 )
 
-// crash is a line in which a shell, mpirun or srun says that the program under it has died.
-var crash = regexp.MustCompile(`Segmentation fault|\bBus error|\(core dumped\)|^(?:Aborted|Killed)$|` +
-	`exited on signal \d|processes exited with non-zero status|mpirun has exited due to|` +
+// The names of the benchmarks' programs.
+var (
+	p2pProgram    = regexp.MustCompile(`\bp2pBandwidthLatencyTest\b`)
+	nvbProgram    = regexp.MustCompile(`\bnvbandwidth\b`)
+	perfProgram   = regexp.MustCompile(`\bib_\w+_bw\b`)
+	streamProgram = regexp.MustCompile(`\bstream(?:[_.][\w.]+)?\b`)
+	anyProgram    = anyOf(p2pProgram, nvbProgram, ncclName, perfProgram, streamProgram)
+)
+
+// crash is a line in which a shell, mpirun or srun says that the program under it has died, or that a benchmark
+// could not start. A sentence that only mentions a signal is not one.
+var crash = regexp.MustCompile(`(?:^|[:(] ?|\d )(?:Segmentation fault|Bus error)|\(core dumped\)|` +
+	`^(?:Aborted|Killed)$|exited on signal \d|processes exited with non-zero status|mpirun has exited due to|` +
 	`a non-zero exit code\. Per user-direction|MPI_ABORT was invoked|BAD TERMINATION OF ONE|` +
 	`srun: error: .*tasks? [\d,-]+: (?:Exited with exit code|Killed|Aborted|Out Of Memory)|` +
-	`\*\*\* (?:JOB|STEP) .* CANCELLED AT|error while loading shared libraries`)
+	`\*\*\* (?:JOB|STEP) .* CANCELLED AT|(?:` + anyProgram.String() + `)\w*: ` +
+	`(?:(?:command )?not found|No such file or directory|error while loading shared libraries)`)
 
 // Failure is a line which says that a run of a benchmark has failed.
 type Failure struct {

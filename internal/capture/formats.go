@@ -42,6 +42,8 @@ type format struct {
 	routine *regexp.Regexp
 	// failure matches a line in which a benchmark says that it has failed. Other commands have none.
 	failure *regexp.Regexp
+	// program matches the name of a benchmark's program.
+	program *regexp.Regexp
 	// read is nil for the matrix, which is looked for in all that the other formats leave.
 	read func(section, *Capture) error
 }
@@ -59,23 +61,23 @@ var formats = []format{
 	{command: RDMALink, heading: rdmaLinkLine, lone: true, read: readRDMALink},
 	{
 		command: P2PTest, heading: p2pHeading, subheading: p2pSubheading,
-		routine: p2pRoutine, failure: p2pFailure, read: readP2P,
+		routine: p2pRoutine, failure: p2pFailure, program: p2pProgram, read: readP2P,
 	},
 	{
 		command: NVBandwidth, heading: nvbHeading, subheading: nvbSubheading,
-		routine: nvbRoutine, failure: nvbFailure, read: readNVBandwidth,
+		routine: nvbRoutine, failure: nvbFailure, program: nvbProgram, read: readNVBandwidth,
 	},
 	{
 		command: NCCLTests, heading: ncclHeading, subheading: ncclSubheading,
-		routine: ncclRoutine, failure: ncclFailure, read: readNCCL,
+		routine: ncclRoutine, failure: ncclFailure, program: ncclName, read: readNCCL,
 	},
 	{
 		command: Perftest, heading: perfHeading, subheading: perfSubheading,
-		routine: perfRoutine, failure: perfFailure, read: readPerftest,
+		routine: perfRoutine, failure: perfFailure, program: perfProgram, read: readPerftest,
 	},
 	{
 		command: Stream, heading: streamHeading, subheading: streamColumns,
-		routine: streamRoutine, failure: crash, read: readStream,
+		routine: streamRoutine, failure: crash, program: streamProgram, read: readStream,
 	},
 	{heading: matrixHeader},
 }

@@ -25,6 +25,8 @@ var (
 		`Invalid number of GPUs: \d|Avg bus bandwidth ?: \S+ FAILED`)
 	ncclPreamble = regexp.MustCompile(`\bnccl-tests version|Using devices$|\bout-of-place .*in-place`)
 
+	// ncclTop is the first line of a run, in one version or another.
+	ncclTop        = anyOf(ncclHeading, ncclSettings, regexp.MustCompile(`\bnccl-tests version`))
 	ncclSubheading = anyOf(ncclPreamble, ncclSettings, ncclRank, ncclHeader, ncclWrong, ncclFailure)
 	ncclRoutine    = anyOf(ncclHeading, ncclPreamble, ncclFooter, regexp.MustCompile(`\(B\) \(elements\)|`+
 		`Collective test concluded|Errors with asterisks|NCCL (?:INFO|version) |`+

@@ -10,7 +10,7 @@ import (
 type section struct {
 	format *format
 	lines  []*line
-	// typed is the command line that stands above it, if any does.
+	// typed is the command line and the caption that stand above it, if any do.
 	typed string
 	// exported has the settings of NCCL that earlier command lines have left in force.
 	exported settings
