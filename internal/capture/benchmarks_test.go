@@ -263,3 +263,15 @@ func TestACaptionIsOfTheRunsBelowIt(t *testing.T) {
 		}
 	}
 }
+
+func TestSweeps(t *testing.T) {
+	sweep := func(last string) string {
+		return "size count type algbw busbw\n268435456 8 float 1.00 400.00\n1073741824 8 float 1.00 " + last + "\n"
+	}
+	check(t, "a dip", sweep("300.00"), "collective 400000 0>0")
+	check(t, "a collapse", sweep("30.00"), "collective 30000 0>0")
+	check(t, "one slow type", sweep("30.00")+"1073741824 8 half 1.00 390.00", "collective 400000 0>0")
+	check(t, "a port's collapse", perftestSample+"1048576 5000 1000.00 1000.00 0.001", "network 1049 0>0 mlx5_0")
+	check(t, "no step is left", "nThread 1 nGpus 8 minBytes 8 maxBytes 2147483648 step: 4(factor)\n"+sweep("400.00"),
+		"collective 400000 0>0")
+}

@@ -67,3 +67,12 @@ type Device struct {
 
 // noResult is what is said of a benchmark's output that has no figure.
 const noResult = "this run has no result; it failed, or the output is cut off"
+
+// sweepRate returns the figure of a run over several message sizes. That is the best rate, unless the largest
+// message gets less than half of it: a link that fails under load is fast only with short bursts.
+func sweepRate(best, atLargest topology.Bandwidth) topology.Bandwidth {
+	if 2*atLargest < best {
+		return atLargest
+	}
+	return best
+}

@@ -16,6 +16,7 @@ var (
 	ncclHeading  = regexp.MustCompile(`Collective test starting:`)
 	ncclName     = regexp.MustCompile(`\b([a-z_]+)_perf`)
 	ncclSettings = regexp.MustCompile(`\bnThread (\d{1,4}) nGpus (\d{1,4})(?:.* maxBytes (\d{1,15}))?`)
+	ncclFactor   = regexp.MustCompile(`\bstep: (\d{1,3})\(factor\)`)
 	ncclReduced  = regexp.MustCompile(`Reducing maxBytes to (\d{1,15})`)
 	ncclRank     = regexp.MustCompile(`\bRank (\d{1,6}) .*\bon (\S+) device (\d+) \[\S+\] (.{1,128})`)
 	ncclHeader   = regexp.MustCompile(`\bsize count .*\bbusbw(?: #?[a-z][\w%]*)*`)
@@ -43,15 +44,19 @@ type collective struct {
 	set   settings
 	// perProcess counts the GPUs of each process, and maxBytes is the size at which the run is to end.
 	perProcess, maxBytes int
-	ranks                []rank
-	grouped              bool
+	// factor is how many times as large each message is as the one before. It is 0 if the run does not say.
+	factor  int
+	ranks   []rank
+	grouped bool
 
 	columns header
 	// withoutOperation fits the rows of versions that leave the operation blank where there is none.
 	withoutOperation header
 	// largest is the row of the largest message, and fastest that of the best bus bandwidth.
 	largest, fastest row
-	ended            bool
+	// atLargest is the best bus bandwidth of the largest message, which has a row for each type and operation.
+	atLargest topology.Bandwidth
+	ended     bool
 	// wrong says how the run's data came out wrong, if it did.
 	wrong string
 }
@@ -94,6 +99,9 @@ func (r *collective) read(l *line) {
 	} else if groups := l.match(ncclSettings); groups != nil {
 		r.start = cmp.Or(r.start, l)
 		r.perProcess, r.maxBytes = whole(groups[1])*whole(groups[2]), whole(groups[3])
+		if step := ncclFactor.FindStringSubmatch(l.text); step != nil {
+			r.factor = whole(step[1])
+		}
 	} else if groups := l.match(ncclRank); groups != nil {
 		r.start = cmp.Or(r.start, l)
 		r.ranks = append(r.ranks, rank{whole(groups[1]), groups[2], whole(groups[3]), groups[4]})
@@ -132,6 +140,10 @@ func (r *collective) row(l *line) row {
 func (r *collective) addRow(found row, l *line) {
 	if r.largest == nil || whole(found.first("size")) > whole(r.largest.first("size")) {
 		r.largest = found
+		r.atLargest = 0
+	}
+	if found.first("size") == r.largest.first("size") {
+		r.atLargest = max(r.atLargest, busBandwidth(found))
 	}
 	if r.fastest == nil || busBandwidth(found) > busBandwidth(r.fastest) {
 		r.fastest = found
@@ -176,7 +188,7 @@ func (r *collective) addTo(c *Capture) {
 		m.Test += fmt.Sprint(len(c.Measurements))
 	}
 	size := whole(r.largest.first("size"))
-	stopped := !r.ended && r.maxBytes > 0 && 2*size <= r.maxBytes
+	stopped := !r.ended && r.maxBytes > 0 && max(r.factor, 2)*size <= r.maxBytes
 	if stopped {
 		c.damage(r.start, fmt.Sprintf("this run stops at %d bytes; it hung, or the output is cut off", size))
 	}
@@ -192,7 +204,8 @@ func (r *collective) addTo(c *Capture) {
 }
 
 func (r *collective) measurement() Measurement {
-	m := Measurement{Tool: NCCLTests, Line: r.start.number, Rate: busBandwidth(r.fastest)}
+	m := Measurement{Tool: NCCLTests, Line: r.start.number}
+	m.Rate = sweepRate(busBandwidth(r.fastest), r.atLargest)
 	for _, listed := range r.ranks {
 		m.Hosts = append(m.Hosts, listed.host)
 		m.Devices = append(m.Devices, Device{Model: listed.model})

@@ -69,13 +69,17 @@ func readPortTest(s section, run Measurement, bothWays bool, c *Capture) {
 	}
 	columns := header(perfColumn.FindAllString(perfHeader.FindString(top.text), -1))
 	largest := 0
+	bySize := map[int]topology.Bandwidth{}
 	for _, l := range s.lines[1:] {
 		if r := columns.row(l); isNumber(r.first(average[0])) {
 			l.understood = true
-			run.Rate = max(run.Rate, topology.Bandwidth(decimal(r.first(average[0]))*unit+0.5))
-			largest = max(largest, whole(r.first("bytes")))
+			size := whole(r.first("bytes"))
+			bySize[size] = max(bySize[size], topology.Bandwidth(decimal(r.first(average[0]))*unit+0.5))
+			run.Rate = max(run.Rate, bySize[size])
+			largest = max(largest, size)
 		}
 	}
+	run.Rate = sweepRate(run.Rate, bySize[largest])
 	run.Test += fmt.Sprintf(", %d bytes", largest)
 	switch {
 	case largest == 0:
