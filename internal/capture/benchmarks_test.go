@@ -275,3 +275,9 @@ func TestSweeps(t *testing.T) {
 	check(t, "no step is left", "nThread 1 nGpus 8 minBytes 8 maxBytes 2147483648 step: 4(factor)\n"+sweep("400.00"),
 		"collective 400000 0>0")
 }
+
+func TestTooManyCellsAreRefused(t *testing.T) {
+	rows := strings.Repeat("0"+strings.Repeat(" 9.0", 100)+"\n", maxCells/100)
+	check(t, "cells", nvbandwidthSample+rows,
+		"error f: the output of nvbandwidth and p2pBandwidthLatencyTest has over 250000 cells; pass fewer runs")
+}

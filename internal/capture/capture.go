@@ -99,6 +99,10 @@ func Read(input io.Reader, name string) (Capture, error) {
 	}
 	lines := split(string(data))
 	sections := cut(lines)
+	if countCells(sections) > maxCells {
+		const tooMany = "%s: the output of %s and %s has over %d cells; pass fewer runs"
+		return Capture{}, fmt.Errorf(tooMany, name, NVBandwidth, P2PTest, maxCells)
+	}
 	beside := readSections(sections)
 	file, damaged := readMatrix(data, lines, sections)
 	if file.noMatrix != nil {

@@ -10,8 +10,12 @@ import (
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
 )
 
-// maxDevices is the most that a table may have. A rack with NVLink has 72.
-const maxDevices = 128
+const (
+	// maxDevices is the most that a table may have. A rack with NVLink has 72.
+	maxDevices = 128
+	// maxCells is the most that a file's tables of copies may have together. One table of such a rack has 5,184.
+	maxCells = 250_000
+)
 
 var rateUnit = regexp.MustCompile(`\((\w+/s)\w*\)`)
 
@@ -27,6 +31,19 @@ type copies struct {
 	bothWays bool
 	// noAccess has the pairs without peer access, if the tool has a table of them.
 	noAccess map[[2]int]bool
+}
+
+// countCells returns about how many cells the tables of copies have, without reading them.
+func countCells(sections []section) (count int) {
+	for _, s := range sections {
+		if s.format.command != P2PTest && s.format.command != NVBandwidth {
+			continue
+		}
+		for _, l := range s.lines {
+			count += strings.Count(l.text, " ")
+		}
+	}
+	return count
 }
 
 // add reads the table whose title is the first line of s.

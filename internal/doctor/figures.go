@@ -3,6 +3,7 @@ package doctor
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -47,6 +48,7 @@ const (
 // figures returns the measurements that tell of a link.
 func (m Machine) figures() (all []figure) {
 	ports, model := m.AllPorts(), m.onlyModel()
+	all = slices.Grow(all, len(m.Measurements))
 	for _, table := range tables(m.Measurements) {
 		if table[0].Path == capture.Pair {
 			all = append(all, m.pairFigures(table, model)...)
