@@ -35,7 +35,10 @@ func TestBoardsWithoutNVLink(t *testing.T) {
 			find("fault" + none + "GPU3"),
 		"two of a board":   files(bare(2) + listed(h100, 2)).find("warning" + none),
 		"a part of a mesh": files(bare(4) + listed("Tesla V100-SXM2-16GB", 4)).find("warning nvlinks"),
-		"cards":            files(bare(8) + listed(a100Card, 8)),
+		"a switch is lost": files(matrix(8, everywhere("NV14")) + listed(h100, 8)).
+			find("fault nvlinks a: each " + h100 + " is built with 18 NVLinks to the switch, but the matrix shows 14"),
+		"a board without a switch": files(matrix(4, everywhere("NV6")) + listed(h100, 4)),
+		"cards":                    files(bare(8) + listed(a100Card, 8)),
 		"in MIG mode": files(bare(4) + strings.ReplaceAll(listed(h100, 4), ")\n", ")\nMIG 1g.10gb Device 0:\n")).
 			find("note nvlinks"),
 		"a matrix of PCIe": files("$ nvidia-smi topo -mp\n" + bare(8) + listed(h100, 8)).

@@ -64,7 +64,7 @@ func TestFindings(t *testing.T) {
 		},
 		"a node short of a link": {
 			[]Machine{machine(t, "a", "hgx-h100", all, topology.NV(16)), whole("b", "hgx-h100", well)},
-			[]string{"fault nvlinks a: on other nodes with 8 NVIDIA H100"},
+			[]string{"fault nvlinks a: each NVIDIA H100 80GB HBM3 is built with 18 NVLinks to the switch"},
 		},
 		"a bridge is missing": {
 			[]Machine{machine(t, "a", "bridged-pairs", ofFirst, pcie), whole("b", "bridged-pairs", well)},

@@ -114,7 +114,7 @@ func (m Machine) fewer(want int) (gpus []string) {
 	return gpus
 }
 
-// switchFault relies on all GPUs of a switch being wired alike. It is empty if they are.
+// switchFault says which GPUs of a switch have fewer links than the others, or than their model. It may be empty.
 func switchFault(m Machine) string {
 	t := m.Topology
 	if !switched(t) {
@@ -128,6 +128,11 @@ func switchFault(m Machine) string {
 		if missing := t.Reach(i, t.All()).Without(i) &^ t.Peers(i); missing != 0 {
 			return fmt.Sprintf("GPU%d has no NVLink to GPU %s, although they are on one switch", i, missing)
 		}
+	}
+	// A board that has lost one of its switches lacks as many links on every GPU.
+	if model := m.onlyModel(); wiredAlike(model) && most > 0 && most < designOf(model).links {
+		return fmt.Sprintf("each %s is built with %d NVLinks to the switch, but the matrix shows %d",
+			model, designOf(model).links, most)
 	}
 	return ""
 }
