@@ -116,10 +116,17 @@ func (f figure) judge(usual topology.Bandwidth) Severity {
 	switch expected := expectations[f.Path]; {
 	case f.alike && (below(expected.fault, f.nominal) || below(f.leastShare(usual), usual)):
 		return Fault
-	case !f.mayGetHalf && below(expected.warning, f.nominal), below(f.leastShare(usual), usual):
+	case !f.mayGetHalf && below(expected.warning, f.nominal), below(f.leastShare(usual), usual), f.belowAnyLink():
 		return Warning
 	}
 	return ""
+}
+
+// belowAnyLink reports whether a copy is too slow for a GPU's PCIe link, whatever its generation.
+// That needs no nominal rate, and so holds where all GPUs are slow alike.
+func (f figure) belowAnyLink() bool {
+	isCopy := f.Path == capture.Pair || f.Path == capture.Host
+	return isCopy && f.Saturates && f.Rate < topology.GBps
 }
 
 // leastShare is how far below the usual figure of its kind a healthy one can be.

@@ -86,8 +86,11 @@ func TestSlowGPUsWithFewFacts(t *testing.T) {
 		"no matrix, all slow": files(listed(h100, 4) + butLast(4, "37.0", "37.0")).
 			find(fault + "CUDA device 0 to CUDA device 1 carries 37 GB/s in nvbandwidth, " +
 				"of a nominal 150 GB/s or more"),
-		"figures alone": files(butLast(6, "390.0", "190.0")).find(fault + "CUDA device 0 to CUDA device 5"),
-		"lower figures alone": files(butLast(6, "93.0", "46.0")).
+		"figures alone":   files(butLast(6, "390.0", "190.0")).find(fault + "CUDA device 0 to CUDA device 5"),
+		"one GPU on PCIe": files(butLast(6, "390.0", "40.0")).find(fault + "CUDA device 0 to CUDA device 5"),
+		"one GPU cut off": files(butLast(6, "390.0", "N/A")).find(fault + "CUDA device 0 to CUDA device 5 has no peer"),
+		"all pairs crawl": files(butLast(2, "", "0.02")).find("warning bandwidth a: CUDA device 0 to CUDA device 1"),
+		"lower figures alone": files(butLast(6, "48.0", "24.0")).
 			find("warning bandwidth a: CUDA device 0 to CUDA device 5"),
 		"no peer access": files(tray + copyTest(4, among("N/A", "390.0", []int{1, 2}))).
 			find(fault + "GPU1 to GPU2 has no peer access"),

@@ -18,10 +18,14 @@ func (m Machine) pairFigures(table []capture.Measurement, model string) (all []f
 		indexes = t.All().Indexes()
 	}
 	best := map[int]topology.Bandwidth{}
+	var rates []topology.Bandwidth
 	for _, pair := range table {
+		rates = append(rates, pair.Rate)
 		best[pair.From] = max(best[pair.From], pair.Rate)
 		best[pair.To] = max(best[pair.To], pair.Rate)
 	}
+	// Without a switch, NVLink joins most pairs only of a board of four, beside at most one other GPU.
+	onSwitch := len(table[0].Devices) > largestDirect+1 && median(rates) > fastestPCIe
 	common := m.commonLink(table[0])
 	for _, measured := range table {
 		f, link := figureOf(measured, model), common
@@ -34,7 +38,7 @@ func (m Machine) pairFigures(table []capture.Measurement, model string) (all []f
 		}
 		f.subject = gpuName(indexes, first) + " to " + gpuName(indexes, second)
 		f.ceiling = min(best[first], best[second])
-		m.placePair(&f, link)
+		m.placePair(&f, link, onSwitch)
 		if f.Rate > 0 || f.alike {
 			all = append(all, f)
 		}
@@ -43,7 +47,8 @@ func (m Machine) pairFigures(table []capture.Measurement, model string) (all []f
 }
 
 // placePair gives the figure the class and the nominal rate of its link, which may be unknown.
-func (m Machine) placePair(f *figure, link topology.Link) {
+// onSwitch is true if the rates of its table show that the GPUs are on a switch.
+func (m Machine) placePair(f *figure, link topology.Link, onSwitch bool) {
 	f.class = link.String() + " pairs"
 	f.unplaced = link.Kind == topology.Unknown
 	switch {
@@ -57,7 +62,7 @@ func (m Machine) placePair(f *figure, link topology.Link) {
 		m.holdToBoard(f, 1, f.devicesOfModel())
 	default:
 		// The meshes whose pairs differ are all slower than this.
-		f.class, f.alike, f.gap = "GPU pairs", f.Rate > fastestPCIe, gapLinks
+		f.class, f.alike, f.gap = "GPU pairs", onSwitch || f.Rate > fastestPCIe, gapLinks
 	}
 	if f.Indirect && !f.alike {
 		f.class += " without peer access"
