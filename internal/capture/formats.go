@@ -2,6 +2,7 @@ package capture
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -26,6 +27,11 @@ const (
 	Perftest     Command = "ib_write_bw"
 	Stream       Command = "STREAM"
 )
+
+// IsBenchmark reports whether the command measures bandwidth.
+func (c Command) IsBenchmark() bool {
+	return slices.ContainsFunc(formats, func(f format) bool { return f.command == c && f.program != nil })
+}
 
 // format says how to find one command's output in a file, and how to read it.
 // Its patterns see a line without styling or margin, and with each run of white space as one space.

@@ -58,6 +58,11 @@ func (in *Input) cover(m Machine, figures []figure, bases []basis) {
 		in.NotJudged = append(in.NotJudged, describe.Count(count, "measurement")+
 			" from tests that do not show a link's speed, such as those with small messages or without P2P")
 	}
+	for _, tool := range m.Commands {
+		if tool.IsBenchmark() && !slices.ContainsFunc(figures, func(f figure) bool { return f.Tool == tool }) {
+			in.unused = append(in.unused, string(tool))
+		}
+	}
 	fast := slices.ContainsFunc(m.Untied, func(i capture.Interface) bool { return i.Fast })
 	in.Judged = m.Topology != nil || in.Compared > 0 || fast || m.facts() > len(m.Measurements)
 }
@@ -72,11 +77,12 @@ func (r Report) JudgedNothing() bool {
 
 // Caveats say why the report's count of faults may be too low.
 func (r Report) Caveats() (caveats []string) {
-	var unjudged []string
+	var unjudged, unused []string
 	uncompared, damaged := 0, false
 	for _, in := range r.Inputs {
 		if in.Judged {
 			uncompared += in.uncompared
+			unused = append(unused, in.unused...)
 		} else {
 			unjudged = append(unjudged, in.Node)
 		}
@@ -88,6 +94,12 @@ func (r Report) Caveats() (caveats []string) {
 	if uncompared > 0 {
 		count := describe.Count(uncompared, "measurement")
 		caveats = append(caveats, count+" of links could not be judged, so faults may have been missed.")
+	}
+	// A fault or damage is the stronger sign, and is often why a benchmark has no figure.
+	if unused != nil && r.Faults == 0 && !damaged {
+		slices.Sort(unused)
+		tools := Some(slices.Compact(unused))
+		caveats = append(caveats, "Output of "+tools+" had no figure to judge, so faults may have been missed.")
 	}
 	if damaged {
 		caveats = append(caveats, "Damaged output was left out, so faults may have been missed.")

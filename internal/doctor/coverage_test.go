@@ -146,6 +146,10 @@ func TestWhatWasNotJudged(t *testing.T) {
 		"no model": {
 			board + copyTest(8, everywhere("390.0")), "whether the links are at full speed; 56 measurements", "",
 		},
+		"a table is left out": {
+			board + strings.Replace(copyTest(8, everywhere("30.0")), "GB/s", "GiB/s", 1),
+			"", "Output of nvbandwidth had no",
+		},
 		"only each other": {copyTest(3, everywhere("9.0")), "whether 6 measurements are all slow", ""},
 		"one pair": {
 			copyTest(2, everywhere("9.0")), "2 measurements, since " + gapLinks, "Nothing could be judged of a.",

@@ -35,6 +35,8 @@ type Input struct {
 	Damaged bool `json:"damaged,omitempty"`
 	// uncompared counts the measurements that tell of a link, and had nothing to be compared with.
 	uncompared int
+	// unused are the benchmarks whose output was found, and gave no figure that tells of a link.
+	unused []string
 }
 
 // Measured is what one tool has found of one class of links, in one direction.
