@@ -12,8 +12,8 @@ var (
 		`^(?:\(\S+\) )?(?:\[?[\w.-]+@[\w.-]+[^$#%]{0,200}[$#%]|[$%❯➜]|PS \S+>|\w*sh-[\d.]+[$#])(?: |$)`)
 	// commandLine runs a program that is known, after any prompt or none.
 	commandLine = regexp.MustCompile(`(?:^|[$#%>] ?|[+=-] )(?:sudo |\w+=\S+ )*(?:\S*/)?(?:nvidia-smi(?:\.exe)?|` +
-		`ibstat(?:us)?|ibv_devinfo|ethtool|ibdev2netdev|rdma link|p2pBandwidthLatencyTest|nvbandwidth|\w+_perf|` +
-		`ib_\w+_bw|stream(?:[_.]\S+)?|mpirun|srun|(?:export|unset) .*NCCL_\S+)(?: |$)`)
+		`ibstat(?:us)?|ibv_devinfo|ethtool|ibdev2netdev|rdma link|mpirun|srun|(?:export|unset) .*NCCL_\S+|` +
+		anyProgram.String() + `)(?: |$)`)
 )
 
 // cutter is the state of [cut] between two lines.
