@@ -91,12 +91,14 @@ func (f *findings) checkBandwidth(machines []Machine, figures [][]figure) (bases
 		low := map[string][]shortfall{}
 		for _, one := range figures[i] {
 			bases[i] = append(bases[i], one.basis(kinds[one.peers()]))
-			if severity := one.judge(usual[one.peers()]); severity != "" {
-				if low[one.File] == nil {
-					files = append(files, one.File)
-				}
-				low[one.File] = append(low[one.File], shortfall{one, severity, usual[one.peers()]})
+			found := one.shortOf(usual[one.peers()])
+			if found.severity == "" {
+				continue
 			}
+			if low[one.File] == nil {
+				files = append(files, one.File)
+			}
+			low[one.File] = append(low[one.File], found)
 		}
 		for _, name := range files {
 			f.citing(m.files(func(file Machine) bool { return file.Name == name }), func() { f.report(low[name]) })
@@ -108,6 +110,16 @@ func (f *findings) checkBandwidth(machines []Machine, figures [][]figure) (bases
 // median takes the higher of two middle values, since a fault only ever lowers a rate.
 func median(rates []topology.Bandwidth) topology.Bandwidth {
 	return slices.Sorted(slices.Values(rates))[len(rates)/2]
+}
+
+// shortOf judges the figure, given the median of its kind. The result has no severity if the figure is high enough.
+func (f figure) shortOf(usual topology.Bandwidth) shortfall {
+	severity := f.judge(usual)
+	// If most GPUs have a narrow PCIe link, the median is low too. A far socket may also be the cause.
+	if severity == "" && f.Path == capture.Host && float64(f.Rate) < f.leastShare(usual)*float64(f.ceiling) {
+		return shortfall{f, Warning, f.ceiling}
+	}
+	return shortfall{f, severity, usual}
 }
 
 // judge returns how much the figure's shortfall matters. That is empty if it has none.

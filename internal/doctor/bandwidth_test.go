@@ -86,6 +86,9 @@ func TestMeasuredPairs(t *testing.T) {
 				"of a nominal 450 GB/s or more, where others of its kind carry 370 GB/s; also low: GPU1 to GPU7, "),
 		"a board, without a matrix": files(devices(h100, 1, 2, 3, 4) + pairTest(4, among("180.0", "370.0", second))).
 			find("fault bandwidth a: CUDA device 2 to CUDA device 3"),
+		"most links are narrow": files(hostTest(h100, "55.0", "13.0", "13.0")).
+			find("warning bandwidth a: CUDA device 1 to the host carries 13 GB/s in nvbandwidth, "+
+				"where others of its kind carry 55", "warning bandwidth a: CUDA device 2"),
 		"a narrow PCIe link": files(hostTest("L40", "25.0", "12.5", "24.0")).
 			find("warning bandwidth a: CUDA device 1 to the host carries 12.5 GB/s"),
 	})

@@ -26,6 +26,7 @@ type figure struct {
 	// unplaced is true for a pair whose link is not known.
 	unplaced bool
 	// ceiling is, of a pair's two GPUs, the lower of the best rates that they reach with any GPU.
+	// Of a copy to the host, it is the best rate in the table.
 	ceiling topology.Bandwidth
 	// mayGetHalf is true for a test of a port that can be healthy at half of the nominal rate.
 	mayGetHalf bool
@@ -62,6 +63,7 @@ func (m Machine) figures() (all []figure) {
 			case capture.Host:
 				f.subject, f.class, f.gap = gpu+" to the host", "GPU to host", gapPCIe
 				f.alike = wiredAlike(f.model)
+				f.ceiling = f.fastestOfModel(table, model)
 			case capture.Peers:
 				f.subject, f.class, f.gap = gpu+" to all other GPUs", "GPU to all others", gapPeers
 				if f.alike = wiredAlike(f.model) || allLinked; !f.alike {
@@ -82,6 +84,16 @@ func (m Machine) figures() (all []figure) {
 		}
 	}
 	return all
+}
+
+// fastestOfModel returns the table's best rate among the GPUs of the figure's model.
+func (f figure) fastestOfModel(table []capture.Measurement, model string) (best topology.Bandwidth) {
+	for _, other := range table {
+		if figureOf(other, model).model == f.model {
+			best = max(best, other.Rate)
+		}
+	}
+	return best
 }
 
 // tables groups the measurements that were printed as one table.
