@@ -54,6 +54,9 @@ func TestABoardBesideADisplay(t *testing.T) {
 	all := devices(a100, 1, 2, 3, 4) + strings.Replace(devices(display, 5), "Device: 0", "Device: 4", 1)
 	runFileTests(t, map[string]fileTest{
 		"pairs": files(all + pairTest(5, among("93.0", "40.0", board))),
+		"on a switch": files(devices(a100, 1, 2, 3, 4, 5, 6) + "Device: 6, " + display +
+			", pciBusID: 7, pciDeviceID: 0, pciDomainID:0\n" +
+			pairTest(7, among("270.0", "0.0", []int{0, 1, 2, 3, 4, 5}))),
 		"a collective": files(matrix(5, among("NV4", "PHB", board)) +
 			strings.ReplaceAll(collective(1, 4, 210), h100, a100)),
 	})

@@ -62,7 +62,10 @@ func (m Machine) placePair(f *figure, link topology.Link, onSwitch bool) {
 		m.holdToBoard(f, 1, f.devicesOfModel())
 	default:
 		// The meshes whose pairs differ are all slower than this.
-		f.class, f.alike, f.gap = "GPU pairs", onSwitch || f.Rate > fastestPCIe, gapLinks
+		f.class, f.alike, f.gap = "GPU pairs", f.Rate > fastestPCIe, gapLinks
+		if onSwitch && f.Devices[f.From].Model == f.Devices[f.To].Model { // another model may be for a display
+			f.alike = true
+		}
 	}
 	if f.Indirect && !f.alike {
 		f.class += " without peer access"
