@@ -18,18 +18,16 @@ type entry struct {
 }
 
 // entryOf reads a row. One without GPUs is left out whatever its times are.
-func (h *header) entryOf(cells []string) (entry, error) {
-	r, err := h.recordOf(cells)
-	if err != nil {
-		return entry{}, err
-	}
+func (h *header) entryOf(r record) (entry, error) {
 	e, timesErr := h.times(r)
 	if h.isSlurm {
 		if err := h.checkSlurmJob(r, e, timesErr); err != nil {
 			return e, err
 		}
 	}
-	e.GPUs, e.Parts, err = h.shape(r)
+	gpus, parts, err := h.shape(r)
+	e.GPUs = gpus
+	e.Parts = parts
 	return e, cmp.Or(err, timesErr)
 }
 

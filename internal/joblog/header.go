@@ -34,6 +34,8 @@ type header struct {
 	isSlurm bool
 	// line is the header's number, and end the offset of the next line.
 	line, end int
+	// next is the header at which [header.rows] has stopped, if it has.
+	next *header
 }
 
 // findHeader skips whatever stands above the header.
@@ -48,11 +50,12 @@ func findHeader(text string, columns Columns) (*header, error) {
 			break
 		}
 		for _, h.separator = range separators {
-			h.split(line)
+			cells, _ := newScanner(line, h.separator).quotedRow() // a line that is no CSV is no header
+			h.setCells(cells)
 			missing := columns.missing(h.places)
 			if len(missing) == 0 {
 				h.settleRoles()
-				return h, h.checkUnique()
+				return h, nil
 			}
 			if len(missing) < fewestMissing && slices.Max(h.places[:]) >= 0 {
 				fewestMissing = len(missing)
@@ -63,15 +66,30 @@ func findHeader(text string, columns Columns) (*header, error) {
 	return nil, err
 }
 
-// split takes a line for the header.
-func (h *header) split(line string) {
-	h.cells, _ = newScanner(line, h.separator).quotedRow() // a line that is no CSV is no header
-	h.names = make([]string, len(h.cells))
-	for i, cell := range h.cells {
+// setCells takes a row's cells for those of the header.
+func (h *header) setCells(cells []string) {
+	h.cells = make([]string, len(cells))
+	h.names = make([]string, len(cells))
+	for i, cell := range cells {
 		h.cells[i] = strings.TrimFunc(cell, isPadding)
 		h.names[i] = columnName(cell)
 	}
 	h.places = h.named.placesIn(h.names)
+}
+
+// headerIn returns the header that a row of the table is, or nil.
+func (h *header) headerIn(cells []string) *header {
+	at := h.places[submitColumn]
+	if at < len(cells) && strings.IndexAny(strings.TrimSpace(cells[at]), "0123456789") == 0 {
+		return nil // this is most rows, and what follows is slow
+	}
+	other := &header{notation: notation{separator: h.separator}, named: h.named}
+	other.setCells(cells)
+	if len(h.named.missing(other.places)) > 0 {
+		return nil
+	}
+	other.settleRoles()
+	return other
 }
 
 // settleRoles drops the roles that do not apply to this kind of table, and sums the rest up.

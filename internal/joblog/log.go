@@ -112,5 +112,5 @@ func formatOf(head string, columns Columns) (formatReader, error) {
 	}
 	spans := alignedSpans(head)
 	h, err := findHeader(cutAt(spans, head), columns)
-	return func(text string, into *tally) error { return h.read(cutAt(spans, text), into) }, err
+	return func(text string, into *tally) error { return readTables(h, cutAt(spans, text), into) }, err
 }

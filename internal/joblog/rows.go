@@ -61,14 +61,22 @@ func (s *scanner) skip(length int) {
 	s.text = s.text[length:]
 }
 
-// rows yields those below the header, without blank ones, rulers and repeats of the header.
+// rows yields those below the header, without blank ones, rulers and repeats of the header. It stops at a
+// header with other columns, and sets [header.next] to that.
 func (h *header) rows(text string) iter.Seq[row] {
 	return func(yield func(row) bool) {
 		s := newScanner(text[min(h.end, len(text)):], h.separator)
 		for s.text != "" {
 			r := row{line: h.line + s.lines + 1}
 			r.cells = h.nextRow(s)
-			if h.isFiller(r.cells) {
+			other := h.headerIn(r.cells)
+			if other != nil && !slices.Equal(other.names, h.names) {
+				other.line = h.line + s.lines
+				other.end = len(text) - len(s.text)
+				h.next = other
+				return
+			}
+			if other != nil || isFiller(r.cells) {
 				continue
 			}
 			if h.separator == '|' || h.isSlurm {
@@ -118,7 +126,7 @@ func (h *header) continued(cells []string, s *scanner) []string {
 		next, length := s.plainRow()
 		isShort := len(cells) < len(h.names)
 		isOpeningText := isShort && h.isSlurm && h.used[0] > 0 && !h.beginsRow(cells)
-		if h.isHeader(next) || (h.beginsRow(next) && !isOpeningText) {
+		if h.headerIn(next) != nil || (h.beginsRow(next) && !isOpeningText) {
 			break
 		}
 		if !isShort && len(next) >= len(h.names) {
@@ -145,16 +153,11 @@ func (h *header) beginsRow(cells []string) bool {
 	return h.isWhole(cells)
 }
 
-// isFiller reports whether a row is blank, a ruler or a repeat of the header.
-func (h *header) isFiller(cells []string) bool {
+// isFiller reports whether a row is blank or a ruler.
+func isFiller(cells []string) bool {
 	isDrawn := func(c rune) bool { return isPadding(c) || strings.ContainsRune("-=+:", c) }
 	hasText := func(cell string) bool { return strings.TrimFunc(cell, isDrawn) != "" }
-	return !slices.ContainsFunc(cells, hasText) || h.isHeader(cells)
-}
-
-func (h *header) isHeader(cells []string) bool {
-	at := h.places[gpusColumn]
-	return at < len(cells) && columnName(cells[at]) == h.names[at]
+	return !slices.ContainsFunc(cells, hasText)
 }
 
 func isPadding(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }

@@ -16,6 +16,15 @@ var slurmLists = []string{allocGRES, allocTRES, databaseTRES, reqTRES}
 // slurmID matches a job, a task of an array or a part of a heterogeneous job, each with or without a step.
 var slurmID = regexp.MustCompile(`^\d+([_+][\d\[\],:%-]+)?(\.\S+)?$`)
 
+// slurmRun stands for one run of a job. A job that is requeued keeps its ID, and is submitted anew.
+type slurmRun struct{ id, submitted string }
+
+// runOf returns the run of a row that has a job's whole ID, and is no step.
+func runOf(r record) (run slurmRun, isRun bool) {
+	id := r[slurmIDColumn]
+	return slurmRun{id, r[submitColumn]}, id != "" && !strings.Contains(id, ".") && !strings.HasSuffix(id, "+")
+}
+
 // isAlwaysSet reports whether Slurm gives every row a value in the role.
 func (h *header) isAlwaysSet(r role) bool {
 	return h.isSlurm && (r == slurmIDColumn || r == durationColumn || (r == submitColumn && h.name(r) != "eligible"))

@@ -171,3 +171,14 @@ func TestSacctThatLeavesDoubt(t *testing.T) {
 		}
 	}
 }
+
+func TestAJobThatIsListedAgainCountsOnce(t *testing.T) {
+	const header = "JobID|Submit|Start|Elapsed|AllocTRES\n"
+	checkLogs(t, map[string]logCase{
+		"periods that overlap": {
+			text: header + "1|5|5|9|gres/gpu=1\n2|6|None|0|\n" + header + "1|5|5|50|gres/gpu=1\n2|6|55|9|gres/gpu=2\n",
+			jobs: "5s 50s 1, 6s 9s 2", warnings: []string{"rows of jobs that are listed again: 2 of 4 (lines 2, 3)"},
+		},
+		"a requeued job": {text: header + "1|5|5|9|gres/gpu=1\n1|14|20|50|gres/gpu=1\n", jobs: "5s 9s 1, 14s 50s 1"},
+	})
+}

@@ -12,44 +12,83 @@ var (
 	otherUnit  = regexp.MustCompile(`(^|[^a-z])(ms|millis\w*|mins?|minutes|h|hrs?|hours|days)($|[^a-z])`)
 )
 
-// read reads the rows of CSV as spreadsheets save it, or of what sacct prints.
-func (h *header) read(text string, into *tally) error {
+// tableReader reads CSV as spreadsheets save it, or what sacct prints. A text may have several tables in a row.
+type tableReader struct {
+	text string
+	into *tally
+	// lastRows has the line of the last row of each of Slurm's jobs.
+	lastRows map[slurmRun]int
+	// unended has the start of each job that still ran, by its index. latest is the end of the log.
+	unended map[int]time.Duration
+	latest  time.Duration
+}
+
+// readTables reads the table below a header, and those that follow it.
+func readTables(first *header, text string, into *tally) error {
 	into.unit = "line"
-	h.learnNotation(text)
-	var latest time.Duration
-	// unended has the start of each job that still ran, by its index.
-	unended := map[int]time.Duration{}
-	for row := range h.rows(text) {
-		e, err := h.entryOf(row.cells)
-		if row.isLast && h.isTotals(row.cells, e, err, into.Jobs) {
-			err = errTotals
-		}
-		if err == nil && e.unended {
-			unended[len(into.Jobs)] = e.started
-			into.noteUnended(row.line, e.Job)
-		}
-		if err == nil {
-			latest = max(latest, e.Submitted, e.started+e.Duration)
-		}
-		if err := into.add(row.line, e.Job, err); err != nil {
+	t := tableReader{text: text, into: into, lastRows: map[slurmRun]int{}, unended: map[int]time.Duration{}}
+	for h := first; h != nil; h = h.next {
+		if err := h.checkUnique(); err != nil {
 			return err
 		}
+		t.survey(h)
 	}
-	for i, started := range unended {
-		into.Jobs[i].Duration = min(latest, maxTime) - started
+	for h := first; h != nil; h = h.next {
+		if err := t.read(h); err != nil {
+			return err
+		}
+		h.warnOfAssumptions(into)
 	}
-	h.warnOfAssumptions(into)
+	for i, started := range t.unended {
+		into.Jobs[i].Duration = min(t.latest, maxTime) - started
+	}
 	return nil
 }
 
-// learnNotation takes the decimal mark, and the order of day and month, each from the first cell that shows it.
-func (h *header) learnNotation(text string) {
-	for row := range h.rows(text) {
+// survey learns what no single row shows: the table's notation, and which jobs are listed again.
+func (t *tableReader) survey(h *header) {
+	for row := range h.rows(t.text) {
 		r, _ := h.recordOf(row.cells) // such a row is reported when it is read
 		for _, cell := range r[:endColumn+1] {
 			h.learn(cell)
 		}
+		if run, isRun := runOf(r); isRun {
+			t.lastRows[run] = row.line
+		}
 	}
+}
+
+// read adds the jobs of one table.
+func (t *tableReader) read(h *header) error {
+	for row := range h.rows(t.text) {
+		e, err := t.entryOf(h, row)
+		if row.isLast && h.isTotals(row.cells, e, err, t.into.Jobs) {
+			err = errTotals
+		}
+		if err == nil && e.unended {
+			t.unended[len(t.into.Jobs)] = e.started
+			t.into.noteUnended(row.line, e.Job)
+		}
+		if err == nil {
+			t.latest = max(t.latest, e.Submitted, e.started+e.Duration)
+		}
+		if err := t.into.add(row.line, e.Job, err); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// entryOf reads a row, unless a later one has the same job.
+func (t *tableReader) entryOf(h *header, row row) (entry, error) {
+	r, err := h.recordOf(row.cells)
+	if err != nil {
+		return entry{}, err
+	}
+	if run, isRun := runOf(r); isRun && t.lastRows[run] > row.line {
+		return entry{}, errListedAgain
+	}
+	return h.entryOf(r)
 }
 
 // isTotals reports whether a table's last row sums the jobs before it up. A job may have any name, so a label is not

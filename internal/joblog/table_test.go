@@ -271,3 +271,18 @@ func TestColumnsThatTheUserNames(t *testing.T) {
 		}
 	}
 }
+
+func TestEachTableOfAFileIsReadByItsOwnHeader(t *testing.T) {
+	const first = columns + "0,9,4\n"
+	const want = "0s 9s 4, 20s 10m0s 2"
+	checkLogs(t, map[string]logCase{
+		"GPUs elsewhere": {text: first + "num_gpu,submission_time,duration\n2,20,600\n", jobs: want},
+		"times swapped":  {text: first + "duration,submission_time,num_gpu\n600,20,2\n", jobs: want},
+		"other names":    {text: first + "\nname,submit,start,end,gpu_num\na,20,30,630,2\n", jobs: want},
+		"sacct": {
+			text: "JobID|Submit|Elapsed|AllocGRES|Comment\n1|0|9|gpu:4|a\n" +
+				"JobID|AllocTRES|Elapsed|Submit\n2|gres/gpu=2|600|20\n3|cpu=1|9|9\n",
+			jobs: want, warnings: []string{"without GPUs: 1 of 3 (line 5)"},
+		},
+	})
+}

@@ -25,6 +25,7 @@ func (o omission) Error() string { return string(o) }
 const (
 	errTotals       omission = "rows of totals"
 	errStep         omission = "steps of jobs"
+	errListedAgain  omission = "rows of jobs that are listed again"
 	errNoPod        omission = "objects that are not pods"
 	errNoGPUs       omission = "jobs without GPUs"
 	errNoCount      omission = "jobs whose number of GPUs is not given"
@@ -38,11 +39,11 @@ const (
 
 // omissions has them in the order of their warnings. The first few are of entries that stand for no job at all.
 var omissions = [...]omission{
-	errTotals, errStep, errNoPod,
+	errTotals, errStep, errListedAgain, errNoPod,
 	errNoGPUs, errNoCount, errSlices, errClaims, errNoSubmission, errNeverStarted, errNoTime, errNoEnd,
 }
 
-const omissionsOfNoJob = 3
+const omissionsOfNoJob = 4
 
 // sample counts some entries, and keeps the numbers of the first.
 type sample struct {
@@ -71,8 +72,11 @@ type tally struct {
 	causes     []string
 }
 
+// warnf adds a warning, unless it has been given.
 func (t *tally) warnf(format string, args ...any) {
-	t.Warnings = append(t.Warnings, fmt.Sprintf(format, args...))
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(t.Warnings, warning) {
+		t.Warnings = append(t.Warnings, warning)
+	}
 }
 
 // omitted returns the entries that are left out for a reason.
