@@ -32,7 +32,7 @@ var (
 		regexp.MustCompile(`^(?:(\d+)d ?)?(?:(\d+)h ?)?(?:(\d+)m ?)?(?:(\d+(?:\.\d+)?)s)?$`),
 	}
 	// unsetWords stand for a value that is not given, such as a time that has not come.
-	unsetWords  = []string{"", "none", "unknown", "null", "(null)", `\n`, "nan", "nat", "n/a", "na", "-"}
+	unsetWords  = []string{"", "none", "unknown", "null", "(null)", `\n`, "nan", "nat", "n/a", "na", "-", "-1"}
 	groupSpaces = strings.NewReplacer(" ", "", "\u00a0", "", "\u202f", "")
 )
 

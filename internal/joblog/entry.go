@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 )
@@ -21,6 +22,9 @@ type entry struct {
 func (h *header) entryOf(r record) (entry, error) {
 	e, timesErr := h.times(r)
 	if h.isSlurm {
+		if r[gpusColumn] == "" && h.has(nodesColumn) && h.name(nodesColumn) == allocTRES {
+			r[gpusColumn] = r[nodesColumn] // the GPUs that an empty AllocGRES lacks may be there
+		}
 		if err := h.checkSlurmJob(r, e, timesErr); err != nil {
 			return e, err
 		}
@@ -85,12 +89,26 @@ func (h *header) submission(r record) (time.Duration, error) {
 // errUnset is the error of a time that a row does not give.
 var errUnset = errors.New("a time is not given")
 
-// moment reads a time that follows another. Slurm's database has 0 for one that has not come.
+// moment reads a time that follows another.
 func (h *header) moment(r record, role role, follows time.Duration) (time.Duration, error) {
-	if isUnset(r[role]) || r[role] == "0" && follows > 0 {
+	if isUnset(r[role]) {
 		return 0, errUnset
 	}
-	return parseCell(h, r, role, h.parseMoment)
+	at, err := parseCell(h, r, role, h.parseMoment)
+	if err == nil && isPlaceholder(at, follows) {
+		return 0, errUnset
+	}
+	return at, err
+}
+
+// isPlaceholder reports whether a time stands for one that has not come. Databases have 0 for that, which an export
+// may show as a date in its own zone. Slurm's also has the two largest numbers of 32 bits.
+func isPlaceholder(at, follows time.Duration) bool {
+	const day = 24 * time.Hour
+	const largest = math.MaxUint32 * time.Second
+	isZero := at == 0 && follows > 0
+	isZeroInAZone := at < day && follows > 365*day
+	return isZero || isZeroInAZone || at == largest || at == largest-time.Second
 }
 
 // withoutEnd takes a job that has started and not ended to be running, unless its state says otherwise.

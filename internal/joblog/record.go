@@ -2,6 +2,7 @@ package joblog
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -17,6 +18,10 @@ func (h *header) recordOf(cells []string) (r record, err error) {
 		if h.places[needed] >= len(cells) {
 			return r, fmt.Errorf("the row ends before %s", h.title(needed))
 		}
+	}
+	// sacct prints all cells of a row, while a spreadsheet may leave out empty ones at the end.
+	if last := len(cells) - 1; h.isSlurm && len(cells) < len(h.names) && slices.Contains(h.used, last) {
+		return r, fmt.Errorf("the row ends in %s, which may be cut short", h.cells[last])
 	}
 	for role, place := range h.places {
 		if place >= 0 && place < len(cells) {

@@ -67,6 +67,9 @@ func TestTheShapeOfASlurmJob(t *testing.T) {
 		"both lists": {
 			text: "JobID|Submit|Elapsed|AllocGRES|AllocTRES\n1|5|9|gpu:8|cpu=4,node=2\n", jobs: "5s 9s 8/2",
 		},
+		"GPUs in one list only": {
+			text: "JobID|Submit|Elapsed|AllocGRES|AllocTRES\n1|5|9||gres/gpu=8,node=2\n", jobs: "5s 9s 8/2",
+		},
 		"Eligible": {
 			text: "JobID|Submit|Eligible|Elapsed|AllocTRES\n1|5|50|9|gres/gpu=1\n2|6|Unknown|9|gres/gpu=1\n",
 			jobs: "50s 9s 1, 6s 9s 1",
@@ -134,6 +137,7 @@ func TestAnOddRowOfSacct(t *testing.T) {
 		"2|a|5|9|billing=3+|x":                `AllocTRES is "billing=3+": sacct has cut it short`,
 		"123456789+|a|5|9|gres/gpu=1|x":       `JobID is "123456789+": sacct has cut it short`,
 		"2|a|5|9":                             "the row ends before AllocTRES",
+		"2|a|5|9|cpu=8":                       "the row ends in AllocTRES, which may be cut short",
 		"2|a|5|9|gres/gpu=999999|x":           "use a whole number from 0 to",
 		"2|a|5|9|00:10:00,x|x":                "use a list such as",
 		"2|a|5|9|gres/gpu=1|6|9|gres/gpu=2|x": "it is unclear which is which",

@@ -286,3 +286,19 @@ func TestEachTableOfAFileIsReadByItsOwnHeader(t *testing.T) {
 		},
 	})
 }
+
+func TestAPlaceholderIsNoTime(t *testing.T) {
+	const times = "submit,eligible,start,end,num_gpu\n"
+	const job = "1700000000,,1700000000,1700000009,1\n"
+	const want = "472222h13m20s 9s 1"
+	cases := map[string]logCase{
+		"never eligible": {text: times + "1700000000,4294967295,1700000000,1700000009,1\n", jobs: want},
+	}
+	for _, start := range []string{"0", "0.0", "-1", "4294967294", "1970-01-01 00:00:00", "1970-01-01 08:00:00"} {
+		cases[start] = logCase{
+			text: times + job + "1700000000,," + start + ",1700000500,8\n",
+			jobs: want, warnings: []string{"never started: 1 of 2 (line 3)"},
+		}
+	}
+	checkLogs(t, cases)
+}
