@@ -24,6 +24,7 @@ const (
 	eligibleColumn
 	slurmIDColumn
 	stateColumn
+	modelColumn
 	roles
 )
 
@@ -42,11 +43,12 @@ var knownNames = [roles][]string{
 		"worker_num", "num_workers", "worker_count", "workers", "pod_num", "num_pods", "pods", "inst_num", "replicas",
 	},
 	nodesColumn: {
-		allocTRES, "allocnodes", "nnodes", "nodes_alloc", reqTRES, "node_num", "num_nodes", "node_count",
+		allocTRES, "allocnodes", "nnodes", "nodes_alloc", reqTRES, "node_num", "num_nodes", "node_count", "nodes",
 	},
 	eligibleColumn: {"eligible", "time_eligible"},
 	slurmIDColumn:  {"jobid", "jobidraw"},
 	stateColumn:    {"state", "status", "phase", "pod_phase"},
+	modelColumn:    {"gpu_type", "gpu_model", "gpu_spec"},
 }
 
 // ColumnsExample is a value of the flag that names columns.

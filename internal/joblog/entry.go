@@ -20,6 +20,9 @@ type entry struct {
 
 // entryOf reads a row. One without GPUs is left out whatever its times are.
 func (h *header) entryOf(r record) (entry, error) {
+	if strings.Contains(r[slurmIDColumn], ".") {
+		return entry{}, errStep
+	}
 	e, timesErr := h.times(r)
 	if h.isSlurm {
 		if r[gpusColumn] == "" && h.has(nodesColumn) && h.name(nodesColumn) == allocTRES {

@@ -97,18 +97,42 @@ func (h *header) settleRoles() {
 	h.isSlurm = slices.Contains(slurmLists, h.name(gpusColumn))
 	if h.isSlurm {
 		h.places[stateColumn] = -1
-	} else {
-		h.places[slurmIDColumn] = -1
+		h.places[modelColumn] = -1
 	}
 	if h.isSlurm && !h.named.namesShape() {
 		h.places[podsColumn] = -1
 	}
-	if h.has(podsColumn) {
-		h.places[nodesColumn] = -1
-	}
 	h.needed = h.places.needed()
 	h.used = slices.Compact(slices.Sorted(slices.Values(h.places[:])))
 	h.used = slices.DeleteFunc(h.used, func(place int) bool { return place < 0 })
+}
+
+// guessedRoles have names that other columns have too, such as nodes for a list of hosts. Outside Slurm's tables, such
+// a name counts only if the user gives it, or if a cell bears it out.
+var guessedRoles = []role{podsColumn, nodesColumn, eligibleColumn, slurmIDColumn}
+
+// bearsOut reports whether a cell shows that its column has the role.
+func (h *header) bearsOut(r role, cell string) bool {
+	if r == slurmIDColumn {
+		return strings.HasSuffix(cell, ".batch") || strings.HasSuffix(cell, ".extern")
+	}
+	return !isUnset(cell) && h.check(r, cell) == nil
+}
+
+// settleGuesses drops the guessed roles that no cell has borne out, and leaves one column for a job's shape.
+func (h *header) settleGuesses(borneOut [roles]bool) {
+	for _, r := range guessedRoles {
+		if !h.isSlurm && h.named.names[r] == "" && !borneOut[r] {
+			h.places[r] = -1
+		}
+	}
+	if !h.has(podsColumn) && forEachPart.MatchString(h.name(gpusColumn)) {
+		h.places[podsColumn] = h.places[nodesColumn]
+	}
+	if h.has(podsColumn) {
+		h.places[nodesColumn] = -1
+	}
+	h.settleRoles()
 }
 
 func (h *header) checkUnique() error {

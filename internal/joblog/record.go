@@ -66,7 +66,7 @@ func (h *header) check(r role, cell string) (err error) {
 		_, err = h.parseDuration(cell)
 	case slurmIDColumn:
 		err = checkSlurmID(cell)
-	case stateColumn:
+	case stateColumn, modelColumn:
 	default:
 		_, err = h.parseMoment(cell)
 	}

@@ -17,7 +17,7 @@ const (
 
 var (
 	// migModel matches a type of GPU that is named after a MIG profile, such as "a100_3g.20gb".
-	migModel = regexp.MustCompile(`(?i)\dg[._]\d+gb|mig`)
+	migModel = regexp.MustCompile(`(?i)\dg[._-]?\d+gb|mig`)
 
 	errCutShort = errors.New("sacct has cut it short; run it with -P")
 	errNumbered = errors.New("the resources are listed by number, and each site has its own for GPUs; " +
@@ -48,7 +48,7 @@ func (n notation) parseResources(cell, gpuID string) (a allocation, err error) {
 		kind, model, _ := strings.Cut(strings.TrimPrefix(name, "gres/"), ":")
 		isGPU := kind == "gpu" || kind == hashedGPU
 		switch {
-		case kind == "shard" || kind == "mps" || (isGPU && migModel.MatchString(model)):
+		case kind == "shard" || kind == "mps" || kind == "mig" || (isGPU && migModel.MatchString(model)):
 			a.hasSlices = a.hasSlices || amount != "0"
 		case isGPU && model != "":
 			count = &typed

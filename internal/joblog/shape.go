@@ -2,8 +2,15 @@ package joblog
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 )
+
+// hundredthsColumn is the column of GPUs in Alibaba's 2020 trace, which has 100 for one GPU.
+const hundredthsColumn = "plan_gpu"
+
+// forEachPart matches the name of a column of GPUs that is not a job's total.
+var forEachPart = regexp.MustCompile(`per[_-]?(node|host|pod|worker|replica)`)
 
 // shape returns a row's [Job.GPUs] and [Job.Parts].
 func (h *header) shape(r record) (gpus, parts int, err error) {
@@ -17,7 +24,7 @@ func (h *header) shape(r record) (gpus, parts int, err error) {
 	switch {
 	case err != nil:
 		return 0, 0, err
-	case a.hasSlices:
+	case a.hasSlices, a.gpus > 0 && migModel.MatchString(r[modelColumn]):
 		return 0, 0, errSlices
 	case a.gpus == 0:
 		return 0, 0, errNoGPUs
@@ -37,7 +44,7 @@ func (h *header) podsOf(r record, each int) (gpus, pods int, err error) {
 	case err != nil:
 		return 0, 0, err
 	case pods == 0:
-		return 0, 0, errNoGPUs
+		return 0, 0, fmt.Errorf("%s is 0", h.title(podsColumn))
 	case each > maxJobSize/pods:
 		return 0, 0, fmt.Errorf("%d pods of %d GPUs are more than the limit of %d GPUs", pods, each, maxJobSize)
 	}
@@ -51,6 +58,9 @@ func (h *header) parseAllocation(r role, cell string) (a allocation, err error) 
 		return h.parseResources(cell, h.named.gpuID)
 	case r == nodesColumn:
 		a.nodes, err = h.parseCount(cell)
+	case h.name(r) == hundredthsColumn:
+		a.gpus, err = h.parseCount(cell)
+		a.gpus = (a.gpus + 99) / 100
 	default:
 		a.gpus, err = h.parseCount(cell)
 	}

@@ -37,16 +37,14 @@ func checkSlurmID(cell string) error {
 	return nil
 }
 
-// checkSlurmJob returns an error for a row that is a step, or a job that was never given anything. It takes the result
-// of [header.times].
+// checkSlurmJob returns an error for a job that is cut short, or was never given anything. It takes the result of
+// [header.times].
 func (h *header) checkSlurmJob(r record, e entry, timesErr error) error {
 	id := r[slurmIDColumn]
 	list := h.name(gpusColumn)
 	isEmpty := isUnset(r[gpusColumn])
 	tookNoTime := timesErr == nil && e.Duration == 0 && !e.unended
 	switch {
-	case strings.Contains(id, "."):
-		return errStep
 	case errors.Is(timesErr, errNeverStarted):
 		return timesErr
 	case strings.HasSuffix(id, "+"):

@@ -85,6 +85,15 @@ func TestTheShapeOfASlurmJob(t *testing.T) {
 				"3|5|9|gres/shard=4\n4|5|9|gres/mps=50\n5|5|9|gres/gpu:a100_80gb=2,gres/shard=0\n",
 			jobs: "5s 9s 2", warnings: []string{"on MIG slices or shared GPUs: 4 of 5 (lines 2, 3, 4, 5)"},
 		},
+		"slices by other names": {
+			text: header + "1|5|9|gres/gpu:3g20gb=2\n2|5|9|gres/mig=1\n3|5|9|gres/gpu:a100_80g=2\n",
+			jobs: "5s 9s 2", warnings: []string{"on MIG slices or shared GPUs: 2 of 3 (lines 2, 3)"},
+		},
+		"steps beside a plain count": {
+			text: "JobID,Submit,Elapsed,num_gpus\n1,5,9,2\n1.0,6,8,2\n1.batch,5,9,2\n",
+			jobs: "5s 9s 2", warnings: []string{"steps of jobs: 2 of 3 (lines 3, 4)"},
+		},
+		"IDs with a decimal point": {text: "JobID,Submit,Elapsed,num_gpus\n1.0,5,9,2\n", jobs: "5s 9s 2"},
 		"still running": {
 			text: "JobID|Submit|Start|End|AllocTRES\n1|5|10|Unknown|gres/gpu=1\n2|6|10|70|gres/gpu=1\n",
 			jobs: "5s 1m0s 1, 6s 1m0s 1", warnings: []string{"count only up to the end of the log: 1 of 2 (line 2)"},

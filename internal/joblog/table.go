@@ -45,8 +45,10 @@ func readTables(first *header, text string, into *tally) error {
 	return nil
 }
 
-// survey learns what no single row shows: the table's notation, and which jobs are listed again.
+// survey learns what no single row shows: the table's notation, what its columns hold, and which jobs are listed
+// again.
 func (t *tableReader) survey(h *header) {
+	var borneOut [roles]bool
 	for row := range h.rows(t.text) {
 		r, _ := h.recordOf(row.cells) // such a row is reported when it is read
 		for _, cell := range r[:endColumn+1] {
@@ -55,7 +57,11 @@ func (t *tableReader) survey(h *header) {
 		if run, isRun := runOf(r); isRun {
 			t.lastRows[run] = row.line
 		}
+		for _, role := range guessedRoles {
+			borneOut[role] = borneOut[role] || h.bearsOut(role, r[role])
+		}
 	}
+	h.settleGuesses(borneOut)
 }
 
 // read adds the jobs of one table.
@@ -117,7 +123,7 @@ func (h *header) warnOfAssumptions(into *tally) {
 	}
 	isSpread := slices.ContainsFunc(into.Jobs, func(j Job) bool { return j.Parts > 1 })
 	switch {
-	case h.isSlurm || h.named.namesShape() || !isSpread:
+	case h.isSlurm, h.named.namesShape(), !isSpread, forEachPart.MatchString(h.name(gpusColumn)):
 	case h.has(podsColumn):
 		into.warnf("%s is read as the GPUs of each of %s pods; if it is a job's total, add nodes=%s to --columns",
 			h.title(gpusColumn), h.title(podsColumn), h.name(podsColumn))

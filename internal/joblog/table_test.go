@@ -196,6 +196,28 @@ func TestTheShapeOfAJob(t *testing.T) {
 			text: "submit,duration,gpu_num,node_num\n0,9,8,2\n1,9,4,\n", jobs: "0s 9s 8/2, 1s 9s 4",
 			warnings: []string{"a job's total on node_num nodes"},
 		},
+		"a column called nodes": {
+			text: "submit,duration,num_gpu,nodes\n0,9,8,4\n", jobs: "0s 9s 8/4", warnings: []string{"a job's total"},
+		},
+		"GPUs for each node": {
+			text: "submit,duration,GPUs per node,num_nodes\n0,9,4,2\n", columns: "gpus=gpus_per_node", jobs: "0s 9s 8/2",
+		},
+		"known names with other contents": {
+			text: "submit,duration,num_gpu,workers,eligible,node_num\n0,9,8,ann bo,true,2\n1,9,2,,false,1\n",
+			jobs: "0s 9s 8/2, 1s 9s 2/1", warnings: []string{"a job's total on node_num nodes"},
+		},
+		"hundredths of a GPU": {
+			text:    "submit,duration,plan_gpu,inst_num\n0,9,200.0,2.0\n1,9,25.0,1.0\n",
+			columns: "gpus=plan_gpu pods=inst_num", jobs: "0s 9s 4/2, 1s 9s 1/1",
+		},
+		"no workers": {
+			text: workers + "1,9,2,0\n", columns: "pods=worker_num", jobs: "0s 9s 6/3",
+			warnings: []string{"cannot be read", "line 3: worker_num is 0"},
+		},
+		"slices": {
+			text: "submit,duration,num_gpu,gpu_type\n0,9,2,A100-MIG-1g.10gb\n1,9,2,A100-80GB\n",
+			jobs: "1s 9s 2", warnings: []string{"on MIG slices or shared GPUs: 1 of 2 (line 2)"},
+		},
 		"too many": {
 			text: own + "1,9,1000,1000\n", columns: "pods=n", jobs: "0s 9s 16/2",
 			warnings: []string{"cannot be read", "line 3: 1000 pods of 1000 GPUs are more than the limit"},
