@@ -42,6 +42,8 @@ type notation struct {
 	// mark is the decimal mark, or zero if no cell shows it.
 	mark  byte
 	order dateOrder
+	// unit is that of a time that is a plain number. Zero stands for seconds.
+	unit time.Duration
 }
 
 // learn takes from a cell what is not known yet.
@@ -121,11 +123,11 @@ func fromSeconds(seconds float64) (time.Duration, error) {
 func isUnset(cell string) bool { return slices.Contains(unsetWords, strings.ToLower(cell)) }
 
 func (n notation) parseSeconds(cell string) (time.Duration, error) {
-	seconds, err := n.parseNumber(cell)
+	number, err := n.parseNumber(cell)
 	if err != nil {
 		return 0, err
 	}
-	return fromSeconds(seconds)
+	return fromSeconds(number * cmp.Or(n.unit, time.Second).Seconds())
 }
 
 func (n notation) parseLength(cell string) (time.Duration, error) {

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
+	"unicode"
 )
 
 // role is what a column of a table holds.
@@ -94,6 +96,22 @@ func ParseColumns(entries []string) (c Columns, err error) {
 
 func columnName(cell string) string {
 	return strings.ReplaceAll(strings.ToLower(strings.TrimFunc(cell, isPadding)), " ", "_")
+}
+
+// unitWords are the units other than seconds that a column's name may have.
+var unitWords = map[string]time.Duration{
+	"ms": time.Millisecond, "millis": time.Millisecond, "milliseconds": time.Millisecond,
+	"min": time.Minute, "mins": time.Minute, "minutes": time.Minute,
+	"h": time.Hour, "hr": time.Hour, "hrs": time.Hour, "hours": time.Hour, "days": 24 * time.Hour,
+}
+
+// unitOf returns the unit with which a column's name ends, or zero.
+func unitOf(name string) time.Duration {
+	words := strings.FieldsFunc(name, func(c rune) bool { return !unicode.IsLetter(c) })
+	if len(words) == 0 {
+		return 0
+	}
+	return unitWords[words[len(words)-1]]
 }
 
 // namesShape reports whether the user has said how a job is spread.

@@ -97,7 +97,7 @@ func (h *header) moment(r record, role role, follows time.Duration) (time.Durati
 	if isUnset(r[role]) {
 		return 0, errUnset
 	}
-	at, err := parseCell(h, r, role, h.parseMoment)
+	at, err := parseCell(h, r, role, h.notationOf(role).parseMoment)
 	if err == nil && isPlaceholder(at, follows) {
 		return 0, errUnset
 	}
@@ -130,5 +130,5 @@ func (h *header) parseDuration(cell string) (time.Duration, error) {
 	if h.isSlurm && strings.Count(cell, ":") == 1 {
 		cell = "0:" + cell
 	}
-	return h.parseLength(cell)
+	return h.notationOf(durationColumn).parseLength(cell)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 const (
@@ -30,6 +31,8 @@ type header struct {
 	used []int
 	// needed is as [places.needed].
 	needed []role
+	// units has those that the names of the columns of times give.
+	units [roles]time.Duration
 	// isSlurm is true if the GPUs are in one of Slurm's lists of resources.
 	isSlurm bool
 	// line is the header's number, and end the offset of the next line.
@@ -102,6 +105,11 @@ func (h *header) settleRoles() {
 	if h.isSlurm && !h.named.namesShape() {
 		h.places[podsColumn] = -1
 	}
+	for _, r := range []role{submitColumn, durationColumn, startColumn, endColumn} {
+		if h.has(r) {
+			h.units[r] = unitOf(h.name(r))
+		}
+	}
 	h.needed = h.places.needed()
 	h.used = slices.Compact(slices.Sorted(slices.Values(h.places[:])))
 	h.used = slices.DeleteFunc(h.used, func(place int) bool { return place < 0 })
@@ -142,6 +150,13 @@ func (h *header) checkUnique() error {
 		}
 	}
 	return nil
+}
+
+// notationOf returns the table's notation with the unit of a role's column.
+func (h *header) notationOf(r role) notation {
+	n := h.notation
+	n.unit = h.units[r]
+	return n
 }
 
 func (h *header) has(r role) bool { return h.places[r] >= 0 }

@@ -68,7 +68,7 @@ func (h *header) check(r role, cell string) (err error) {
 		err = checkSlurmID(cell)
 	case stateColumn, modelColumn:
 	default:
-		_, err = h.parseMoment(cell)
+		_, err = h.notationOf(r).parseMoment(cell)
 	}
 	return err
 }

@@ -7,10 +7,7 @@ import (
 	"time"
 )
 
-var (
-	totalLabel = regexp.MustCompile(`(?i)^\s*((grand )?totals?|sum|summe|gesamt):?\s*$`)
-	otherUnit  = regexp.MustCompile(`(^|[^a-z])(ms|millis\w*|mins?|minutes|h|hrs?|hours|days)($|[^a-z])`)
-)
+var totalLabel = regexp.MustCompile(`(?i)^\s*((grand )?totals?|sum|summe|gesamt):?\s*$`)
 
 // tableReader reads CSV as spreadsheets save it, or what sacct prints. A text may have several tables in a row.
 type tableReader struct {
@@ -131,9 +128,10 @@ func (h *header) warnOfAssumptions(into *tally) {
 		into.warnf("%s is read as a job's total on %s nodes; if it is for each node, add pods=%s to --columns",
 			h.title(gpusColumn), h.title(nodesColumn), h.name(nodesColumn))
 	}
-	if h.has(durationColumn) && otherUnit.MatchString(h.name(durationColumn)) {
-		into.warnf("a plain number in %s is read as seconds; to give a unit, write it as in 90m or 2h",
-			h.title(durationColumn))
+	for r := range roles {
+		if h.units[r] != 0 {
+			into.warnf("a plain number in %s counts units of %v", h.title(r), h.units[r])
+		}
 	}
 	if lookLikeDays(into.Jobs) {
 		into.warnf("%s is read as seconds, but looks like a spreadsheet's days; if so, save it as dates such as %s",

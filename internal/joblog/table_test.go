@@ -255,13 +255,18 @@ func TestASpreadsheetsDaysGetAWarning(t *testing.T) {
 	}
 }
 
-func TestAColumnInAnotherUnitGetsAWarning(t *testing.T) {
-	for name, warns := range map[string]bool{"Runtime (min)": true, "gpu_hours": true, "admin_seconds": false} {
-		log, err := parse("submit,num_gpu,"+name+"\n0,1,5\n", "duration="+name)
-		if err != nil || (log.Warnings != nil) != warns {
-			t.Errorf("%s: got %v, %v", name, log, err)
-		}
-	}
+func TestATimeHasTheUnitThatItsColumnNames(t *testing.T) {
+	checkLogs(t, map[string]logCase{
+		"minutes": {
+			text: "submit,num_gpu,Runtime (min)\n7,1,5\n8,1,0:00:09\n", columns: "duration=runtime_(min)",
+			jobs: "7s 5m0s 1, 8s 9s 1", warnings: []string{"a plain number in Runtime (min) counts units of 1m0s"},
+		},
+		"milliseconds and hours": {
+			text: "queued_ms,num_gpu,hours\n1700000000000,1,1.5\n", columns: "submit=queued_ms duration=hours",
+			jobs: "472222h13m20s 1h30m0s 1", warnings: []string{"units of 1ms", "units of 1h"},
+		},
+		"no unit": {text: "submit,num_gpu,admin_secs\n7,1,5\n", columns: "duration=admin_secs", jobs: "7s 5s 1"},
+	})
 }
 
 func TestDurationsWithDays(t *testing.T) {
