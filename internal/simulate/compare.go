@@ -91,7 +91,8 @@ func resultOf(fleet Fleet, pods []Pod, options Options) Result {
 // replayRun is [Replay] with the tie-breaks of one run. In the first, a policy takes the lowest among equal nodes.
 // In the others it takes any of those that are alike, and the kinds are in another order unless leaves fix that.
 func replayRun(fleet Fleet, pods []Pod, options Options, run int) []Outcome {
-	options.Seed += uint64(run)
+	// Each seed has runs of its own, so that another seed is a real check on the noise.
+	options.Seed = 1 + (options.Seed-1)*mostBaselineRuns + uint64(run)
 	options.shuffles = run > 0 && !options.Strategy.IsBaseline()
 	if options.shuffles && options.LeafSize == 0 {
 		fleet = slices.Clone(fleet)

@@ -56,3 +56,21 @@ func TestStudentsTIsNearItsTable(t *testing.T) {
 		}
 	}
 }
+
+func TestAnotherSeedSharesNoReplay(t *testing.T) {
+	fleet := fleetOf(2, mixed...)
+	jobs, err := MadeUp(200, fleet, 0.9, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	times := func(seed uint64) sample {
+		result := Compare(fleet, podsOf(t, jobs), []Strategy{Stock}, Options{Seed: seed, Slowdown: 30})[0]
+		return result.sample(func(s Summary) float64 { return s.JobTimeToEndSeconds })
+	}
+	first := times(1)
+	for run, seconds := range times(2) {
+		if slices.Contains(first, seconds) {
+			t.Fatalf("run %d of seed 2 is among those of seed 1", run)
+		}
+	}
+}
