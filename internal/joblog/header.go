@@ -115,8 +115,8 @@ func (h *header) settleRoles() {
 	h.used = slices.DeleteFunc(h.used, func(place int) bool { return place < 0 })
 }
 
-// guessedRoles have names that other columns have too, such as nodes for a list of hosts. Outside Slurm's tables, such
-// a name counts only if the user gives it, or if a cell bears it out.
+// guessedRoles have names that other columns have too, such as nodes for a list of hosts. Such a name
+// counts only if the user gives it, or if a cell bears it out.
 var guessedRoles = []role{podsColumn, nodesColumn, eligibleColumn, slurmIDColumn}
 
 // bearsOut reports whether a cell shows that its column has the role.
@@ -130,7 +130,8 @@ func (h *header) bearsOut(r role, cell string) bool {
 // settleGuesses drops the guessed roles that no cell has borne out, and leaves one column for a job's shape.
 func (h *header) settleGuesses(borneOut [roles]bool) {
 	for _, r := range guessedRoles {
-		if !h.isSlurm && h.named.names[r] == "" && !borneOut[r] {
+		isSlurmsOwn := h.isSlurm && h.has(r) && (r == slurmIDColumn || slices.Contains(slurmLists, h.name(r)))
+		if !isSlurmsOwn && h.named.names[r] == "" && !borneOut[r] {
 			h.places[r] = -1
 		}
 	}

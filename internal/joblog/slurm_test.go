@@ -70,6 +70,7 @@ func TestTheShapeOfASlurmJob(t *testing.T) {
 		"GPUs in one list only": {
 			text: "JobID|Submit|Elapsed|AllocGRES|AllocTRES\n1|5|9||gres/gpu=8,node=2\n", jobs: "5s 9s 8/2",
 		},
+		"a list of hosts": {text: "JobID|Submit|Elapsed|AllocGRES|Nodes\n1|5|9|gpu:8|gpu01\n", jobs: "5s 9s 8"},
 		"Eligible": {
 			text: "JobID|Submit|Eligible|Elapsed|AllocTRES\n1|5|50|9|gres/gpu=1\n2|6|Unknown|9|gres/gpu=1\n",
 			jobs: "50s 9s 1, 6s 9s 1",
@@ -189,7 +190,8 @@ func TestAJobThatIsListedAgainCountsOnce(t *testing.T) {
 	const header = "JobID|Submit|Start|Elapsed|AllocTRES\n"
 	checkLogs(t, map[string]logCase{
 		"periods that overlap": {
-			text: header + "1|5|5|9|gres/gpu=1\n2|6|None|0|\n" + header + "1|5|5|50|gres/gpu=1\n2|6|55|9|gres/gpu=2\n",
+			text: header + "1|5|5|9|gres/gpu=1\n2|6|None|0|\n" +
+				header + "1|5|5|50|gres/gpu=1\n2|6|55|9|gres/gpu=2\n",
 			jobs: "5s 50s 1, 6s 9s 2", warnings: []string{"rows of jobs that are listed again: 2 of 4 (lines 2, 3)"},
 		},
 		"a requeued job": {text: header + "1|5|5|9|gres/gpu=1\n1|14|20|50|gres/gpu=1\n", jobs: "5s 9s 1, 14s 50s 1"},
