@@ -200,7 +200,8 @@ func TestTheShapeOfAJob(t *testing.T) {
 			text: "submit,duration,num_gpu,nodes\n0,9,8,4\n", jobs: "0s 9s 8/4", warnings: []string{"a job's total"},
 		},
 		"GPUs for each node": {
-			text: "submit,duration,GPUs per node,num_nodes\n0,9,4,2\n", columns: "gpus=gpus_per_node", jobs: "0s 9s 8/2",
+			text: "submit,duration,GPUs per node,num_nodes\n0,9,4,2\n", columns: "gpus=gpus_per_node",
+			jobs: "0s 9s 8/2",
 		},
 		"known names with other contents": {
 			text: "submit,duration,num_gpu,workers,eligible,node_num\n0,9,8,ann bo,true,2\n1,9,2,,false,1\n",
