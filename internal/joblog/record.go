@@ -31,6 +31,23 @@ func (h *header) recordOf(cells []string) (r record, err error) {
 	return r, nil
 }
 
+// mayBeShifted reports whether a short row would be another job if it lacked a cell in its middle, and not its last.
+func (h *header) mayBeShifted(cells []string) bool {
+	if len(cells) >= len(h.names) {
+		return false
+	}
+	for gap := range min(h.used[len(h.used)-1]+1, len(cells)) {
+		r, err := h.recordOf(slices.Insert(slices.Clone(cells), gap, ""))
+		if err == nil {
+			_, err = h.entryOf(r)
+		}
+		if err == nil {
+			return true
+		}
+	}
+	return false
+}
+
 // isWhole reports whether a row has all columns, and those that are read have the right form.
 func (h *header) isWhole(cells []string) bool {
 	if len(cells) < len(h.names) {

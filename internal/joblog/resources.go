@@ -17,7 +17,7 @@ const (
 
 var (
 	// migModel matches a type of GPU that is named after a MIG profile, such as "a100_3g.20gb".
-	migModel = regexp.MustCompile(`(?i)\dg[._-]?\d+gb|mig`)
+	migModel = regexp.MustCompile(`(?i)\dg[._-]?\d+gb|[_-][1-7]g$|mig`)
 
 	errCutShort = errors.New("sacct has cut it short; run it with -P")
 	errNumbered = errors.New("the resources are listed by number, and each site has its own for GPUs; " +

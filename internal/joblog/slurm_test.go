@@ -87,8 +87,9 @@ func TestTheShapeOfASlurmJob(t *testing.T) {
 			jobs: "5s 9s 2", warnings: []string{"on MIG slices or shared GPUs: 4 of 5 (lines 2, 3, 4, 5)"},
 		},
 		"slices by other names": {
-			text: header + "1|5|9|gres/gpu:3g20gb=2\n2|5|9|gres/mig=1\n3|5|9|gres/gpu:a100_80g=2\n",
-			jobs: "5s 9s 2", warnings: []string{"on MIG slices or shared GPUs: 2 of 3 (lines 2, 3)"},
+			text: header + "1|5|9|gres/gpu:3g20gb=2\n4|5|9|gres/gpu:a100_3g=1\n" +
+				"2|5|9|gres/mig=1\n3|5|9|gres/gpu:a100_80g=2\n",
+			jobs: "5s 9s 2", warnings: []string{"on MIG slices or shared GPUs: 3 of 4 (lines 2, 3, 4)"},
 		},
 		"steps beside a plain count": {
 			text: "JobID,Submit,Elapsed,num_gpus\n1,5,9,2\n1.0,6,8,2\n1.batch,5,9,2\n",

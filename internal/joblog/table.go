@@ -72,6 +72,9 @@ func (t *tableReader) read(h *header) error {
 			t.unended[len(t.into.Jobs)] = e.started
 			t.into.noteUnended(row.line, e.Job)
 		}
+		if err == nil && h.mayBeShifted(row.cells) {
+			t.into.short.add(row.line)
+		}
 		if err == nil {
 			t.latest = max(t.latest, e.Submitted, e.started+e.Duration)
 		}

@@ -56,6 +56,18 @@ func checkLogs(t *testing.T, cases map[string]logCase) {
 	}
 }
 
+func TestAShortRowIsNamedIfItMayLackAnotherCellThanItsLast(t *testing.T) {
+	checkLogs(t, map[string]logCase{
+		"it may lack its ID": {
+			text: "id,submit,duration,num_gpus,cpus\n1,5,9,2,8\n6,8,4,16\n", jobs: "5s 9s 2, 8s 4s 16",
+			warnings: []string{"lacking their last ones, which they may not: 1 of 2 (line 3)"},
+		},
+		"its name is no time": {
+			text: "name,submit,duration,num_gpus,comment\na,5,9,2,hello\nb,6,8,4\n", jobs: "5s 9s 2, 6s 8s 4",
+		},
+	})
+}
+
 func TestALogAsPeopleSaveIt(t *testing.T) {
 	encoder := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder()
 	utf16, err := encoder.String(strings.ReplaceAll(clean, ",", "\t"))

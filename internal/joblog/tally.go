@@ -67,6 +67,8 @@ type tally struct {
 	leftOut [len(omissions)]sample
 	// services and running are jobs that had not ended when the log was taken.
 	services, running sample
+	// short are the jobs whose rows lack cells, where it matters which.
+	short sample
 	// unreadable are the entries that cannot be read, and causes has the first of each kind among those.
 	unreadable sample
 	causes     []string
@@ -153,6 +155,7 @@ func (t *tally) log() (Log, error) {
 	}
 	t.warnOf("leaving out the "+t.unit+"s that cannot be read", t.unreadable)
 	t.Warnings = append(t.Warnings, t.causes...)
+	t.warnOf("rows that lack cells are read as lacking their last ones, which they may not", t.short)
 	t.warnOf("counting as services what still ran at the end of the log", t.services)
 	t.warnOf("jobs that still ran count only up to the end of the log", t.running)
 	if len(t.Jobs) == 0 {
