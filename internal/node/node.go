@@ -184,6 +184,7 @@ func (p *Plugin) Run(ctx context.Context) error {
 	background.Go(func() {
 		if toolscache.WaitForCacheSync(running.Done(), pods) {
 			p.ledger.PodsSynced()
+			p.ledger.ForgetStopped(p.server.PodsWithProcesses) // most that went while the plugin was down have stopped
 		}
 		if toolscache.WaitForCacheSync(running.Done(), nodes, topologies) {
 			p.publisher.Run(running, &p.changes)

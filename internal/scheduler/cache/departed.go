@@ -31,13 +31,17 @@ func departedPod(id snapshot.PodID, namespace, name string, goneBy time.Time) *s
 	}
 }
 
+// avoidsDeparted reports whether pods can be kept off the GPUs of a deleted pod. Another plugin keeps none back.
+// A Topology Manager takes them to be free when it chooses NUMA nodes, so a promise that avoids them would not be kept.
+func (t *Topology) avoidsDeparted() bool { return !t.devices.Observed && t.devices.NUMA.Policy == "" }
+
 // noteForced remembers a holder that was deleted by force, with what a [snapshot.Snapshot.Handover] needs of it.
 func (c *Cache) noteForced(last *Pod) {
 	parts := c.nodes[last.node]
 	if !last.forced || parts == nil || parts.topology == nil || parts.topology.held[last.pod.ID] == 0 {
 		return
 	}
-	if parts.topology.devices.Observed { // another plugin keeps no GPUs back
+	if !parts.topology.avoidsDeparted() {
 		return
 	}
 	pod := departedPod(last.pod.ID, last.Namespace, last.Name, time.Now().Add(pluginNotices))

@@ -66,6 +66,12 @@ func TestNobodyWaitsForAPluginThatKeepsNoGPUsBack(t *testing.T) {
 			report.Status.Phase = v1alpha1.PhaseObserving
 			deleteHolder(c, report, 0)
 		},
+		"a Topology Manager would not heed it": func(t *testing.T, c fixture.Cluster) {
+			report := islands(t)
+			report.Status.TopologyManager = &v1alpha1.TopologyManager{Policy: "best-effort", Scope: "container"}
+			addHolder(report, "earlier", time.Now(), 4, 5)
+			deleteHolder(c, report, 0)
+		},
 		"it drops the holder at once": func(t *testing.T, c fixture.Cluster) {
 			deleteHolder(c, islands(t), 0)
 			c.AddNode(fixture.Node("node"), islands(t))

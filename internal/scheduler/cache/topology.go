@@ -71,7 +71,7 @@ func TopologyOf(object *v1alpha1.GPUTopology) *Topology {
 	for _, holder := range status.Holders {
 		id := snapshot.PodID(holder.UID)
 		t.held[id] |= t.lookup(holder.GPUs...)
-		if !holder.GoneBy.IsZero() {
+		if !holder.GoneBy.IsZero() && t.avoidsDeparted() {
 			t.departed[id] = departedPod(id, holder.Namespace, holder.Name, holder.GoneBy.Time)
 		}
 	}
