@@ -67,7 +67,7 @@ func moveToDriver(t *testing.T) *driver.Driver {
 	must(t, first.writeTopology(fmt.Sprint("islands-", driversGPUs/4)))
 	_, err := install(ctx, "--set=dra.enabled=true,plugin.publishOnly=true")
 	must(t, errors.Join(err, rolledOut(ctx, "daemonset/gpu-islands-plugin"),
-		rolledOut(ctx, "deployment/gpu-islands-scheduler"),
+		awaitNewScheduler(ctx), // an old replica's webhook routes no pod for its claims
 		cluster.AwaitPhaseOf(ctx, first.name, v1alpha1.PhaseObserving)))
 	awaitAllocatable(t, first, 0)
 	d, err := driver.Start(context.WithoutCancel(ctx), cluster.Clientset, first.name, driversGPUs,

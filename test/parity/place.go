@@ -35,18 +35,30 @@ func (s *Stage) place(workloads []Workload) {
 	for _, w := range workloads {
 		s.awaitPlaced(w)
 	}
-	last := s.setPlacing(false)
-
-	// A scheduler that has seen the last change to a node has seen all earlier ones.
-	probe := lab.Pod("probe", 0, lab.Through(s.scheduler), lab.On(last))
-	probe.Namespace = s.namespace
-	s.must(s.Client.Create(s.T.Context(), probe))
-	s.must(s.cluster.AwaitBound(s.T.Context(), probe))
-	s.must(s.Client.Delete(s.T.Context(), probe, client.GracePeriodSeconds(0)))
+	s.setPlacing(false)
 }
 
-// setPlacing adds or removes the taint on all nodes, and returns the node that it changed last.
-func (s *Stage) setPlacing(placing bool) (last string) {
+// setPlacing adds or removes the taint on all nodes, and waits until the scheduler knows.
+func (s *Stage) setPlacing(placing bool) {
+	last := s.taintAll(placing)
+
+	// A scheduler that has seen the last change to a node has seen all earlier ones.
+	s.until(func() error {
+		ctx := s.T.Context()
+		probe := lab.Pod("probe", 0, lab.Through(s.scheduler), lab.On(last))
+		probe.Namespace = s.namespace
+		s.must(s.Client.Create(ctx, probe))
+		defer func() { s.must(s.Client.Delete(ctx, probe, client.GracePeriodSeconds(0))) }()
+		if !placing {
+			return s.cluster.AwaitBound(ctx, probe)
+		}
+		_, err := s.cluster.AwaitTurnedAway(ctx, probe, "untolerated taint")
+		return err
+	})
+}
+
+// taintAll returns the node that it changed last.
+func (s *Stage) taintAll(placing bool) (last string) {
 	isPlacing := func(taint corev1.Taint) bool { return taint == placingTaint }
 	for _, name := range s.Nodes {
 		s.must(retry.RetryOnConflict(retry.DefaultBackoff, func() error {
