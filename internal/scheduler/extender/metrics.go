@@ -133,7 +133,8 @@ func (b byNamespace) Collect(samples chan<- prometheus.Metric) {
 	}
 	for _, n := range s.Nodes {
 		for _, h := range n.Holders {
-			if namespaces[h.Namespace] = true; h.GPUs.Len() > 1 && n.Topology.Quality(h.GPUs) == topology.Split {
+			namespaces[h.Namespace] = true
+			if !h.Departed && h.GPUs.Len() > 1 && n.Topology.Quality(h.GPUs) == topology.Split {
 				split[h.Namespace]++
 			}
 		}
