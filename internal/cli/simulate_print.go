@@ -152,7 +152,8 @@ func (d *simulationDoc) overview() [][]string {
 		row := append([]string{strategyName(r)}, ofThoseThatRan(r.MultiGPU, percent(r.MultiGPU.LinkedTime))...)
 		row = slices.Concat(row, waits(r.All), ofThoseThatRan(r.All, percent(r.Utilisation)))
 		row = append(row, strconv.Itoa(r.All.NeverRan))
-		if row = append(row, timeToEnd(r.All, r.JobTimeToEndSeconds)); d.Movable > 0 {
+		row = append(row, timeToEnd(r.All, r.JobTimeToEndSeconds))
+		if d.Movable > 0 {
 			row = append(row, strconv.Itoa(r.Moves))
 		}
 		rows = append(rows, row)

@@ -61,22 +61,31 @@ func (m Machine) figures() (all []figure) {
 			gpu := gpuName(indexes, f.To)
 			switch measured.Path {
 			case capture.Host:
-				f.subject, f.class, f.gap = gpu+" to the host", "GPU to host", gapPCIe
+				f.subject = gpu + " to the host"
+				f.class = "GPU to host"
+				f.gap = gapPCIe
 				f.alike = wiredAlike(f.model)
 				f.ceiling = f.fastestOfModel(table, model)
 			case capture.Peers:
-				f.subject, f.class, f.gap = gpu+" to all other GPUs", "GPU to all others", gapPeers
-				if f.alike = wiredAlike(f.model) || allLinked; !f.alike {
+				f.subject = gpu + " to all other GPUs"
+				f.class = "GPU to all others"
+				f.gap = gapPeers
+				f.alike = wiredAlike(f.model) || allLinked
+				if !f.alike {
 					continue // GPUs may have different numbers of peers
 				}
 			case capture.Local:
-				f.subject, f.class, f.gap = "the memory of "+gpu, "GPU memory", gapMemory
+				f.subject = "the memory of " + gpu
+				f.class = "GPU memory"
+				f.gap = gapMemory
 			case capture.Collective:
 				m.placeCollective(&f, ports)
 			case capture.Network:
 				placePort(&f, ports)
 			case capture.Memory:
-				f.subject, f.class, f.gap = "the host's memory", "host memory", gapMemory
+				f.subject = "the host's memory"
+				f.class = "host memory"
+				f.gap = gapMemory
 			default:
 				continue
 			}
@@ -112,7 +121,8 @@ func figureOf(measured capture.Measurement, model string) figure {
 	f := figure{Measurement: measured, model: model}
 	if len(f.Devices) > 0 {
 		from, to := cmp.Or(f.Devices[f.From].Model, model), cmp.Or(f.Devices[f.To].Model, model)
-		if f.model = from; from != to {
+		f.model = from
+		if from != to {
 			f.model = min(from, to) + " and " + max(from, to)
 		}
 	}

@@ -61,8 +61,10 @@ func (m Machine) placePair(f *figure, link topology.Link, onSwitch bool) {
 		f.class, f.alike = "GPU pairs", true
 		m.holdToBoard(f, 1, f.devicesOfModel())
 	default:
+		f.class = "GPU pairs"
+		f.gap = gapLinks
 		// The meshes whose pairs differ are all slower than this.
-		f.class, f.alike, f.gap = "GPU pairs", f.Rate > fastestPCIe, gapLinks
+		f.alike = f.Rate > fastestPCIe
 		if onSwitch && f.Devices[f.From].Model == f.Devices[f.To].Model { // another model may be for a display
 			f.alike = true
 		}

@@ -192,8 +192,7 @@ func whyNotReady(pods []*corev1.Pod) string {
 }
 
 func isUnscheduled(pod *corev1.Pod) bool {
-	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	return pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && !ended
+	return pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && !gpupod.Ended(pod)
 }
 
 // outageFor returns the outage that keeps the pod waiting, if any.

@@ -24,8 +24,12 @@ func MayUseGPUs(pod *corev1.Pod) bool { return GPUs(pod) > 0 || len(pod.Spec.Res
 
 // Live reports whether the pod is bound and has not ended. A terminating pod still holds its GPUs.
 func Live(pod *corev1.Pod) bool {
-	phase := pod.Status.Phase
-	return pod.Spec.NodeName != "" && phase != corev1.PodSucceeded && phase != corev1.PodFailed
+	return pod.Spec.NodeName != "" && !Ended(pod)
+}
+
+// Ended reports whether the pod has succeeded or failed.
+func Ended(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
 // NotEnded selects the pods that are pending or running.

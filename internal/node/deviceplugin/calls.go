@@ -142,9 +142,9 @@ func (p plugin) preferShared(ctx context.Context, request *preference) ([]string
 	available := request.GetAvailableDeviceIDs()
 	if p.resource == names.GPUResource {
 		call := ledger.Call{Size: size, MustInclude: request.GetMustIncludeDeviceIDs()}
-		call.Available = except(available, call.MustInclude)
+		call.Available = ledger.Without(available, call.MustInclude)
 		a := p.identify(ctx, call, func(ledger.Admission) bool { return false }) // no choice of these is linked
-		spare := except(available, slices.Concat(a.HeldByOthers(), p.State().lingering()))
+		spare := ledger.Without(available, slices.Concat(a.HeldByOthers(), p.State().lingering()))
 		if len(spare) >= size {
 			available = spare
 		}
@@ -264,10 +264,5 @@ func (s *Server) refuse(pod *corev1.Pod, format string, args ...any) error {
 	return status.Error(codes.FailedPrecondition, names.MessagePrefix+fmt.Sprintf(format, args...))
 }
 
-// except returns the IDs that are not among the others.
-func except(ids, others []string) []string {
-	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return slices.Contains(others, id) })
-}
-
 // among returns the IDs that are among the others.
-func among(ids, others []string) []string { return except(ids, except(ids, others)) }
+func among(ids, others []string) []string { return ledger.Without(ids, ledger.Without(ids, others)) }

@@ -60,7 +60,7 @@ func (l *Ledger) Identify(ctx context.Context, c Call) (a Admission) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.releaseEnded(c)
-		l.unclaimed = without(l.unclaimed, c.Available)
+		l.unclaimed = Without(l.unclaimed, c.Available)
 		a = l.admission(c, l.candidates(c))
 		for name, devices := range c.Listing {
 			if len(devices) == 0 && l.pods[name] == nil {
@@ -239,7 +239,7 @@ func (l *Ledger) withOthers(a Admission) Admission {
 	}
 	for name, devices := range a.Call.Listing {
 		for _, uuids := range devices {
-			a.Held[name] = append(a.Held[name], without(uuids, a.Holder.GPUs)...)
+			a.Held[name] = append(a.Held[name], Without(uuids, a.Holder.GPUs)...)
 		}
 	}
 	for _, pod := range l.podsOf(a.Call) {

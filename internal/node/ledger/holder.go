@@ -63,7 +63,7 @@ func (h Holder) after(steps []gpupod.Step, at int, uuids []string) Holder {
 	case steps[at].Kind == gpupod.InitContainer:
 		h.Reusable = union(h.Reusable, uuids)
 	default:
-		h.Reusable = without(h.Reusable, uuids)
+		h.Reusable = Without(h.Reusable, uuids)
 	}
 	return h
 }
@@ -82,7 +82,7 @@ func (h Holder) isNext(steps []gpupod.Step, c Call) bool {
 
 // withListed brings the holder in line with the kubelet's listing, which outranks it.
 func (h Holder) withListed(steps []gpupod.Step, devices kubelet.PodDevices) Holder {
-	differs := func(s gpupod.Step) bool { return len(without(devices[s.Container], h.GPUs)) > 0 }
+	differs := func(s gpupod.Step) bool { return len(Without(devices[s.Container], h.GPUs)) > 0 }
 	if slices.ContainsFunc(steps[:min(h.Steps, len(steps))], differs) {
 		h = h.emptied() // what was noted belongs to another pod
 	}
@@ -98,9 +98,10 @@ func union(a, b []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
-func without(a, b []string) []string {
+// Without returns the IDs of a that are not in b.
+func Without(a, b []string) []string {
 	return slices.DeleteFunc(slices.Clone(a), func(uuid string) bool { return slices.Contains(b, uuid) })
 }
 
 // common counts the entries of a that are in b.
-func common(a, b []string) int { return len(a) - len(without(a, b)) }
+func common(a, b []string) int { return len(a) - len(Without(a, b)) }

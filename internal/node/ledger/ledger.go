@@ -181,7 +181,7 @@ func (l *Ledger) holder(pod *corev1.Pod) Holder {
 func (l *Ledger) record(pod *corev1.Pod, h Holder) {
 	steps, before := len(gpupod.Steps(pod)), l.holders[pod.UID]
 	l.holders[pod.UID] = h
-	l.unclaimed = without(l.unclaimed, h.GPUs)
+	l.unclaimed = Without(l.unclaimed, h.GPUs)
 	delete(l.departed, pod.UID)
 	if h.Steps >= steps && (before.Steps != steps || !slices.Equal(before.GPUs, h.GPUs)) {
 		l.admitted(pod, h.GPUs)

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/gpu-islands/gpu-islands/internal/gpupod"
 	"github.com/gpu-islands/gpu-islands/internal/names"
 	"github.com/gpu-islands/gpu-islands/internal/snapshot"
 	"github.com/gpu-islands/gpu-islands/pkg/topology"
@@ -19,8 +20,7 @@ const pluginNotices = 10 * time.Second
 // isForced reports whether the pod is being deleted without a grace period, and has not ended.
 func isForced(object *corev1.Pod) bool {
 	grace := object.DeletionGracePeriodSeconds
-	ended := object.Status.Phase == corev1.PodSucceeded || object.Status.Phase == corev1.PodFailed
-	return grace != nil && *grace == 0 && !ended
+	return grace != nil && *grace == 0 && !gpupod.Ended(object)
 }
 
 // departedPod stands for a deleted pod whose processes may still run. It is known only by its name, so it is no victim.
